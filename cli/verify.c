@@ -311,8 +311,11 @@ int verify_main(int argc, char **argv)
 	options_parse(&command, argc, argv, &verify->options);
 	verify->example_limit = examples ? option_number("--examples", examples, 0, EXAMPLES_MAX)
 					 : DEFAULT_EXAMPLES;
-	if (libunwind_arch() == UNWCORE_ARCH_UNKNOWN)
-		fail("verify needs libunwind for x86_64, and this unwcore was built without it");
+
+	const char *problem = libunwind_load();
+
+	if (problem)
+		fail("verify needs libunwind for x86_64: %s", problem);
 
 	enum status status = verify_recording(verify, options_recording(&verify->options));
 

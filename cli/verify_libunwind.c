@@ -12,6 +12,7 @@ bool libunwind_accepts(const struct unwcore_sample *sample)
 
 #if defined(HAVE_LIBUNWIND) && defined(__x86_64__) && defined(__LP64__)
 
+#include <dlfcn.h>
 #include <libunwind.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,10 +24,27 @@ bool libunwind_accepts(const struct unwcore_sample *sample)
 #define CACHED_RULES 4096
 #define PLACEMENTS_MAX 256
 
+#ifndef LIBUNWIND_SONAME
+#define LIBUNWIND_SONAME "libunwind-x86_64.so.8"
+#endif
+
 /* Exported for remote unwinders, but in no public header. */
-#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
-int search_unwind_table(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int,
-			void *);
+#define unw_search_table UNW_OBJ(dwarf_search_unwind_table)
+int unw_search_table(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int,
+		     void *);
+
+/* Loaded on demand, so that the other commands start sooner. */
+static struct {
+	__typeof__(unw_create_addr_space) *create_addr_space;
+	__typeof__(unw_set_caching_policy) *set_caching_policy;
+	__typeof__(unw_set_cache_size) *set_cache_size;
+	__typeof__(unw_flush_cache) *flush_cache;
+	__typeof__(unw_destroy_addr_space) *destroy_addr_space;
+	__typeof__(unw_init_remote) *init_remote;
+	__typeof__(unw_get_reg) *get_reg;
+	__typeof__(unw_step) *step;
+	__typeof__(unw_search_table) *search_table;
+} api;
 
 struct placement {
 	struct image *image;
@@ -55,6 +73,31 @@ struct libunwind {
 uint32_t libunwind_arch(void)
 {
 	return UNWCORE_ARCH_X86_64;
+}
+
+static bool bind_function(void *library, void *function, const char *name)
+{
+	void *address = dlsym(library, name);
+
+	memcpy(function, &address, sizeof(address));
+	return address != NULL;
+}
+
+/* libunwind's names are macros for those that it exports. */
+#define QUOTE(name) #name
+#define EXPORTED(name) QUOTE(name)
+#define BIND(library, name) bind_function(library, &api.name, EXPORTED(unw_##name))
+
+const char *libunwind_load(void)
+{
+	void *library = dlopen(LIBUNWIND_SONAME, RTLD_LAZY | RTLD_LOCAL);
+
+	if (library && BIND(library, create_addr_space) && BIND(library, set_caching_policy) &&
+	    BIND(library, set_cache_size) && BIND(library, flush_cache) &&
+	    BIND(library, destroy_addr_space) && BIND(library, init_remote) &&
+	    BIND(library, get_reg) && BIND(library, step) && BIND(library, search_table))
+		return NULL;
+	return dlerror();
 }
 
 static void remember(struct process *process, struct placement placement)
@@ -102,7 +145,7 @@ static int find_proc_info(unw_addr_space_t handle, unw_word_t ip, unw_proc_info_
 			.u.rti.table_len = image->table_entries, /* in words */
 		};
 
-		result = search_unwind_table(handle, ip, &table, info, need_rules, context);
+		result = api.search_table(handle, ip, &table, info, need_rules, context);
 	}
 	unwinder->no_table = result < 0;
 	return result;
@@ -190,13 +233,13 @@ static unw_addr_space_t new_handle(void)
 		.access_reg = access_reg,
 		.access_fpreg = access_fpreg,
 	};
-	unw_addr_space_t handle = unw_create_addr_space(&accessors, 0);
+	unw_addr_space_t handle = api.create_addr_space(&accessors, 0);
 
 	if (handle) {
-		unw_set_caching_policy(handle, UNW_CACHE_GLOBAL);
+		api.set_caching_policy(handle, UNW_CACHE_GLOBAL);
 		/* Version 1.6 answers the first request by setting up the default size. */
-		unw_set_cache_size(handle, CACHED_RULES, 0);
-		unw_set_cache_size(handle, CACHED_RULES, 0);
+		api.set_cache_size(handle, CACHED_RULES, 0);
+		api.set_cache_size(handle, CACHED_RULES, 0);
 	}
 	return handle;
 }
@@ -214,7 +257,7 @@ static struct process *get_process(struct libunwind *unwinder, unwcore_space *sp
 		process->handle = new_handle();
 	if (!process->handle)
 		return NULL;
-	unw_flush_cache(process->handle, 0, 0);
+	api.flush_cache(process->handle, 0, 0);
 	unwcore_space_unref(process->space);
 	process->space = unwcore_space_ref(space);
 	process->placement_count = 0;
@@ -223,7 +266,7 @@ static struct process *get_process(struct libunwind *unwinder, unwcore_space *sp
 
 struct libunwind *libunwind_new(void)
 {
-	return calloc(1, sizeof(struct libunwind));
+	return libunwind_load() ? NULL : calloc(1, sizeof(struct libunwind));
 }
 
 void libunwind_free(struct libunwind *unwinder)
@@ -232,7 +275,7 @@ void libunwind_free(struct libunwind *unwinder)
 		return;
 	for (size_t i = 0; i < PROCESSES_MAX; i++) {
 		if (unwinder->processes[i].handle)
-			unw_destroy_addr_space(unwinder->processes[i].handle);
+			api.destroy_addr_space(unwinder->processes[i].handle);
 		unwcore_space_unref(unwinder->processes[i].space);
 	}
 	image_free_all(unwinder->images);
@@ -244,15 +287,15 @@ static enum libunwind_end walk(struct libunwind *unwinder, struct libunwind_chai
 	unw_cursor_t cursor;
 	unw_word_t ip;
 
-	if (unw_init_remote(&cursor, unwinder->process->handle, unwinder) < 0)
+	if (api.init_remote(&cursor, unwinder->process->handle, unwinder) < 0)
 		return LIBUNWIND_FAILED;
-	while (unw_get_reg(&cursor, UNW_REG_IP, &ip) == 0) {
+	while (api.get_reg(&cursor, UNW_REG_IP, &ip) == 0) {
 		if (chain->count == chain->capacity)
 			return LIBUNWIND_FULL;
 		chain->ips[chain->count++] = ip;
 		unwinder->no_table = unwinder->outside_dump = false;
 
-		int step = unw_step(&cursor);
+		int step = api.step(&cursor);
 
 		if (unwinder->no_table && chain->first_guess == SIZE_MAX)
 			chain->first_guess = chain->count;
@@ -284,6 +327,11 @@ int libunwind_unwind(struct libunwind *unwinder, unwcore_space *space,
 uint32_t libunwind_arch(void)
 {
 	return UNWCORE_ARCH_UNKNOWN;
+}
+
+const char *libunwind_load(void)
+{
+	return "this unwcore was built without it";
 }
 
 struct libunwind *libunwind_new(void)

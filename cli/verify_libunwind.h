@@ -29,7 +29,9 @@ uint32_t libunwind_arch(void);
 /* Whether the sample is of that architecture, and has registers and a dump. */
 bool libunwind_accepts(const struct unwcore_sample *sample);
 
-/* NULL without memory, or in a build without libunwind. */
+/* Returns NULL, or why libunwind cannot be had. */
+const char *libunwind_load(void);
+/* NULL without memory, or without libunwind. */
 struct libunwind *libunwind_new(void);
 void libunwind_free(struct libunwind *unwinder);
 /* The sample must be acceptable. Returns 0 or UNWCORE_E_NO_MEMORY. */
