@@ -23,7 +23,7 @@ AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])
 
 AC_ARG_ENABLE([static-command], [AS_HELP_STRING([--enable-static-command],
-	[link libunwcore into the command, which then runs from anywhere])])
+	[link libunwcore and the dependencies that have archives into the command])])
 AM_CONDITIONAL([STATIC_COMMAND], [test "$enable_static_command" = yes])
 
 pc_requires="libelf libdw libxxhash zlib"
@@ -69,8 +69,32 @@ UNWCORE_OPTIONAL([debuginfod], [fetching files by build-id],
 	[PKG_CHECK_MODULES([DEBUGINFOD], [libdebuginfod], [found=yes], [:])],
 	[AC_SEARCH_LIBS([dlopen], [dl])])
 AC_DEFINE_UNQUOTED([LIBRARY_FEATURES], ["${features# }"], [Optional parts of the library.])
+dnl So is libunwind, which only one subcommand needs.
 UNWCORE_OPTIONAL([libunwind], [the verify command],
-	[PKG_CHECK_MODULES([LIBUNWIND], [libunwind-generic], [found=yes], [:])])
+	[PKG_CHECK_MODULES([LIBUNWIND], [libunwind-generic], [found=yes], [:])],
+	[AC_SEARCH_LIBS([dlopen], [dl])])
+
+dnl Each shared library adds to the start-up. An archive serves if all of it fits into a program.
+AS_IF([test "$enable_static_command" = yes], [
+	AC_MSG_CHECKING([which libraries the command links])
+	saved_libs=$LIBS
+	COMMAND_LIBS=
+	for flag in `$PKG_CONFIG --static --libs $pc_requires`; do
+		AS_CASE([$flag], [-lc | -ldl | -lm | -lpthread | -lrt], [], [-l*], [
+			archive=-l:lib${flag#-l}.a
+			LIBS="-Wl,--whole-archive $archive -Wl,--no-whole-archive"
+			LIBS="$LIBS -Wl,--unresolved-symbols=ignore-all"
+			AC_LINK_IFELSE([AC_LANG_PROGRAM()], [flag=$archive])])
+		COMMAND_LIBS="$COMMAND_LIBS $flag"
+	done
+	LIBS="$COMMAND_LIBS $saved_libs"
+	AC_LINK_IFELSE([AC_LANG_CALL([], [dwarf_begin])], [],
+		[COMMAND_LIBS=`$PKG_CONFIG --libs $pc_requires`])
+	COMMAND_LIBS="$COMMAND_LIBS $pc_libs"
+	LIBS=$saved_libs
+	AC_MSG_RESULT([$COMMAND_LIBS])
+])
+AC_SUBST([COMMAND_LIBS])
 
 AC_ARG_WITH([bash-completion-dir],
 	[AS_HELP_STRING([--with-bash-completion-dir=DIR], [where bash completions go])],
