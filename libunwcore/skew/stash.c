@@ -7,9 +7,11 @@
 #include "symbols/linkage.h"
 
 #define MIN_DECODED 64
+#define DECODED_GROWTH 8
 #define MAX_DECODED 32768
 #define HINTS 32768
 #define MIN_HINTED_BUDGET (4 << 20)
+#define MIN_HINTED_ENTRIES 8192 /* fewer stay in the processor's caches */
 
 struct uwc_stashed_fixup {
 	uint64_t vaddr;
@@ -43,7 +45,7 @@ void uwc_stash_clear(struct uwc_stash *stash)
 	drop_entries(stash);
 	free(stash->decoded);
 	stash->decoded = NULL;
-	stash->decoded_count = 0;
+	stash->decoded_count = stash->decoded_room = 0;
 }
 
 void uwc_stash_trim(struct uwc_stash *stash)
@@ -73,32 +75,44 @@ void *uwc_stash_add(struct uwc_stash *stash, const struct uwc_stash_key *key, si
 
 struct uwc_stash_key **uwc_stash_hint(struct uwc_stash *stash, uint64_t addr)
 {
-	if (!stash->hints && stash->budget >= MIN_HINTED_BUDGET)
+	if (!stash->hints && stash->budget >= MIN_HINTED_BUDGET &&
+	    stash->shelves[0].entries.count >= MIN_HINTED_ENTRIES)
 		stash->hints = calloc(HINTS, sizeof(void *));
 	return stash->hints ? &stash->hints[(uwc_mix(addr) >> 40) % HINTS] : NULL;
 }
 
-/* NULL if out of memory. Neighbouring instructions get neighbouring slots. */
-static struct uwc_stashed_fixup *slot_of(struct uwc_stash *stash, uint64_t vaddr)
+/* Neighbouring instructions get neighbouring slots. */
+static struct uwc_stashed_fixup *slot_of(const struct uwc_stash *stash, uint64_t vaddr)
 {
-	if (!stash->decoded) {
-		size_t count = MAX_DECODED;
-
-		while (count > MIN_DECODED && count * sizeof(stash->decoded[0]) > stash->budget / 4)
-			count /= 2;
-		stash->decoded = calloc(count, sizeof(stash->decoded[0]));
-		if (!stash->decoded)
-			return NULL;
-		stash->decoded_count = count;
-	}
 	return &stash->decoded[((uwc_mix(vaddr >> 6) >> 40) + (vaddr & 63)) &
 			       (stash->decoded_count - 1)];
+}
+
+static void grow_decoded(struct uwc_stash *stash)
+{
+	struct uwc_stashed_fixup *old = stash->decoded, *larger;
+	size_t old_count = stash->decoded_count;
+	size_t count = old ? old_count * DECODED_GROWTH : MIN_DECODED;
+
+	while (count > MIN_DECODED &&
+	       (count > MAX_DECODED || count * sizeof(*old) > stash->budget / 4))
+		count /= 2;
+	stash->decoded_room = SIZE_MAX;
+	if (count == old_count || !(larger = calloc(count, sizeof(*old))))
+		return;
+	stash->decoded = larger;
+	stash->decoded_count = count;
+	stash->decoded_room = count / 2;
+	for (size_t i = 0; i < old_count; i++)
+		if (old[i].module)
+			*slot_of(stash, old[i].vaddr) = old[i];
+	free(old);
 }
 
 bool uwc_stash_fixup(struct uwc_stash *stash, struct uwc_code *code, const struct uwc_place *in,
 		     uint64_t vaddr, struct uwc_fixup *fixup)
 {
-	struct uwc_stashed_fixup *slot = slot_of(stash, vaddr);
+	const struct uwc_stashed_fixup *slot = stash->decoded ? slot_of(stash, vaddr) : NULL;
 	struct uwc_place place = { .arch = in->arch, .module = in->module, .vaddr = vaddr };
 	struct uwc_insn insn;
 
@@ -110,8 +124,10 @@ bool uwc_stash_fixup(struct uwc_stash *stash, struct uwc_code *code, const struc
 		in->arch->fixup(&insn, fixup);
 	else
 		*fixup = (struct uwc_fixup){ 0 };
-	if (slot)
-		*slot = (struct uwc_stashed_fixup){ vaddr, in->module, *fixup };
+	if (stash->decoded_room-- == 0)
+		grow_decoded(stash);
+	if (stash->decoded)
+		*slot_of(stash, vaddr) = (struct uwc_stashed_fixup){ vaddr, in->module, *fixup };
 	return fixup->length;
 }
 

@@ -43,6 +43,7 @@ struct uwc_stash {
 	struct uwc_stash_shelf shelves[2];
 	struct uwc_stashed_fixup *decoded;
 	size_t decoded_count;
+	size_t decoded_room; /* for more instructions, before that table grows */
 	struct uwc_stash_key **hints;
 	size_t budget;
 };
