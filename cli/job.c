@@ -7,6 +7,38 @@
 #define USUAL_CHAIN_FRAMES 1024
 /* Buffers that a burst of deep stacks has left larger than this are not kept. */
 #define MAX_KEPT_FRAMES 65536
+#define GROUP_SAMPLES 32
+/* Keeps the chains of a group from competing for one set of the CPU's cache. */
+#define STAGGER_FRAMES 5
+
+struct unwinder {
+	unwcore_worker *worker;
+	size_t count;
+	struct sample *samples[GROUP_SAMPLES];
+	struct unwcore_sample raws[GROUP_SAMPLES];
+	struct unwcore_result results[GROUP_SAMPLES];
+	struct unwcore_request requests[GROUP_SAMPLES];
+	struct unwcore_frame frames[GROUP_SAMPLES][USUAL_CHAIN_FRAMES + STAGGER_FRAMES];
+};
+
+struct unwinder *unwinder_new(const struct run *run, unwcore_store *store)
+{
+	struct unwcore_worker_options options = {
+		.size = sizeof(options),
+		.flags = run->options->strict && run->format->inspect ? UNWCORE_WORKER_STRICT : 0,
+	};
+	struct unwinder *unwinder = allocate(1, sizeof(*unwinder));
+
+	must(unwcore_worker_new(store, &options, &unwinder->worker));
+	return unwinder;
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+	if (unwinder)
+		unwcore_worker_free(unwinder->worker);
+	free(unwinder);
+}
 
 static uint64_t stack_pointer(const struct unwcore_sample *raw)
 {
@@ -18,47 +50,68 @@ static uint64_t stack_pointer(const struct unwcore_sample *raw)
 }
 
 /* The capacity is one of two constants, so that no chain depends on the batch that it is in. */
-static void unwind(struct job *job, unwcore_worker *worker, struct sample *sample,
-		   const struct unwcore_sample *raw)
+static void keep_chain(struct job *job, unwcore_worker *worker, struct sample *sample,
+		       const struct unwcore_request *request)
 {
-	struct unwcore_result result = { .size = sizeof(result) };
+	const struct unwcore_sample *raw = request->sample;
+	struct unwcore_result *result = request->result;
+	size_t count = (size_t)result->frame_count + result->rival_frame_count;
 
-	for (size_t capacity = USUAL_CHAIN_FRAMES;; capacity = MAX_CHAIN_FRAMES) {
-		RESERVE(job->frames, job->frame_capacity, job->frame_count + capacity);
-		must(unwcore_unwind(worker, sample->record.space, raw,
-				    job->frames + job->frame_count, capacity, sizeof(*job->frames),
-				    &result));
-		if (result.end != UNWCORE_END_TOO_DEEP || capacity == MAX_CHAIN_FRAMES)
-			break;
+	if (result->end == UNWCORE_END_TOO_DEEP) {
+		RESERVE(job->frames, job->frame_capacity, job->frame_count + MAX_CHAIN_FRAMES);
+		must(unwcore_unwind(worker, request->space, raw, job->frames + job->frame_count,
+				    MAX_CHAIN_FRAMES, sizeof(*job->frames), result));
+	} else {
+		RESERVE(job->frames, job->frame_capacity, job->frame_count + count);
+		memcpy(job->frames + job->frame_count, request->frames,
+		       count * sizeof(*job->frames));
 	}
 	sample->frames = job->frames + job->frame_count;
-	sample->frame_count = result.frame_count;
-	sample->rival_frame_count = result.rival_frame_count;
-	sample->end = result.end;
-	sample->repair = result.repair;
-	sample->skid = result.skid;
+	sample->frame_count = result->frame_count;
+	sample->rival_frame_count = result->rival_frame_count;
+	sample->end = result->end;
+	sample->repair = result->repair;
+	sample->skid = result->skid;
 	sample->skew = raw->skew;
 	sample->sp = stack_pointer(raw);
 	sample->is_dump_cut =
 		raw->stack_size < sample->event->dump_size &&
 		(!raw->stack_size || (sample->sp + raw->stack_size) % LEAST_PAGE_BYTES == 0);
-	job->frame_count += (size_t)result.frame_count + result.rival_frame_count;
+	job->frame_count += (size_t)result->frame_count + result->rival_frame_count;
 }
 
+static void unwind_group(struct job *job, const struct run *run, struct unwinder *unwinder)
+{
+	must(unwcore_unwind_many(unwinder->worker, unwinder->requests, unwinder->count,
+				 sizeof(*unwinder->requests), sizeof(struct unwcore_frame)));
+	for (size_t i = 0; i < unwinder->count; i++) {
+		struct sample *sample = unwinder->samples[i];
+
+		keep_chain(job, unwinder->worker, sample, &unwinder->requests[i]);
+		if (sample->is_chosen && run->format->inspect)
+			run->format->inspect(run->state, unwinder->worker, sample,
+					     &unwinder->raws[i]);
+	}
+	unwinder->count = 0;
+}
+
+/* Decodes a sample, and adds it to the group if its chain is needed. */
 static void take_sample(struct job *job, size_t index, const struct run *run,
-			unwcore_worker *worker)
+			struct unwinder *unwinder)
 {
 	const struct filter *filter = &run->options->filter;
 	struct sample *sample = &job->samples[index];
-	struct unwcore_sample raw = { .size = sizeof(raw) };
+	size_t place = unwinder->count;
+	struct unwcore_sample *raw = &unwinder->raws[place];
 
+	raw->size = sizeof(*raw);
 	*sample = (struct sample){ .end = UNWCORE_END_NO_STACK,
 				   .skid = UNWCORE_SKID_UNKNOWN,
 				   .number = job->first_number + index,
 				   .record.size = sizeof(sample->record),
 				   .batch = job->batch,
 				   .index_in_batch = index };
-	must(unwcore_batch_get(job->batch, index, &sample->record, &raw));
+	must(unwcore_batch_get(job->batch, index, &sample->record, raw));
 	if (sample->record.event >= job->events.count)
 		must(UNWCORE_E_INVALID);
 	sample->event = job->events.events[sample->record.event];
@@ -68,19 +121,27 @@ static void take_sample(struct job *job, size_t index, const struct run *run,
 	if (run->format->keeps_spaces)
 		unwcore_space_ref(sample->record.space);
 	/* The history learns from a thread's other samples, even if they are not written. */
-	if (sample->is_chosen || filter_takes_thread(filter, &sample->record))
-		unwind(job, worker, sample, &raw);
-	if (sample->is_chosen && run->format->inspect)
-		run->format->inspect(run->state, worker, sample, &raw);
+	if (!sample->is_chosen && !filter_takes_thread(filter, &sample->record))
+		return;
+	unwinder->samples[unwinder->count++] = sample;
+	unwinder->results[place].size = sizeof(unwinder->results[place]);
+	unwinder->requests[place] = (struct unwcore_request){ .space = sample->record.space,
+							      .sample = raw,
+							      .frames = unwinder->frames[place],
+							      .result = &unwinder->results[place],
+							      .capacity = USUAL_CHAIN_FRAMES };
 }
 
-void job_unwind(struct job *job, const struct run *run, unwcore_worker *worker)
+void job_unwind(struct job *job, const struct run *run, struct unwinder *unwinder)
 {
 	RESERVE(job->samples, job->sample_capacity, job->count);
 	RESERVE(job->frames, job->frame_capacity, USUAL_CHAIN_FRAMES);
 	job->frame_count = 0;
-	for (size_t i = 0; i < job->count; i++)
-		take_sample(job, i, run, worker);
+	for (size_t i = 0; i < job->count; i++) {
+		take_sample(job, i, run, unwinder);
+		if (unwinder->count == GROUP_SAMPLES || i + 1 == job->count)
+			unwind_group(job, run, unwinder);
+	}
 
 	/* The buffer may have moved as it grew. */
 	const struct unwcore_frame *frames = job->frames;

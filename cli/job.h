@@ -24,7 +24,11 @@ struct job {
 	size_t frame_capacity;
 };
 
-void job_unwind(struct job *job, const struct run *run, unwcore_worker *worker);
+/* One thread's worker, and room for the samples that it unwinds together. */
+struct unwinder *unwinder_new(const struct run *run, unwcore_store *store);
+void unwinder_free(struct unwinder *unwinder);
+
+void job_unwind(struct job *job, const struct run *run, struct unwinder *unwinder);
 /* Lets go of what the samples hold, and keeps the buffers for another batch. */
 void job_reset(struct job *job, const struct run *run);
 void job_free(struct job *job);

@@ -51,7 +51,7 @@ struct pipeline {
 struct thread {
 	struct pipeline *pipeline;
 	pthread_t id;
-	unwcore_worker *worker;
+	struct unwinder *unwinder;
 	struct site_finder *finder;
 };
 
@@ -149,17 +149,9 @@ static void read_and_unwind(struct pipeline *pipeline, struct thread *thread)
 	}
 	queue_job(pipeline, job);
 	leave(pipeline);
-	if (!thread->worker) {
-		struct unwcore_worker_options options = {
-			.size = sizeof(options),
-			.flags = run->options->strict && run->format->inspect
-					 ? UNWCORE_WORKER_STRICT
-					 : 0,
-		};
-
-		must(unwcore_worker_new(pipeline->store, &options, &thread->worker));
-	}
-	job_unwind(job, run, thread->worker);
+	if (!thread->unwinder)
+		thread->unwinder = unwinder_new(run, pipeline->store);
+	job_unwind(job, run, thread->unwinder);
 	enter(pipeline);
 	job->is_unwound = true;
 	pipeline->queued_frames += job->frame_count;
@@ -291,7 +283,7 @@ static void *work(void *argument)
 	}
 	pthread_cond_broadcast(&pipeline->changed);
 	pthread_mutex_unlock(&pipeline->lock);
-	unwcore_worker_free(thread->worker);
+	unwinder_free(thread->unwinder);
 	site_finder_free(thread->finder);
 	return NULL;
 }

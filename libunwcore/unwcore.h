@@ -452,6 +452,24 @@ int unwcore_unwind(unwcore_worker *worker, const unwcore_space *space,
 		   const struct unwcore_sample *sample, struct unwcore_frame *frames,
 		   size_t capacity, size_t stride, struct unwcore_result *result);
 
+/* The arguments of one unwcore_unwind(). */
+struct unwcore_request {
+	const unwcore_space *space;
+	const struct unwcore_sample *sample;
+	struct unwcore_frame *frames;
+	struct unwcore_result *result;
+	uint32_t capacity;
+	int32_t status; /* set to what that call would return */
+};
+
+/*
+ * Gives the same chains as a call for each request, but faster: it walks up to 32 stacks in step,
+ * so that their waits for memory overlap. Each request needs its own frames and result. Returns the
+ * first status that is not 0, or else 0; a bad worker, array or `stride` leaves every status unset.
+ */
+int unwcore_unwind_many(unwcore_worker *worker, struct unwcore_request *requests, size_t count,
+			size_t stride, size_t frame_stride);
+
 /*
  * Describes each step of the chain that unwcore_unwind() finds. `topic` is "instruction",
  * "repair", "rule", "slot" or "end"; the text is for people, and its wording may change.
@@ -642,8 +660,8 @@ int unwcore_reader_get_event(const unwcore_reader *reader, uint32_t index,
 
 size_t unwcore_batch_count(const unwcore_batch *batch);
 /*
- * Decodes one sample. What *sample points to lasts until the batch's next call. `sample` may be
- * NULL, which saves reading the dump.
+ * Decodes one sample. What *sample points to lasts as long as the batch. `record` or `sample` may
+ * be NULL.
  */
 int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record *record,
 		      struct unwcore_sample *sample);

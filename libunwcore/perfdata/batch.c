@@ -88,7 +88,6 @@ void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
 					     .event = timed->event,
 					     .task = *task,
 					     .size = timed->record.size,
-					     .useful_size = timed->useful_size,
 					     .misc = timed->record.misc,
 					     .kept_end = batch->kept.size };
 	for_each_view(batch, batch->count++, hold_view);
@@ -112,6 +111,6 @@ void unwcore_batch_free(unwcore_batch *batch)
 	for (size_t i = 0; i < batch->chunk_count; i++)
 		uwc_chunk_unref(batch->chunks[i]);
 	free(batch->kept.bytes);
-	free(batch->chain);
+	uwc_arena_clear(&batch->chains);
 	free(batch);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch/arch.h"
+#include "base/arena.h"
 #include "perfdata/header.h"
 #include "perfdata/queue.h"
 #include "process/tasks.h"
@@ -21,10 +22,11 @@ struct uwc_batch_sample {
 	const struct uwc_event *event;
 	struct uwc_task_state task;
 	uint16_t size;
-	uint16_t useful_size;
+	uint16_t chain_room;
 	uint16_t misc;
 	uint16_t deferred_count; /* the user chain that came in a record of its own */
 	const uint8_t *deferred;
+	uint64_t *chain; /* room for the decoded chains, once it is needed */
 	size_t kept_end; /* the kept records up to here precede the sample */
 };
 
@@ -39,16 +41,14 @@ struct unwcore_batch {
 	size_t chunk_count;
 	struct uwc_buffer kept; /* the other records, for a writer */
 
-	/* What the latest decoded sample points to. */
-	struct uwc_regs regs;
-	uint64_t *chain;
-	size_t chain_capacity;
+	struct uwc_arena chains; /* of the decoded samples */
 	/* The latest choice of an architecture, and what it was made for. */
 	const struct uwc_arch *arch;
 	uint64_t arch_mask;
 	uint32_t arch_word_size;
 
 	struct uwc_batch_sample samples[UWC_BATCH_SAMPLES];
+	struct uwc_regs regs[UWC_BATCH_SAMPLES]; /* of the decoded samples */
 	struct uwc_chunk *chunks[2 * UWC_BATCH_SAMPLES];
 };
 

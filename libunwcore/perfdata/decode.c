@@ -8,10 +8,11 @@
 
 #define WORD sizeof(uint64_t)
 #define CACHE_LINE 64
+#define SAMPLES_AHEAD 4
 
 struct decoder {
 	unwcore_batch *batch;
-	const struct uwc_batch_sample *raw;
+	struct uwc_batch_sample *raw;
 	const struct uwc_event *event;
 	struct uwc_sample_parts parts;
 	const struct uwc_arch *arch; /* or NULL */
@@ -72,10 +73,13 @@ static void decode_regs(struct decoder *decoder)
 	decoder->arch = choose_arch(batch, &sampled);
 	if (!decoder->arch)
 		return;
-	batch->regs.known = 0;
-	decoder->arch->import_perf_regs(&sampled, &batch->regs);
-	decoder->sample.regs = batch->regs.value;
-	decoder->sample.reg_mask = batch->regs.known;
+
+	struct uwc_regs *imported = &batch->regs[decoder->raw - batch->samples];
+
+	imported->known = 0;
+	decoder->arch->import_perf_regs(&sampled, imported);
+	decoder->sample.regs = imported->value;
+	decoder->sample.reg_mask = imported->known;
 }
 
 /* Copies the entries up to the next marker, and returns how many there were. */
@@ -96,18 +100,21 @@ static size_t copy_entries(const struct uwc_event *event, const uint8_t *entries
 static int decode_chain(struct decoder *decoder)
 {
 	const struct uwc_sample_parts *parts = &decoder->parts;
-	const struct uwc_batch_sample *raw = decoder->raw;
+	struct uwc_batch_sample *raw = decoder->raw;
 	struct unwcore_sample *sample = &decoder->sample;
-	unwcore_batch *batch = decoder->batch;
+	size_t room = parts->chain_count + raw->deferred_count;
 	uint64_t context = decoder->mode == UWC_MODE_USER     ? UWC_CONTEXT_USER
 			   : decoder->mode == UWC_MODE_KERNEL ? UWC_CONTEXT_KERNEL
 							      : 0;
 
-	if (!UWC_RESERVE(batch->chain, batch->chain_capacity,
-			 parts->chain_count + raw->deferred_count))
-		return UNWCORE_E_NO_MEMORY;
+	if (room > raw->chain_room) {
+		raw->chain = uwc_arena_alloc(&decoder->batch->chains, room * WORD);
+		raw->chain_room = raw->chain ? room : 0;
+		if (!raw->chain)
+			return UNWCORE_E_NO_MEMORY;
+	}
 	for (size_t at = 0; at < parts->chain_count; at++) {
-		uint64_t *copy = batch->chain + at;
+		uint64_t *copy = raw->chain + at;
 		size_t count = copy_entries(raw->event, parts->chain + at * WORD,
 					    parts->chain_count - at, copy);
 
@@ -125,7 +132,7 @@ static int decode_chain(struct decoder *decoder)
 			context = copy[count];
 	}
 	if (raw->deferred_count && !sample->user_chain) {
-		uint64_t *copy = batch->chain + parts->chain_count;
+		uint64_t *copy = raw->chain + parts->chain_count;
 
 		sample->user_chain = copy;
 		sample->user_chain_count =
@@ -257,16 +264,13 @@ static struct unwcore_record describe(const struct uwc_batch_sample *raw)
 	};
 }
 
-/*
- * A walk would wait for memory at each frame in turn; fetching all of the dump is quicker.
- * It is used once, so it must not push the unwinder's tables out of the cache.
- * Unless it is inlined early, gcc may drop a function that only prefetches.
+/* Asks for what lies around a later sample's dump. gcc drops such a function unless it is inlined.
  */
 __attribute__((always_inline)) static inline void prefetch(const struct uwc_batch_sample *raw)
 {
-	for (size_t at = 0; at < raw->useful_size; at += CACHE_LINE)
+	for (size_t at = 0; at < UWC_MIN(raw->size, UWC_USUAL_HEAD_BYTES); at += CACHE_LINE)
 		__builtin_prefetch(raw->bytes + at, 0, 0);
-	__builtin_prefetch(raw->bytes + raw->size - 2 * WORD);
+	__builtin_prefetch(raw->bytes + raw->size - 2 * WORD, 0, 0);
 }
 
 int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record *record,
@@ -275,7 +279,7 @@ int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record 
 	if (!batch || index >= batch->count)
 		return UNWCORE_E_INVALID;
 
-	const struct uwc_batch_sample *raw = &batch->samples[index];
+	struct uwc_batch_sample *raw = &batch->samples[index];
 	struct unwcore_record described = describe(raw);
 	struct decoder decoder = { .batch = batch,
 				   .raw = raw,
@@ -284,8 +288,8 @@ int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record 
 				   .sample.time = described.time };
 	int error = 0;
 
-	if (sample && index + 1 < batch->count)
-		prefetch(raw + 1);
+	if (index + SAMPLES_AHEAD < batch->count)
+		prefetch(raw + SAMPLES_AHEAD);
 	/* It parsed before, but a mapped file can change. */
 	if (!uwc_sample_parse(raw->event, raw->bytes, raw->size, &decoder.parts))
 		return UNWCORE_E_DAMAGED;

@@ -9,6 +9,8 @@
 #define UWC_FILE_HEADER_SIZE 104
 #define UWC_SECTION_SIZE 16
 #define UWC_RECORD_HEADER_SIZE 8
+/* The part of a sample before its dump, where it has registers and no long chain. */
+#define UWC_USUAL_HEAD_BYTES 320
 #define UWC_MAX_RECORD_SIZE 65535
 #define UWC_EVENT_UPDATE_NAME 2
 

@@ -184,7 +184,7 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 {
 	struct uwc_progress *progress = &order->progress[order->current];
 	const struct uwc_event *event = event_of(order, record);
-	struct uwc_sample_parts parts = { 0 };
+	struct uwc_sample_parts parts;
 
 	if (!event) {
 		order->unknown_records++;
@@ -207,8 +207,6 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 	entry->event = event;
 	entry->record = *record;
 	entry->stream = order->current;
-	entry->useful_size =
-		parts.stack ? parts.stack + parts.stack_size - record->bytes : record->size;
 	if (!chunk->queued && order->held_bytes >= REREAD_AFTER &&
 	    record->offset != UWC_NO_OFFSET && !is_deferred_chain(record)) {
 		entry->record.chunk = NULL;

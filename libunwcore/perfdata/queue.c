@@ -6,13 +6,13 @@
 
 #include "base/array.h"
 
-static bool is_before(struct uwc_run a, struct uwc_run b)
+static bool is_before(struct uwc_sorted_run a, struct uwc_sorted_run b)
 {
 	return a.first->time != b.first->time ? a.first->time < b.first->time
 					      : a.first->serial < b.first->serial;
 }
 
-static void add_run(struct uwc_queue *queue, struct uwc_run run)
+static void add_run(struct uwc_queue *queue, struct uwc_sorted_run run)
 {
 	size_t at = queue->run_count++;
 
@@ -21,7 +21,7 @@ static void add_run(struct uwc_queue *queue, struct uwc_run run)
 	queue->runs[at] = run;
 }
 
-static void replace_top(struct uwc_queue *queue, struct uwc_run run)
+static void replace_top(struct uwc_queue *queue, struct uwc_sorted_run run)
 {
 	size_t at = 0;
 
@@ -52,7 +52,7 @@ struct uwc_timed_record *uwc_queue_push(struct uwc_queue *queue, uint64_t time)
 	if (queue->newest && queue->newest->time <= time)
 		queue->newest->next = entry;
 	else
-		add_run(queue, (struct uwc_run){ entry });
+		add_run(queue, (struct uwc_sorted_run){ entry });
 	queue->newest = entry;
 	queue->count++;
 	return entry;
@@ -62,7 +62,7 @@ struct uwc_timed_record *uwc_queue_pop(struct uwc_queue *queue)
 {
 	struct uwc_timed_record *entry = queue->runs[0].first;
 
-	replace_top(queue, entry->next ? (struct uwc_run){ entry->next }
+	replace_top(queue, entry->next ? (struct uwc_sorted_run){ entry->next }
 				       : queue->runs[--queue->run_count]);
 	if (queue->newest == entry)
 		queue->newest = NULL;

@@ -13,12 +13,11 @@ struct uwc_timed_record {
 	const struct uwc_event *event;
 	struct uwc_record record;
 	uint16_t stream;
-	uint16_t useful_size; /* of a sample: up to the end of the valid part of its dump */
 };
 
 /* Zeroed, it is empty. */
 struct uwc_queue {
-	struct uwc_run {
+	struct uwc_sorted_run {
 		struct uwc_timed_record *first;
 	} * runs; /* a heap */
 	size_t run_count;

@@ -11,6 +11,9 @@
 #include "perfdata/format.h"
 
 #define BLOCK_HEADER_SIZE 3
+#define CACHE_LINE 64
+#define RECORDS_AHEAD 5
+#define FORESEEN_RECORD_BYTES 512
 
 int uwc_stream_damage(const struct uwc_stream *stream, struct uwc_problem *problem,
 		      const char *what)
@@ -168,6 +171,28 @@ static bool take_remnant(struct uwc_stream *stream, struct uwc_record *record)
 	return true;
 }
 
+/*
+ * Each header tells where the next is, so reading them one by one would wait for memory at each.
+ * But records with dumps are mostly of one size: ask for the places where the next few would meet.
+ */
+static void foresee(struct uwc_stream *stream, const struct uwc_record *record)
+{
+	const struct uwc_window *window = &stream->input.window;
+	size_t step = UWC_MIN(record->size, stream->previous_size);
+	size_t first = record->size == stream->previous_size ? RECORDS_AHEAD : 0;
+
+	stream->previous_size = record->size;
+	if (step < FORESEEN_RECORD_BYTES)
+		step = record->size;
+	for (size_t ahead = first; step >= FORESEEN_RECORD_BYTES && ahead <= RECORDS_AHEAD;
+	     ahead++) {
+		size_t end = UWC_MIN(ahead * step + UWC_USUAL_HEAD_BYTES, window->left);
+
+		for (size_t at = ahead ? ahead * step - CACHE_LINE : 0; at < end; at += CACHE_LINE)
+			__builtin_prefetch(window->at + at);
+	}
+}
+
 static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_record *record,
 		      struct uwc_problem *problem)
 {
@@ -193,6 +218,7 @@ static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_recor
 		return uwc_stream_damage(stream, problem, "a record has an impossible size");
 	record->offset = input->seekable ? input->offset : UWC_NO_OFFSET;
 	uwc_input_advance(input, record->size);
+	foresee(stream, record);
 	stream->payload = payload_of(stream, record);
 	return 1;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Putting a sample's chain together: kernel frames, then whatever it has of user mode. */
+#include "unwind/sample.h"
+
 #include "skew/skew.h"
-#include "unwind/worker.h"
 
 #define LOWEST_CODE_ADDR 4096
 
@@ -123,10 +124,14 @@ static void import_registers(const struct uwc_walk *walk, struct uwc_regs *regs)
 	const struct uwc_arch *arch = walk->arch;
 	const struct unwcore_sample *sample = walk->sample;
 	uint64_t word_mask = arch->word_size == 8 ? UINT64_MAX : UINT32_MAX;
+	uint64_t known = sample->reg_mask & (UWC_BIT(arch->reg_count) - 1);
 
-	regs->known = sample->reg_mask & (UWC_BIT(arch->reg_count) - 1);
-	for (size_t reg = 0; reg < arch->reg_count; reg++)
-		regs->value[reg] = regs->known & UWC_BIT(reg) ? sample->regs[reg] & word_mask : 0;
+	if (known == UWC_BIT(arch->reg_count) - 1 && arch->word_size == 8)
+		memcpy(regs->value, sample->regs, arch->reg_count * sizeof(regs->value[0]));
+	else
+		for (size_t reg = 0; reg < arch->reg_count; reg++)
+			regs->value[reg] = known & UWC_BIT(reg) ? sample->regs[reg] & word_mask : 0;
+	regs->known = known;
 	/* A precise sample at a system call's edge can have a kernel pc over a user sp. */
 	if (regs->value[arch->pc] >= arch->user_end)
 		regs->known &= ~UWC_BIT(arch->pc);
@@ -177,40 +182,37 @@ static void drop_stray_frames(struct uwc_walk *walk, struct uwc_chain *chain)
 	}
 }
 
-static void add_user_frames(struct uwc_walk *walk, struct uwc_chain *chain,
-			    struct unwcore_result *result)
+/* Returns true if the dump is still to be walked, from the run's state. */
+static bool add_user_frames(struct uwc_unwinding *unwinding)
 {
+	struct uwc_walk *walk = &unwinding->walk;
+	struct uwc_chain *chain = &unwinding->chain;
+	struct uwc_regs *regs = &unwinding->run.state.regs;
 	const struct unwcore_sample *sample = walk->sample;
 	const struct uwc_arch *arch = walk->arch;
 	bool in_kernel = sample->flags & UNWCORE_SAMPLE_KERNEL;
-	struct uwc_state state = { .method = UNWCORE_METHOD_SAMPLE };
 
-	import_registers(walk, &state.regs);
+	import_registers(walk, regs);
 
-	bool has_pc = state.regs.known & UWC_BIT(arch->pc);
+	bool has_pc = regs->known & UWC_BIT(arch->pc);
 
-	if (has_pc && state.regs.known & UWC_BIT(arch->sp) && sample->stack_size) {
-		walk->stack =
-			(struct uwc_stack){ sample->stack, state.regs.value[arch->sp],
-					    sample->stack_size, arch->word_size,
-					    signature_bits(walk, state.regs.value[arch->sp]) };
-		if (sample->skew && !in_kernel)
-			uwc_skew_unwind(walk->worker->skew, walk, &state.regs, chain, result);
-		else
-			uwc_walk_chain(walk, &state, chain);
-		if (chain->end == UNWCORE_END_TRUNCATED &&
-		    sample->flags & UNWCORE_SAMPLE_WHOLE_STACK)
-			chain->end = UNWCORE_END_BAD_FRAME;
-		drop_stray_frames(walk, chain);
+	if (has_pc && regs->known & UWC_BIT(arch->sp) && sample->stack_size) {
+		walk->stack = (struct uwc_stack){ sample->stack, regs->value[arch->sp],
+						  sample->stack_size, arch->word_size,
+						  signature_bits(walk, regs->value[arch->sp]) };
+		if (!sample->skew || in_kernel)
+			return true;
+		uwc_skew_unwind(walk->worker->skew, walk, regs, chain, &unwinding->result);
 	} else if (sample->user_chain_count && sample->flags & UNWCORE_SAMPLE_UNWOUND) {
 		add_unwound_frames(walk, chain);
 	} else if (sample->user_chain_count) {
 		uwc_walk_recorded(walk, chain);
 	} else if (has_pc) {
-		add_lone_leaf(walk, state.regs.value[arch->pc], chain);
+		add_lone_leaf(walk, regs->value[arch->pc], chain);
 	} else {
 		add_lone_leaf(walk, in_kernel ? 0 : sample->ip, chain);
 	}
+	return false;
 }
 
 static void cut_before_guess(struct uwc_chain *chain)
@@ -223,20 +225,38 @@ static void cut_before_guess(struct uwc_chain *chain)
 	}
 }
 
-int uwc_unwind_sample(struct uwc_walk *walk, struct uwc_chain *chain, struct unwcore_result *result)
+bool uwc_unwinding_begin(struct uwc_unwinding *unwinding)
 {
+	struct uwc_walk *walk = &unwinding->walk;
+	struct uwc_run *run = &unwinding->run;
+	bool has_room = add_kernel_frames(walk->sample, &unwinding->chain);
+
+	unwinding->kernel_frames = unwinding->chain.count;
+	unwinding->result = (struct unwcore_result){ .size = sizeof(unwinding->result),
+						     .skid = UNWCORE_SKID_UNKNOWN };
+	run->walk = walk;
+	run->chain = &unwinding->chain;
+	run->state.method = UNWCORE_METHOD_SAMPLE;
+	run->state.is_return = false;
+	if (has_room && !walk->arch)
+		add_foreign_frames(walk, &unwinding->chain);
+	return has_room && walk->arch && add_user_frames(unwinding);
+}
+
+int uwc_unwinding_end(struct uwc_unwinding *unwinding)
+{
+	struct uwc_walk *walk = &unwinding->walk;
+	struct uwc_chain *chain = &unwinding->chain;
+	struct unwcore_result *result = &unwinding->result;
 	unwcore_worker *worker = walk->worker;
 
-	*result = (struct unwcore_result){ .size = sizeof(*result), .skid = UNWCORE_SKID_UNKNOWN };
-	if (add_kernel_frames(walk->sample, chain)) {
-		size_t kernel_frames = chain->count;
-
-		if (walk->arch)
-			add_user_frames(walk, chain, result);
-		else
-			add_foreign_frames(walk, chain);
-		worker->counters.hits += chain->count - kernel_frames;
+	if (walk->stack.size) {
+		if (chain->end == UNWCORE_END_TRUNCATED &&
+		    walk->sample->flags & UNWCORE_SAMPLE_WHOLE_STACK)
+			chain->end = UNWCORE_END_BAD_FRAME;
+		drop_stray_frames(walk, chain);
 	}
+	worker->counters.hits += chain->count - unwinding->kernel_frames;
 	if (worker->flags & UNWCORE_WORKER_STRICT) {
 		cut_before_guess(chain);
 		result->rival_frame_count = 0;
@@ -246,4 +266,11 @@ int uwc_unwind_sample(struct uwc_walk *walk, struct uwc_chain *chain, struct unw
 	worker->counters.samples++;
 	worker->counters.frames += chain->count;
 	return worker->out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+}
+
+int uwc_unwinding_do(struct uwc_unwinding *unwinding)
+{
+	if (uwc_unwinding_begin(unwinding) && uwc_run_start(&unwinding->run))
+		uwc_run_finish(&unwinding->run);
+	return uwc_unwinding_end(unwinding);
 }

@@ -148,8 +148,7 @@ bool uwc_sites_intern(struct uwc_sites *sites, const struct uwc_arch *arch,
 
 static struct uwc_site *place(struct uwc_sites *sites, const struct uwc_site *site)
 {
-	uint64_t hash = uwc_site_hash(site->key, site->serial);
-	struct uwc_site *home = &sites->entries[hash >> sites->shift];
+	struct uwc_site *home = uwc_sites_home(sites, site->key, site->serial);
 	unsigned probe = 0;
 
 	while (probe < UWC_SITE_PROBES && home[probe].serial)

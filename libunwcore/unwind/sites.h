@@ -94,10 +94,16 @@ static inline uint64_t uwc_site_hash(uint64_t key, uint32_t serial)
 	return uwc_mix(key + ((uint64_t)serial << 32));
 }
 
+static inline struct uwc_site *uwc_sites_home(const struct uwc_sites *sites, uint64_t key,
+					      uint32_t serial)
+{
+	return &sites->entries[uwc_site_hash(key, serial) >> sites->shift];
+}
+
 static inline struct uwc_site *uwc_sites_find(const struct uwc_sites *sites, uint64_t key,
 					      uint32_t serial)
 {
-	struct uwc_site *site = &sites->entries[uwc_site_hash(key, serial) >> sites->shift];
+	struct uwc_site *site = uwc_sites_home(sites, key, serial);
 
 	for (unsigned probe = 0; probe < UWC_SITE_PROBES && site->serial; probe++, site++)
 		if (site->key == key && site->serial == serial)

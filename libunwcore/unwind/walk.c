@@ -1,164 +1,55 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The step loop. Nearly every frame needs only sp and fp, so a run of plain frames tracks those two
- * and notes each rule. The other registers are restored from the notes when a frame needs them.
- */
+/* The step loop: runs of plain frames, and a careful step for each frame between them. */
 #include "unwind/explain.h"
 #include "unwind/guess.h"
-#include "unwind/worker.h"
+#include "unwind/run.h"
 
-#define MAX_RUN 256
 /* Each step waits for a word of the dump, which is seldom in the cache. */
 #define FETCH_AHEAD 3072
 #define CACHE_LINE 64
 /* No dump is larger, so an sp this far past its end is on another stack. */
 #define OTHER_STACK_DISTANCE 65536
 
-struct run {
-	size_t length;
-	uint32_t rules[MAX_RUN]; /* of the last `length` frames */
-	uint64_t pc;
-	uint64_t sp;
-	uint16_t method;
-};
-
-static bool follows_call(struct uwc_walk *walk, struct uwc_site *caller)
+bool uwc_run_check_target(const struct uwc_run *run, const struct uwc_site *caller)
 {
-	if (caller->traits & UWC_SITE_CALL_ASKED)
-		return caller->traits & UWC_SITE_FOLLOWS_CALL;
-	return uwc_site_ask_call(walk, caller);
-}
-
-static bool can_lead_to(struct uwc_walk *walk, const struct uwc_site *caller,
-			const struct uwc_site *callee, unwcore_module *callee_module)
-{
+	struct uwc_walk *walk = run->walk;
+	const struct uwc_site *callee = &run->site;
 	struct uwc_pair pair = { caller->key, callee->key, caller->serial, callee->serial, 0 };
 	struct uwc_spot from;
 	struct uwc_spot to;
 
 	if (!uwc_sites_find_verdict(&walk->worker->sites, &pair)) {
 		uwc_site_spot(walk, caller, walk->recent->module, 0, &from);
-		uwc_site_spot(walk, callee, callee_module, 0, &to);
+		uwc_site_spot(walk, callee, run->frame->module, 0, &to);
 		pair.verdict = uwc_walk_check(walk, &from, &to);
 	}
 	return pair.verdict >= UWC_CALL_UNSEEN;
 }
 
-static inline bool passes_checks(struct uwc_walk *walk, struct uwc_site *caller,
-				 const struct uwc_site *callee, unwcore_module *callee_module)
+static void end_chain(const struct uwc_walk *walk, struct uwc_chain *chain, uint32_t end)
 {
-	if (callee->traits & UWC_SITE_CHECK_TARGET)
-		return can_lead_to(walk, caller, callee, callee_module);
-	return !(callee->traits & UWC_SITE_CHECK_CALL) || follows_call(walk, caller);
+	bool is_explained = end == UNWCORE_END_COMPLETE || end == UNWCORE_END_TOO_DEEP;
+
+	chain->end = walk->left_stack && !is_explained ? UNWCORE_END_OTHER_STACK : end;
 }
 
-/* Offsets in the dump: it has been asked for up to `fetched`, which is returned anew. */
-static inline __attribute__((always_inline)) uint64_t fetch_ahead(const struct uwc_stack *stack,
-								  uint64_t fetched, uint64_t cfa)
+enum uwc_pace uwc_run_end(struct uwc_run *run, enum unwcore_end end)
 {
-	if (cfa >= stack->size)
-		return fetched;
-
-	uint64_t end = UWC_MIN(cfa + FETCH_AHEAD, stack->size);
-
-	for (fetched = UWC_MAX(fetched, cfa); fetched < end; fetched += CACHE_LINE)
-		__builtin_prefetch(stack->bytes + fetched, 0, 0);
-	return fetched;
+	run->chain->count += run->length + 1;
+	end_chain(run->walk, run->chain, end);
+	return UWC_PACE_ENDED;
 }
 
-/*
- * Appends plain frames, starting with that of `state`. Returns true if the chain has ended;
- * otherwise `run` describes the first frame that was not appended.
- */
-static inline __attribute__((always_inline)) bool run_plain(struct uwc_walk *walk,
-							    const struct uwc_state *state,
-							    struct uwc_chain *chain,
-							    struct run *run, uint8_t word_size)
+/* Adds the run's frames to the chain, and brings its state up to the current frame. */
+static void catch_up(struct uwc_run *run)
 {
+	const struct uwc_walk *walk = run->walk;
 	const struct uwc_arch *arch = walk->arch;
-	const struct uwc_sites *sites = &walk->worker->sites;
-	const struct uwc_stack stack = { .bytes = walk->stack.bytes,
-					 .start = walk->stack.start,
-					 .size = walk->stack.size,
-					 .word_size = word_size };
-	const uint64_t pointer_mask = arch->pointer_mask & ~walk->stack.signature_bits;
-	const uint64_t addr_mask = ~(uint64_t)arch->mode_mask;
-	struct unwcore_frame *frame = chain->frames + chain->count;
-	size_t room = UWC_MIN(chain->capacity - chain->count, MAX_RUN);
-	uint64_t pc = run->pc;
-	uint64_t sp = run->sp;
-	uint64_t lowest_cfa = sp + state->is_return;
-	uint64_t fp = state->regs.value[arch->fp];
-	bool fp_known = state->regs.known & UWC_BIT(arch->fp);
-	uint16_t method = run->method;
-	const struct uwc_site *found = uwc_walk_site(walk, pc, state->is_return);
-	uint64_t fetched = sp - stack.start;
-	size_t length = 0;
+	const struct unwcore_frame *frames = run->frame - run->length;
+	struct uwc_regs *regs = &run->state.regs;
 
-	for (; found && length < room; length++, frame++) {
-		const struct uwc_site site = *found;
-		const struct uwc_pooled *rule = uwc_sites_rule(sites, site.rule);
-		uint64_t cfa = (rule->shape == UWC_SHAPE_ON_FP ? fp : sp) + rule->cfa_offset;
-		uint64_t ra;
-
-		if (rule->shape < UWC_SHAPE_ROOT || (rule->shape == UWC_SHAPE_ON_FP && !fp_known))
-			break;
-		*frame = (struct unwcore_frame){ .ip = pc & addr_mask,
-						 .vaddr = site.vaddr,
-						 .function = uwc_site_function(&site),
-						 .cfa = cfa,
-						 .module = walk->recent->module,
-						 .method = method,
-						 .flags = site.frame_flags };
-		fetched = fetch_ahead(&stack, fetched, cfa - stack.start);
-		if (rule->shape == UWC_SHAPE_ROOT) {
-			chain->count += length + 1;
-			chain->end = UNWCORE_END_COMPLETE;
-			return true;
-		}
-		if (!rule->ra_offset) {
-			if (length || !(state->regs.known & UWC_BIT(arch->link)))
-				break;
-			ra = state->regs.value[arch->link];
-		} else if (!uwc_stack_word(&stack, cfa + rule->ra_offset, &ra)) {
-			if (site.method != UNWCORE_METHOD_CFI ||
-			    cfa + rule->ra_offset < stack.start)
-				break;
-			chain->count += length + 1;
-			chain->end = UNWCORE_END_TRUNCATED;
-			return true;
-		}
-		if (cfa < lowest_cfa)
-			break;
-
-		struct uwc_site *caller = uwc_walk_site(walk, ra & pointer_mask, true);
-
-		if (!caller || !passes_checks(walk, caller, &site, frame->module))
-			break;
-		if (rule->fp_offset && cfa + rule->fp_offset >= stack.start)
-			fp_known = uwc_stack_word(&stack, cfa + rule->fp_offset, &fp);
-		run->rules[length] = site.rule;
-		found = caller;
-		pc = ra & pointer_mask;
-		sp = cfa;
-		lowest_cfa = cfa + 1;
-		method = site.method;
-	}
-	chain->count += length;
-	run->length = length;
-	run->pc = pc;
-	run->sp = sp;
-	run->method = method;
-	return false;
-}
-
-/* Brings `state` up to the frame after the run. */
-static void catch_up(const struct uwc_walk *walk, const struct run *run,
-		     const struct unwcore_frame *frames, struct uwc_state *state)
-{
-	const struct uwc_arch *arch = walk->arch;
-	struct uwc_regs *regs = &state->regs;
-
+	if (!run->length)
+		return;
 	for (size_t i = 0; i < run->length; i++) {
 		const struct uwc_rule *rule =
 			&uwc_sites_rule(&walk->worker->sites, run->rules[i])->rule;
@@ -179,25 +70,9 @@ static void catch_up(const struct uwc_walk *walk, const struct run *run,
 	regs->known |= UWC_BIT(arch->sp) | UWC_BIT(arch->pc);
 	regs->value[arch->sp] = run->sp;
 	regs->value[arch->pc] = run->pc;
-	state->method = run->method;
-	state->is_return = true;
-}
-
-/* Returns whether the chain has ended. */
-static bool take_run(struct uwc_walk *walk, struct uwc_state *state, struct uwc_chain *chain)
-{
-	const struct unwcore_frame *first = chain->frames + chain->count;
-	struct run run;
-
-	run.pc = state->regs.value[walk->arch->pc];
-	run.sp = state->regs.value[walk->arch->sp];
-	run.method = state->method;
-	if (walk->stack.word_size == 8 ? run_plain(walk, state, chain, &run, 8)
-				       : run_plain(walk, state, chain, &run, 4))
-		return true;
-	if (run.length)
-		catch_up(walk, &run, first, state);
-	return false;
+	run->state.method = run->method;
+	run->state.is_return = true;
+	run->chain->count += run->length;
 }
 
 static bool has_left_stack(const struct uwc_walk *walk, const struct uwc_state *state)
@@ -225,7 +100,7 @@ static bool take_step(struct uwc_walk *walk, struct uwc_state *state, struct uwc
 		/* A leaf is where the thread was, whatever is known of the place. */
 		*frame = (struct unwcore_frame){ .ip = pc, .vaddr = pc, .method = state->method };
 		chain->count += state->method == UNWCORE_METHOD_SAMPLE;
-		chain->end = UNWCORE_END_NO_MAPPING;
+		end_chain(walk, chain, UNWCORE_END_NO_MAPPING);
 		return true;
 	}
 
@@ -237,7 +112,7 @@ static bool take_step(struct uwc_walk *walk, struct uwc_state *state, struct uwc
 		uwc_explain_step(walk, chain->count, state, &spot, goes_on ? &outcome : NULL);
 	chain->count++;
 	if (!goes_on) {
-		chain->end = outcome.end;
+		end_chain(walk, chain, outcome.end);
 		return true;
 	}
 	if (outcome.rule.flags & UWC_RULE_SIGNAL) {
@@ -249,15 +124,88 @@ static bool take_step(struct uwc_walk *walk, struct uwc_state *state, struct uwc
 	return false;
 }
 
-void uwc_walk_chain(struct uwc_walk *walk, const struct uwc_state *from, struct uwc_chain *chain)
+static enum uwc_pace enter_first(struct uwc_run *run)
 {
-	struct uwc_state state = *from;
+	struct uwc_walk *walk = run->walk;
+	const struct uwc_arch *arch = walk->arch;
+	const struct uwc_state *state = &run->state;
+
+	run->frame = run->chain->frames + run->chain->count;
+	run->room = UWC_MIN(run->chain->capacity - run->chain->count, UWC_MAX_RUN);
+	run->length = 0;
+	run->pc = state->regs.value[arch->pc];
+	run->sp = state->regs.value[arch->sp];
+	run->fp_addr = 0;
+	run->is_fp_saved = false;
+	run->method = state->method;
+
+	/* Only careful steps are explained. */
+	const struct uwc_site *site =
+		walk->note ? NULL : uwc_walk_site(walk, run->pc, state->is_return);
+
+	return site ? uwc_run_enter(run, site) : UWC_PACE_STOPPED;
+}
+
+bool uwc_run_restart(struct uwc_run *run)
+{
+	enum uwc_pace pace;
+
+	do {
+		catch_up(run);
+		if (take_step(run->walk, &run->state, run->chain))
+			return false;
+		pace = enter_first(run);
+	} while (pace == UWC_PACE_STOPPED);
+	return pace == UWC_PACE_GOING;
+}
+
+bool uwc_run_start(struct uwc_run *run)
+{
+	struct uwc_walk *walk = run->walk;
 
 	walk->left_stack = false;
-	while ((walk->note || !take_run(walk, &state, chain)) && !take_step(walk, &state, chain))
-		continue;
-	if (chain->end == UNWCORE_END_COMPLETE || chain->end == UNWCORE_END_TOO_DEEP)
-		return;
-	if (walk->left_stack)
-		chain->end = UNWCORE_END_OTHER_STACK;
+	run->pointer_mask = walk->arch->pointer_mask & ~walk->stack.signature_bits;
+	run->addr_mask = ~(uint64_t)walk->arch->mode_mask;
+
+	enum uwc_pace pace = enter_first(run);
+
+	return pace == UWC_PACE_GOING || (pace == UWC_PACE_STOPPED && uwc_run_restart(run));
+}
+
+/* Offsets in the dump: it has been asked for up to `fetched`, which is returned anew. */
+UWC_HOT uint64_t fetch_ahead(const struct uwc_stack *stack, uint64_t fetched, uint64_t cfa)
+{
+	if (cfa >= stack->size)
+		return fetched;
+
+	uint64_t end = UWC_MIN(cfa + FETCH_AHEAD, stack->size);
+
+	for (fetched = UWC_MAX(fetched, cfa); fetched < end; fetched += CACHE_LINE)
+		__builtin_prefetch(stack->bytes + fetched, 0, 0);
+	return fetched;
+}
+
+void uwc_run_finish(struct uwc_run *run)
+{
+	const struct uwc_stack stack = run->walk->stack;
+	uint64_t fetched = 0;
+	enum uwc_pace pace;
+
+	do {
+		fetched = fetch_ahead(&stack, fetched, run->frame->cfa - stack.start);
+		pace = uwc_run_leave(run);
+		if (pace == UWC_PACE_GOING)
+			pace = uwc_run_arrive(run);
+	} while (pace == UWC_PACE_GOING || (pace == UWC_PACE_STOPPED && uwc_run_restart(run)));
+}
+
+void uwc_walk_chain(struct uwc_walk *walk, const struct uwc_state *from, struct uwc_chain *chain)
+{
+	struct uwc_run run;
+
+	run.walk = walk;
+	run.chain = chain;
+	run.state = *from;
+	if (uwc_run_start(&run))
+		uwc_run_finish(&run);
 }

@@ -1,18 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Workers, and the public calls that take one. */
+/* The life of a worker and of its caches. */
 #include "unwind/worker.h"
 
 #include <stdlib.h>
 
 #include "base/sized.h"
 #include "skew/skew.h"
-#include "unwind/explain.h"
 
 #define DEFAULT_CACHE_BYTES (32U << 20)
 #define MAX_CACHE_BYTES (1U << 30)
-#define KNOWN_SAMPLE_FLAGS                                                                         \
-	(UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_WHOLE_STACK | UNWCORE_SAMPLE_UNWOUND)
-#define EXPLAINED_FRAMES 16384
 
 int unwcore_worker_new(unwcore_store *store, const struct unwcore_worker_options *options,
 		       unwcore_worker **worker)
@@ -56,6 +52,7 @@ void unwcore_worker_free(unwcore_worker *worker)
 	if (worker->code)
 		uwc_code_free(worker->code);
 	free(worker->spare_frames);
+	free(worker->lanes);
 	free(worker);
 }
 
@@ -72,10 +69,8 @@ int unwcore_worker_get_counters(const unwcore_worker *worker,
 	return uwc_sized_out(counters, &now, sizeof(now));
 }
 
-struct uwc_walk uwc_worker_begin(unwcore_worker *worker, const unwcore_space *space,
-				 const struct unwcore_sample *sample)
+void uwc_worker_refresh(unwcore_worker *worker)
 {
-	static const struct uwc_mapping nowhere;
 	unsigned generation = uwc_store_generation(worker->store);
 
 	if (generation != worker->generation || worker->out_of_memory) {
@@ -86,96 +81,4 @@ struct uwc_walk uwc_worker_begin(unwcore_worker *worker, const unwcore_space *sp
 		worker->out_of_memory = false;
 	}
 	uwc_sites_make_room(&worker->sites);
-	return (struct uwc_walk){ .worker = worker,
-				  .code = worker->code,
-				  .arch = uwc_arch_by_id(sample->arch),
-				  .space = space,
-				  .sample = sample,
-				  .recent = &nowhere };
-}
-
-/* Leaves *sample pointing at a valid sample of our size: the caller's, or `copy`. */
-static int accept_sample(const struct unwcore_sample **sample, struct unwcore_sample *copy)
-{
-	const struct unwcore_sample *given = *sample;
-
-	if (!given)
-		return UNWCORE_E_INVALID;
-	if (given->size != sizeof(*given)) {
-		int error = uwc_sized_in(copy, sizeof(*copy), given);
-
-		if (error)
-			return error;
-		*sample = given = copy;
-	}
-	if ((given->reg_mask && !given->regs) || (given->stack_size && !given->stack) ||
-	    (given->kernel_chain_count && !given->kernel_chain) ||
-	    (given->user_chain_count && !given->user_chain))
-		return UNWCORE_E_INVALID;
-	if (given->flags & ~KNOWN_SAMPLE_FLAGS || given->skew > UNWCORE_SKEW_LATE)
-		return UNWCORE_E_UNSUPPORTED;
-	return 0;
-}
-
-int unwcore_unwind(unwcore_worker *worker, const unwcore_space *space,
-		   const struct unwcore_sample *sample, struct unwcore_frame *frames,
-		   size_t capacity, size_t stride, struct unwcore_result *result)
-{
-	struct unwcore_sample copy;
-	struct unwcore_result found;
-	struct uwc_chain chain = { .frames = frames, .capacity = UWC_MIN(capacity, INT32_MAX) };
-	int error = accept_sample(&sample, &copy);
-
-	if (error)
-		return error;
-	if (!worker || !space || !frames || !stride || !result)
-		return UNWCORE_E_INVALID;
-	if (stride != sizeof(*frames)) {
-		if (!UWC_RESERVE(worker->spare_frames, worker->spare_capacity, chain.capacity + 1))
-			return UNWCORE_E_NO_MEMORY;
-		chain.frames = worker->spare_frames;
-	}
-
-	struct uwc_walk walk = uwc_worker_begin(worker, space, sample);
-
-	error = uwc_unwind_sample(&walk, &chain, &found);
-	if (error)
-		return error;
-	for (size_t i = 0; chain.frames != frames && i < chain.count + found.rival_frame_count; i++)
-		uwc_restride((char *)frames + i * stride, stride, &chain.frames[i],
-			     sizeof(*frames));
-	if (result->size != sizeof(found))
-		return uwc_sized_out(result, &found, sizeof(found));
-	*result = found;
-	return 0;
-}
-
-int unwcore_explain(unwcore_worker *worker, const unwcore_space *space,
-		    const struct unwcore_sample *sample,
-		    void (*note)(void *context, uint32_t frame, const char *topic,
-				 const char *text),
-		    void *context)
-{
-	struct unwcore_sample copy;
-	struct unwcore_result found;
-	int error = accept_sample(&sample, &copy);
-
-	if (error)
-		return error;
-	if (!worker || !space || !note)
-		return UNWCORE_E_INVALID;
-
-	struct uwc_chain chain = { .frames = malloc(EXPLAINED_FRAMES * sizeof(chain.frames[0])),
-				   .capacity = EXPLAINED_FRAMES };
-	struct uwc_walk walk = uwc_worker_begin(worker, space, sample);
-
-	if (!chain.frames)
-		return UNWCORE_E_NO_MEMORY;
-	walk.note = note;
-	walk.note_context = context;
-	error = uwc_unwind_sample(&walk, &chain, &found);
-	if (!error)
-		uwc_explain_end(&walk, &chain);
-	free(chain.frames);
-	return error;
 }

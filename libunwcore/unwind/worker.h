@@ -18,14 +18,11 @@ struct unwcore_worker {
 	/* For callers whose frames have another size than ours. */
 	struct unwcore_frame *spare_frames;
 	size_t spare_capacity;
+	struct uwc_lane *lanes; /* of unwcore_unwind_many(), from its first call */
 };
 
-/* Empties the caches if they are stale, and starts a walk. */
-struct uwc_walk uwc_worker_begin(unwcore_worker *worker, const unwcore_space *space,
-				 const struct unwcore_sample *sample);
-/* All of one sample's chain. Returns 0 or an enum unwcore_error. */
-int uwc_unwind_sample(struct uwc_walk *walk, struct uwc_chain *chain,
-		      struct unwcore_result *result);
+/* Between samples: empties the caches if they are stale, or short of room. */
+void uwc_worker_refresh(unwcore_worker *worker);
 
 /* Fills the cache from the store. */
 struct uwc_site *uwc_walk_learn(struct uwc_walk *walk, const struct uwc_mapping *mapping,

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/* Walking several stacks in step. A miss of the CPU's cache then overlaps with those of the others.
+ */
+#include "unwind/run.h"
+
+/* Fewer runs than this would wait for each word; each is better off fetching its dump whole. */
+#define FEWEST_ABREAST 4
+
+static void ask_for_leaf(const struct uwc_run *run)
+{
+	struct uwc_walk *walk = run->walk;
+	uint64_t pc = run->state.regs.value[walk->arch->pc];
+	const struct uwc_mapping *mapping = uwc_walk_mapping(walk, pc, false);
+
+	if (mapping)
+		__builtin_prefetch(uwc_sites_home(
+			&walk->worker->sites,
+			uwc_site_key(walk->arch, pc + mapping->to_offset, false), mapping->serial));
+}
+
+/* Each of these three keeps the runs that go on at the front, and returns their number. */
+static size_t start_all(struct uwc_run **runs, size_t count)
+{
+	size_t going = 0;
+
+	for (size_t i = 0; i < count; i++)
+		ask_for_leaf(runs[i]);
+	for (size_t i = 0; i < count; i++)
+		if (uwc_run_start(runs[i]))
+			runs[going++] = runs[i];
+	return going;
+}
+
+static size_t leave_all(struct uwc_run **runs, size_t count)
+{
+	size_t going = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct uwc_run *run = runs[i];
+		enum uwc_pace pace;
+
+		while ((pace = uwc_run_leave(run)) == UWC_PACE_STOPPED && uwc_run_restart(run))
+			continue;
+		if (pace == UWC_PACE_GOING)
+			runs[going++] = run;
+	}
+	return going;
+}
+
+static size_t arrive_all(struct uwc_run **runs, size_t count)
+{
+	size_t going = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct uwc_run *run = runs[i];
+		enum uwc_pace pace = uwc_run_arrive(run);
+
+		if (pace == UWC_PACE_GOING || (pace == UWC_PACE_STOPPED && uwc_run_restart(run)))
+			runs[going++] = run;
+	}
+	return going;
+}
+
+void uwc_runs_finish_abreast(struct uwc_run **runs, size_t count)
+{
+	count = start_all(runs, count);
+	while (count >= FEWEST_ABREAST)
+		count = arrive_all(runs, leave_all(runs, count));
+	for (size_t i = 0; i < count; i++)
+		uwc_run_finish(runs[i]);
+}

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: MIT */
+/* The public calls that unwind samples. */
+#include <stdlib.h>
+
+#include "base/sized.h"
+#include "unwind/explain.h"
+#include "unwind/sample.h"
+
+#define KNOWN_SAMPLE_FLAGS                                                                         \
+	(UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_WHOLE_STACK | UNWCORE_SAMPLE_UNWOUND)
+#define EXPLAINED_FRAMES 16384
+#define LANES 32
+
+/* One request in progress. */
+struct uwc_lane {
+	struct uwc_unwinding unwinding;
+	struct unwcore_sample copy; /* of a sample with another size than ours */
+};
+
+static int check_sample(const struct unwcore_sample *sample)
+{
+	if ((sample->reg_mask && !sample->regs) || (sample->stack_size && !sample->stack) ||
+	    (sample->kernel_chain_count && !sample->kernel_chain) ||
+	    (sample->user_chain_count && !sample->user_chain))
+		return UNWCORE_E_INVALID;
+	if (sample->flags & ~KNOWN_SAMPLE_FLAGS || sample->skew > UNWCORE_SKEW_LATE)
+		return UNWCORE_E_UNSUPPORTED;
+	return 0;
+}
+
+/* Checks a request, and makes the lane ready to begin it. */
+static int accept(struct uwc_lane *lane, unwcore_worker *worker,
+		  const struct unwcore_request *request)
+{
+	static const struct uwc_mapping nowhere;
+	const struct unwcore_sample *sample = request->sample;
+	int error = 0;
+
+	if (!worker || !request->space || !sample || !request->frames || !request->result)
+		return UNWCORE_E_INVALID;
+	if (sample->size != sizeof(*sample)) {
+		error = uwc_sized_in(&lane->copy, sizeof(lane->copy), sample);
+		sample = &lane->copy;
+	}
+	lane->unwinding.walk = (struct uwc_walk){ .worker = worker,
+						  .code = worker->code,
+						  .arch = uwc_arch_by_id(sample->arch),
+						  .space = request->space,
+						  .sample = sample,
+						  .recent = &nowhere };
+	lane->unwinding.chain =
+		(struct uwc_chain){ .frames = request->frames,
+				    .capacity = UWC_MIN(request->capacity, INT32_MAX) };
+	return error ? error : check_sample(sample);
+}
+
+static int give_result(struct unwcore_result *theirs, const struct unwcore_result *ours)
+{
+	if (theirs->size != sizeof(*ours))
+		return uwc_sized_out(theirs, ours, sizeof(*ours));
+	*theirs = *ours;
+	return 0;
+}
+
+static int unwind_alone(unwcore_worker *worker, const struct unwcore_request *request,
+			size_t stride)
+{
+	struct uwc_lane lane;
+	struct uwc_chain *chain = &lane.unwinding.chain;
+	const struct unwcore_result *found = &lane.unwinding.result;
+	bool is_restrided = stride != sizeof(*chain->frames);
+	int error = stride ? accept(&lane, worker, request) : UNWCORE_E_INVALID;
+
+	if (error)
+		return error;
+	if (is_restrided) {
+		if (!UWC_RESERVE(worker->spare_frames, worker->spare_capacity, chain->capacity + 1))
+			return UNWCORE_E_NO_MEMORY;
+		chain->frames = worker->spare_frames;
+	}
+	uwc_worker_refresh(worker);
+	error = uwc_unwinding_do(&lane.unwinding);
+	if (error)
+		return error;
+	for (size_t i = 0; is_restrided && i < chain->count + found->rival_frame_count; i++)
+		uwc_restride((char *)request->frames + i * stride, stride, &chain->frames[i],
+			     sizeof(*chain->frames));
+	return give_result(request->result, found);
+}
+
+int unwcore_unwind(unwcore_worker *worker, const unwcore_space *space,
+		   const struct unwcore_sample *sample, struct unwcore_frame *frames,
+		   size_t capacity, size_t stride, struct unwcore_result *result)
+{
+	struct unwcore_request request = {
+		space, sample, frames, result, UWC_MIN(capacity, INT32_MAX), 0
+	};
+
+	return unwind_alone(worker, &request, stride);
+}
+
+/* False if memory ran out, which may be for no other reason than that the lanes share the caches.
+ */
+static bool unwind_abreast(unwcore_worker *worker, struct unwcore_request *const *requests,
+			   size_t count)
+{
+	struct unwcore_worker_counters before = worker->counters;
+	struct uwc_lane *lanes = worker->lanes;
+	struct uwc_run *runs[LANES];
+	size_t run_count = 0;
+
+	uwc_worker_refresh(worker);
+	for (size_t i = 0; i < count; i++) {
+		requests[i]->status = accept(&lanes[i], worker, requests[i]);
+		if (!requests[i]->status && uwc_unwinding_begin(&lanes[i].unwinding))
+			runs[run_count++] = &lanes[i].unwinding.run;
+	}
+	uwc_runs_finish_abreast(runs, run_count);
+	for (size_t i = 0; i < count; i++)
+		if (!requests[i]->status && !uwc_unwinding_end(&lanes[i].unwinding))
+			requests[i]->status =
+				give_result(requests[i]->result, &lanes[i].unwinding.result);
+	if (worker->out_of_memory)
+		worker->counters = before;
+	return !worker->out_of_memory;
+}
+
+/* Returns the first error among the requests, or 0. */
+static int unwind_group(unwcore_worker *worker, struct unwcore_request *const *requests,
+			size_t count, size_t stride)
+{
+	int error = 0;
+	bool is_done = worker->lanes && stride == sizeof(struct unwcore_frame) &&
+		       unwind_abreast(worker, requests, count);
+
+	for (size_t i = 0; i < count; i++) {
+		if (!is_done)
+			requests[i]->status = unwind_alone(worker, requests[i], stride);
+		error = error ? error : requests[i]->status;
+	}
+	return error;
+}
+
+/* A later request must go on being read from a caller's shorter one. */
+_Static_assert(sizeof(struct unwcore_request) == offsetof(struct unwcore_request, status) + 4,
+	       "the first release's requests end with their status");
+
+static int check_requests(const struct unwcore_request *requests, size_t count, size_t stride)
+{
+	if ((count && !requests) || stride < sizeof(*requests) ||
+	    stride % _Alignof(struct unwcore_request))
+		return UNWCORE_E_INVALID;
+	for (size_t i = 0; i < count; i++)
+		for (size_t at = sizeof(*requests); at < stride; at++)
+			if (((const char *)requests)[i * stride + at])
+				return UNWCORE_E_UNSUPPORTED;
+	return 0;
+}
+
+int unwcore_unwind_many(unwcore_worker *worker, struct unwcore_request *requests, size_t count,
+			size_t stride, size_t frame_stride)
+{
+	int error = worker ? check_requests(requests, count, stride) : UNWCORE_E_INVALID;
+
+	if (error)
+		return error;
+	/* Without the memory, each sample is unwound on its own. */
+	if (!worker->lanes)
+		worker->lanes = malloc(LANES * sizeof(*worker->lanes));
+	for (size_t first = 0; first < count; first += LANES) {
+		struct unwcore_request *group[LANES];
+		size_t size = UWC_MIN(count - first, LANES);
+
+		for (size_t i = 0; i < size; i++)
+			group[i] = (void *)((char *)requests + (first + i) * stride);
+
+		int failure = unwind_group(worker, group, size, frame_stride);
+
+		error = error ? error : failure;
+	}
+	return error;
+}
+
+int unwcore_explain(unwcore_worker *worker, const unwcore_space *space,
+		    const struct unwcore_sample *sample,
+		    void (*note)(void *context, uint32_t frame, const char *topic,
+				 const char *text),
+		    void *context)
+{
+	struct uwc_lane lane;
+	struct uwc_unwinding *unwinding = &lane.unwinding;
+	struct unwcore_frame *frames = malloc(EXPLAINED_FRAMES * sizeof(*frames));
+	struct unwcore_request request = {
+		space, sample, frames, &unwinding->result, EXPLAINED_FRAMES, 0
+	};
+
+	if (!frames)
+		return UNWCORE_E_NO_MEMORY;
+
+	int error = note ? accept(&lane, worker, &request) : UNWCORE_E_INVALID;
+
+	if (!error) {
+		unwinding->walk.note = note;
+		unwinding->walk.note_context = context;
+		uwc_worker_refresh(worker);
+		error = uwc_unwinding_do(unwinding);
+	}
+	if (!error)
+		uwc_explain_end(&unwinding->walk, &unwinding->chain);
+	free(frames);
+	return error;
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* Putting a sample's chain together, around the walk of its dump. */
+#pragma once
+
+#include "unwind/run.h"
+
+/* Set `walk` and `chain`; the rest is filled in. It must not move once begun. */
+struct uwc_unwinding {
+	struct uwc_walk walk;
+	struct uwc_chain chain;
+	struct unwcore_result result;
+	size_t kernel_frames;
+	struct uwc_run run;
+};
+
+/* Returns true if `run` has yet to be started and finished. */
+bool uwc_unwinding_begin(struct uwc_unwinding *unwinding);
+/* Completes `result`. Returns 0 or an enum unwcore_error. */
+int uwc_unwinding_end(struct uwc_unwinding *unwinding);
+/* All of it, for a sample on its own. */
+int uwc_unwinding_do(struct uwc_unwinding *unwinding);
