@@ -2,10 +2,12 @@
 /* One worker's view of the bytes and instructions of modules. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/bytes.h"
 #include "code/search.h"
 
 #define LONGEST_CALL 8
+#define MAX_DECODED_BYTES (2 << 20)
 
 struct uwc_code *uwc_code_new(size_t bytes)
 {
@@ -14,7 +16,8 @@ struct uwc_code *uwc_code_new(size_t bytes)
 	if (!code)
 		return NULL;
 	code->image.block_count = uwc_image_block_count(bytes / 4);
-	code->memo.limit = bytes / 4 * 3;
+	code->decoded.capacity = UWC_MIN(bytes / 5, MAX_DECODED_BYTES);
+	code->memo.limit = bytes / 2;
 	return code;
 }
 
@@ -31,6 +34,7 @@ void uwc_code_free(struct uwc_code *code)
 void uwc_code_forget(struct uwc_code *code)
 {
 	uwc_image_clear(&code->image);
+	uwc_decoded_clear(&code->decoded);
 	uwc_memo_clear(&code->memo);
 }
 

@@ -48,7 +48,7 @@ struct uwc_reading {
 	struct uwc_rule rule;
 };
 
-/* The likeliest reading. It is not kept, and the search ends as soon as one is sure. */
+/* The likeliest reading. The search ends as soon as one is sure. */
 bool uwc_code_first_reading(struct uwc_code *code, const struct uwc_place *place,
 			    struct uwc_reading *reading);
 /* `choice` counts from 0 through all rival readings, likeliest first; false after the last. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "code/code.h"
+#include "code/decoded.h"
 #include "code/image.h"
 #include "code/memo.h"
 #include "rules/rules.h"
@@ -16,6 +17,7 @@ enum uwc_search_use {
 
 struct uwc_code {
 	struct uwc_image_cache image;
+	struct uwc_decoded decoded;
 	struct uwc_memo memo;
 	struct uwc_search *searches[UWC_SEARCH_USES];
 };

@@ -175,33 +175,49 @@ static enum uwc_question question_for(const struct uwc_place *place)
 	return place->state_known ? UWC_ASK_READINGS : UWC_ASK_GUESSED_READINGS;
 }
 
-/* Every reading of a place, the first choice first. NULL if out of memory. */
-static const struct kept *all_readings(struct uwc_code *code, const struct uwc_place *place)
+static uint64_t key_for(const struct uwc_place *place)
 {
-	uint64_t key = place->state_known ? uwc_place_pointer(place) : place->vaddr;
-	const struct kept *known =
-		uwc_memo_find(&code->memo, question_for(place), place->module, key);
-	struct uwc_readings readings;
+	return place->state_known ? uwc_place_pointer(place) : place->vaddr;
+}
+
+/* NULL if out of memory. */
+static const struct kept *keep(struct uwc_code *code, const struct uwc_place *place,
+			       const struct uwc_readings *readings)
+{
 	struct kept header = { 0 };
 	size_t size = sizeof(header);
 	char *kept;
+
+	for (; header.count < readings->count; header.count++) {
+		header.offsets[header.count] = size;
+		size += reading_size(&readings->items[header.count]);
+	}
+	kept = uwc_memo_add(&code->memo, question_for(place), place->module, key_for(place), size);
+	if (!kept)
+		return NULL;
+	memcpy(kept, &header, sizeof(header));
+	for (size_t i = 0; i < readings->count; i++)
+		memcpy(kept + header.offsets[i], &readings->items[i],
+		       reading_size(&readings->items[i]));
+	return (const struct kept *)kept;
+}
+
+static const struct kept *recall(const struct uwc_code *code, const struct uwc_place *place)
+{
+	return uwc_memo_find(&code->memo, question_for(place), place->module, key_for(place));
+}
+
+/* Every reading of a place, the first choice first. NULL if out of memory. */
+static const struct kept *all_readings(struct uwc_code *code, const struct uwc_place *place)
+{
+	const struct kept *known = recall(code, place);
+	struct uwc_readings readings;
 
 	if (known)
 		return known;
 	readings.exhaustive = true;
 	read_all(code, place, &readings);
-	for (; header.count < readings.count; header.count++) {
-		header.offsets[header.count] = size;
-		size += reading_size(&readings.items[header.count]);
-	}
-	kept = uwc_memo_add(&code->memo, question_for(place), place->module, key, size);
-	if (!kept)
-		return NULL;
-	memcpy(kept, &header, sizeof(header));
-	for (size_t i = 0; i < readings.count; i++)
-		memcpy(kept + header.offsets[i], &readings.items[i],
-		       reading_size(&readings.items[i]));
-	return (const struct kept *)kept;
+	return keep(code, place, &readings);
 }
 
 bool uwc_code_first_reading(struct uwc_code *code, const struct uwc_place *place,
@@ -212,6 +228,9 @@ bool uwc_code_first_reading(struct uwc_code *code, const struct uwc_place *place
 	uwc_memo_trim(&code->memo);
 	readings.exhaustive = false;
 	read_all(code, place, &readings);
+	/* With no sure reading to end it early, the search has found all that there are. */
+	if (!uwc_readings_sure(&readings) && place->module && !recall(code, place))
+		keep(code, place, &readings);
 	if (readings.count > 0)
 		memcpy(reading, &readings.items[0], reading_size(&readings.items[0]));
 	return readings.count > 0;

@@ -212,6 +212,16 @@ static void resume(struct uwc_search *search)
 	}
 }
 
+static bool decode(struct uwc_code *code, const struct uwc_place *place, struct uwc_insn *insn)
+{
+	if (place->module && uwc_decoded_find(&code->decoded, place, insn))
+		return true;
+	if (!uwc_code_decode(code, place, insn))
+		return false;
+	uwc_decoded_add(&code->decoded, place, insn);
+	return true;
+}
+
 bool uwc_search_next(struct uwc_search *search)
 {
 	struct uwc_path *path = &search->path;
@@ -231,7 +241,7 @@ bool uwc_search_next(struct uwc_search *search)
 		/* Both sides of a condition pass over the same instructions. */
 		search->revisits = !visit(search, path->vaddr);
 		search->alive = (!search->revisits || path->runs || path->assumed) &&
-				uwc_code_decode(search->program.code, &place, &search->insn);
+				decode(search->program.code, &place, &search->insn);
 		search->insn_vaddr = path->vaddr;
 		if (search->alive)
 			return true;
