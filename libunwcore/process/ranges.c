@@ -143,47 +143,74 @@ static struct uwc_ranges *join(struct uwc_ranges *low, struct uwc_ranges *high, 
 	return recount(high);
 }
 
-/* What lies below and above the range. */
-static struct halves cut_out(struct uwc_ranges *ranges, uint64_t start, uint64_t end,
-			     uint64_t *random, bool *ok)
+/* Clears a range, and puts in the nodes that are not NULL. */
+struct change {
+	uint64_t start;
+	uint64_t end;
+	struct uwc_ranges *inside;
+	struct uwc_ranges *tail; /* what is left of an entry that went beyond the range */
+	bool ok;
+};
+
+static struct uwc_ranges *splice(struct uwc_ranges *node, struct change *change)
 {
-	const struct uwc_range_entry *last = uwc_ranges_find(ranges, end - 1, end);
-	struct uwc_ranges *tail = NULL;
-
-	if (last && last->end > end) {
-		struct uwc_range_entry rest = *last;
-
-		rest.start = end;
-		tail = new_node(rest, next_priority(random), ok);
-	}
-
-	struct halves at_start = split(ranges, start, ok);
-	struct halves at_end = split(at_start.high, end, ok);
+	bool *ok = &change->ok;
+	struct halves at_start = split(node, change->start, ok);
+	struct halves at_end = split(at_start.high, change->end, ok);
 
 	uwc_ranges_drop(at_end.low);
-	return (struct halves){ at_start.low, join(tail, at_end.high, ok) };
+	return join(join(at_start.low, change->inside, ok), join(change->tail, at_end.high, ok),
+		    ok);
+}
+
+static bool outranks(const struct uwc_ranges *node, const struct uwc_ranges *other)
+{
+	return !other || node->priority > other->priority;
+}
+
+/* Only a subtree needs splicing, and it is mostly tiny. */
+static struct uwc_ranges *apply(struct uwc_ranges *node, struct change *change)
+{
+	if (!node || (node->entry.start < change->end && change->start < node->entry.end) ||
+	    !outranks(node, change->inside) || !outranks(node, change->tail))
+		return splice(node, change);
+	node = unshare_node(node, &change->ok);
+	if (!node)
+		return splice(node, change);
+
+	struct uwc_ranges **side = change->start < node->entry.start ? &node->low : &node->high;
+
+	node->count -= uwc_ranges_count(*side);
+	*side = apply(*side, change);
+	node->count += uwc_ranges_count(*side);
+	return node;
+}
+
+static bool replace(struct uwc_ranges **ranges, struct change *change, uint64_t *random)
+{
+	const struct uwc_range_entry *last = uwc_ranges_find(*ranges, change->end - 1, change->end);
+
+	if (last && last->end > change->end) {
+		struct uwc_range_entry rest = *last;
+
+		rest.start = change->end;
+		change->tail = new_node(rest, next_priority(random), &change->ok);
+	}
+	*ranges = apply(*ranges, change);
+	return change->ok;
 }
 
 bool uwc_ranges_put(struct uwc_ranges **ranges, struct uwc_range_entry entry, uint64_t *random)
 {
-	bool ok = true;
-	struct halves rest = cut_out(*ranges, entry.start, entry.end, random, &ok);
-	struct uwc_ranges *node = new_node(entry, next_priority(random), &ok);
+	struct change change = { .start = entry.start, .end = entry.end, .ok = true };
 
-	*ranges = join(join(rest.low, node, &ok), rest.high, &ok);
-	return ok;
+	change.inside = new_node(entry, next_priority(random), &change.ok);
+	return replace(ranges, &change, random);
 }
 
 bool uwc_ranges_erase(struct uwc_ranges **ranges, uint64_t start, uint64_t end, uint64_t *random)
 {
-	bool ok = true;
-
-	if (uwc_ranges_find(*ranges, start, end)) {
-		struct halves rest = cut_out(*ranges, start, end, random, &ok);
-
-		*ranges = join(rest.low, rest.high, &ok);
-	}
-	return ok;
+	return replace(ranges, &(struct change){ .start = start, .end = end, .ok = true }, random);
 }
 
 bool uwc_range_list_add(struct uwc_range_list *list, struct uwc_range_entry entry)
