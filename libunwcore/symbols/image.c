@@ -183,6 +183,7 @@ void uwc_image_close(struct uwc_image *image)
 {
 	dwarf_end(image->dwarf);
 	elf_end(image->elf);
+	uwc_section_close(&image->sections[UWC_DEBUG_STR]);
 	uwc_pages_free(image->pages, image->size);
 	free(image->units.items);
 	*image = (struct uwc_image){ 0 };

@@ -2,10 +2,16 @@
 /* Parsing lines of the form "ADDRESS TYPE NAME<tab>[MODULE]", and finding functions among them. */
 #include "symbols/kallsyms.h"
 
+#include <sys/stat.h>
+
+#include "base/bytes.h"
 #include "base/io.h"
 
 #define MAX_KALLSYMS_BYTES (256 << 20)
 #define BUFFER_BYTES 32768 /* also the longest line */
+/* On the low and on the high side. */
+#define USUAL_LINE_BYTES 38
+#define USUAL_NAME_BYTES 24
 #define MAX_ALIASES 256
 #define PAGE 4096
 /* Symbols have no sizes. Beyond this, the next symbol is too far to be the function's end. */
@@ -70,8 +76,24 @@ static bool select_module(struct parser *parser, const char *name, size_t length
 	return true;
 }
 
+/* Eight digits at once, if all are as the kernel prints them. */
+static inline bool parse_eight(const char *at, uint32_t *value)
+{
+	const uint64_t each = UINT64_C(0x0101010101010101);
+	uint64_t text = uwc_le64((const uint8_t *)at);
+	uint64_t digits = ((text & 0xf * each) + (text >> 6 & each) * 9) & 0xf * each;
+	uint64_t letters = (digits + 6 * each) >> 4 & each;
+
+	if (digits + '0' * each + letters * ('a' - '0' - 10) != text)
+		return false;
+	digits = (digits << 4 | digits >> 8) & UINT64_C(0x00ff00ff00ff00ff);
+	digits = (digits << 8 | digits >> 16) & UINT64_C(0x0000ffff0000ffff);
+	*value = (uint32_t)(digits << 16 | digits >> 32);
+	return true;
+}
+
 /* Stops at the first byte that is no digit; every line ends in one. */
-static const char *parse_hex(const char *at, uint64_t *value)
+static const char *parse_hex(const char *at, const char *end, uint64_t *value)
 {
 	static const uint8_t digit_plus_one[256] = {
 		['0'] = 1,  ['1'] = 2,	['2'] = 3,  ['3'] = 4,	['4'] = 5,  ['5'] = 6,
@@ -80,7 +102,12 @@ static const char *parse_hex(const char *at, uint64_t *value)
 		['C'] = 13, ['D'] = 14, ['E'] = 15, ['F'] = 16,
 	};
 	uint64_t sum = 0;
+	uint32_t high, low;
 
+	if (end - at > 16 && parse_eight(at, &high) && parse_eight(at + 8, &low)) {
+		sum = (uint64_t)high << 32 | low;
+		at += 16;
+	}
 	for (unsigned digit; (digit = digit_plus_one[(uint8_t)*at]); at++)
 		sum = sum << 4 | (digit - 1);
 	*value = sum;
@@ -92,7 +119,7 @@ static bool parse_line(struct parser *parser, const char *line, const char *end)
 {
 	struct uwc_kallsyms *table = parser->table;
 	struct uwc_kernel_symbol symbol = { 0 };
-	const char *at = parse_hex(line, &symbol.addr);
+	const char *at = parse_hex(line, end, &symbol.addr);
 
 	end -= end > line && end[-1] == '\r';
 	if (!symbol.addr || end - at < 4 || at[0] != ' ' || at[2] != ' ' || at[3] == '$' ||
@@ -133,6 +160,20 @@ static bool sort_symbols(struct uwc_kallsyms *table, struct uwc_ledger *ledger)
 	return UWC_LIST_SORT(ledger, table->symbols);
 }
 
+/* Growing the lists step by step would copy them and touch three times the memory. */
+static bool reserve_for(struct uwc_kallsyms *table, struct uwc_ledger *ledger, int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) != 0 || status.st_size > MAX_KALLSYMS_BYTES)
+		return true;
+
+	size_t lines = status.st_size / USUAL_LINE_BYTES;
+
+	return UWC_LIST_RESERVE(ledger, table->symbols, lines) &&
+	       UWC_LIST_RESERVE(ledger, table->text, lines * USUAL_NAME_BYTES);
+}
+
 bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_ledger *ledger, int fd)
 {
 	struct parser parser = { table, ledger, 0 };
@@ -140,6 +181,8 @@ bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_ledger *ledger, in
 	size_t held = 0;
 	int64_t got;
 
+	if (!reserve_for(table, ledger, fd))
+		return false;
 	for (uint64_t offset = 0;
 	     offset < MAX_KALLSYMS_BYTES &&
 	     (got = uwc_read_at(fd, buffer + held, sizeof(buffer) - held, offset)) > 0;

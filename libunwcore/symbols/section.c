@@ -14,9 +14,9 @@
 #define MAX_STRING_BYTES (1 << 20)
 #define RECORD_BUFFER_BYTES (24 * 1024)
 #define HUGE_PAGE_BYTES (2 << 20)
-/* Once this share of a modest section's pages has been read singly, the rest is read at once. */
-#define SCATTERED_SHARE 8
-#define MAX_SCATTERED_BYTES (16 << 20)
+/* One string by itself costs about as much to read as this much of a whole section. */
+#define BYTES_PER_SINGLE_STRING 256
+#define MAX_SINGLE_STRING_BYTES 512
 #define POPULATE_FROM_BYTES (8 * UWC_PAGE)
 
 unsigned uwc_elf_word_size(const struct uwc_elf *file)
@@ -152,21 +152,27 @@ void uwc_section_attach(struct uwc_section *section, void *pages, struct uwc_led
 	*ledger->bytes += bitmap_bytes(section) + UWC_PAGE;
 }
 
+void uwc_section_close(struct uwc_section *section)
+{
+	uwc_map_clear(&section->single_strings, NULL);
+	uwc_arena_clear(&section->copies);
+}
+
 static bool unpack_section(struct uwc_section *section)
 {
-	uint8_t *stored = uwc_pages_new(section->stored_size);
+	uint8_t *stored =
+		section->stored_size <= SIZE_MAX / 2 ? malloc(section->stored_size) : NULL;
 	int status = UNWCORE_E_DAMAGED;
 
 	if (!uwc_fed(section->ledger, stored))
 		return false;
-	populate(stored, section->stored_size);
 	if (uwc_elf_read(section->file, section->file_off, stored, section->stored_size) ==
 	    section->stored_size) {
 		populate(section->data, section->size);
 		status = uwc_unpack(section->packing, stored, section->stored_size, section->data,
 				    section->size);
 	}
-	uwc_pages_free(stored, section->stored_size);
+	free(stored);
 	if (!uwc_fed(section->ledger, status != UNWCORE_E_NO_MEMORY))
 		return false;
 	*section->ledger->bytes += section->size;
@@ -228,12 +234,8 @@ const uint8_t *uwc_section_bytes(struct uwc_section *section, uint64_t offset, u
 		       : NULL;
 }
 
-const char *uwc_section_string(struct uwc_section *section, uint64_t offset)
+static const char *string_in_pages(struct uwc_section *section, uint64_t offset)
 {
-	if (!section->whole && offset < section->size && section->size <= MAX_SCATTERED_BYTES &&
-	    !has_page(section, offset / UWC_PAGE) &&
-	    ++section->string_reads > section->size / UWC_PAGE / SCATTERED_SHARE)
-		uwc_section_need(section, 0, UINT64_MAX);
 	for (uint64_t at = offset; at - offset < MAX_STRING_BYTES;) {
 		if (!uwc_section_need(section, at, 1))
 			break;
@@ -245,6 +247,40 @@ const char *uwc_section_string(struct uwc_section *section, uint64_t offset)
 		at += size;
 	}
 	return NULL;
+}
+
+static const char *read_single_string(struct uwc_section *section, uint64_t offset)
+{
+	char text[MAX_SINGLE_STRING_BYTES];
+	size_t size = uwc_elf_read(section->file, section->file_off + offset, text,
+				   UWC_MIN(sizeof(text), section->size - offset));
+	size_t length = strnlen(text, size);
+
+	if (length == size)
+		return string_in_pages(section, offset);
+
+	const char *copy = uwc_ledger_string(section->ledger, &section->copies, text, length);
+
+	return copy && uwc_ledger_remember(section->ledger, &section->single_strings,
+					   section->data + offset, copy)
+		       ? copy
+		       : NULL;
+}
+
+/* A profile needs few of the strings, and they are scattered, so pages would be mostly waste. */
+const char *uwc_section_string(struct uwc_section *section, uint64_t offset)
+{
+	if (!section->data || offset >= section->size)
+		return NULL;
+
+	const char *known = uwc_recall(&section->single_strings, section->data + offset);
+
+	if (known)
+		return known;
+	if (section->packing || section->damaged || has_page(section, offset / UWC_PAGE) ||
+	    section->single_strings.count >= section->size / BYTES_PER_SINGLE_STRING)
+		return string_in_pages(section, offset);
+	return read_single_string(section, offset);
 }
 
 bool uwc_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t count, size_t size,

@@ -22,9 +22,10 @@ struct uwc_section {
 	uint8_t *data;	  /* zero where it has not been read, and for one byte past the end */
 	uint8_t *present; /* a bit for each page */
 	uint32_t packing; /* 0, or an ELFCOMPRESS_ value */
-	uint32_t string_reads;
 	bool whole;
 	bool damaged;
+	struct uwc_map single_strings; /* in `copies`, by where they would be in `data` */
+	struct uwc_arena copies;
 };
 
 /* Each describes a section without reading it. False if it lies outside the file or is empty. */
@@ -39,6 +40,8 @@ void uwc_pages_free(void *pages, uint64_t size);
 /* How many bytes of such pages a section needs, in whole pages. */
 uint64_t uwc_section_footprint(const struct uwc_section *section);
 void uwc_section_attach(struct uwc_section *section, void *pages, struct uwc_ledger *ledger);
+/* Frees the strings that were read. The pages are the caller's. */
+void uwc_section_close(struct uwc_section *section);
 
 /* Makes these bytes of `data` valid, as far as the section goes. */
 bool uwc_section_need(struct uwc_section *section, uint64_t offset, uint64_t size);

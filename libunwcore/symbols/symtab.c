@@ -9,6 +9,7 @@
 /* How many symbols one look-up considers. Identical code folding makes aliases by the hundred. */
 #define MAX_NEIGHBOURS 4096
 #define MAX_SYMBOLS (64 << 20)
+#define MAX_INSERTED 64
 #define VERSION_HIDDEN 0x8000
 
 uint8_t uwc_elf_mode_mask(const struct uwc_elf *file)
@@ -71,6 +72,8 @@ bool uwc_symtab_open_section(struct uwc_symtab *table, struct uwc_ledger *ledger
 
 void uwc_symtab_close(struct uwc_symtab *table)
 {
+	uwc_section_close(&table->strings);
+	uwc_map_clear(&table->best_names, NULL);
 	uwc_pages_free(table->strings.data, uwc_section_footprint(&table->strings));
 	free(table->functions.items);
 	free(table->labels.items);
@@ -188,37 +191,91 @@ static void mark_nested(struct uwc_entry *entries, size_t count)
 	}
 }
 
-/* A plain binary search over a large table misses the cache at nearly every step. */
-static bool slice_functions(struct uwc_symtab *table)
+static size_t slice_of(const struct uwc_symtab *table, uint64_t vaddr)
+{
+	return (vaddr - table->first_start) >> table->slice_bits;
+}
+
+/* Makes about one slice for each function, and sets each to how many start up to its end. */
+static bool count_slices(struct uwc_symtab *table)
 {
 	const struct uwc_entry *entries = table->functions.items;
+	size_t count = table->functions.count;
+	uint64_t first = UINT64_MAX;
+	uint64_t last = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		first = UWC_MIN(first, entries[i].start);
+		last = UWC_MAX(last, entries[i].start);
+	}
+	table->first_start = first;
+	while ((last - first) >> table->slice_bits > count)
+		table->slice_bits++;
+
+	size_t slice_count = slice_of(table, last) + 2;
+
+	if (!UWC_LIST_RESERVE(table->ledger, table->slices, slice_count))
+		return false;
+
+	uint32_t *slices = memset(table->slices.items, 0, slice_count * sizeof(slices[0]));
+
+	for (size_t i = 0; i < count; i++)
+		slices[slice_of(table, entries[i].start)]++;
+	for (size_t i = 1; i < slice_count; i++)
+		slices[i] += slices[i - 1];
+	table->slices.count = slice_count;
+	return true;
+}
+
+static bool sort_slice(struct uwc_entry *entries, size_t count)
+{
+	if (count > MAX_INSERTED)
+		return uwc_sort_by_key(entries, count, sizeof(entries[0]));
+	for (size_t i = 1; i < count; i++) {
+		struct uwc_entry entry = entries[i];
+		size_t at = i;
+
+		for (; at > 0 && entries[at - 1].start > entry.start; at--)
+			entries[at] = entries[at - 1];
+		entries[at] = entry;
+	}
+	return true;
+}
+
+/* Slices spare a large table most of the cache misses of sorting, and of a binary search. */
+static bool sort_functions(struct uwc_symtab *table)
+{
+	struct uwc_entry *found = table->functions.items;
 	size_t count = table->functions.count;
 
 	if (count == 0)
 		return true;
 
-	uint64_t span = entries[count - 1].start - entries[0].start;
+	struct uwc_entry *entries = count_slices(table) ? malloc(count * sizeof(*entries)) : NULL;
+	uint32_t *slices = table->slices.items;
+	bool sorted = true;
 
-	while (span >> table->slice_bits > count)
-		table->slice_bits++;
-	if (!UWC_LIST_RESERVE(table->ledger, table->slices, (span >> table->slice_bits) + 2))
+	if (!uwc_fed(table->ledger, entries))
 		return false;
-	for (size_t i = 0; i < count; i++)
-		while (table->slices.count <= (entries[i].start - entries[0].start) >>
-		       table->slice_bits)
-			table->slices.items[table->slices.count++] = i;
-	table->slices.items[table->slices.count++] = count;
-	return true;
+	for (size_t i = count; i-- > 0;)
+		entries[--slices[slice_of(table, found[i].start)]] = found[i];
+	free(found);
+	*table->ledger->bytes -= (table->functions.capacity - count) * sizeof(*entries);
+	table->functions.items = entries;
+	table->functions.capacity = count;
+	for (size_t i = 0; i + 1 < table->slices.count && sorted; i++)
+		sorted = sort_slice(entries + slices[i], slices[i + 1] - slices[i]);
+	return uwc_fed(table->ledger, sorted);
 }
 
 static size_t functions_up_to(const struct uwc_symtab *table, uint64_t vaddr)
 {
 	const struct uwc_entry *entries = table->functions.items;
 
-	if (table->functions.count == 0 || vaddr < entries[0].start)
+	if (table->functions.count == 0 || vaddr < table->first_start)
 		return 0;
 
-	uint64_t slice = (vaddr - entries[0].start) >> table->slice_bits;
+	uint64_t slice = (vaddr - table->first_start) >> table->slice_bits;
 
 	if (slice >= table->slices.count - 1)
 		return table->functions.count;
@@ -238,11 +295,11 @@ bool uwc_symtab_index(struct uwc_symtab *table)
 	table->indexed = UWC_LIST_RESERVE(ledger, table->functions, table->count) &&
 			 uwc_each_record(table->file, table->file_off, table->count,
 					 symbol_size(table->word_size), add_symbol, table) &&
-			 UWC_LIST_SORT(ledger, table->functions) &&
-			 UWC_LIST_SORT(ledger, table->labels) &&
-			 UWC_LIST_SORT(ledger, table->marks) && slice_functions(table);
+			 sort_functions(table) && UWC_LIST_SORT(ledger, table->labels) &&
+			 UWC_LIST_SORT(ledger, table->marks);
 	if (!table->indexed)
-		table->functions.count = table->labels.count = table->marks.count = 0;
+		table->functions.count = table->labels.count = table->marks.count =
+			table->slices.count = 0;
 	mark_nested(table->functions.items, table->functions.count);
 	return table->indexed;
 }
@@ -318,13 +375,17 @@ const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_entry *en
 	size_t at = entry - entries + 1;
 	const char *best = NULL;
 	uint64_t best_merit = 0;
+	bool lasting = vaddr - entry->start < entry->size;
 
 	if (at == 1 || entry[-1].start != entry->start)
 		return uwc_symtab_string(table, entry->name);
+	if (lasting && (best = uwc_recall(&table->best_names, entry)))
+		return best;
 	for (unsigned steps = 0;
 	     at-- > 0 && entries[at].start == entry->start && steps < MAX_NEIGHBOURS; steps++) {
 		const char *name = uwc_symtab_string(table, entries[at].name);
 
+		lasting &= name && entries[at].size == entry->size;
 		if (!name || vaddr - entry->start >= entries[at].size)
 			continue;
 
@@ -336,5 +397,7 @@ const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_entry *en
 			best_merit = score;
 		}
 	}
+	if (lasting)
+		uwc_ledger_remember(table->ledger, &table->best_names, entry, best);
 	return best;
 }

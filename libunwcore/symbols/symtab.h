@@ -42,7 +42,9 @@ struct uwc_symtab {
 	UWC_LIST(struct uwc_entry) marks;  /* mapping symbols */
 	/* For equal slices of the functions' addresses: how many start before each. */
 	UWC_LIST(uint32_t) slices;
+	uint64_t first_start;
 	uint8_t slice_bits;
+	struct uwc_map best_names; /* by entry, where its aliases all have its size */
 };
 
 /*
