@@ -26,6 +26,7 @@ struct function {
 	uint32_t size;
 	uint32_t first_row;
 	uint32_t end_row;
+	bool has_epilogue;
 };
 
 struct row {
@@ -58,10 +59,13 @@ static struct function function_at(const struct uwc_cache_view *view, size_t ind
 {
 	const uint8_t *at = item(view, UWC_CACHE_FUNCTIONS, index);
 	bool is_last = index + 1 == view->counts[UWC_CACHE_FUNCTIONS];
+	uint32_t rows = uwc_le32(at + 12);
+	uint32_t next_rows = is_last ? view->counts[UWC_CACHE_ROWS]
+				     : uwc_le32(at + UWC_CACHE_FUNCTION_BYTES + 12);
 
-	return (struct function){ uwc_le64(at), uwc_le32(at + 8), uwc_le32(at + 12),
-				  is_last ? view->counts[UWC_CACHE_ROWS]
-					  : uwc_le32(at + UWC_CACHE_FUNCTION_BYTES + 12) };
+	return (struct function){ uwc_le64(at), uwc_le32(at + 8), rows & ~UWC_CACHE_HAS_EPILOGUE,
+				  next_rows & ~UWC_CACHE_HAS_EPILOGUE,
+				  rows & UWC_CACHE_HAS_EPILOGUE };
 }
 
 static struct row row_at(const struct uwc_cache_view *view, size_t index)
@@ -284,13 +288,19 @@ static int find_row(struct uwc_table *table, size_t entry, uint64_t vaddr, struc
 	return row.rule != UWC_CACHE_NO_RULE && read_rule(view, row.rule, rule);
 }
 
+static bool has_epilogue(struct uwc_table *table, size_t entry)
+{
+	return function_at(view_of(table), entry).has_epilogue;
+}
+
 static void destroy_table(struct uwc_table *table)
 {
 	free(((struct cached_table *)table)->bytes);
 	free(table);
 }
 
-static const struct uwc_table_ops cached_ops = { entry_start, entry_end, find_row, destroy_table };
+static const struct uwc_table_ops cached_ops = { entry_start, entry_end, find_row, has_epilogue,
+						 destroy_table };
 
 struct uwc_table *uwc_cache_table(const struct uwc_cache_view *view, uint8_t *bytes, size_t size)
 {

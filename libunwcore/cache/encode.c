@@ -134,17 +134,23 @@ static int put_function(struct encoder *encoder, struct uwc_table *table, size_t
 {
 	struct buffer *functions = &encoder->arrays[UWC_CACHE_FUNCTIONS];
 	struct uwc_range code = { table->ops->start(table, entry), table->ops->end(table, entry) };
+	uint32_t first_row = encoder->arrays[UWC_CACHE_ROWS].count;
 
 	if (code.end < code.start || code.end - code.start > UINT32_MAX)
 		return UNWCORE_E_LIMIT;
+
+	/* Where entries overlap, only the later one is ever asked. */
+	uint64_t next = entry + 1 < table->count ? table->ops->start(table, entry + 1) : code.end;
+	int error = put_rows(encoder, table, entry,
+			     (struct uwc_range){ code.start, UWC_MIN(code.end, next) });
+
+	if (table->ops->has_epilogue(table, entry))
+		first_row |= UWC_CACHE_HAS_EPILOGUE;
 	put(functions, code.start, 8);
 	put(functions, code.end - code.start, 4);
-	put(functions, encoder->arrays[UWC_CACHE_ROWS].count, 4);
+	put(functions, first_row, 4);
 	functions->count++;
-	/* Where entries overlap, only the later one is ever asked. */
-	if (entry + 1 < table->count)
-		code.end = UWC_MIN(code.end, table->ops->start(table, entry + 1));
-	return put_rows(encoder, table, entry, code);
+	return error;
 }
 
 static void put_segments(struct buffer *buffer, const struct uwc_binary *binary)

@@ -7,11 +7,13 @@
 #define UWC_CACHE_MAGIC "UNWRULES"
 #define UWC_CACHE_VERSION 1
 /* Raise it when the same section would now compile to other rules. */
-#define UWC_CACHE_REVISION 3
+#define UWC_CACHE_REVISION 4
 
 #define UWC_CACHE_MAX_ENTRY_BYTES (1 << 30)
 #define UWC_CACHE_MAX_SEGMENTS 256
 #define UWC_CACHE_NO_RULE UINT32_MAX
+/* Beside the index of a function's first row. */
+#define UWC_CACHE_HAS_EPILOGUE (UINT32_C(1) << 31)
 
 enum uwc_cache_sizes {
 	UWC_CACHE_CHECKSUM_AT = 24,

@@ -1,39 +1,48 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A CFI section as a table. libdw gets a private image of just that section, so that it inflates no
- * other and never touches the file. The image ends with an index in the form of .eh_frame_hdr: the
- * file's own, or one made here.
+ * A CFI section as a table. A run needs few of a large library's FDEs, so where the file has an
+ * index, each is read when it is first asked for, and kept. Rows are not kept: running an FDE again
+ * costs less than the cache misses of looking one up.
  */
 #include <dwarf.h>
-#include <errno.h>
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "rules/compile.h"
-#include "rules/fde.h"
-#include "rules/image.h"
 #include "rules/table.h"
+#include "rules/unusual.h"
 
-#define INDEX_HEAD_BYTES 12
-#define INDEX_ENTRY_BYTES 8
-/* libdw's handles, and what it keeps of each FDE that it has seen. */
-#define LIBDW_BYTES 4096
-#define LIBDW_FDE_BYTES 96
-#define ROWS_PER_HANDLE 64
+#define HEADER_BYTES 12
+/* Set in the place of an FDE that has been read. */
+#define KEPT (UINT32_C(1) << 31)
 
-static const uint8_t index_format[4] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-					 DW_EH_PE_datarel | DW_EH_PE_sdata4 };
+static const uint8_t header_format[4] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+					  DW_EH_PE_datarel | DW_EH_PE_sdata4 };
+
+struct entry {
+	int32_t start;	/* from the table's base */
+	uint32_t place; /* an offset in the section; or, with KEPT, an index of `kept` */
+};
+
+/* An FDE that has been read. Its operations follow, if the section is not in memory. */
+struct function {
+	uint64_t end;
+	uint32_t offset;
+	uint32_t cie_offset;
+	struct uwc_cfi_span ops;
+	bool has_epilogue;
+};
 
 struct cfi_table {
 	struct uwc_table table;
+	uint64_t base;
+	struct entry *entries;
+	uint64_t *kept; /* functions, in whole words */
+	size_t kept_count;
+	size_t kept_capacity;
+	uint64_t copied_bytes;
+	uint8_t *section; /* if it was read from the file */
+	struct uwc_unusual unusual;
 	struct uwc_fde_reader reader;
-	uint8_t *image;
-	size_t index_at;      /* in the image */
-	uint64_t index_vaddr; /* what the index is relative to */
-	size_t rows_compiled;
-	Elf *elf;
-	Dwarf *dwarf;
-	Dwarf_CFI *cfi;
 };
 
 struct found_fde {
@@ -41,114 +50,208 @@ struct found_fde {
 	uint64_t offset;
 };
 
-static uint64_t index_word(const struct cfi_table *cfi, size_t entry, size_t word)
+static void charge(struct cfi_table *cfi)
 {
-	const uint8_t *at =
-		cfi->image + cfi->index_at + INDEX_HEAD_BYTES + entry * INDEX_ENTRY_BYTES;
+	const struct uwc_bytes *section = &cfi->reader.section;
 
-	return cfi->index_vaddr + (int32_t)uwc_le32(at + 4 * word);
+	cfi->table.bytes = sizeof(*cfi) + cfi->table.count * sizeof(cfi->entries[0]) +
+			   cfi->kept_capacity * sizeof(cfi->kept[0]) + cfi->unusual.bytes +
+			   (section->data ? section->size : 0);
+}
+
+static bool read_section(struct cfi_table *cfi)
+{
+	struct uwc_fde_reader *reader = &cfi->reader;
+	size_t size = reader->section.size;
+
+	if (reader->section.data)
+		return true;
+	cfi->section = malloc(size);
+	if (!cfi->section)
+		return false;
+
+	size_t count = uwc_elf_read(reader->file, reader->file_off, cfi->section, size);
+
+	memset(cfi->section + count, 0, size - count);
+	reader->section.data = cfi->section;
+	return true;
 }
 
 static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 {
-	return index_word((const struct cfi_table *)table, entry, 0);
+	const struct cfi_table *cfi = (const struct cfi_table *)table;
+
+	return cfi->base + cfi->entries[entry].start;
+}
+
+/* Its range is empty unless the FDE agrees with the index. */
+static struct uwc_fde read_fde(struct cfi_table *cfi, size_t entry)
+{
+	uint64_t start = entry_start(&cfi->table, entry);
+	struct uwc_fde fde;
+
+	if (uwc_fde_read(&cfi->reader, cfi->entries[entry].place, &fde) && fde.range.start == start)
+		return fde;
+	return (struct uwc_fde){ .range = { start, start } };
+}
+
+static struct uwc_bytes ops_of(const struct cfi_table *cfi, size_t entry,
+			       const struct function *function)
+{
+	const uint8_t *section = cfi->reader.section.data;
+	const uint8_t *ops =
+		section ? section + function->ops.offset : (const uint8_t *)(function + 1);
+
+	return (struct uwc_bytes){ ops, function->ops.size, entry_start(&cfi->table, entry) };
+}
+
+static const struct uwc_plain_cie *plain_cie(struct cfi_table *cfi, const struct function *function)
+{
+	const struct uwc_cie *cie = uwc_cie_read(&cfi->reader, function->cie_offset);
+
+	return cie && cie->is_plain ? &cie->plain : NULL;
+}
+
+static struct function *keep_function(struct cfi_table *cfi, size_t entry)
+{
+	struct uwc_fde fde = read_fde(cfi, entry);
+	struct function *function;
+
+	/* FDEs that overlap must not take more room than their section. */
+	if (cfi->copied_bytes + fde.ops.size > cfi->reader.section.size && !read_section(cfi))
+		return NULL;
+
+	size_t copied = cfi->reader.section.data ? 0 : fde.ops.size;
+	size_t words = (sizeof(*function) + copied + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+
+	if (!UWC_RESERVE(cfi->kept, cfi->kept_capacity, cfi->kept_count + words))
+		return NULL;
+	function = (struct function *)&cfi->kept[cfi->kept_count];
+	*function = (struct function){ fde.range.end, cfi->entries[entry].place, fde.cie_offset,
+				       fde.ops, false };
+	if (copied && !uwc_cfi_copy(&cfi->reader, fde.ops, (uint8_t *)(function + 1)))
+		*function = (struct function){ .end = fde.range.start };
+
+	const struct uwc_plain_cie *cie = function->ops.size ? plain_cie(cfi, function) : NULL;
+
+	function->has_epilogue = cie && uwc_plain_has_epilogue(cie, ops_of(cfi, entry, function));
+	cfi->entries[entry].place = KEPT | cfi->kept_count;
+	cfi->kept_count += words;
+	cfi->copied_bytes += copied;
+	cfi->table.entries_read++;
+	charge(cfi);
+	return function;
+}
+
+/* NULL if out of memory. It lasts until another is read. */
+static const struct function *function_of(struct cfi_table *cfi, size_t entry)
+{
+	uint32_t place = cfi->entries[entry].place;
+
+	return place & KEPT ? (const struct function *)&cfi->kept[place & ~KEPT]
+			    : keep_function(cfi, entry);
 }
 
 static uint64_t entry_end(struct uwc_table *table, size_t entry)
 {
 	struct cfi_table *cfi = (struct cfi_table *)table;
-	uint64_t start = entry_start(table, entry);
-	struct uwc_fde fde;
+	const struct function *function = function_of(cfi, entry);
 
-	if (uwc_fde_read(&cfi->reader, index_word(cfi, entry, 1) - cfi->reader.vaddr, &fde) &&
-	    fde.range.start == start)
-		return fde.range.end;
-	return start;
-}
-
-/*
- * libdw keeps each FDE that it has seen in a tree, whose search soon costs more than reading the
- * FDE again through the index. A young handle is faster, and bounds its heap.
- */
-static bool renew_handle(struct cfi_table *cfi)
-{
-	Dwarf_CFI *young = dwarf_getcfi_elf(cfi->elf);
-
-	if (!young)
-		return false;
-	dwarf_cfi_end(cfi->cfi);
-	cfi->cfi = young;
-	return true;
+	return function ? function->end : read_fde(cfi, entry).range.end;
 }
 
 static int compile_row(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
 		       uint64_t *row_end)
 {
 	struct cfi_table *cfi = (struct cfi_table *)table;
+	const struct function *function = function_of(cfi, entry);
 
-	(void)entry;
-	if (!cfi->dwarf && ++cfi->rows_compiled % ROWS_PER_HANDLE == 0 && !renew_handle(cfi))
+	if (!function)
 		return UNWCORE_E_NO_MEMORY;
-	return uwc_compile_cfi(cfi->cfi, cfi->reader.arch, vaddr, rule, row_end);
+
+	const struct uwc_plain_cie *cie = plain_cie(cfi, function);
+
+	*row_end = function->end;
+	if (cie && uwc_plain_rule(cie, ops_of(cfi, entry, function), vaddr, rule, row_end))
+		return 1;
+
+	int found = uwc_unusual_rule(&cfi->unusual, &cfi->reader, function->offset, vaddr, rule,
+				     row_end);
+
+	charge(cfi);
+	return found;
+}
+
+static bool has_epilogue(struct uwc_table *table, size_t entry)
+{
+	const struct function *function = function_of((struct cfi_table *)table, entry);
+
+	return function && function->has_epilogue;
 }
 
 static void destroy_table(struct uwc_table *table)
 {
 	struct cfi_table *cfi = (struct cfi_table *)table;
 
-	if (cfi->dwarf)
-		dwarf_end(cfi->dwarf);
-	else if (cfi->cfi)
-		dwarf_cfi_end(cfi->cfi);
-	elf_end(cfi->elf);
-	free(cfi->image);
+	uwc_unusual_clear(&cfi->unusual);
+	free(cfi->entries);
+	free(cfi->kept);
+	free(cfi->section);
 	free(cfi);
 }
 
-static const struct uwc_table_ops cfi_ops = { entry_start, entry_end, compile_row, destroy_table };
+static const struct uwc_table_ops cfi_ops = { entry_start, entry_end, compile_row, has_epilogue,
+					      destroy_table };
 
-static bool resize_index(struct cfi_table *cfi, size_t index_size)
+/* How many entries the file's .eh_frame_hdr has, if it has the form that every linker writes. */
+static size_t count_indexed(const struct uwc_cfi_source *source)
 {
-	uint8_t *image = realloc(cfi->image, cfi->index_at + index_size);
+	uint8_t header[HEADER_BYTES];
 
-	if (!image)
+	if (source->header_size < sizeof(header) ||
+	    uwc_elf_read(source->file, source->header_off, header, sizeof(header)) !=
+		    sizeof(header) ||
+	    memcmp(header, header_format, sizeof(header_format)) != 0 ||
+	    uwc_le32(header + 8) > (source->header_size - sizeof(header)) / sizeof(struct entry))
+		return 0;
+	return uwc_le32(header + 8);
+}
+
+/* Leaves the table empty if there is no index to read. False if out of memory. */
+static bool read_index(struct cfi_table *cfi, const struct uwc_cfi_source *source)
+{
+	size_t count = count_indexed(source);
+	size_t size = count * sizeof(cfi->entries[0]);
+
+	if (!count)
+		return true;
+	cfi->entries = malloc(size);
+	if (!cfi->entries)
 		return false;
-	cfi->image = image;
-	cfi->reader.data.d_buf = image + UWC_IMAGE_HEADER_BYTES;
+	if (uwc_elf_read(source->file, source->header_off + HEADER_BYTES, cfi->entries, size) <
+	    size)
+		return true;
+	for (struct entry *entry = cfi->entries; entry < cfi->entries + count; entry++) {
+		uint64_t vaddr = source->header_vaddr + (int32_t)uwc_le32(&entry->place);
+
+		*entry = (struct entry){ (int32_t)uwc_le32(&entry->start),
+					 UWC_MIN(vaddr - source->vaddr, source->size) };
+	}
+	cfi->base = source->header_vaddr;
+	cfi->table.count = count;
 	return true;
 }
 
-/* Takes the file's own index if it has the form that every linker writes. */
-static bool read_index(struct cfi_table *cfi, const struct uwc_cfi_source *source)
-{
-	uint8_t *index = cfi->image + cfi->index_at;
-	size_t size = source->header_size;
-
-	if (size < INDEX_HEAD_BYTES ||
-	    uwc_elf_read(source->file, source->header_off, index, size) != size ||
-	    memcmp(index, index_format, sizeof(index_format)) != 0 ||
-	    uwc_le32(index + 8) > (size - INDEX_HEAD_BYTES) / INDEX_ENTRY_BYTES)
-		return false;
-	cfi->index_vaddr = source->header_vaddr;
-	cfi->table.count = uwc_le32(index + 8);
-	return cfi->table.count > 0;
-}
-
-static bool list_fdes(struct cfi_table *cfi, struct found_fde **found, size_t *count)
+static bool list_fdes(struct uwc_fde_reader *reader, struct found_fde **found, size_t *count)
 {
 	struct uwc_fde fde;
 	size_t capacity = 0;
 
-	for (uint64_t offset = 0; uwc_fde_read(&cfi->reader, offset, &fde);
-	     offset = fde.next_offset) {
-		if (fde.range.start == fde.range.end)
-			continue;
+	for (uint64_t offset = 0; uwc_fde_read(reader, offset, &fde);
+	     offset = fde.body.offset + fde.body.size) {
 		/* Linkers move discarded functions to 0, where they would hide real ones. */
-		if (fde.range.start == 0 && !cfi->reader.is_eh_frame) {
-			memset((uint8_t *)cfi->reader.data.d_buf + fde.length_offset, 0,
-			       fde.length_size);
+		if (fde.range.start == fde.range.end || (!fde.range.start && !reader->is_eh_frame))
 			continue;
-		}
 		if (!UWC_RESERVE(*found, capacity, *count + 1))
 			return false;
 		(*found)[(*count)++] = (struct found_fde){ fde.range.start, offset };
@@ -156,95 +259,52 @@ static bool list_fdes(struct cfi_table *cfi, struct found_fde **found, size_t *c
 	return uwc_sort_by_key(*found, *count, sizeof(**found));
 }
 
-static void put_word(uint8_t *at, uint64_t value)
+static bool write_index(struct cfi_table *cfi, const struct found_fde *found, size_t count)
 {
-	uint32_t word = htole32((uint32_t)value);
+	free(cfi->entries);
+	cfi->entries = malloc(count * sizeof(cfi->entries[0]));
+	cfi->base = cfi->reader.is_eh_frame ? cfi->reader.section.vaddr : found[count / 2].start;
+	for (size_t i = 0; cfi->entries && i < count; i++) {
+		int64_t distance = (int64_t)(found[i].start - cfi->base);
 
-	memcpy(at, &word, sizeof(word));
-}
-
-static void write_index(struct cfi_table *cfi, const struct found_fde *found, size_t count)
-{
-	uint8_t *index = cfi->image + cfi->index_at;
-	uint8_t *at = index + INDEX_HEAD_BYTES;
-
-	if (!cfi->reader.is_eh_frame && count)
-		cfi->reader.vaddr = found[count / 2].start;
-	cfi->index_vaddr = cfi->reader.vaddr;
-	cfi->table.count = 0;
-	for (size_t i = 0; i < count; i++) {
-		int64_t distance = (int64_t)(found[i].start - cfi->index_vaddr);
-
-		if (distance < INT32_MIN || distance > INT32_MAX)
-			continue;
-		put_word(at, distance);
-		put_word(at + 4, found[i].offset);
-		at += INDEX_ENTRY_BYTES;
-		cfi->table.count++;
+		if (distance >= INT32_MIN && distance <= INT32_MAX)
+			cfi->entries[cfi->table.count++] =
+				(struct entry){ (int32_t)distance, found[i].offset };
 	}
-	memcpy(index, index_format, sizeof(index_format));
-	put_word(index + 4, (uint64_t)-4);
-	put_word(index + 8, cfi->table.count);
+	return cfi->entries != NULL;
 }
 
 static bool make_index(struct cfi_table *cfi)
 {
 	struct found_fde *found = NULL;
 	size_t count = 0;
-	bool made = list_fdes(cfi, &found, &count) &&
-		    resize_index(cfi, INDEX_HEAD_BYTES + count * INDEX_ENTRY_BYTES);
+	bool made = read_section(cfi) && list_fdes(&cfi->reader, &found, &count) &&
+		    (!count || write_index(cfi, found, count));
 
-	if (made)
-		write_index(cfi, found, count);
 	free(found);
 	return made;
 }
 
-static void start_libdw(struct cfi_table *cfi)
-{
-	bool is_eh_frame = cfi->reader.is_eh_frame;
-	size_t index_size = INDEX_HEAD_BYTES + cfi->table.count * INDEX_ENTRY_BYTES;
-	struct uwc_image_section sections[] = {
-		{ cfi->table.section, UWC_IMAGE_HEADER_BYTES, cfi->reader.data.d_size,
-		  is_eh_frame ? cfi->reader.vaddr : 0 },
-		{ ".eh_frame_hdr", cfi->index_at, index_size, cfi->index_vaddr },
-	};
-	/* libdw looks for the header only among the sections before .eh_frame. */
-	struct uwc_image_section ordered[] = { sections[is_eh_frame], sections[0] };
-
-	uwc_image_write_headers(cfi->image, cfi->reader.arch, ordered, is_eh_frame ? 2 : 1);
-	/* With no index to go by, libdw reads .debug_frame from its start, and keeps all of it. */
-	cfi->table.bytes =
-		sizeof(*cfi) + cfi->index_at + index_size + LIBDW_BYTES +
-		LIBDW_FDE_BYTES * (is_eh_frame ? UWC_MIN(ROWS_PER_HANDLE, cfi->table.count)
-					       : cfi->table.count);
-	cfi->elf = elf_memory((char *)cfi->image, cfi->index_at + index_size);
-	if (cfi->elf)
-		cfi->cfi = is_eh_frame ? dwarf_getcfi_elf(cfi->elf)
-				       : uwc_begin_debug_frame(cfi->elf, &cfi->dwarf);
-}
-
-/* Leaves `cfi->cfi` NULL if the section is of no use. False if out of memory. */
+/* False if out of memory. */
 static bool load(struct cfi_table *cfi, const struct uwc_cfi_source *source)
 {
-	cfi->index_at = UWC_IMAGE_HEADER_BYTES + ((source->size + 7) & ~UINT64_C(7));
-	if (!resize_index(cfi, source->header_size))
+	cfi->table = (struct uwc_table){
+		.ops = &cfi_ops,
+		.kind = source->is_eh_frame ? UWC_TABLE_EH_FRAME : UWC_TABLE_DEBUG_FRAME,
+		.section = source->is_eh_frame ? ".eh_frame" : ".debug_frame",
+		.method = UNWCORE_METHOD_CFI,
+	};
+	cfi->reader.arch = source->arch;
+	cfi->reader.is_eh_frame = source->is_eh_frame;
+	cfi->reader.section = (struct uwc_bytes){ source->data, source->size, source->vaddr };
+	cfi->reader.file = source->file;
+	cfi->reader.file_off = source->file_off;
+	if (!read_index(cfi, source) || (!cfi->table.count && !make_index(cfi)) ||
+	    (source->is_needed_whole && !read_section(cfi)))
 		return false;
-
-	Elf_Data *data = &cfi->reader.data;
-
-	if (source->data)
-		memcpy(data->d_buf, source->data, source->size);
-	data->d_size = source->data ? source->size
-				    : uwc_elf_read(source->file, source->file_off, data->d_buf,
-						   source->size);
-	if (!read_index(cfi, source) && !make_index(cfi))
-		return false;
-	cfi->table.source = (struct uwc_bytes){ data->d_buf, data->d_size, source->vaddr };
-	errno = 0;
-	if (cfi->table.count)
-		start_libdw(cfi);
-	return errno != ENOMEM;
+	cfi->table.source = cfi->reader.section;
+	charge(cfi);
+	return true;
 }
 
 int uwc_table_open_cfi(const struct uwc_cfi_source *source, struct uwc_table **table)
@@ -253,8 +313,11 @@ int uwc_table_open_cfi(const struct uwc_cfi_source *source, struct uwc_table **t
 
 	*table = NULL;
 	if (source->file) {
-		bounded.size = UWC_MIN(source->size, source->file->size);
-		bounded.header_size = UWC_MIN(source->header_size, source->file->size);
+		uint64_t file_size = source->file->size;
+
+		bounded.size =
+			UWC_MIN(source->size, file_size - UWC_MIN(source->file_off, file_size));
+		bounded.header_size = UWC_MIN(source->header_size, file_size);
 	}
 	if (!bounded.size || bounded.size > UWC_MAX_CFI_BYTES ||
 	    bounded.header_size > UWC_MAX_CFI_BYTES)
@@ -264,19 +327,10 @@ int uwc_table_open_cfi(const struct uwc_cfi_source *source, struct uwc_table **t
 
 	if (!cfi)
 		return UNWCORE_E_NO_MEMORY;
-	cfi->table = (struct uwc_table){
-		.ops = &cfi_ops,
-		.kind = source->is_eh_frame ? UWC_TABLE_EH_FRAME : UWC_TABLE_DEBUG_FRAME,
-		.section = source->is_eh_frame ? ".eh_frame" : ".debug_frame",
-		.method = UNWCORE_METHOD_CFI,
-	};
-	cfi->reader = (struct uwc_fde_reader){ .arch = source->arch,
-					       .is_eh_frame = source->is_eh_frame,
-					       .vaddr = source->vaddr };
 
 	bool loaded = load(cfi, &bounded);
 
-	if (loaded && cfi->cfi)
+	if (loaded && cfi->table.count)
 		*table = &cfi->table;
 	else
 		destroy_table(&cfi->table);

@@ -4,7 +4,6 @@
 
 #include <dwarf.h>
 #include <errno.h>
-#include <setjmp.h>
 #include <stdlib.h>
 
 #include "unwcore.h"
@@ -144,10 +143,6 @@ static bool needs_slot(const struct uwc_arch *arch, uint8_t reg, struct uwc_loca
 	return reg != arch->sp || from.where != UWC_IS_CFA || from.offset;
 }
 
-/* The register that carries an exception to its handler, in every ABI. */
-#define EXCEPTION_REG 0
-#define MIN_DELIVERY_SLOTS 5
-
 static bool compile_frame(Dwarf_Frame *frame, const struct uwc_arch *arch, struct uwc_rule *rule,
 			  uint64_t *row_end)
 {
@@ -184,10 +179,9 @@ static bool compile_frame(Dwarf_Frame *frame, const struct uwc_arch *arch, struc
 		if (!uwc_rule_restore(rule, reg, from))
 			return false;
 	}
-	/* Its slot marks the functions that deliver exceptions, which save every register. */
-	if (!is_signal && rule->slot_count >= MIN_DELIVERY_SLOTS &&
-	    compile_register(rule, frame, EXCEPTION_REG, &from) && from.where == UWC_AT_CFA)
-		uwc_rule_restore(rule, EXCEPTION_REG, from);
+	if (!is_signal && rule->slot_count >= UWC_MIN_DELIVERY_SLOTS &&
+	    compile_register(rule, frame, UWC_EXCEPTION_REG, &from) && from.where == UWC_AT_CFA)
+		uwc_rule_restore(rule, UWC_EXCEPTION_REG, from);
 	return true;
 }
 
@@ -206,30 +200,4 @@ int uwc_compile_cfi(Dwarf_CFI *cfi, const struct uwc_arch *arch, uint64_t vaddr,
 	if (*row_end <= vaddr)
 		*row_end = vaddr + 1;
 	return errno == ENOMEM ? UNWCORE_E_NO_MEMORY : compiled;
-}
-
-/* libdw's handler for a failed allocation takes no argument, and by default exits. */
-static _Thread_local jmp_buf *escape;
-
-__attribute__((noreturn)) static void leave_libdw(void)
-{
-	longjmp(*escape, 1);
-}
-
-Dwarf_CFI *uwc_begin_debug_frame(Elf *elf, Dwarf **dwarf)
-{
-	jmp_buf here;
-
-	*dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-	if (!*dwarf)
-		return NULL;
-	dwarf_new_oom_handler(*dwarf, leave_libdw);
-	escape = &here;
-
-	Dwarf_CFI *cfi = NULL;
-
-	if (setjmp(here) == 0)
-		cfi = dwarf_getcfi(*dwarf);
-	escape = NULL;
-	return cfi;
 }

@@ -6,8 +6,13 @@
 
 #include "arch/arch.h"
 
+/*
+ * The register that carries an exception to its handler, in every ABI. It gets a slot only beside
+ * many others, and so marks the functions that deliver exceptions, which save every register.
+ */
+#define UWC_EXCEPTION_REG 0
+#define UWC_MIN_DELIVERY_SLOTS 5
+
 /* As the `compile` of struct uwc_table_ops. */
 int uwc_compile_cfi(Dwarf_CFI *cfi, const struct uwc_arch *arch, uint64_t vaddr,
 		    struct uwc_rule *rule, uint64_t *row_end);
-/* The CFI of a file's .debug_frame, or NULL. It lasts until *dwarf, if set, is ended. */
-Dwarf_CFI *uwc_begin_debug_frame(Elf *elf, Dwarf **dwarf);

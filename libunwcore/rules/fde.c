@@ -1,11 +1,25 @@
 /* SPDX-License-Identifier: MIT */
-/* Decoding FDE headers (LSB Core 10.6). */
+/* Decoding the headers of CIEs and FDEs (LSB Core 10.6). */
 #include "rules/fde.h"
 
 #include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "base/array.h"
 
 #define FORMAT_MASK 0x0f
 #define BASE_MASK 0x70
+#define FIRST_READ_BYTES 256
+/* The start and length of an FDE's code, and the size of its augmentation data. */
+#define MAX_FIELD_BYTES 32
+
+/* What CIEs and FDEs begin with. */
+struct head {
+	bool is_cie;
+	uint64_t cie_offset; /* of an FDE */
+	struct uwc_cfi_span body;
+	struct uwc_cursor cursor; /* over as much of the body as was read */
+};
 
 static uint64_t take_number(struct uwc_cursor *cursor, uint8_t format, uint8_t word_size)
 {
@@ -44,18 +58,57 @@ uint64_t uwc_take_pointer(struct uwc_cursor *cursor, uint8_t encoding, const str
 	return arch->word_size == 4 ? (uint32_t)value : value;
 }
 
-static int next_entry(struct uwc_fde_reader *reader, uint64_t offset, Dwarf_Off *next,
-		      Dwarf_CFI_Entry *entry)
+/* The section from `offset` on; of a file, `size` bytes at most. */
+static struct uwc_cursor fetch(struct uwc_fde_reader *reader, uint64_t offset, size_t size)
 {
-	unsigned char ident[EI_NIDENT] = {
-		[EI_CLASS] = reader->arch->word_size == 8 ? ELFCLASS64 : ELFCLASS32,
-		[EI_DATA] = ELFDATA2LSB,
-	};
+	if (offset >= reader->section.size)
+		return uwc_cursor_over(NULL, 0, false);
 
-	*next = offset;
-	if (offset >= reader->data.d_size)
-		return 1;
-	return dwarf_next_cfi(ident, &reader->data, reader->is_eh_frame, offset, next, entry);
+	size_t left = reader->section.size - offset;
+
+	if (reader->section.data)
+		return uwc_cursor_over(reader->section.data + offset, left, false);
+	size = uwc_elf_read(reader->file, reader->file_off + offset, reader->buffer,
+			    UWC_MIN(size, left));
+	reader->buffered = (struct uwc_cfi_span){ offset, size };
+	return uwc_cursor_over(reader->buffer, size, false);
+}
+
+bool uwc_cfi_copy(const struct uwc_fde_reader *reader, struct uwc_cfi_span span, uint8_t *copy)
+{
+	struct uwc_cfi_span buffered = reader->buffered;
+
+	if (reader->section.data)
+		memcpy(copy, reader->section.data + span.offset, span.size);
+	else if (span.offset >= buffered.offset &&
+		 span.offset + span.size <= buffered.offset + buffered.size)
+		memcpy(copy, reader->buffer + (span.offset - buffered.offset), span.size);
+	else
+		return uwc_elf_read(reader->file, reader->file_off + span.offset, copy,
+				    span.size) == span.size;
+	return true;
+}
+
+static bool take_head(const struct uwc_fde_reader *reader, uint64_t offset,
+		      struct uwc_cursor cursor, struct head *head)
+{
+	uint64_t length = uwc_take_u32(&cursor);
+	bool is_wide = length == DWARF3_LENGTH_64_BIT;
+	size_t id_size = is_wide ? 8 : 4;
+	uint64_t id_at = offset + (is_wide ? 12 : 4);
+
+	if (is_wide)
+		length = uwc_take_u64(&cursor);
+
+	uint64_t id = is_wide ? uwc_take_u64(&cursor) : uwc_take_u32(&cursor);
+
+	if (cursor.failed || length < id_size || length > reader->section.size - id_at)
+		return false;
+	head->is_cie = id == (reader->is_eh_frame ? 0 : is_wide ? DW_CIE_ID_64 : DW_CIE_ID_32);
+	head->cie_offset = reader->is_eh_frame ? id_at - id : id;
+	head->body = (struct uwc_cfi_span){ id_at + id_size, length - id_size };
+	head->cursor = uwc_cursor_over(cursor.at, UWC_MIN(cursor.left, head->body.size), false);
+	return true;
 }
 
 static uint8_t pointer_encoding(const Dwarf_CIE *cie, const struct uwc_arch *arch)
@@ -74,46 +127,113 @@ static uint8_t pointer_encoding(const Dwarf_CIE *cie, const struct uwc_arch *arc
 	return DW_EH_PE_absptr;
 }
 
-static bool read_cie(struct uwc_fde_reader *reader, uint64_t offset)
+/* Some of these letters in this order; above all, not the S of a signal frame. */
+static bool has_plain_augmentation(const Dwarf_CIE *cie)
 {
+	const char *letter = cie->augmentation;
+
+	if (*letter != 'z')
+		return !*letter;
+	for (const char *known = "zPLRB"; *known; known++)
+		letter += *letter == *known;
+	return !*letter;
+}
+
+static bool begin_plain(const Dwarf_CIE *cie, const struct uwc_arch *arch,
+			struct uwc_plain_cie *plain)
+{
+	struct uwc_bytes ops = { cie->initial_instructions,
+				 cie->initial_instructions_end - cie->initial_instructions, 0 };
+
+	plain->arch = arch;
+	plain->code_align = (uint8_t)cie->code_alignment_factor;
+	plain->data_align = (int8_t)cie->data_alignment_factor;
+	plain->ra_column = (uint8_t)cie->return_address_register;
+	return plain->code_align == cie->code_alignment_factor &&
+	       plain->data_align == cie->data_alignment_factor &&
+	       cie->return_address_register < UWC_MAX_REGS && has_plain_augmentation(cie) &&
+	       cie->initial_instructions <= cie->initial_instructions_end &&
+	       uwc_plain_begin(plain, ops);
+}
+
+static bool parse_cie(struct uwc_fde_reader *reader, uint64_t offset, struct uwc_cie *cie)
+{
+	const unsigned char ident[EI_NIDENT] = {
+		[EI_CLASS] = reader->arch->word_size == 8 ? ELFCLASS64 : ELFCLASS32,
+		[EI_DATA] = ELFDATA2LSB,
+	};
+	struct uwc_cursor cursor = fetch(reader, offset, sizeof(reader->buffer));
+	Elf_Data data = { .d_buf = (void *)cursor.at,
+			  .d_size = UWC_MIN(cursor.left, sizeof(reader->buffer)) };
 	Dwarf_CFI_Entry entry;
+	struct head head;
 	Dwarf_Off next;
 
-	if (reader->have_cie && reader->cie_offset == offset)
-		return true;
-	if (next_entry(reader, offset, &next, &entry) != 0 || !dwarf_cfi_cie_p(&entry))
+	if (!take_head(reader, offset, cursor, &head) || !head.is_cie ||
+	    dwarf_next_cfi(ident, &data, reader->is_eh_frame, 0, &next, &entry) != 0 ||
+	    !dwarf_cfi_cie_p(&entry))
 		return false;
-	reader->have_cie = true;
-	reader->cie_offset = offset;
-	reader->encoding = pointer_encoding(&entry.cie, reader->arch);
+	cie->offset = offset;
+	cie->body = head.body;
+	cie->encoding = pointer_encoding(&entry.cie, reader->arch);
+	cie->has_sized_data = entry.cie.augmentation[0] == 'z';
+	cie->is_plain = !(cie->encoding & DW_EH_PE_indirect) &&
+			begin_plain(&entry.cie, reader->arch, &cie->plain);
 	return true;
+}
+
+const struct uwc_cie *uwc_cie_read(struct uwc_fde_reader *reader, uint64_t offset)
+{
+	struct uwc_cie *oldest = &reader->cies[reader->cies_read % UWC_KEPT_CIES];
+
+	for (size_t i = 0; i < UWC_MIN(reader->cies_read, UWC_KEPT_CIES); i++)
+		if (reader->cies[i].offset == offset)
+			return &reader->cies[i];
+	if (!parse_cie(reader, offset, oldest))
+		return NULL;
+	reader->cies_read++;
+	return oldest;
+}
+
+static void take_fde(const struct uwc_fde_reader *reader, const struct uwc_cie *cie,
+		     struct uwc_cursor cursor, struct uwc_fde *fde)
+{
+	const uint8_t *body = cursor.at;
+	uint64_t start = uwc_take_pointer(&cursor, cie->encoding, reader->arch,
+					  reader->section.vaddr + fde->body.offset);
+	uint64_t length =
+		take_number(&cursor, cie->encoding & FORMAT_MASK, reader->arch->word_size);
+	uint64_t data_size = cie->has_sized_data ? uwc_take_leb128(&cursor, false) : 0;
+	size_t left = fde->body.size - (cursor.at - body);
+
+	if (cursor.failed || start + length <= start || data_size > left)
+		return;
+	fde->range = (struct uwc_range){ start, start + length };
+	fde->cie_offset = cie->offset;
+	fde->ops.size = left - data_size;
+	fde->ops.offset = fde->body.offset + fde->body.size - fde->ops.size;
 }
 
 bool uwc_fde_read(struct uwc_fde_reader *reader, uint64_t offset, struct uwc_fde *fde)
 {
-	const uint8_t *section = reader->data.d_buf;
-	Dwarf_CFI_Entry entry;
-	Dwarf_Off next;
-	int status = next_entry(reader, offset, &next, &entry);
+	uint8_t fields[MAX_FIELD_BYTES];
+	struct head head;
 
-	if (status > 0 || next <= offset || next > reader->data.d_size)
+	*fde = (struct uwc_fde){ 0 };
+	if (!take_head(reader, offset, fetch(reader, offset, FIRST_READ_BYTES), &head))
 		return false;
-	*fde = (struct uwc_fde){ .next_offset = next };
-	if (status < 0 || dwarf_cfi_cie_p(&entry) || !read_cie(reader, entry.fde.CIE_pointer))
+	fde->body = head.body;
+	if (head.is_cie)
 		return true;
 
-	struct uwc_cursor cursor =
-		uwc_cursor_over(entry.fde.start, entry.fde.end - entry.fde.start, false);
-	uint64_t start = uwc_take_pointer(&cursor, reader->encoding, reader->arch,
-					  reader->vaddr + (entry.fde.start - section));
-	const uint8_t *length_at = cursor.at;
-	uint64_t length =
-		take_number(&cursor, reader->encoding & FORMAT_MASK, reader->arch->word_size);
+	/* Reading the CIE may take the buffer. */
+	size_t size = UWC_MIN(head.cursor.left, sizeof(fields));
 
-	if (!cursor.failed && start + length > start) {
-		fde->range = (struct uwc_range){ start, start + length };
-		fde->length_offset = length_at - section;
-		fde->length_size = cursor.at - length_at;
-	}
+	memcpy(fields, head.cursor.at, size);
+
+	const struct uwc_cie *cie = uwc_cie_read(reader, head.cie_offset);
+
+	if (cie)
+		take_fde(reader, cie, uwc_cursor_over(fields, size, false), fde);
 	return true;
 }

@@ -2,7 +2,9 @@
 /* A table in an architecture's own format. Linkers merge its entries, so one may span functions. */
 #include <stdlib.h>
 
+#include "base/arena.h"
 #include "base/array.h"
+#include "base/map.h"
 #include "rules/fde.h"
 #include "rules/table.h"
 
@@ -13,6 +15,8 @@ struct index_table {
 	struct uwc_table table;
 	struct uwc_binary *binary;
 	const struct uwc_index_format *format;
+	struct uwc_arena arena;
+	struct uwc_map rules; /* by entry */
 	uint8_t entries[];
 };
 
@@ -21,7 +25,7 @@ static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 	return ((const struct index_table *)table)->format->entry_start(table->source, entry);
 }
 
-static bool entry_rule(const struct index_table *index, size_t entry, struct uwc_rule *rule)
+static bool read_rule(const struct index_table *index, size_t entry, struct uwc_rule *rule)
 {
 	uint8_t bytes[MAX_ENTRY_DATA];
 	struct uwc_bytes data = { bytes, 0, index->format->entry_data(index->table.source, entry) };
@@ -29,6 +33,31 @@ static bool entry_rule(const struct index_table *index, size_t entry, struct uwc
 	if (data.vaddr)
 		data.size = uwc_binary_read(index->binary, data.vaddr, bytes, sizeof(bytes));
 	return index->format->entry_rule(index->table.source, entry, data, rule);
+}
+
+static void charge(struct index_table *index)
+{
+	index->table.bytes = sizeof(*index) + index->table.source.size + index->arena.bytes +
+			     uwc_map_bytes(&index->rules);
+}
+
+/* Keeps the rule if there is memory for it, since reading it may take a system call. */
+static bool entry_rule(struct index_table *index, size_t entry, struct uwc_rule *rule)
+{
+	struct uwc_rule *kept = uwc_map_find(&index->rules, entry, NULL, NULL);
+
+	if (kept) {
+		memcpy(rule, kept, uwc_rule_size(kept));
+		return true;
+	}
+	if (!read_rule(index, entry, rule))
+		return false;
+	kept = uwc_arena_copy(&index->arena, rule, uwc_rule_size(rule));
+	if (kept)
+		uwc_map_add(&index->rules, entry, kept);
+	index->table.entries_read++;
+	charge(index);
+	return true;
 }
 
 static uint64_t code_end(const struct index_table *index, size_t entry)
@@ -44,7 +73,7 @@ static uint64_t code_end(const struct index_table *index, size_t entry)
 
 static uint64_t entry_end(struct uwc_table *table, size_t entry)
 {
-	const struct index_table *index = (const struct index_table *)table;
+	struct index_table *index = (struct index_table *)table;
 	struct uwc_rule rule;
 
 	return entry_rule(index, entry, &rule) ? code_end(index, entry) : entry_start(table, entry);
@@ -53,18 +82,29 @@ static uint64_t entry_end(struct uwc_table *table, size_t entry)
 static int compile_row(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
 		       uint64_t *row_end)
 {
-	const struct index_table *index = (const struct index_table *)table;
+	struct index_table *index = (struct index_table *)table;
 
 	*row_end = UWC_MAX(code_end(index, entry), vaddr + 1);
 	return entry_rule(index, entry, rule);
 }
 
-static void destroy_table(struct uwc_table *table)
+static bool has_epilogue(struct uwc_table *table, size_t entry)
 {
-	free(table);
+	(void)table;
+	(void)entry;
+	return false;
 }
 
-static const struct uwc_table_ops index_ops = { entry_start, entry_end, compile_row,
+static void destroy_table(struct uwc_table *table)
+{
+	struct index_table *index = (struct index_table *)table;
+
+	uwc_map_clear(&index->rules, NULL);
+	uwc_arena_clear(&index->arena);
+	free(index);
+}
+
+static const struct uwc_table_ops index_ops = { entry_start, entry_end, compile_row, has_epilogue,
 						destroy_table };
 
 int uwc_table_open_arch_index(struct uwc_binary *binary, struct uwc_table **table)
@@ -77,7 +117,7 @@ int uwc_table_open_arch_index(struct uwc_binary *binary, struct uwc_table **tabl
 	    segment.p_filesz > UWC_MIN(binary->file->size, UWC_MAX_CFI_BYTES))
 		return 0;
 
-	struct index_table *index = malloc(sizeof(*index) + segment.p_filesz);
+	struct index_table *index = calloc(1, sizeof(*index) + segment.p_filesz);
 
 	if (!index)
 		return UNWCORE_E_NO_MEMORY;
@@ -94,8 +134,8 @@ int uwc_table_open_arch_index(struct uwc_binary *binary, struct uwc_table **tabl
 		.source = { index->entries, size, segment.p_vaddr },
 		.method = format->method,
 		.count = size / format->entry_size,
-		.bytes = sizeof(*index) + size,
 	};
+	charge(index);
 	*table = &index->table;
 	return 0;
 }

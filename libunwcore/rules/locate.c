@@ -33,8 +33,11 @@ static bool follow_header(struct uwc_binary *binary, struct uwc_cfi_source *sour
 
 static int open_eh_frame(struct uwc_binary *binary, struct uwc_table **table)
 {
+	const unwcore_store *store = uwc_module_identity(binary->module)->store;
 	struct uwc_cfi_source source = { .arch = binary->arch,
 					 .is_eh_frame = true,
+					 .is_needed_whole =
+						 uwc_store_options(store)->cache_dir != NULL,
 					 .file = binary->file };
 	GElf_Phdr segment;
 	GElf_Shdr section;
@@ -98,11 +101,8 @@ static int open_debug_frame(struct uwc_binary *binary, const struct uwc_elf *fil
 	struct uwc_cfi_source source = { .arch = binary->arch,
 					 .data = data->d_buf,
 					 .size = data->d_size };
-	int error = uwc_table_open_cfi(&source, table);
 
-	if (*table)
-		(*table)->bytes += data->d_size; /* libelf keeps its copy */
-	return error;
+	return uwc_table_open_cfi(&source, table);
 }
 
 int uwc_table_open(struct uwc_binary *binary, enum uwc_source source, struct uwc_table **table)

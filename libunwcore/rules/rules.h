@@ -11,7 +11,8 @@ struct uwc_range {
 
 struct uwc_row {
 	struct uwc_range function;
-	uint32_t method; /* enum unwcore_method */
+	uint32_t method;   /* enum unwcore_method */
+	bool has_epilogue; /* the table is seen to follow the function out of its frame */
 	struct uwc_rule rule;
 };
 

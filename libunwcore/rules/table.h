@@ -31,6 +31,8 @@ struct uwc_table_ops {
 	 */
 	int (*compile)(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
 		       uint64_t *row_end);
+	/* As in struct uwc_row, once a row of the entry has been compiled. */
+	bool (*has_epilogue)(struct uwc_table *table, size_t entry);
 	void (*destroy)(struct uwc_table *table);
 };
 
@@ -38,10 +40,11 @@ struct uwc_table {
 	const struct uwc_table_ops *ops;
 	enum uwc_table_kind kind;
 	const char *section;
-	struct uwc_bytes source; /* the section's bytes */
+	struct uwc_bytes source; /* the section's bytes, if they were needed whole */
 	uint32_t method;	 /* enum unwcore_method */
 	size_t count;
-	size_t bytes; /* of heap, libdw's included */
+	size_t entries_read; /* and kept */
+	size_t bytes;	     /* of heap, libdw's included */
 };
 
 /* How many entries start at or before `vaddr`. */
@@ -51,10 +54,11 @@ size_t uwc_table_count_up_to(const struct uwc_table *table, uint64_t vaddr);
 int uwc_table_open(struct uwc_binary *binary, enum uwc_source source, struct uwc_table **table);
 int uwc_table_open_arch_index(struct uwc_binary *binary, struct uwc_table **table);
 
-/* A CFI section, to be copied from `data` or else read from `file`. */
+/* A CFI section, in `data` or else in `file`, which has to outlast the table. */
 struct uwc_cfi_source {
 	const struct uwc_arch *arch;
 	bool is_eh_frame;
+	bool is_needed_whole;
 	const struct uwc_elf *file;
 	const uint8_t *data;
 	uint64_t file_off;

@@ -179,8 +179,9 @@ static bool same_answers(struct uwc_binary *plain, struct uwc_binary *cached, ui
 		       uwc_rules_function(cached, vaddr, &cached_range) &&
 	       range.start == cached_range.start && range.end == cached_range.end &&
 	       uwc_rules_find(cached, vaddr, &cached_row) == found &&
-	       (found <= 0 || (row.method == cached_row.method &&
-			       memcmp(&row.rule, &cached_row.rule, uwc_rule_size(&row.rule)) == 0));
+	       (found <= 0 ||
+		(row.method == cached_row.method && row.has_epilogue == cached_row.has_epilogue &&
+		 memcmp(&row.rule, &cached_row.rule, uwc_rule_size(&row.rule)) == 0));
 }
 
 static void compare_with_source(const char *path, bool warm)

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""Compiled rules against readelf's reading of the same CFI, asked for in a shuffled order."""
+"""Compiled rules against readelf's reading of the same CFI, in a shuffled order, and libdw's."""
 import pathlib
 import platform
 import random
 import re
 import struct
+import tarfile
 import unittest
 
 import harness
@@ -84,3 +85,25 @@ class Rules(unittest.TestCase):
                 self.compare(self.build("-g", "-fno-asynchronous-unwind-tables",
                                         "-ffunction-sections", "-Wl,--gc-sections",
                                         f"-Wl,--compress-debug-sections={compression}"))
+
+
+class Libdw(unittest.TestCase):
+    def compare(self, path, least):
+        if not pathlib.Path(path).exists():
+            self.skipTest(f"no {path}")
+        rows = harness.run(harness.BUILD / "tests/unwind/compare_rows", path).stdout
+        self.assertGreaterEqual(int(rows), least)
+
+    def test_libraries(self):
+        for folder in "/lib/x86_64-linux-gnu", "/usr/aarch64-linux-gnu/lib":
+            for name in "libc.so.6", "libstdc++.so.6", "libgcc_s.so.1":
+                with self.subTest(f"{folder}/{name}"):
+                    self.compare(f"{folder}/{name}", 200)
+
+    def test_arm_programs(self):
+        with tarfile.open(harness.SOURCE / "testdata/arm/fixtures.tar.xz") as archive:
+            for name in "thumb-debug-frame", "a64-pac", "a64-clang":
+                with self.subTest(name):
+                    program = harness.scratch() / name
+                    program.write_bytes(archive.extractfile(name).read())
+                    self.compare(program, 20)

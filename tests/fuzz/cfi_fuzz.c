@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* Any bytes as the operations of an FDE, and as a section: plain rows have to agree with libdw. */
+#include "base/array.h"
+#include "tests/unwind/rows.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (size < 2)
+		return 0;
+
+	const struct uwc_arch *arch = uwc_arch_by_id(UNWCORE_ARCH_X86_64 + data[0] % 3);
+	struct uwc_fde_reader reader = { arch, data[0] < 128,
+					 .section = { data + 1, size - 1, 0 } };
+	struct uwc_fde fde;
+
+	elf_version(EV_CURRENT);
+	check_plain_ops(arch, data + 1, UWC_MIN(size - 1, MAX_FDE_OPS));
+	for (uint64_t at = 0; uwc_fde_read(&reader, at, &fde); at = fde.body.offset + fde.body.size)
+		check_plain_rows(&reader, at);
+	return 0;
+}
