@@ -59,6 +59,20 @@ static void choose_by_code(struct uwc_code *code, const struct uwc_place *place,
 		choice->row.rule.flags |= UWC_RULE_OVERWRITTEN;
 }
 
+/*
+ * Where calls push, all that a leaf's table may lack is its epilogues, and a compiler describes all
+ * of a function's or none. A frame that is neither on sp nor a frame record is written by hand.
+ */
+static bool needs_no_amending(const struct uwc_place *place, const struct uwc_row *row)
+{
+	const struct uwc_arch *arch = place->arch;
+	struct uwc_location cfa = row->rule.cfa;
+
+	return arch->call_push && !place->is_return && row->has_epilogue &&
+	       (cfa.base == arch->sp ||
+		(cfa.base == arch->fp && cfa.offset == 2 * arch->word_size));
+}
+
 void uwc_choose_rule(struct uwc_code *code, const struct uwc_place *place,
 		     struct uwc_choice *choice)
 {
@@ -87,7 +101,7 @@ void uwc_choose_rule(struct uwc_code *code, const struct uwc_place *place,
 	} else if (uwc_code_delivers_exception(code, place, &row->rule)) {
 		row->rule.flags |= UWC_RULE_OVERWRITTEN;
 	} else if (((!by_cfi || may_be_planted) && uwc_code_fixed_rule(code, place, &row->rule)) ||
-		   uwc_code_amend(code, place, &row->rule)) {
+		   (!needs_no_amending(place, row) && uwc_code_amend(code, place, &row->rule))) {
 		row->method = UNWCORE_METHOD_CODE;
 	} else if (by_cfi && uwc_code_has_lost_link(code, place, &row->rule)) {
 		choice->has_rule = false;
