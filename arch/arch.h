@@ -91,6 +91,11 @@ struct uwc_arch {
 	bool (*decode_call_before)(struct uwc_bytes code, uint16_t state, unsigned choice,
 				   struct uwc_insn *insn);
 	/*
+	 * With `fixup`: sets marks[n], for n from 0 to the size of `code`, to whether
+	 * decode_call_before() may find a call in the first n bytes.
+	 */
+	void (*mark_call_ends)(struct uwc_bytes code, uint8_t *marks);
+	/*
 	 * A quick search of `code` for bytes that look like a far call or jump to a fixed place, or
 	 * through a word at one, which is then `*target`. Returns their offset, or the size of
 	 * `code` if there are none. NULL where no index of call sites is needed.

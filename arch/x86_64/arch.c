@@ -41,6 +41,7 @@ const struct uwc_arch uwc_arch_x86_64 = {
 	.import_perf_regs = uwc_x86_64_import_perf_regs,
 	.decode = uwc_x86_64_decode,
 	.decode_call_before = uwc_x86_64_decode_call_before,
+	.mark_call_ends = uwc_x86_64_mark_call_ends,
 	.find_branch = uwc_x86_64_find_branch,
 	.fixup = uwc_x86_64_fixup,
 	.format = uwc_x86_64_format,

@@ -2,6 +2,8 @@
 /* A short cut past Zydis for the few encodings that make up most compiled code. */
 #include "arch/x86_64/common.h"
 
+#include <string.h>
+
 #include "base/bytes.h"
 
 #define REX_W 8
@@ -22,6 +24,9 @@ struct parser {
 static const uint16_t arithmetic[8] = { ZYDIS_MNEMONIC_ADD, ZYDIS_MNEMONIC_OR,	ZYDIS_MNEMONIC_ADC,
 					ZYDIS_MNEMONIC_SBB, ZYDIS_MNEMONIC_AND, ZYDIS_MNEMONIC_SUB,
 					ZYDIS_MNEMONIC_XOR, ZYDIS_MNEMONIC_CMP };
+static const uint16_t shifts[8] = {
+	[4] = ZYDIS_MNEMONIC_SHL, [5] = ZYDIS_MNEMONIC_SHR, [7] = ZYDIS_MNEMONIC_SAR
+};
 
 static int64_t take_signed(struct parser *parser, unsigned bytes)
 {
@@ -114,11 +119,26 @@ static bool from_modrm(struct parser *parser, ZydisMnemonic mnemonic, unsigned s
 	       add_modrm(parser, source_bits);
 }
 
+static bool on_modrm(struct parser *parser, ZydisMnemonic mnemonic, unsigned bits)
+{
+	parser->raw->mnemonic = mnemonic;
+	return add_modrm(parser, bits);
+}
+
 static bool with_immediate(struct parser *parser, ZydisMnemonic mnemonic, unsigned bits,
 			   unsigned bytes)
 {
+	return on_modrm(parser, mnemonic, bits) && add_immediate(parser, bytes);
+}
+
+/* On al with a byte, or for an odd opcode on eax or rax with four. */
+static bool on_accumulator(struct parser *parser, ZydisMnemonic mnemonic)
+{
+	bool is_wide = parser->raw->opcode & 1;
+
 	parser->raw->mnemonic = mnemonic;
-	return add_modrm(parser, bits) && add_immediate(parser, bytes);
+	return add_register(parser, 0, is_wide ? parser->raw->operand_width : 8) &&
+	       add_immediate(parser, is_wide ? 4 : 1);
 }
 
 static bool branch(struct parser *parser, ZydisMnemonic mnemonic, unsigned bytes)
@@ -137,6 +157,14 @@ static bool parse_two_byte_opcode(struct parser *parser)
 		return branch(parser, ZYDIS_MNEMONIC_JZ, 4);
 	if (opcode == 0xb6 || opcode == 0xb7)
 		return from_modrm(parser, ZYDIS_MNEMONIC_MOVZX, opcode == 0xb6 ? 8 : 16);
+	if (opcode == 0xbe || opcode == 0xbf)
+		return from_modrm(parser, ZYDIS_MNEMONIC_MOVSX, opcode == 0xbe ? 8 : 16);
+	if (opcode == 0xaf || (opcode & 0xf0) == 0x40)
+		return from_modrm(parser,
+				  opcode == 0xaf ? ZYDIS_MNEMONIC_IMUL : ZYDIS_MNEMONIC_CMOVZ,
+				  parser->raw->operand_width);
+	if ((opcode & 0xf0) == 0x90)
+		return on_modrm(parser, ZYDIS_MNEMONIC_SETZ, 8);
 	return opcode == 0x1f && to_modrm(parser, ZYDIS_MNEMONIC_NOP, 32);
 }
 
@@ -149,6 +177,8 @@ static bool parse(struct parser *parser)
 
 	if (opcode < 0x40 && (opcode & 5) == 1)
 		return (opcode & 2 ? from_modrm : to_modrm)(parser, arithmetic[opcode >> 3], bits);
+	if (opcode < 0x40 && (opcode & 6) == 4)
+		return on_accumulator(parser, arithmetic[opcode >> 3]);
 	if ((opcode & 0xf0) == 0x70)
 		return branch(parser, ZYDIS_MNEMONIC_JZ, 1);
 	if ((opcode & 0xf0) == 0x50) {
@@ -166,6 +196,14 @@ static bool parse(struct parser *parser)
 		return parse_two_byte_opcode(parser);
 	case 0x63:
 		return bits == 64 && from_modrm(parser, ZYDIS_MNEMONIC_MOVSXD, 32);
+	case 0x68:
+		raw->mnemonic = ZYDIS_MNEMONIC_PUSH;
+		raw->operand_width = 64;
+		return add_immediate(parser, 4);
+	case 0x69:
+	case 0x6b:
+		return from_modrm(parser, ZYDIS_MNEMONIC_IMUL, bits) &&
+		       add_immediate(parser, opcode == 0x69 ? 4 : 1);
 	case 0x80:
 		return with_immediate(parser, arithmetic[extension], 8, 1);
 	case 0x81:
@@ -174,12 +212,25 @@ static bool parse(struct parser *parser)
 	case 0x84:
 	case 0x85:
 		return to_modrm(parser, ZYDIS_MNEMONIC_TEST, opcode == 0x84 ? 8 : bits);
+	case 0x88:
 	case 0x89:
-		return to_modrm(parser, ZYDIS_MNEMONIC_MOV, bits);
+		return to_modrm(parser, ZYDIS_MNEMONIC_MOV, opcode == 0x88 ? 8 : bits);
 	case 0x8b:
 		return from_modrm(parser, ZYDIS_MNEMONIC_MOV, bits);
 	case 0x8d:
 		return *parser->at < 0xc0 && from_modrm(parser, ZYDIS_MNEMONIC_LEA, 64);
+	case 0xa8:
+	case 0xa9:
+		return on_accumulator(parser, ZYDIS_MNEMONIC_TEST);
+	case 0xc1:
+		return shifts[extension] && with_immediate(parser, shifts[extension], bits, 1);
+	case 0xc3:
+		raw->mnemonic = ZYDIS_MNEMONIC_RET;
+		raw->meta.branch_type = ZYDIS_BRANCH_TYPE_NEAR;
+		parser->operands[0].type = ZYDIS_OPERAND_TYPE_UNUSED;
+		return true;
+	case 0xc6:
+		return extension == 0 && with_immediate(parser, ZYDIS_MNEMONIC_MOV, 8, 1);
 	case 0xc7:
 		return extension == 0 && with_immediate(parser, ZYDIS_MNEMONIC_MOV, bits, 4);
 	case 0xe8:
@@ -187,6 +238,12 @@ static bool parse(struct parser *parser)
 	case 0xe9:
 	case 0xeb:
 		return branch(parser, ZYDIS_MNEMONIC_JMP, opcode == 0xe9 ? 4 : 1);
+	case 0xf6:
+		return extension == 0 && with_immediate(parser, ZYDIS_MNEMONIC_TEST, 8, 1);
+	case 0xff:
+		return (extension == 2 || extension == 4) &&
+		       on_modrm(parser, extension == 2 ? ZYDIS_MNEMONIC_CALL : ZYDIS_MNEMONIC_JMP,
+				64);
 	default:
 		return false;
 	}
@@ -196,9 +253,12 @@ bool uwc_x86_64_decode_common(struct uwc_bytes code, ZydisDecodedInstruction *ra
 			      ZydisDecodedOperand *operands)
 {
 	struct parser parser = { .at = code.data, .raw = raw, .operands = operands };
+	uint8_t padded[LONGEST] = { 0 };
 
-	if (code.size < LONGEST)
+	if (!code.size)
 		return false;
+	if (code.size < LONGEST)
+		parser.at = code.data = memcpy(padded, code.data, code.size);
 	if ((*parser.at & 0xf0) == 0x40)
 		parser.rex = *parser.at++;
 	raw->operand_count = 0;
@@ -209,5 +269,5 @@ bool uwc_x86_64_decode_common(struct uwc_bytes code, ZydisDecodedInstruction *ra
 	if (!parse(&parser))
 		return false;
 	raw->length = parser.at - code.data;
-	return true;
+	return raw->length <= code.size;
 }

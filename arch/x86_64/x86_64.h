@@ -39,6 +39,7 @@ void uwc_x86_64_import_perf_regs(const struct uwc_perf_regs *sampled, struct uwc
 bool uwc_x86_64_decode(struct uwc_bytes code, uint16_t state, struct uwc_insn *insn);
 bool uwc_x86_64_decode_call_before(struct uwc_bytes code, uint16_t state, unsigned choice,
 				   struct uwc_insn *insn);
+void uwc_x86_64_mark_call_ends(struct uwc_bytes code, uint8_t *marks);
 size_t uwc_x86_64_find_branch(struct uwc_bytes code, uint64_t *target);
 void uwc_x86_64_fixup(const struct uwc_insn *insn, struct uwc_fixup *fixup);
 void uwc_x86_64_format(struct uwc_bytes code, uint16_t state, char *text, size_t size);

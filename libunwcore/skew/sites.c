@@ -115,12 +115,15 @@ static bool escapes(struct uwc_search *search, const struct uwc_place *in,
 static size_t scan(struct uwc_search *search, const struct uwc_place *in, uint64_t start,
 		   struct uwc_bytes code, size_t skip, enum site_kind kind, size_t count)
 {
-	struct uwc_bytes before = code;
+	uint8_t marks[UWC_MAX_INSN_BYTES + SCAN_BYTES + 1];
+	const uint8_t *mark = marks + skip;
 	struct uwc_fixup call;
 	struct uwc_insn insn;
 
-	for (before.size = skip + 1; before.size <= code.size && count < UWC_MAX_SITES;
-	     before.size++) {
+	in->arch->mark_call_ends(code, marks);
+	while (count < UWC_MAX_SITES && mark < marks + code.size &&
+	       (mark = memchr(mark + 1, true, marks + code.size - mark))) {
+		struct uwc_bytes before = { code.data, mark - marks, code.vaddr };
 		uint64_t end = before.vaddr + before.size;
 
 		if (!in->arch->decode_call_before(before, 0, 0, &insn))

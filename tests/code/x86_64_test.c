@@ -97,6 +97,8 @@ static void short_cut_agrees_with_zydis(void)
 
 		if (round % 2)
 			bytes[0] = 0x40 | (bytes[0] & 15);
+		if (round % 7 == 0)
+			code.size = check_random(&seed) % UWC_MAX_INSN_BYTES;
 		if (round % 5 == 0)
 			bytes[round % 2] = 0x0f;
 		valid = arch->decode(code, 0, &quick);
@@ -128,6 +130,61 @@ static void calls_are_read_backwards(void)
 	CHECK_EQ(call_length(CODE("\x90\xff\xe0"), 0), 0); /* jmp rax */
 	CHECK_EQ(call_length(CODE("\xe8\x01\x02\x03\x04\x90"), 0), 0);
 	CHECK_EQ(call_length(CODE(""), 0), 0);
+}
+
+/* Random bytes, most of them those that calls and branches are made of. */
+static struct uwc_bytes branchy_code(uint64_t *seed, uint8_t *bytes, size_t most)
+{
+	static const uint8_t likely[] = {
+		0xe8, 0xe9, 0xff, 0x15, 0x25, 0x0f, 0x84, 0x8d, 0x05, 0x14
+	};
+	struct uwc_bytes code = { bytes, check_random(seed) % (most + 1), VADDR };
+	uint64_t choices = sizeof(likely) << check_random(seed) % 5;
+
+	for (size_t i = 0; i < code.size; i++) {
+		uint64_t choice = check_random(seed) % choices;
+
+		bytes[i] = choice < sizeof(likely) ? likely[choice] : (uint8_t)check_random(seed);
+	}
+	return code;
+}
+
+static void marks_are_where_calls_end(void)
+{
+	uint8_t bytes[80], marks[sizeof(bytes) + 1];
+	uint64_t seed = 2;
+
+	for (unsigned round = 0; round < 2000; round++) {
+		struct uwc_bytes code = branchy_code(&seed, bytes, sizeof(bytes));
+
+		arch->mark_call_ends(code, marks);
+		for (size_t size = 0; size <= code.size; size++)
+			REQUIRE(marks[size] ==
+				(call_length((struct uwc_bytes){ bytes, size, VADDR }, 0) > 0));
+	}
+}
+
+static bool starts_with_far_branch(struct uwc_bytes code, size_t at)
+{
+	struct uwc_bytes piece = { code.data + at, code.size - at < 6 ? code.size - at : 6, VADDR };
+	uint64_t target;
+
+	return arch->find_branch(piece, &target) == 0;
+}
+
+static void branches_are_found_in_bulk_as_one_by_one(void)
+{
+	uint8_t bytes[80];
+	uint64_t seed = 3, target;
+
+	for (unsigned round = 0; round < 20000; round++) {
+		struct uwc_bytes code = branchy_code(&seed, bytes, sizeof(bytes));
+		size_t first = 0;
+
+		while (first < code.size && !starts_with_far_branch(code, first))
+			first++;
+		REQUIRE(arch->find_branch(code, &target) == first);
+	}
 }
 
 static void fillers_are_unknown_only_in_kernel_mode(void)
@@ -178,6 +235,8 @@ int main(void)
 	RUN(hidden_writes_are_clobbers);
 	RUN(short_cut_agrees_with_zydis);
 	RUN(calls_are_read_backwards);
+	RUN(marks_are_where_calls_end);
+	RUN(branches_are_found_in_bulk_as_one_by_one);
 	RUN(fillers_are_unknown_only_in_kernel_mode);
 	RUN(foreign_registers_are_refused);
 	RUN(trampoline_is_known_at_each_instruction);
