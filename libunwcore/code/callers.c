@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "code/extent.h"
 #include "code/index.h"
 #include "symbols/linkage.h"
 
@@ -22,12 +21,17 @@ struct entries {
 	struct uwc_range ranges[MAX_ENTRIES];
 };
 
-static void add_range(struct entries *entries, struct uwc_range range)
+static bool has_entry(const struct entries *entries, uint64_t start)
 {
 	for (size_t i = 0; i < entries->count; i++)
-		if (entries->ranges[i].start == range.start)
-			return;
-	if (entries->count < MAX_ENTRIES)
+		if (entries->ranges[i].start == start)
+			return true;
+	return false;
+}
+
+static void add_range(struct entries *entries, struct uwc_range range)
+{
+	if (entries->count < MAX_ENTRIES && !has_entry(entries, range.start))
 		entries->ranges[entries->count++] = range;
 }
 
@@ -44,17 +48,12 @@ static void add_jumper(struct entries *entries, const struct uwc_site *site,
 	struct uwc_range range;
 
 	if (site->flow != UWC_FLOW_JUMP || uwc_range_has(target, site->vaddr) ||
-	    !find_entry(entries->code, &source, &range))
+	    !find_entry(entries->code, &source, &range) || has_entry(entries, range.start))
 		return;
-	/* Bytes that only look like a jump into the middle of a function are on no path. */
-	if (site->target != target.start) {
-		struct uwc_place start = uwc_place_at(&source, range.start);
-		const struct uwc_extent *extent = uwc_code_extent(entries->code, &start);
-
-		if (!extent || !uwc_extent_meets(extent, target))
-			return;
-	}
-	add_range(entries, range);
+	/* Many bytes only look like a jump into the middle of a function. */
+	if (site->target == target.start ||
+	    uwc_site_is_jump(entries->code, &source, site, range.start))
+		add_range(entries, range);
 }
 
 /* Adds whatever jumps to an entry, and so on. */

@@ -9,6 +9,8 @@
 
 #define CHUNK_BYTES (64 * 1024)
 #define MAX_INDEXED_SITES (16 << 20)
+#define DIGIT_BITS 8
+#define DIGITS (1U << DIGIT_BITS)
 /* In place of a site: the target's address is spelt out somewhere. */
 #define SPELT_OUT UINT32_MAX
 /* Below this, a module is position-independent and its instructions hold no addresses. */
@@ -64,14 +66,17 @@ static bool index_branches(struct index *index, struct uwc_binary *binary, struc
 }
 
 /* Aligned words cover data, relocations and exported symbols alike. */
-static bool index_addresses(struct index *index, struct uwc_bytes chunk, size_t width,
-			    size_t stride)
+static inline bool index_addresses(struct index *index, struct uwc_bytes chunk, size_t width,
+				   size_t stride)
 {
-	for (size_t at = -chunk.vaddr % stride; at + width <= chunk.size && at < CHUNK_BYTES;
-	     at += stride) {
+	size_t end = chunk.size < width ? 0 : UWC_MIN(chunk.size - width + 1, CHUNK_BYTES);
+	uint64_t start = index->text.start;
+	uint64_t size = index->text.end > start ? index->text.end - start : 0;
+
+	for (size_t at = -chunk.vaddr % stride; at < end; at += stride) {
 		uint64_t word = width == 8 ? uwc_le64(chunk.data + at) : uwc_le32(chunk.data + at);
 
-		if (uwc_range_has(index->text, word) && !add_key(index, word, SPELT_OUT))
+		if (word - start < size && !add_key(index, word, SPELT_OUT))
 			return false;
 	}
 	return true;
@@ -105,6 +110,33 @@ static struct uwc_range find_text(const struct uwc_binary *binary)
 	return text;
 }
 
+/* A radix sort that leaves each target's sites in the order in which they were found. */
+static bool sort_by_target(struct index *index)
+{
+	uint64_t *from = index->keys, *to = malloc((index->count + 1) * sizeof(*to));
+	uint64_t used = 0;
+
+	if (!to)
+		return false;
+	for (size_t i = 0; i < index->count; i++)
+		used |= from[i];
+	for (unsigned shift = 32; shift < 64 && used >> shift; shift += DIGIT_BITS) {
+		uint32_t next[DIGITS + 1] = { 0 };
+
+		for (size_t i = 0; i < index->count; i++)
+			next[(from[i] >> shift) % DIGITS + 1]++;
+		for (size_t digit = 1; digit < DIGITS; digit++)
+			next[digit] += next[digit - 1];
+		for (size_t i = 0; i < index->count; i++)
+			to[next[(from[i] >> shift) % DIGITS]++] = from[i];
+		index->keys = to;
+		to = from;
+		from = index->keys;
+	}
+	free(to);
+	return true;
+}
+
 static bool fill_index(struct index *index, struct uwc_binary *binary)
 {
 	uint8_t *buffer = malloc(CHUNK_BYTES + UWC_MAX_INSN_BYTES);
@@ -129,7 +161,7 @@ static bool fill_index(struct index *index, struct uwc_binary *binary)
 		}
 	}
 	free(buffer);
-	return ok && uwc_sort_by_key(index->keys, index->count, sizeof(index->keys[0]));
+	return ok && sort_by_target(index);
 }
 
 static const struct index *get_index(struct uwc_binary *binary, const struct uwc_arch *arch)
@@ -201,6 +233,21 @@ bool uwc_sites_next(struct uwc_code *code, struct uwc_site_cursor *cursor, struc
 	    uwc_code_decode(code, &place, &insn))
 		describe(site, &insn);
 	return true;
+}
+
+bool uwc_site_is_jump(struct uwc_code *code, const struct uwc_place *in,
+		      const struct uwc_site *site, uint64_t function)
+{
+	struct uwc_place at =
+		uwc_place_at(in, site->vaddr - UWC_MIN(site->vaddr - function, LEAD_IN_BYTES));
+	struct uwc_insn insn;
+	bool is_valid = false;
+
+	while (at.vaddr <= site->vaddr) {
+		is_valid = uwc_code_decode(code, &at, &insn);
+		at.vaddr += is_valid ? insn.length : at.arch->code_align;
+	}
+	return is_valid && insn.flow == UWC_FLOW_JUMP && at.vaddr == site->vaddr + site->length;
 }
 
 /* A short jump ends in a byte that counts from there to its target. */
