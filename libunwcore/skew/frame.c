@@ -74,7 +74,7 @@ static int32_t depth_by_epilogue(struct uwc_stash *stash, struct uwc_code *code,
 
 	next.vaddr = place->vaddr;
 	for (unsigned i = 0; i < MAX_EPILOGUE; i++, next.vaddr += fixup.length) {
-		if (!uwc_stash_fixup(stash, code, place, next.vaddr, &fixup))
+		if (!uwc_fixups_get(&stash->fixups, code, place, next.vaddr, &fixup))
 			break;
 		if (fixup.flow == UWC_FLOW_RETURN)
 			return released + place->arch->call_push;

@@ -94,7 +94,7 @@ static uint64_t past_stubs(struct uwc_search *search, const struct uwc_place *in
 	struct uwc_fixup next;
 
 	for (unsigned i = 0; vaddr && i < MAX_STUB; i++) {
-		if (!uwc_stash_fixup(search->stash, search->walk->code, in, vaddr, &next))
+		if (!uwc_fixups_get(&search->stash->fixups, search->walk->code, in, vaddr, &next))
 			break;
 		if (next.flow == UWC_FLOW_JUMP && next.target &&
 		    !(next.flags & UWC_INSN_CONDITIONAL)) {

@@ -113,7 +113,7 @@ static void decode(struct graph *graph, struct node *node)
 	struct uwc_fixup *fixup = &node->fixup;
 
 	node->decoded = true;
-	if (!uwc_stash_fixup(stash, graph->code, &place, node->vaddr, fixup)) {
+	if (!uwc_fixups_get(&stash->fixups, graph->code, &place, node->vaddr, fixup)) {
 		fixup->flow = UWC_FLOW_TRAP;
 		return;
 	}

@@ -95,7 +95,8 @@ static bool is_instruction(struct uwc_search *search, const struct uwc_place *in
 	struct uwc_fixup fixup = { 0 };
 
 	while (vaddr < end)
-		vaddr += uwc_stash_fixup(search->stash, search->walk->code, in, vaddr, &fixup)
+		vaddr += uwc_fixups_get(&search->stash->fixups, search->walk->code, in, vaddr,
+					&fixup)
 				 ? fixup.length
 				 : 1;
 	return vaddr == end && fixup.flow == UWC_FLOW_CALL;

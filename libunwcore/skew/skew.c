@@ -253,7 +253,7 @@ static struct uwc_first_step *add_first_step(struct uwc_search *search,
 	if (!first)
 		return NULL;
 	*first = (struct uwc_first_step){ .key = *key };
-	if (uwc_stash_fixup(search->stash, code, place, place->vaddr, &first->fixup))
+	if (uwc_fixups_get(&search->stash->fixups, code, place, place->vaddr, &first->fixup))
 		first->shape = uwc_shape_after(
 			search->stash, code, place,
 			uwc_shape_at(search->stash, code, place, search->leaf.rule), &first->fixup);

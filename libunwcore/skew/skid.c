@@ -22,8 +22,8 @@ static uint32_t shortest(struct uwc_search *search, const struct uwc_place *from
 		uint32_t steps;
 
 		if (call->kind != UWC_CALLS || call->steps >= fewest ||
-		    !uwc_stash_fixup(search->stash, search->walk->code, from,
-				     call->vaddr - call->call_length, &fixup))
+		    !uwc_fixups_get(&search->stash->fixups, search->walk->code, from,
+				    call->vaddr - call->call_length, &fixup))
 			continue;
 		entry.vaddr = uwc_stash_destination(search->stash, from->module, &fixup);
 		if (!entry.vaddr)

@@ -1,23 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* A table that is emptied when it is full, and a cache of decoded instructions. */
+/* A table that is emptied when it is full. */
 #include "skew/stash.h"
 
 #include <stdlib.h>
 
 #include "symbols/linkage.h"
 
-#define MIN_DECODED 64
-#define DECODED_GROWTH 8
-#define MAX_DECODED 32768
 #define HINTS 32768
 #define MIN_HINTED_BUDGET (4 << 20)
 #define MIN_HINTED_ENTRIES 8192 /* fewer stay in the processor's caches */
-
-struct uwc_stashed_fixup {
-	uint64_t vaddr;
-	unwcore_module *module;
-	struct uwc_fixup fixup; /* its length is 0 if there is no instruction */
-};
 
 static void clear_shelf(struct uwc_stash_shelf *shelf)
 {
@@ -43,17 +34,17 @@ void uwc_stash_clear(struct uwc_stash *stash)
 	free(stash->hints);
 	stash->hints = NULL;
 	drop_entries(stash);
-	free(stash->decoded);
-	stash->decoded = NULL;
-	stash->decoded_count = stash->decoded_room = 0;
+	uwc_fixups_clear(&stash->fixups);
 }
 
 void uwc_stash_trim(struct uwc_stash *stash)
 {
-	size_t lasting = bytes_on(&stash->shelves[0]) +
-			 stash->decoded_count * sizeof(stash->decoded[0]) +
-			 (stash->hints ? HINTS * sizeof(void *) : 0);
+	size_t lasting;
 
+	if (uwc_fixups_bytes(&stash->fixups) > stash->budget / 4)
+		uwc_fixups_clear(&stash->fixups);
+	lasting = bytes_on(&stash->shelves[0]) + uwc_fixups_bytes(&stash->fixups) +
+		  (stash->hints ? HINTS * sizeof(void *) : 0);
 	if (lasting + bytes_on(&stash->shelves[1]) <= stash->budget)
 		return;
 	if (lasting > stash->budget / 4 * 3)
@@ -79,56 +70,6 @@ struct uwc_stash_key **uwc_stash_hint(struct uwc_stash *stash, uint64_t addr)
 	    stash->shelves[0].entries.count >= MIN_HINTED_ENTRIES)
 		stash->hints = calloc(HINTS, sizeof(void *));
 	return stash->hints ? &stash->hints[(uwc_mix(addr) >> 40) % HINTS] : NULL;
-}
-
-/* Neighbouring instructions get neighbouring slots. */
-static struct uwc_stashed_fixup *slot_of(const struct uwc_stash *stash, uint64_t vaddr)
-{
-	return &stash->decoded[((uwc_mix(vaddr >> 6) >> 40) + (vaddr & 63)) &
-			       (stash->decoded_count - 1)];
-}
-
-static void grow_decoded(struct uwc_stash *stash)
-{
-	struct uwc_stashed_fixup *old = stash->decoded, *larger;
-	size_t old_count = stash->decoded_count;
-	size_t count = old ? old_count * DECODED_GROWTH : MIN_DECODED;
-
-	while (count > MIN_DECODED &&
-	       (count > MAX_DECODED || count * sizeof(*old) > stash->budget / 4))
-		count /= 2;
-	stash->decoded_room = SIZE_MAX;
-	if (count == old_count || !(larger = calloc(count, sizeof(*old))))
-		return;
-	stash->decoded = larger;
-	stash->decoded_count = count;
-	stash->decoded_room = count / 2;
-	for (size_t i = 0; i < old_count; i++)
-		if (old[i].module)
-			*slot_of(stash, old[i].vaddr) = old[i];
-	free(old);
-}
-
-bool uwc_stash_fixup(struct uwc_stash *stash, struct uwc_code *code, const struct uwc_place *in,
-		     uint64_t vaddr, struct uwc_fixup *fixup)
-{
-	const struct uwc_stashed_fixup *slot = stash->decoded ? slot_of(stash, vaddr) : NULL;
-	struct uwc_place place = { .arch = in->arch, .module = in->module, .vaddr = vaddr };
-	struct uwc_insn insn;
-
-	if (slot && slot->vaddr == vaddr && slot->module == in->module) {
-		*fixup = slot->fixup;
-		return fixup->length;
-	}
-	if (uwc_code_decode(code, &place, &insn))
-		in->arch->fixup(&insn, fixup);
-	else
-		*fixup = (struct uwc_fixup){ 0 };
-	if (stash->decoded_room-- == 0)
-		grow_decoded(stash);
-	if (stash->decoded)
-		*slot_of(stash, vaddr) = (struct uwc_stashed_fixup){ vaddr, in->module, *fixup };
-	return fixup->length;
 }
 
 struct slot {

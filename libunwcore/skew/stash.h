@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "unwind/walk.h"
+#include "skew/fixups.h"
 
 enum uwc_stash_kind {
 	UWC_STASH_FIRST_STEP,
@@ -41,9 +41,7 @@ struct uwc_stash_shelf {
 struct uwc_stash {
 	/* The second has the paths. They are large and cheap to find again, so they go first. */
 	struct uwc_stash_shelf shelves[2];
-	struct uwc_stashed_fixup *decoded;
-	size_t decoded_count;
-	size_t decoded_room; /* for more instructions, before that table grows */
+	struct uwc_fixups fixups;
 	struct uwc_stash_key **hints;
 	size_t budget;
 };
@@ -88,9 +86,6 @@ struct uwc_stash_key **uwc_stash_hint(struct uwc_stash *stash, uint64_t addr);
 /* A new entry of `size` bytes, of which only the key is set. NULL if out of memory. */
 void *uwc_stash_add(struct uwc_stash *stash, const struct uwc_stash_key *key, size_t size);
 
-/* What the instruction at `vaddr` in the module of `in` does. False if it cannot be decoded. */
-bool uwc_stash_fixup(struct uwc_stash *stash, struct uwc_code *code, const struct uwc_place *in,
-		     uint64_t vaddr, struct uwc_fixup *fixup);
 /* The vaddr to which a branch goes, directly or by a word that the loader fills; or 0. */
 uint64_t uwc_stash_destination(struct uwc_stash *stash, unwcore_module *module,
 			       const struct uwc_fixup *branch);
