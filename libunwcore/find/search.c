@@ -210,11 +210,16 @@ static void offer_fd(struct uwc_search *search, int fd, const char *path)
 	offer_opened(search, error, file, name_of(search, path));
 }
 
+static bool is_absence(int error)
+{
+	return error == ENOENT || error == ENOTDIR || error == ENAMETOOLONG;
+}
+
 static void refuse_unreadable(struct uwc_search *search, const char *path)
 {
 	char text[128];
 
-	if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG)
+	if (!is_absence(errno))
 		uwc_search_refuse(search, errno == ENOMEM ? UNWCORE_E_NO_MEMORY : UNWCORE_E_IO,
 				  "cannot read %s: %s", name_of(search, path),
 				  strerror_r(errno, text, sizeof(text)));
@@ -312,6 +317,23 @@ bool uwc_search_caller(struct uwc_search *search, const struct unwcore_module_id
 	return search->best != NULL;
 }
 
+/* One look at a folder spares one for each name in it. */
+__attribute__((format(printf, 2, 3))) static bool may_exist(const char *root, const char *format,
+							    ...)
+{
+	char path[PATH_MAX], resolved[PATH_MAX];
+	struct stat status;
+	va_list arguments;
+	int length;
+
+	va_start(arguments, format);
+	length = vsnprintf(path, sizeof(path), format, arguments);
+	va_end(arguments);
+	return length < PATH_MAX &&
+	       ((uwc_resolve_path(root, path, resolved) && stat(resolved, &status) == 0) ||
+		!is_absence(errno));
+}
+
 /*
  * perf links .build-id/xx/rest to a folder PATH/ID, or in old caches to the file itself. Debuggers
  * read .build-id/xx/rest.debug, and debuginfod's clients keep a folder for each id.
@@ -323,20 +345,25 @@ static void search_tree(struct uwc_search *search, const char *root, const char 
 	char resolved[PATH_MAX];
 	struct stat status;
 
-	if (!uwc_resolve_path(root, tree, resolved) || stat(resolved, &status) != 0)
+	if (is_settled(search) || !uwc_resolve_path(root, tree, resolved) ||
+	    stat(resolved, &status) != 0)
 		return;
-	uwc_search_path(search, root, "%s/.build-id/%.2s/%s", tree, hex, hex + 2);
-	uwc_search_path(search, root, "%s/.build-id/%.2s/%s.debug", tree, hex, hex + 2);
-	for (size_t i = 0; i < UWC_COUNT(perf_names); i++) {
-		uwc_search_path(search, root, "%s/.build-id/%.2s/%s/%s", tree, hex, hex + 2,
-				perf_names[i]);
-		/* Copying a cache often loses its links. */
-		if (*path && !strstr(path, "/../"))
-			uwc_search_path(search, root, "%s/%s/%s/%s", tree, path, hex,
+	if (may_exist(root, "%s/.build-id/%.2s", tree, hex)) {
+		uwc_search_path(search, root, "%s/.build-id/%.2s/%s", tree, hex, hex + 2);
+		uwc_search_path(search, root, "%s/.build-id/%.2s/%s.debug", tree, hex, hex + 2);
+		for (size_t i = 0; i < UWC_COUNT(perf_names); i++)
+			uwc_search_path(search, root, "%s/.build-id/%.2s/%s/%s", tree, hex, hex + 2,
 					perf_names[i]);
 	}
-	uwc_search_path(search, root, "%s/%s/executable", tree, hex);
-	uwc_search_path(search, root, "%s/%s/debuginfo", tree, hex);
+	/* Copying a cache often loses its links. */
+	if (*path && !strstr(path, "/../") && may_exist(root, "%s/%s/%s", tree, path, hex))
+		for (size_t i = 0; i < UWC_COUNT(perf_names); i++)
+			uwc_search_path(search, root, "%s/%s/%s/%s", tree, path, hex,
+					perf_names[i]);
+	if (may_exist(root, "%s/%s", tree, hex)) {
+		uwc_search_path(search, root, "%s/%s/executable", tree, hex);
+		uwc_search_path(search, root, "%s/%s/debuginfo", tree, hex);
+	}
 }
 
 static void search_trees(struct uwc_search *search, size_t id_size, const char *path)
