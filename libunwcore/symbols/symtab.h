@@ -4,6 +4,9 @@
 
 #include "symbols/section.h"
 
+/* How many symbols one look-up considers. Identical code folding makes aliases by the hundred. */
+#define UWC_MAX_NEIGHBOURS 4096
+
 /* A symbol as the file has it. */
 struct uwc_raw_symbol {
 	uint64_t value;
