@@ -248,9 +248,10 @@ static bool charge_unit(struct uwc_image *image, struct uwc_unit *unit)
 	size_t bytes = (known - image->units_charged) * LIBDW_UNIT_BYTES +
 		       abbrev_bytes(image, unit) * LIBDW_BYTES_PER_ABBREV_BYTE;
 
-	image->units_charged = known;
-	unit->charged = true;
-	return uwc_image_expect(image, bytes);
+	unit->charged = uwc_image_expect(image, bytes);
+	if (unit->charged)
+		image->units_charged = known;
+	return unit->charged;
 }
 
 bool uwc_image_load_root(struct uwc_image *image, struct uwc_unit *unit, Dwarf_Die *root)

@@ -39,6 +39,22 @@ static struct uwc_image *image_of(struct uwc_dwarf *dwarf, const Dwarf_Die *die)
 	return dwarf_cu_getdwarf(die->cu) == dwarf->main.dwarf ? &dwarf->main : &dwarf->alt;
 }
 
+/* libdw opens every unit up to a link's target, and survives no lack of memory while it does. */
+static bool make_room_for(struct uwc_dwarf *dwarf, const Dwarf_Die *die,
+			  const Dwarf_Attribute *link)
+{
+	bool to_alt = link->form == DW_FORM_GNU_ref_alt || link->form == DW_FORM_ref_sup4 ||
+		      link->form == DW_FORM_ref_sup8;
+
+	if (!to_alt && link->form != DW_FORM_ref_addr)
+		return true;
+
+	struct uwc_image *image = to_alt ? &dwarf->alt : image_of(dwarf, die);
+	struct uwc_unit *unit = uwc_image_unit(image, uwc_le32(link->valp));
+
+	return !unit || uwc_image_load(image, unit);
+}
+
 /* Moves from an instance to what it is one of, or from a definition to its declaration. */
 static bool follow_link(struct uwc_dwarf *dwarf, Dwarf_Die *die)
 {
@@ -48,7 +64,8 @@ static bool follow_link(struct uwc_dwarf *dwarf, Dwarf_Die *die)
 	Dwarf_Die target;
 
 	if (!dwarf_hasattr(die, kind) || !dwarf_attr(die, kind, &link) ||
-	    link.form == DW_FORM_ref_sig8 || !dwarf_formref_die(&link, &target))
+	    link.form == DW_FORM_ref_sig8 || !make_room_for(dwarf, die, &link) ||
+	    !dwarf_formref_die(&link, &target))
 		return false;
 	if (target.cu != die->cu) {
 		struct uwc_image *image = image_of(dwarf, &target);

@@ -210,6 +210,14 @@ class Resources(unittest.TestCase):
         self.assertGreater(done.stderr.count(": -1\n"), 0)
         self.assertEqual(done.stdout, naming.drive(naming.DRIVER, addresses, *EVERYTHING).stdout)
 
+    def test_memory_may_run_out_on_the_way_to_a_far_unit(self):
+        if naming.is_sanitized():
+            self.skipTest("a sanitizer needs its address space")
+        binary = harness.compile_program(harness.scratch() / "far", "-shared", "-nostdlib",
+                                         naming.PROGRAMS / "far_unit.S")
+        names, = ask(binary, code_addresses(binary)[:1], "-r", "-n", INLINE)
+        self.assertEqual([name.symbol for name in names], ["guest", "host"])
+
     def test_corrupt_dwarf_costs_no_symbol(self):
         generator = random.Random(2)
         copy = harness.scratch() / "program"
