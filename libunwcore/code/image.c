@@ -19,6 +19,11 @@ struct uwc_block {
 	uint8_t bytes[BLOCK_BYTES];
 };
 
+struct uwc_block_slot {
+	struct uwc_block *block; /* NULL until it is first used */
+	uint32_t tag;		 /* a hash of its place, which spares a miss from reading it */
+};
+
 size_t uwc_image_block_count(size_t bytes)
 {
 	size_t count = MIN_BLOCKS;
@@ -30,8 +35,9 @@ size_t uwc_image_block_count(size_t bytes)
 
 void uwc_image_clear(struct uwc_image_cache *cache)
 {
-	free(cache->blocks);
-	cache->blocks = NULL;
+	uwc_arena_clear(&cache->blocks);
+	free(cache->slots);
+	cache->slots = NULL;
 	cache->recent = NULL;
 }
 
@@ -67,37 +73,39 @@ static bool fill_block(struct uwc_block *block, unwcore_module *module, uint64_t
 	return true;
 }
 
-static void allocate_blocks(struct uwc_image_cache *cache)
+/* The one block that may hold `vaddr`, or NULL if out of memory. */
+static struct uwc_block *block_for(struct uwc_image_cache *cache, const unwcore_module *module,
+				   uint64_t vaddr)
 {
-	size_t count = cache->block_count;
+	uint64_t number =
+		vaddr / BLOCK_BYTES + (uwc_mix(uwc_module_identity(module)->serial) >> 40);
+	uint32_t tag = (uint32_t)(uwc_mix(number) >> 32) | 1;
 
-	cache->blocks = malloc(count * (sizeof(cache->blocks[0]) + sizeof(cache->tags[0])));
-	if (cache->blocks)
-		cache->tags = memset(cache->blocks + count, 0, count * sizeof(cache->tags[0]));
+	if (!cache->slots && !(cache->slots = calloc(cache->block_count, sizeof(cache->slots[0]))))
+		return NULL;
+
+	struct uwc_block_slot *slot = &cache->slots[number & (cache->block_count - 1)];
+
+	if (!slot->block && !(slot->block = uwc_arena_alloc(&cache->blocks, sizeof(*slot->block))))
+		return NULL;
+	if (slot->tag != tag)
+		slot->block->module = NULL;
+	slot->tag = tag;
+	return slot->block;
 }
 
 /* The block that holds `vaddr`, or NULL. It is `spare` if the cache has no memory. */
 static const struct uwc_block *find_block(struct uwc_image_cache *cache, unwcore_module *module,
 					  uint64_t vaddr, struct uwc_block *spare)
 {
-	struct uwc_block *block = spare;
-
 	if (!module)
 		return NULL;
-	if (!cache->blocks)
-		allocate_blocks(cache);
-	spare->module = NULL;
-	if (cache->blocks) {
-		size_t slot =
-			vaddr / BLOCK_BYTES + (uwc_mix(uwc_module_identity(module)->serial) >> 40);
-		/* The tag spares a miss from reading the block, and a new page from two faults. */
-		uint16_t tag = (uint16_t)(uwc_mix(slot) >> 48) | 1;
 
-		slot &= cache->block_count - 1;
-		block = &cache->blocks[slot];
-		if (cache->tags[slot] != tag)
-			block->module = NULL;
-		cache->tags[slot] = tag;
+	struct uwc_block *block = block_for(cache, module, vaddr);
+
+	if (!block) {
+		block = spare;
+		block->module = NULL;
 	}
 	if ((block->module != module || vaddr - block->vaddr >= block->size) &&
 	    !fill_block(block, module, vaddr))

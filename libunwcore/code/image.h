@@ -2,12 +2,13 @@
 /* One worker's cache of the bytes of modules. */
 #pragma once
 
+#include "base/arena.h"
 #include "module/module.h"
 
 /* A zeroed cache with a `block_count` is empty. Without memory it reads through. */
 struct uwc_image_cache {
-	struct uwc_block *blocks;
-	uint16_t *tags; /* a hash of each block's place, or 0; in the same allocation */
+	struct uwc_block_slot *slots;
+	struct uwc_arena blocks;
 	const struct uwc_block *recent;
 	size_t block_count; /* a power of two */
 };
