@@ -23,12 +23,14 @@ struct entry {
 	uint32_t place; /* an offset in the section; or, with KEPT, an index of `kept` */
 };
 
-/* An FDE that has been read. Its operations follow, if the section is not in memory. */
+/* An FDE that has been read. Its operations follow, if they were copied, and then its marks. */
 struct function {
 	uint64_t end;
 	uint32_t offset;
 	uint32_t cie_offset;
 	struct uwc_cfi_span ops;
+	uint32_t mark_count;
+	bool is_copied;
 	bool has_epilogue;
 };
 
@@ -39,8 +41,8 @@ struct cfi_table {
 	uint64_t *kept; /* functions, in whole words */
 	size_t kept_count;
 	size_t kept_capacity;
-	uint64_t copied_bytes;
-	uint8_t *section; /* if it was read from the file */
+	uint64_t ops_bytes; /* of those functions */
+	uint8_t *section;   /* if it was read from the file */
 	struct uwc_unusual unusual;
 	struct uwc_fde_reader reader;
 };
@@ -95,60 +97,88 @@ static struct uwc_fde read_fde(struct cfi_table *cfi, size_t entry)
 	return (struct uwc_fde){ .range = { start, start } };
 }
 
-static struct uwc_bytes ops_of(const struct cfi_table *cfi, size_t entry,
-			       const struct function *function)
+static size_t words_for(size_t bytes)
 {
-	const uint8_t *section = cfi->reader.section.data;
-	const uint8_t *ops =
-		section ? section + function->ops.offset : (const uint8_t *)(function + 1);
-
-	return (struct uwc_bytes){ ops, function->ops.size, entry_start(&cfi->table, entry) };
+	return (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
 }
 
-static const struct uwc_plain_cie *plain_cie(struct cfi_table *cfi, const struct function *function)
+static struct uwc_plain_mark *marks_of(struct function *function)
+{
+	size_t bytes = sizeof(*function) + (function->is_copied ? function->ops.size : 0);
+
+	return (struct uwc_plain_mark *)((uint64_t *)function + words_for(bytes));
+}
+
+/* False if the function's CIE is not plain. */
+static bool as_plain(struct cfi_table *cfi, size_t entry, struct function *function,
+		     struct uwc_plain_fde *plain)
 {
 	const struct uwc_cie *cie = uwc_cie_read(&cfi->reader, function->cie_offset);
 
-	return cie && cie->is_plain ? &cie->plain : NULL;
+	if (!cie || !cie->is_plain)
+		return false;
+
+	const uint8_t *ops = function->is_copied ? (const uint8_t *)(function + 1)
+						 : cfi->reader.section.data + function->ops.offset;
+
+	*plain = (struct uwc_plain_fde){ &cie->plain,
+					 { ops, function->ops.size,
+					   entry_start(&cfi->table, entry) },
+					 marks_of(function),
+					 function->mark_count };
+	return true;
+}
+
+/* `function` has room for the operations, and for `most_marks`. */
+static void fill_function(struct cfi_table *cfi, size_t entry, const struct uwc_fde *fde,
+			  size_t most_marks, struct function *function)
+{
+	struct uwc_plain_fde plain;
+
+	*function = (struct function){ fde->range.end, cfi->entries[entry].place, fde->cie_offset,
+				       fde->ops, .is_copied = !cfi->reader.section.data };
+	if (function->is_copied &&
+	    !uwc_cfi_copy(&cfi->reader, fde->ops, (uint8_t *)(function + 1))) {
+		function->end = fde->range.start;
+	} else if (fde->ops.size && as_plain(cfi, entry, function, &plain)) {
+		function->has_epilogue = uwc_plain_has_epilogue(&plain);
+		if (most_marks)
+			function->mark_count = uwc_plain_set_marks(&plain, marks_of(function));
+	}
 }
 
 static struct function *keep_function(struct cfi_table *cfi, size_t entry)
 {
 	struct uwc_fde fde = read_fde(cfi, entry);
-	struct function *function;
+	/* FDEs that overlap get no copies or marks, which could outgrow their section many times.
+	 */
+	bool overlaps = cfi->ops_bytes + fde.ops.size > cfi->reader.section.size;
+	size_t most_marks = overlaps ? 0 : fde.ops.size / UWC_PLAIN_MARK_DISTANCE;
+	size_t most_words = words_for(sizeof(struct function) + (overlaps ? 0 : fde.ops.size)) +
+			    words_for(most_marks * sizeof(struct uwc_plain_mark));
 
-	/* FDEs that overlap must not take more room than their section. */
-	if (cfi->copied_bytes + fde.ops.size > cfi->reader.section.size && !read_section(cfi))
+	if ((overlaps && !read_section(cfi)) || cfi->kept_count >= KEPT ||
+	    !UWC_RESERVE(cfi->kept, cfi->kept_capacity, cfi->kept_count + most_words))
 		return NULL;
 
-	size_t copied = cfi->reader.section.data ? 0 : fde.ops.size;
-	size_t words = (sizeof(*function) + copied + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+	struct function *function = (struct function *)&cfi->kept[cfi->kept_count];
 
-	if (!UWC_RESERVE(cfi->kept, cfi->kept_capacity, cfi->kept_count + words))
-		return NULL;
-	function = (struct function *)&cfi->kept[cfi->kept_count];
-	*function = (struct function){ fde.range.end, cfi->entries[entry].place, fde.cie_offset,
-				       fde.ops, false };
-	if (copied && !uwc_cfi_copy(&cfi->reader, fde.ops, (uint8_t *)(function + 1)))
-		*function = (struct function){ .end = fde.range.start };
-
-	const struct uwc_plain_cie *cie = function->ops.size ? plain_cie(cfi, function) : NULL;
-
-	function->has_epilogue = cie && uwc_plain_has_epilogue(cie, ops_of(cfi, entry, function));
+	fill_function(cfi, entry, &fde, most_marks, function);
 	cfi->entries[entry].place = KEPT | cfi->kept_count;
-	cfi->kept_count += words;
-	cfi->copied_bytes += copied;
+	cfi->kept_count =
+		words_for((char *)(marks_of(function) + function->mark_count) - (char *)cfi->kept);
+	cfi->ops_bytes += fde.ops.size;
 	cfi->table.entries_read++;
 	charge(cfi);
 	return function;
 }
 
 /* NULL if out of memory. It lasts until another is read. */
-static const struct function *function_of(struct cfi_table *cfi, size_t entry)
+static struct function *function_of(struct cfi_table *cfi, size_t entry)
 {
 	uint32_t place = cfi->entries[entry].place;
 
-	return place & KEPT ? (const struct function *)&cfi->kept[place & ~KEPT]
+	return place & KEPT ? (struct function *)&cfi->kept[place & ~KEPT]
 			    : keep_function(cfi, entry);
 }
 
@@ -164,15 +194,13 @@ static int compile_row(struct uwc_table *table, size_t entry, uint64_t vaddr, st
 		       uint64_t *row_end)
 {
 	struct cfi_table *cfi = (struct cfi_table *)table;
-	const struct function *function = function_of(cfi, entry);
+	struct function *function = function_of(cfi, entry);
+	struct uwc_plain_fde plain;
 
 	if (!function)
 		return UNWCORE_E_NO_MEMORY;
-
-	const struct uwc_plain_cie *cie = plain_cie(cfi, function);
-
 	*row_end = function->end;
-	if (cie && uwc_plain_rule(cie, ops_of(cfi, entry, function), vaddr, rule, row_end))
+	if (as_plain(cfi, entry, function, &plain) && uwc_plain_rule(&plain, vaddr, rule, row_end))
 		return 1;
 
 	int found = uwc_unusual_rule(&cfi->unusual, &cfi->reader, function->offset, vaddr, rule,

@@ -224,35 +224,66 @@ static bool make_rule(const struct uwc_plain_cie *cie, const struct uwc_plain_ro
 	return true;
 }
 
-__attribute__((flatten)) bool uwc_plain_rule(const struct uwc_plain_cie *cie, struct uwc_bytes ops,
-					     uint64_t vaddr, struct uwc_rule *rule,
-					     uint64_t *row_end)
+size_t uwc_plain_set_marks(const struct uwc_plain_fde *fde, struct uwc_plain_mark *marks)
 {
 	struct machine machine;
-	uint64_t at = ops.vaddr;
+	uint64_t code_offset = 0;
+	size_t count = 0;
+	int64_t length;
 
-	start(&machine, cie, ops);
+	start(&machine, fde->cie, fde->ops);
+	while (code_offset <= UINT32_MAX && (length = run_row(&machine)) >= 0) {
+		size_t done = fde->ops.size - machine.ops.left;
+
+		code_offset += length;
+		if (!machine.depth && done / UWC_PLAIN_MARK_DISTANCE > count)
+			marks[count++] = (struct uwc_plain_mark){ code_offset, done, machine.row };
+	}
+	return count;
+}
+
+/* Returns the start of the row that the machine will complete next, which is at most `vaddr`. */
+static uint64_t start_near(struct machine *machine, const struct uwc_plain_fde *fde, uint64_t vaddr)
+{
+	size_t count = uwc_count_up_to(fde->marks, fde->mark_count, sizeof(fde->marks[0]),
+				       vaddr - fde->ops.vaddr);
+
+	start(machine, fde->cie, fde->ops);
+	if (!count)
+		return fde->ops.vaddr;
+
+	const struct uwc_plain_mark *mark = &fde->marks[count - 1];
+
+	uwc_take(&machine->ops, mark->ops_offset);
+	machine->row = mark->row;
+	return fde->ops.vaddr + mark->code_offset;
+}
+
+__attribute__((flatten)) bool uwc_plain_rule(const struct uwc_plain_fde *fde, uint64_t vaddr,
+					     struct uwc_rule *rule, uint64_t *row_end)
+{
+	struct machine machine;
+	uint64_t at = start_near(&machine, fde, vaddr);
+
 	for (int64_t length; (length = run_row(&machine)) >= 0; at += length) {
 		if ((uint64_t)length > vaddr - at) {
 			*row_end = at + UWC_MIN((uint64_t)length, *row_end - at);
 			break;
 		}
 	}
-	return !machine.ops.failed && make_rule(cie, &machine.row, rule);
+	return !machine.ops.failed && make_rule(fde->cie, &machine.row, rule);
 }
 
-__attribute__((flatten)) bool uwc_plain_has_epilogue(const struct uwc_plain_cie *cie,
-						     struct uwc_bytes ops)
+__attribute__((flatten)) bool uwc_plain_has_epilogue(const struct uwc_plain_fde *fde)
 {
-	const struct uwc_location *cfa;
+	const struct uwc_arch *arch = fde->cie->arch;
 	struct machine machine;
 	bool had_frame = false;
 
-	start(&machine, cie, ops);
-	cfa = &machine.row.cfa;
+	start(&machine, fde->cie, fde->ops);
 	for (bool more = true; more;) {
 		more = run_row(&machine) >= 0;
-		if (cfa->base != cie->arch->sp || cfa->offset != cie->arch->call_push)
+		if (machine.row.cfa.base != arch->sp || machine.row.cfa.offset != arch->call_push)
 			had_frame = true;
 		else if (had_frame)
 			return !machine.ops.failed;

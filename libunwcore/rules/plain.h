@@ -20,15 +20,33 @@ struct uwc_plain_cie {
 	struct uwc_plain_row initial;
 };
 
-/*
- * Each of these returns false at anything unusual or damaged, which is then for libdw. The `vaddr`
- * of `ops` is the start of their function.
+/* Where a long run of operations can be taken up: at the start of a row, as the last one left it.
  */
+struct uwc_plain_mark {
+	uint64_t code_offset;
+	uint64_t ops_offset;
+	struct uwc_plain_row row;
+};
+
+/* In bytes of operations. */
+#define UWC_PLAIN_MARK_DISTANCE 256
+
+struct uwc_plain_fde {
+	const struct uwc_plain_cie *cie;
+	struct uwc_bytes ops; /* with the vaddr of the function */
+	const struct uwc_plain_mark *marks;
+	size_t mark_count;
+};
+
+/* Fills up to ops.size / UWC_PLAIN_MARK_DISTANCE marks, and returns how many. */
+size_t uwc_plain_set_marks(const struct uwc_plain_fde *fde, struct uwc_plain_mark *marks);
+
+/* Each of the rest returns false at anything unusual or damaged, which is then for libdw. */
 
 /* Sets the initial row. */
 bool uwc_plain_begin(struct uwc_plain_cie *cie, struct uwc_bytes ops);
 /* Sets the rule at `vaddr`, and lowers *row_end to the start of any next row. */
-bool uwc_plain_rule(const struct uwc_plain_cie *cie, struct uwc_bytes ops, uint64_t vaddr,
-		    struct uwc_rule *rule, uint64_t *row_end);
+bool uwc_plain_rule(const struct uwc_plain_fde *fde, uint64_t vaddr, struct uwc_rule *rule,
+		    uint64_t *row_end);
 /* Whether a row with a frame is followed by one without. */
-bool uwc_plain_has_epilogue(const struct uwc_plain_cie *cie, struct uwc_bytes ops);
+bool uwc_plain_has_epilogue(const struct uwc_plain_fde *fde);

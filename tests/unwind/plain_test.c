@@ -4,6 +4,8 @@
 #include "tests/unwind/rows.h"
 
 #define PROGRAMS 3000
+#define PROGRAM_BYTES 128
+#define FRAME_OF(bytes) DW_CFA_advance_loc | 1, DW_CFA_def_cfa_offset, bytes
 
 static size_t put_random_op(uint64_t *seed, uint8_t *at)
 {
@@ -52,13 +54,41 @@ static void random_operations_agree_with_libdw(void)
 			uint8_t ops[MAX_FDE_OPS];
 			size_t size = 0;
 
-			while (size < sizeof(ops) / 2)
+			while (size < PROGRAM_BYTES)
 				size += put_random_op(&seed, ops + size);
 			if (program % 2)
 				ops[check_random(&seed) % size] = (uint8_t)check_random(&seed);
 			rows += check_plain_ops(uwc_arch_by_id(id), ops, size);
 		}
 		CHECK(rows > 5 * PROGRAMS);
+	}
+}
+
+/* Each stretch pushes, saves a register, and leaves by an epilogue in the midst of the function. */
+static void long_functions_agree_with_libdw(void)
+{
+	const size_t rows_per_stretch = 3;
+	uint64_t seed = 2;
+
+	for (size_t program = 0; program < 20; program++) {
+		uint8_t ops[MAX_FDE_OPS];
+		size_t size = 0, stretches = 0;
+
+		for (; size < sizeof(ops) - 16; stretches++) {
+			uint64_t bits = check_random(&seed);
+			const uint8_t stretch[] = {
+				FRAME_OF(bits & 0x78), DW_CFA_offset | (bits >> 8 & 15),
+				bits >> 16 & 63,       DW_CFA_remember_state,
+				FRAME_OF(8),	       DW_CFA_advance_loc | 1,
+				DW_CFA_restore_state,  DW_CFA_nop
+			};
+			size_t taken = sizeof(stretch) - (bits >> 63);
+
+			memcpy(ops + size, stretch, taken);
+			size += taken;
+		}
+		CHECK_EQ(check_plain_ops(uwc_arch_by_id(UNWCORE_ARCH_X86_64), ops, size),
+			 1 + rows_per_stretch * stretches);
 	}
 }
 
@@ -81,7 +111,6 @@ static bool has_epilogue(const uint8_t *ops, size_t size)
 
 #define HAS_EPILOGUE(...)                                                                          \
 	has_epilogue((uint8_t[]){ __VA_ARGS__ }, sizeof((uint8_t[]){ __VA_ARGS__ }))
-#define FRAME_OF(bytes) DW_CFA_advance_loc | 1, DW_CFA_def_cfa_offset, bytes
 #define FRAME_ON_FP FRAME_OF(16), DW_CFA_advance_loc | 3, DW_CFA_def_cfa_register, 6
 
 static void an_epilogue_gives_up_the_whole_frame(void)
@@ -99,6 +128,7 @@ int main(void)
 {
 	elf_version(EV_CURRENT);
 	RUN(random_operations_agree_with_libdw);
+	RUN(long_functions_agree_with_libdw);
 	RUN(an_epilogue_gives_up_the_whole_frame);
 	return check_done();
 }

@@ -38,25 +38,32 @@ static inline size_t check_plain_rows(struct uwc_fde_reader *reader, uint64_t of
 	    !cie->is_plain)
 		return 0;
 
-	struct uwc_plain_cie plain = cie->plain;
-	struct uwc_bytes ops = { reader->section.data + fde.ops.offset, fde.ops.size,
-				 fde.range.start };
+	struct uwc_plain_cie plain_cie = cie->plain;
+	struct uwc_plain_mark *marks =
+		calloc(fde.ops.size / UWC_PLAIN_MARK_DISTANCE + 1, sizeof(*marks));
+	struct uwc_plain_fde plain = { &plain_cie,
+				       { reader->section.data + fde.ops.offset, fde.ops.size,
+					 fde.range.start },
+				       .marks = marks };
 
+	REQUIRE(marks);
+	plain.mark_count = uwc_plain_set_marks(&plain, marks);
 	for (uint64_t vaddr = fde.range.start; vaddr < fde.range.end;
 	     vaddr = ours.row_end, count++) {
 		ours.row_end = fde.range.end;
-		if (!uwc_plain_rule(&plain, ops, vaddr, &ours.rule, &ours.row_end))
+		if (!uwc_plain_rule(&plain, vaddr, &ours.rule, &ours.row_end))
 			break;
 		libdws.found = uwc_unusual_rule(&unusual, reader, offset, vaddr, &libdws.rule,
 						&libdws.row_end);
 		REQUIRE(same_row(&ours, &libdws, fde.range.end));
 	}
 	uwc_unusual_clear(&unusual);
+	free(marks);
 	return count;
 }
 
 #define CODE_START 0x1000
-#define MAX_FDE_OPS 256
+#define MAX_FDE_OPS 1024
 
 /* A CIE as compilers write it, then an FDE with these operations for 64 KiB at CODE_START. */
 static inline struct uwc_bytes write_section(const struct uwc_arch *arch, const uint8_t *ops,
