@@ -142,10 +142,11 @@ bool uwc_code_amend(struct uwc_code *code, const struct uwc_place *place, struct
 	known = uwc_place_with_mode(code, place);
 	/*
 	 * Where calls push their return address, compilers describe every step of a prologue. With
-	 * a link register, many describe neither prologue nor epilogue.
+	 * a link register, many describe neither prologue nor epilogue. Nothing contradicts an
+	 * expression in CFI, such as a PLT's.
 	 */
 	if (place->arch->call_push && !place->is_return) {
-		if (!may_leave_soon(code, &known) ||
+		if (rule->cfa.where != UWC_IS_REG || !may_leave_soon(code, &known) ||
 		    !uwc_read_epilogue(code, &known, EPILOGUE_BUDGET, &reading.rule))
 			return false;
 	} else if (!uwc_code_first_reading(code, place, &reading) ||

@@ -4,24 +4,14 @@
  * index, each is read when it is first asked for, and kept. Rows are not kept: running an FDE again
  * costs less than the cache misses of looking one up.
  */
-#include <dwarf.h>
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "rules/table.h"
+#include "rules/directory.h"
 #include "rules/unusual.h"
 
-#define HEADER_BYTES 12
-/* Set in the place of an FDE that has been read. */
+/* Once an FDE has been read, its place in the directory is this bit and an index of `kept`. */
 #define KEPT (UINT32_C(1) << 31)
-
-static const uint8_t header_format[4] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-					  DW_EH_PE_datarel | DW_EH_PE_sdata4 };
-
-struct entry {
-	int32_t start;	/* from the table's base */
-	uint32_t place; /* an offset in the section; or, with KEPT, an index of `kept` */
-};
 
 /* An FDE that has been read. Its operations follow, if they were copied, and then its marks. */
 struct function {
@@ -36,8 +26,7 @@ struct function {
 
 struct cfi_table {
 	struct uwc_table table;
-	uint64_t base;
-	struct entry *entries;
+	struct uwc_directory directory;
 	uint64_t *kept; /* functions, in whole words */
 	size_t kept_count;
 	size_t kept_capacity;
@@ -47,52 +36,28 @@ struct cfi_table {
 	struct uwc_fde_reader reader;
 };
 
-struct found_fde {
-	uint64_t start;
-	uint64_t offset;
-};
-
 static void charge(struct cfi_table *cfi)
 {
-	const struct uwc_bytes *section = &cfi->reader.section;
-
-	cfi->table.bytes = sizeof(*cfi) + cfi->table.count * sizeof(cfi->entries[0]) +
+	cfi->table.bytes = sizeof(*cfi) + cfi->table.count * sizeof(cfi->directory.entries[0]) +
 			   cfi->kept_capacity * sizeof(cfi->kept[0]) + cfi->unusual.bytes +
-			   (section->data ? section->size : 0);
-}
-
-static bool read_section(struct cfi_table *cfi)
-{
-	struct uwc_fde_reader *reader = &cfi->reader;
-	size_t size = reader->section.size;
-
-	if (reader->section.data)
-		return true;
-	cfi->section = malloc(size);
-	if (!cfi->section)
-		return false;
-
-	size_t count = uwc_elf_read(reader->file, reader->file_off, cfi->section, size);
-
-	memset(cfi->section + count, 0, size - count);
-	reader->section.data = cfi->section;
-	return true;
+			   uwc_cfi_section_bytes(&cfi->reader.section);
 }
 
 static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 {
 	const struct cfi_table *cfi = (const struct cfi_table *)table;
 
-	return cfi->base + cfi->entries[entry].start;
+	return cfi->directory.base + cfi->directory.entries[entry].start;
 }
 
-/* Its range is empty unless the FDE agrees with the index. */
+/* Its range is empty unless the FDE agrees with the directory. */
 static struct uwc_fde read_fde(struct cfi_table *cfi, size_t entry)
 {
 	uint64_t start = entry_start(&cfi->table, entry);
 	struct uwc_fde fde;
 
-	if (uwc_fde_read(&cfi->reader, cfi->entries[entry].place, &fde) && fde.range.start == start)
+	if (uwc_fde_read(&cfi->reader, cfi->directory.entries[entry].place, &fde) &&
+	    fde.range.start == start)
 		return fde;
 	return (struct uwc_fde){ .range = { start, start } };
 }
@@ -118,8 +83,9 @@ static bool as_plain(struct cfi_table *cfi, size_t entry, struct function *funct
 	if (!cie || !cie->is_plain)
 		return false;
 
-	const uint8_t *ops = function->is_copied ? (const uint8_t *)(function + 1)
-						 : cfi->reader.section.data + function->ops.offset;
+	const uint8_t *ops = function->is_copied
+				     ? (const uint8_t *)(function + 1)
+				     : cfi->reader.section.bytes.data + function->ops.offset;
 
 	*plain = (struct uwc_plain_fde){ &cie->plain,
 					 { ops, function->ops.size,
@@ -135,10 +101,11 @@ static void fill_function(struct cfi_table *cfi, size_t entry, const struct uwc_
 {
 	struct uwc_plain_fde plain;
 
-	*function = (struct function){ fde->range.end, cfi->entries[entry].place, fde->cie_offset,
-				       fde->ops, .is_copied = !cfi->reader.section.data };
+	*function = (struct function){ fde->range.end, cfi->directory.entries[entry].place,
+				       fde->cie_offset, fde->ops,
+				       .is_copied = !cfi->reader.section.bytes.data };
 	if (function->is_copied &&
-	    !uwc_cfi_copy(&cfi->reader, fde->ops, (uint8_t *)(function + 1))) {
+	    !uwc_cfi_copy(&cfi->reader.section, fde->ops, (uint8_t *)(function + 1))) {
 		function->end = fde->range.start;
 	} else if (fde->ops.size && as_plain(cfi, entry, function, &plain)) {
 		function->has_epilogue = uwc_plain_has_epilogue(&plain);
@@ -152,19 +119,19 @@ static struct function *keep_function(struct cfi_table *cfi, size_t entry)
 	struct uwc_fde fde = read_fde(cfi, entry);
 	/* FDEs that overlap get no copies or marks, which could outgrow their section many times.
 	 */
-	bool overlaps = cfi->ops_bytes + fde.ops.size > cfi->reader.section.size;
+	bool overlaps = cfi->ops_bytes + fde.ops.size > cfi->reader.section.bytes.size;
 	size_t most_marks = overlaps ? 0 : fde.ops.size / UWC_PLAIN_MARK_DISTANCE;
 	size_t most_words = words_for(sizeof(struct function) + (overlaps ? 0 : fde.ops.size)) +
 			    words_for(most_marks * sizeof(struct uwc_plain_mark));
 
-	if ((overlaps && !read_section(cfi)) || cfi->kept_count >= KEPT ||
+	if ((overlaps && !uwc_cfi_read_whole(&cfi->reader.section)) || cfi->kept_count >= KEPT ||
 	    !UWC_RESERVE(cfi->kept, cfi->kept_capacity, cfi->kept_count + most_words))
 		return NULL;
 
 	struct function *function = (struct function *)&cfi->kept[cfi->kept_count];
 
 	fill_function(cfi, entry, &fde, most_marks, function);
-	cfi->entries[entry].place = KEPT | cfi->kept_count;
+	cfi->directory.entries[entry].place = KEPT | cfi->kept_count;
 	cfi->kept_count =
 		words_for((char *)(marks_of(function) + function->mark_count) - (char *)cfi->kept);
 	cfi->ops_bytes += fde.ops.size;
@@ -176,7 +143,7 @@ static struct function *keep_function(struct cfi_table *cfi, size_t entry)
 /* NULL if out of memory. It lasts until another is read. */
 static struct function *function_of(struct cfi_table *cfi, size_t entry)
 {
-	uint32_t place = cfi->entries[entry].place;
+	uint32_t place = cfi->directory.entries[entry].place;
 
 	return place & KEPT ? (struct function *)&cfi->kept[place & ~KEPT]
 			    : keep_function(cfi, entry);
@@ -222,96 +189,14 @@ static void destroy_table(struct uwc_table *table)
 	struct cfi_table *cfi = (struct cfi_table *)table;
 
 	uwc_unusual_clear(&cfi->unusual);
-	free(cfi->entries);
+	free(cfi->directory.entries);
 	free(cfi->kept);
-	free(cfi->section);
+	uwc_cfi_section_clear(&cfi->reader.section);
 	free(cfi);
 }
 
 static const struct uwc_table_ops cfi_ops = { entry_start, entry_end, compile_row, has_epilogue,
 					      destroy_table };
-
-/* How many entries the file's .eh_frame_hdr has, if it has the form that every linker writes. */
-static size_t count_indexed(const struct uwc_cfi_source *source)
-{
-	uint8_t header[HEADER_BYTES];
-
-	if (source->header_size < sizeof(header) ||
-	    uwc_elf_read(source->file, source->header_off, header, sizeof(header)) !=
-		    sizeof(header) ||
-	    memcmp(header, header_format, sizeof(header_format)) != 0 ||
-	    uwc_le32(header + 8) > (source->header_size - sizeof(header)) / sizeof(struct entry))
-		return 0;
-	return uwc_le32(header + 8);
-}
-
-/* Leaves the table empty if there is no index to read. False if out of memory. */
-static bool read_index(struct cfi_table *cfi, const struct uwc_cfi_source *source)
-{
-	size_t count = count_indexed(source);
-	size_t size = count * sizeof(cfi->entries[0]);
-
-	if (!count)
-		return true;
-	cfi->entries = malloc(size);
-	if (!cfi->entries)
-		return false;
-	if (uwc_elf_read(source->file, source->header_off + HEADER_BYTES, cfi->entries, size) <
-	    size)
-		return true;
-	for (struct entry *entry = cfi->entries; entry < cfi->entries + count; entry++) {
-		uint64_t vaddr = source->header_vaddr + (int32_t)uwc_le32(&entry->place);
-
-		*entry = (struct entry){ (int32_t)uwc_le32(&entry->start),
-					 UWC_MIN(vaddr - source->vaddr, source->size) };
-	}
-	cfi->base = source->header_vaddr;
-	cfi->table.count = count;
-	return true;
-}
-
-static bool list_fdes(struct uwc_fde_reader *reader, struct found_fde **found, size_t *count)
-{
-	struct uwc_fde fde;
-	size_t capacity = 0;
-
-	for (uint64_t offset = 0; uwc_fde_read(reader, offset, &fde);
-	     offset = fde.body.offset + fde.body.size) {
-		/* Linkers move discarded functions to 0, where they would hide real ones. */
-		if (fde.range.start == fde.range.end || (!fde.range.start && !reader->is_eh_frame))
-			continue;
-		if (!UWC_RESERVE(*found, capacity, *count + 1))
-			return false;
-		(*found)[(*count)++] = (struct found_fde){ fde.range.start, offset };
-	}
-	return uwc_sort_by_key(*found, *count, sizeof(**found));
-}
-
-static bool write_index(struct cfi_table *cfi, const struct found_fde *found, size_t count)
-{
-	free(cfi->entries);
-	cfi->entries = malloc(count * sizeof(cfi->entries[0]));
-	cfi->base = cfi->reader.is_eh_frame ? cfi->reader.section.vaddr : found[count / 2].start;
-	for (size_t i = 0; cfi->entries && i < count; i++) {
-		int64_t distance = (int64_t)(found[i].start - cfi->base);
-
-		if (distance >= INT32_MIN && distance <= INT32_MAX)
-			cfi->entries[cfi->table.count++] =
-				(struct entry){ (int32_t)distance, found[i].offset };
-	}
-	return cfi->entries != NULL;
-}
-
-static bool make_index(struct cfi_table *cfi)
-{
-	struct found_fde *found = NULL;
-	size_t count = 0;
-	bool made = read_section(cfi) && list_fdes(&cfi->reader, &found, &count) &&
-		    (!count || write_index(cfi, found, count));
-
-	free(found);
-	return made;
-}
 
 /* False if out of memory. */
 static bool load(struct cfi_table *cfi, const struct uwc_cfi_source *source)
@@ -324,13 +209,15 @@ static bool load(struct cfi_table *cfi, const struct uwc_cfi_source *source)
 	};
 	cfi->reader.arch = source->arch;
 	cfi->reader.is_eh_frame = source->is_eh_frame;
-	cfi->reader.section = (struct uwc_bytes){ source->data, source->size, source->vaddr };
-	cfi->reader.file = source->file;
-	cfi->reader.file_off = source->file_off;
-	if (!read_index(cfi, source) || (!cfi->table.count && !make_index(cfi)) ||
-	    (source->is_needed_whole && !read_section(cfi)))
+	cfi->reader.section =
+		(struct uwc_cfi_section){ { source->data, source->size, source->vaddr },
+					  source->file,
+					  .file_off = source->file_off };
+	if (!uwc_directory_load(&cfi->directory, &cfi->reader, source) ||
+	    (source->is_needed_whole && !uwc_cfi_read_whole(&cfi->reader.section)))
 		return false;
-	cfi->table.source = cfi->reader.section;
+	cfi->table.count = cfi->directory.count;
+	cfi->table.source = cfi->reader.section.bytes;
 	charge(cfi);
 	return true;
 }

@@ -9,9 +9,10 @@
 
 #define FORMAT_MASK 0x0f
 #define BASE_MASK 0x70
-#define FIRST_READ_BYTES 256
-/* The start and length of an FDE's code, and the size of its augmentation data. */
-#define MAX_FIELD_BYTES 32
+/* An FDE's length and id, the start and length of its code, and the size of its augmentation. */
+#define MAX_FDE_HEAD_BYTES 52
+/* Real ones have a few dozen. */
+#define MAX_CIE_BYTES 1024
 
 /* What CIEs and FDEs begin with. */
 struct head {
@@ -58,35 +59,15 @@ uint64_t uwc_take_pointer(struct uwc_cursor *cursor, uint8_t encoding, const str
 	return arch->word_size == 4 ? (uint32_t)value : value;
 }
 
-/* The section from `offset` on; of a file, `size` bytes at most. */
-static struct uwc_cursor fetch(struct uwc_fde_reader *reader, uint64_t offset, size_t size)
+/* Copies the section from `offset` on, as far as the buffer has room. */
+static struct uwc_cursor fetch(struct uwc_cfi_section *section, uint64_t offset, uint8_t *buffer,
+			       size_t room)
 {
-	if (offset >= reader->section.size)
-		return uwc_cursor_over(NULL, 0, false);
+	size_t left = section->bytes.size - UWC_MIN(offset, section->bytes.size);
+	struct uwc_cfi_span span = { offset, UWC_MIN(room, left) };
 
-	size_t left = reader->section.size - offset;
-
-	if (reader->section.data)
-		return uwc_cursor_over(reader->section.data + offset, left, false);
-	size = uwc_elf_read(reader->file, reader->file_off + offset, reader->buffer,
-			    UWC_MIN(size, left));
-	reader->buffered = (struct uwc_cfi_span){ offset, size };
-	return uwc_cursor_over(reader->buffer, size, false);
-}
-
-bool uwc_cfi_copy(const struct uwc_fde_reader *reader, struct uwc_cfi_span span, uint8_t *copy)
-{
-	struct uwc_cfi_span buffered = reader->buffered;
-
-	if (reader->section.data)
-		memcpy(copy, reader->section.data + span.offset, span.size);
-	else if (span.offset >= buffered.offset &&
-		 span.offset + span.size <= buffered.offset + buffered.size)
-		memcpy(copy, reader->buffer + (span.offset - buffered.offset), span.size);
-	else
-		return uwc_elf_read(reader->file, reader->file_off + span.offset, copy,
-				    span.size) == span.size;
-	return true;
+	return uwc_cursor_over(buffer, left && uwc_cfi_copy(section, span, buffer) ? span.size : 0,
+			       false);
 }
 
 static bool take_head(const struct uwc_fde_reader *reader, uint64_t offset,
@@ -102,7 +83,7 @@ static bool take_head(const struct uwc_fde_reader *reader, uint64_t offset,
 
 	uint64_t id = is_wide ? uwc_take_u64(&cursor) : uwc_take_u32(&cursor);
 
-	if (cursor.failed || length < id_size || length > reader->section.size - id_at)
+	if (cursor.failed || length < id_size || length > reader->section.bytes.size - id_at)
 		return false;
 	head->is_cie = id == (reader->is_eh_frame ? 0 : is_wide ? DW_CIE_ID_64 : DW_CIE_ID_32);
 	head->cie_offset = reader->is_eh_frame ? id_at - id : id;
@@ -162,9 +143,9 @@ static bool parse_cie(struct uwc_fde_reader *reader, uint64_t offset, struct uwc
 		[EI_CLASS] = reader->arch->word_size == 8 ? ELFCLASS64 : ELFCLASS32,
 		[EI_DATA] = ELFDATA2LSB,
 	};
-	struct uwc_cursor cursor = fetch(reader, offset, sizeof(reader->buffer));
-	Elf_Data data = { .d_buf = (void *)cursor.at,
-			  .d_size = UWC_MIN(cursor.left, sizeof(reader->buffer)) };
+	uint8_t bytes[MAX_CIE_BYTES];
+	struct uwc_cursor cursor = fetch(&reader->section, offset, bytes, sizeof(bytes));
+	Elf_Data data = { .d_buf = bytes, .d_size = cursor.left };
 	Dwarf_CFI_Entry entry;
 	struct head head;
 	Dwarf_Off next;
@@ -200,7 +181,7 @@ static void take_fde(const struct uwc_fde_reader *reader, const struct uwc_cie *
 {
 	const uint8_t *body = cursor.at;
 	uint64_t start = uwc_take_pointer(&cursor, cie->encoding, reader->arch,
-					  reader->section.vaddr + fde->body.offset);
+					  reader->section.bytes.vaddr + fde->body.offset);
 	uint64_t length =
 		take_number(&cursor, cie->encoding & FORMAT_MASK, reader->arch->word_size);
 	uint64_t data_size = cie->has_sized_data ? uwc_take_leb128(&cursor, false) : 0;
@@ -216,24 +197,20 @@ static void take_fde(const struct uwc_fde_reader *reader, const struct uwc_cie *
 
 bool uwc_fde_read(struct uwc_fde_reader *reader, uint64_t offset, struct uwc_fde *fde)
 {
-	uint8_t fields[MAX_FIELD_BYTES];
+	uint8_t bytes[MAX_FDE_HEAD_BYTES];
 	struct head head;
 
 	*fde = (struct uwc_fde){ 0 };
-	if (!take_head(reader, offset, fetch(reader, offset, FIRST_READ_BYTES), &head))
+	if (!take_head(reader, offset, fetch(&reader->section, offset, bytes, sizeof(bytes)),
+		       &head))
 		return false;
 	fde->body = head.body;
 	if (head.is_cie)
 		return true;
 
-	/* Reading the CIE may take the buffer. */
-	size_t size = UWC_MIN(head.cursor.left, sizeof(fields));
-
-	memcpy(fields, head.cursor.at, size);
-
 	const struct uwc_cie *cie = uwc_cie_read(reader, head.cie_offset);
 
 	if (cie)
-		take_fde(reader, cie, uwc_cursor_over(fields, size, false), fde);
+		take_fde(reader, cie, head.cursor, fde);
 	return true;
 }

@@ -1,20 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* The entries of a CFI section, read one at a time from memory or from its file. */
+/* The entries of a CFI section, read one at a time. */
 #pragma once
 
 #include "base/bytes.h"
 #include "rules/plain.h"
 #include "rules/rules.h"
+#include "rules/section.h"
 
-/* The largest CFI section. Chromium's is 20 MiB. */
-#define UWC_MAX_CFI_BYTES (UINT64_C(1) << 30)
 #define UWC_KEPT_CIES 8
-
-/* A part of the section. */
-struct uwc_cfi_span {
-	uint32_t offset;
-	uint32_t size;
-};
 
 struct uwc_cie {
 	uint32_t offset;
@@ -35,12 +28,7 @@ struct uwc_fde {
 struct uwc_fde_reader {
 	const struct uwc_arch *arch;
 	bool is_eh_frame;
-	struct uwc_bytes section; /* its data is NULL while it is read from the file */
-	const struct uwc_elf *file;
-	uint64_t file_off;
-	/* The bytes last read from the file. A CIE has to fit. */
-	struct uwc_cfi_span buffered;
-	uint8_t buffer[1024];
+	struct uwc_cfi_section section;
 	size_t cies_read;
 	struct uwc_cie cies[UWC_KEPT_CIES];
 };
@@ -49,8 +37,6 @@ struct uwc_fde_reader {
 bool uwc_fde_read(struct uwc_fde_reader *reader, uint64_t offset, struct uwc_fde *fde);
 /* NULL if there is none. It lasts until the reader's next use. */
 const struct uwc_cie *uwc_cie_read(struct uwc_fde_reader *reader, uint64_t offset);
-/* Copies a part of an entry. False if the file no longer has it. */
-bool uwc_cfi_copy(const struct uwc_fde_reader *reader, struct uwc_cfi_span span, uint8_t *copy);
 /* Reads a DW_EH_PE-encoded pointer that is stored at `vaddr`. */
 uint64_t uwc_take_pointer(struct uwc_cursor *cursor, uint8_t encoding, const struct uwc_arch *arch,
 			  uint64_t vaddr);

@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "base/array.h"
 #include "base/map.h"
-#include "rules/fde.h"
+#include "rules/section.h"
 #include "rules/table.h"
 
 /* More than the longest out-of-line entry. */

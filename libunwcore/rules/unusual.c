@@ -71,11 +71,11 @@ static void put_headers(uint8_t *image, const struct uwc_arch *arch, uint64_t va
 				   .sh_size = size });
 }
 
-static bool put_entry(uint8_t *at, const struct uwc_fde_reader *reader, struct uwc_cfi_span body,
+static bool put_entry(uint8_t *at, struct uwc_fde_reader *reader, struct uwc_cfi_span body,
 		      uint32_t id)
 {
 	at = put(at, sizeof(id) + body.size, 4);
-	return uwc_cfi_copy(reader, body, put(at, id, sizeof(id)));
+	return uwc_cfi_copy(&reader->section, body, put(at, id, sizeof(id)));
 }
 
 /* Leaves `unusual->cfi` NULL on failure, with errno set if memory ran out. */
@@ -96,7 +96,7 @@ static void begin(struct uwc_unusual *unusual, struct uwc_fde_reader *reader, ui
 		return;
 	/* The FDE keeps its address, from which its pointers may count. */
 	put_headers(image, reader->arch,
-		    reader->section.vaddr + fde.body.offset - HEAD_BYTES - fde_at, size);
+		    reader->section.bytes.vaddr + fde.body.offset - HEAD_BYTES - fde_at, size);
 	unusual->offset = offset;
 	unusual->bytes = ENTRIES_AT + size + LIBDW_BYTES;
 	unusual->elf = elf_memory((char *)image, ENTRIES_AT + size);
