@@ -61,9 +61,9 @@ static void add_jumpers(struct entries *entries)
 {
 	for (size_t i = 0; i < entries->count; i++) {
 		struct uwc_range range = entries->ranges[i];
-		struct uwc_place start = uwc_place_at(&entries->in, range.start);
 		struct uwc_site near[MAX_SHORT_JUMPS];
-		size_t count = uwc_short_jumps_to(entries->code, &start, near, UWC_COUNT(near));
+		size_t count = uwc_short_jumps_to(entries->code, &entries->in, range, near,
+						  UWC_COUNT(near));
 		struct uwc_site_cursor cursor = uwc_sites_into(&entries->in, range);
 		struct uwc_site site;
 

@@ -15,7 +15,6 @@
 #define SPELT_OUT UINT32_MAX
 /* Below this, a module is position-independent and its instructions hold no addresses. */
 #define MIN_FIXED_BASE 0x10000
-#define MAX_SHORT_JUMP_BYTES 4
 #define SHORT_REACH 130
 /* Decoding from an arbitrary byte falls into step with the instructions within this many. */
 #define LEAD_IN_BYTES 64
@@ -236,10 +235,10 @@ bool uwc_sites_next(struct uwc_code *code, struct uwc_site_cursor *cursor, struc
 }
 
 bool uwc_site_is_jump(struct uwc_code *code, const struct uwc_place *in,
-		      const struct uwc_site *site, uint64_t function)
+		      const struct uwc_site *site, uint64_t known)
 {
 	struct uwc_place at =
-		uwc_place_at(in, site->vaddr - UWC_MIN(site->vaddr - function, LEAD_IN_BYTES));
+		uwc_place_at(in, site->vaddr - UWC_MIN(site->vaddr - known, LEAD_IN_BYTES));
 	struct uwc_insn insn;
 	bool is_valid = false;
 
@@ -251,47 +250,29 @@ bool uwc_site_is_jump(struct uwc_code *code, const struct uwc_place *in,
 }
 
 /* A short jump ends in a byte that counts from there to its target. */
-static bool has_displacement_to(struct uwc_code *code, const struct uwc_place *target)
+size_t uwc_short_jumps_to(struct uwc_code *code, const struct uwc_place *in,
+			  struct uwc_range function, struct uwc_site *sites, size_t capacity)
 {
+	struct uwc_place target = uwc_place_at(in, function.start);
 	uint8_t buffer[2 * SHORT_REACH];
-	struct uwc_bytes near = uwc_code_around(code, target, buffer, SHORT_REACH, SHORT_REACH);
-	struct uwc_insn insn;
-
-	for (size_t at = 1; at < near.size; at++) {
-		struct uwc_bytes pair = { near.data + at - 1, 2, near.vaddr + at - 1 };
-
-		if (near.vaddr + at + 1 + (uint64_t)uwc_sign_extend(near.data[at], 8) ==
-			    target->vaddr &&
-		    target->arch->decode(pair, 0, &insn) && insn.flow == UWC_FLOW_JUMP)
-			return true;
-	}
-	return false;
-}
-
-size_t uwc_short_jumps_to(struct uwc_code *code, const struct uwc_place *target,
-			  struct uwc_site *sites, size_t capacity)
-{
-	uint64_t vaddr = target->vaddr;
-	struct uwc_place at =
-		uwc_place_at(target, vaddr - UWC_MIN(vaddr, SHORT_REACH + LEAD_IN_BYTES));
+	struct uwc_bytes near = uwc_code_around(code, &target, buffer, SHORT_REACH, SHORT_REACH);
 	size_t count = 0;
 
-	if (!uwc_code_executable(code, target->module, vaddr) || !has_displacement_to(code, target))
+	if (!uwc_code_executable(code, in->module, target.vaddr))
 		return 0;
-	while (at.vaddr < vaddr + SHORT_REACH && count < capacity) {
+	for (size_t at = 1; at < near.size && count < capacity; at++) {
+		struct uwc_bytes pair = { near.data + at - 1, 2, near.vaddr + at - 1 };
 		struct uwc_insn insn;
 
-		if (!uwc_code_decode(code, &at, &insn)) {
-			at.vaddr += at.arch->code_align;
+		if (pair.vaddr + pair.size + (uint64_t)uwc_sign_extend(near.data[at], 8) !=
+			    target.vaddr ||
+		    uwc_range_has(function, pair.vaddr) || !in->arch->decode(pair, 0, &insn) ||
+		    insn.flow != UWC_FLOW_JUMP || (insn.flags & UWC_INSN_INDIRECT))
 			continue;
-		}
-		if (insn.flow == UWC_FLOW_JUMP && !(insn.flags & UWC_INSN_INDIRECT) &&
-		    insn.target == vaddr && insn.length <= MAX_SHORT_JUMP_BYTES) {
-			sites[count] = (struct uwc_site){ .vaddr = at.vaddr, .target = vaddr };
-			describe(&sites[count++], &insn);
-		}
-		at.vaddr = at.vaddr < vaddr ? UWC_MIN(at.vaddr + insn.length, vaddr)
-					    : at.vaddr + insn.length;
+		sites[count] = (struct uwc_site){ .vaddr = pair.vaddr, .target = target.vaddr };
+		describe(&sites[count], &insn);
+		count += uwc_site_is_jump(code, in, &sites[count],
+					  pair.vaddr > target.vaddr ? target.vaddr : 0);
 	}
 	return count;
 }
