@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define MAX_SLOTS (1 << 16)
+#define FIRST_LOG_BYTES (64 << 10)
 #define INSN_HEAD_BYTES offsetof(struct uwc_insn, ops)
 
 /* It is followed by the instruction, cut after its last operation. */
@@ -48,17 +49,22 @@ bool uwc_decoded_find(const struct uwc_decoded *decoded, const struct uwc_place 
 
 static bool restart(struct uwc_decoded *decoded)
 {
+	size_t size = decoded->slots || decoded->capacity < FIRST_LOG_BYTES ? decoded->capacity
+									    : FIRST_LOG_BYTES;
 	size_t count = MAX_SLOTS;
 
-	while (count * sizeof(decoded->slots[0]) > decoded->capacity / 4)
+	while (count * sizeof(decoded->slots[0]) > size / 4)
 		count /= 2;
+	if (size != decoded->size)
+		uwc_decoded_clear(decoded);
 	if (!decoded->slots)
-		decoded->slots = malloc(count * sizeof(decoded->slots[0]) + decoded->capacity);
+		decoded->slots = malloc(count * sizeof(decoded->slots[0]) + size);
 	if (!decoded->slots)
 		return false;
 	memset(decoded->slots, 0, count * sizeof(decoded->slots[0]));
 	decoded->log = (char *)(decoded->slots + count);
 	decoded->slot_count = count;
+	decoded->size = size;
 	decoded->used = 0;
 	return true;
 }
@@ -70,7 +76,7 @@ void uwc_decoded_add(struct uwc_decoded *decoded, const struct uwc_place *place,
 	size_t size = sizeof(key) + INSN_HEAD_BYTES + insn->op_count * sizeof(insn->ops[0]);
 
 	if (size > decoded->capacity ||
-	    ((!decoded->slots || size > decoded->capacity - decoded->used) && !restart(decoded)))
+	    ((!decoded->slots || size > decoded->size - decoded->used) && !restart(decoded)))
 		return;
 	memcpy(decoded->log + decoded->used, &key, sizeof(key));
 	memcpy(decoded->log + decoded->used + sizeof(key), insn, size - sizeof(key));

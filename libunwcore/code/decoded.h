@@ -10,6 +10,7 @@ struct uwc_decoded {
 	char *log;	 /* in the order of decoding, which later searches mostly follow again */
 	size_t slot_count;
 	size_t used;
+	size_t size;	 /* of the log, which is small until it has been full once */
 	size_t capacity; /* in bytes, for the log; the slots add a quarter at most */
 };
 
