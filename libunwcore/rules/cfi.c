@@ -31,7 +31,6 @@ struct cfi_table {
 	size_t kept_count;
 	size_t kept_capacity;
 	uint64_t ops_bytes; /* of those functions */
-	uint8_t *section;   /* if it was read from the file */
 	struct uwc_unusual unusual;
 	struct uwc_fde_reader reader;
 };

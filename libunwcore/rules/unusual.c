@@ -110,7 +110,7 @@ void uwc_unusual_clear(struct uwc_unusual *unusual)
 		dwarf_cfi_end(unusual->cfi);
 	elf_end(unusual->elf);
 	free(unusual->image);
-	*unusual = (struct uwc_unusual){ 0 };
+	memset(unusual, 0, sizeof(*unusual));
 }
 
 int uwc_unusual_rule(struct uwc_unusual *unusual, struct uwc_fde_reader *reader, uint64_t offset,
