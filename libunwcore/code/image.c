@@ -55,7 +55,7 @@ static bool fill_block(struct uwc_block *block, unwcore_module *module, uint64_t
 	bool has_file = binary->file;
 
 	block->module = module;
-	block->vaddr = UWC_MAX(aligned, segment.vaddr);
+	block->vaddr = vaddr - UWC_MIN(vaddr - aligned, vaddr - segment.vaddr);
 
 	uint64_t offset = block->vaddr - segment.vaddr;
 
