@@ -13,6 +13,7 @@
 #define OPERAND_MASK 0x3f
 /* Times any alignment factor, an operand still fits an offset. */
 #define MAX_OPERAND ((1 << 23) - 1)
+#define MAX_OPERAND_BYTES 4
 /* Those past UWC_MAX_REGS hold vectors, which no rule restores. */
 #define MAX_COLUMN 127
 #define MAX_REMEMBERED 4
@@ -27,9 +28,11 @@ struct machine {
 
 static int32_t take_operand(struct machine *machine, bool is_signed)
 {
+	size_t left = machine->ops.left;
 	int64_t operand = (int64_t)uwc_take_leb128(&machine->ops, is_signed);
 
-	if (operand <= MAX_OPERAND && operand >= (is_signed ? -MAX_OPERAND : 0))
+	if (left - machine->ops.left <= MAX_OPERAND_BYTES && operand <= MAX_OPERAND &&
+	    operand >= (is_signed ? -MAX_OPERAND : 0))
 		return (int32_t)operand;
 	machine->ops.failed = true;
 	return 0;
