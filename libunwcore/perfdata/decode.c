@@ -5,6 +5,7 @@
 #include "module/space.h"
 #include "perfdata/batch.h"
 #include "perfdata/precise.h"
+#include "perfdata/regs.h"
 
 #define WORD sizeof(uint64_t)
 #define CACHE_LINE 64
@@ -47,29 +48,22 @@ static const struct uwc_arch *arch_without_regs(const struct decoder *decoder)
 
 static void decode_regs(struct decoder *decoder)
 {
-	const struct uwc_event *event = decoder->event;
-	const struct uwc_sampled_regs *regs = &decoder->parts.user_regs;
+	struct uwc_user_regs regs =
+		uwc_user_regs(decoder->event, decoder->raw->misc, &decoder->parts);
 	unwcore_batch *batch = decoder->batch;
 	uint64_t values[64];
-	unsigned count = event->user_reg_count;
 	struct uwc_perf_regs sampled = { .machine = batch->described.host.machine,
+					 .word_size = regs.word_size,
 					 .in_kernel = decoder->mode != UWC_MODE_USER,
-					 .mask = event->user_reg_mask,
+					 .mask = regs.mask,
 					 .values = values };
 
-	/* In any other mode, the interrupt's registers are not the user's. */
-	if ((!regs->abi || !count) && decoder->mode == UWC_MODE_USER) {
-		regs = &decoder->parts.interrupt_regs;
-		sampled.mask = event->interrupt_reg_mask;
-		count = event->interrupt_reg_count;
-	}
-	if (!regs->abi || !count) {
+	if (!regs.count) {
 		decoder->arch = arch_without_regs(decoder);
 		return;
 	}
-	for (unsigned i = 0; i < count; i++)
-		values[i] = uwc_le64(regs->values + i * WORD);
-	sampled.word_size = regs->abi & UWC_ABI_32 ? 4 : 8;
+	for (unsigned i = 0; i < regs.count; i++)
+		values[i] = uwc_le64(regs.values + i * WORD);
 	decoder->arch = choose_arch(batch, &sampled);
 	if (!decoder->arch)
 		return;
@@ -213,9 +207,7 @@ static void decode_skew(struct decoder *decoder)
 
 static unsigned mode_of(const struct uwc_batch_sample *raw)
 {
-	unsigned mode = raw->misc & UWC_MODE_MASK;
-
-	return mode ? mode : UWC_MODE_USER;
+	return uwc_is_user_mode(raw->misc) ? UWC_MODE_USER : raw->misc & UWC_MODE_MASK;
 }
 
 static int decode_sample(struct decoder *decoder)
@@ -297,7 +289,7 @@ int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record 
 	if (decoder.arch && has_reg(&decoder, decoder.arch->sp)) {
 		uint64_t sp = decoder.sample.regs[decoder.arch->sp];
 
-		described.stack_top = uwc_view_stack_top(raw->task.view, sp);
+		described.stack_top = raw->task.stack_top;
 		if (described.stack_top && described.stack_top - sp <= decoder.parts.stack_size)
 			decoder.sample.flags |= UNWCORE_SAMPLE_WHOLE_STACK;
 	}

@@ -207,6 +207,9 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 	entry->event = event;
 	entry->record = *record;
 	entry->stream = order->current;
+	if (record->type == UWC_RECORD_SAMPLE)
+		entry->sp = uwc_find_sp(&order->sp_finder, &order->recording->header.described,
+					uwc_user_regs(event, record->misc, &parts));
 	if (!chunk->queued && order->held_bytes >= REREAD_AFTER &&
 	    record->offset != UWC_NO_OFFSET && !is_deferred_chain(record)) {
 		entry->record.chunk = NULL;

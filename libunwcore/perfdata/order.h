@@ -11,6 +11,7 @@
 
 #include "perfdata/queue.h"
 #include "perfdata/recording.h"
+#include "perfdata/regs.h"
 
 /*
  * The backlog. Past either limit the oldest records are released early, and any that then come too
@@ -53,6 +54,7 @@ struct uwc_order {
 	struct uwc_chunk *released; /* of the record that was returned last */
 	struct uwc_window reread;
 	struct uwc_map deferred; /* the queued CALLCHAIN_DEFERRED records, by cookie */
+	struct uwc_sp_finder sp_finder;
 	uint64_t released_time;
 	uint64_t late_records;
 	uint64_t unknown_records;

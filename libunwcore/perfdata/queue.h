@@ -12,6 +12,7 @@ struct uwc_timed_record {
 	struct uwc_timed_record *next;
 	const struct uwc_event *event;
 	struct uwc_record record;
+	uint64_t sp; /* of a sample, or UWC_NO_SP; read while the record is in the cache */
 	uint16_t stream;
 };
 

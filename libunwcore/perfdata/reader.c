@@ -242,8 +242,9 @@ static int add_sample(unwcore_reader *reader, unwcore_batch *batch,
 		      const struct uwc_timed_record *timed)
 {
 	struct uwc_task_state task;
-	int error = uwc_tasks_state(&reader->tasks,
-				    uwc_sample_task(timed->event, timed->record.bytes), &task);
+	int error =
+		uwc_tasks_state(&reader->tasks, uwc_sample_task(timed->event, timed->record.bytes),
+				timed->sp, &task);
 
 	if (error)
 		return check(reader, error, "a sample");

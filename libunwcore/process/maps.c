@@ -22,13 +22,13 @@ void uwc_view_unref(struct uwc_view *view)
 	if (!view || atomic_fetch_sub(&view->references, 1) > 1)
 		return;
 	unwcore_space_unref(view->space);
-	uwc_ranges_drop(view->data);
 	free(view);
 }
 
-uint64_t uwc_view_stack_top(const struct uwc_view *view, uint64_t sp)
+uint64_t uwc_maps_stack_top(const struct uwc_maps *maps, uint64_t sp)
 {
-	const struct uwc_range_entry *entry = uwc_ranges_find(view->data, sp, sp + 1);
+	const struct uwc_range_entry *entry =
+		uwc_ranges_find(maps->layers[UWC_LAYER_DATA], sp, sp + 1);
 
 	return entry ? entry->end : 0;
 }
@@ -89,9 +89,7 @@ int uwc_maps_change(struct uwc_maps_context *context, struct uwc_maps *maps,
 		count += uwc_ranges_count(*layer);
 		if ((!put && !(clear_layers & UWC_LAYER_BIT(i))) || is_settled(*layer, entry, put))
 			continue;
-		if (i == UWC_LAYER_DATA)
-			forget_view(maps);
-		else if (!note_change(context, maps, entry.start, entry.end))
+		if (i != UWC_LAYER_DATA && !note_change(context, maps, entry.start, entry.end))
 			return UNWCORE_E_NO_MEMORY;
 		if (put ? !uwc_ranges_put(layer, entry, &context->random)
 			: !uwc_ranges_erase(layer, entry.start, entry.end, &context->random))
@@ -221,7 +219,6 @@ static int make_view(struct uwc_maps_context *context, struct uwc_maps *maps)
 		return UNWCORE_E_NO_MEMORY;
 	atomic_init(&maps->view->references, 1);
 	maps->view->space = unwcore_space_ref(maps->space);
-	maps->view->data = uwc_ranges_copy(maps->layers[UWC_LAYER_DATA]);
 	maps->view->is_32_bit = maps->is_32_bit;
 	return 0;
 }

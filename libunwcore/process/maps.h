@@ -22,11 +22,10 @@ enum uwc_layer {
 #define UWC_LAYER_BIT(layer) (1u << (layer))
 #define UWC_ALL_LAYERS (UWC_LAYER_BIT(UWC_LAYER_COUNT) - 1)
 
-/* A process's mappings at one time. Any thread may read and release it. */
+/* A process's code at one time. Any thread may read and release it. */
 struct uwc_view {
 	atomic_size_t references;
 	unwcore_space *space;
-	struct uwc_ranges *data;
 	bool is_32_bit;
 };
 
@@ -59,6 +58,8 @@ int uwc_maps_change(struct uwc_maps_context *context, struct uwc_maps *maps,
 		    struct uwc_range_entry entry, unsigned clear_layers, unsigned put_layers);
 /* The view is borrowed until the maps next change. */
 int uwc_maps_view(struct uwc_maps_context *context, struct uwc_maps *maps, struct uwc_view **view);
+/* The end of the anonymous mapping that holds `sp`, or 0. */
+uint64_t uwc_maps_stack_top(const struct uwc_maps *maps, uint64_t sp);
 /* Takes constant time. `copy` must be empty. */
 void uwc_maps_copy(struct uwc_maps *copy, const struct uwc_maps *maps);
 void uwc_maps_clear(struct uwc_maps *maps);
@@ -66,5 +67,3 @@ void uwc_maps_context_clear(struct uwc_maps_context *context);
 
 struct uwc_view *uwc_view_ref(struct uwc_view *view);
 void uwc_view_unref(struct uwc_view *view);
-/* The end of the anonymous mapping that holds `sp`, or 0. */
-uint64_t uwc_view_stack_top(const struct uwc_view *view, uint64_t sp);

@@ -2,7 +2,6 @@
 /* A treap whose nodes are copied on write. */
 #include "process/ranges.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -11,7 +10,7 @@ struct uwc_ranges {
 	struct uwc_range_entry entry;
 	struct uwc_ranges *low;
 	struct uwc_ranges *high;
-	atomic_uint references;
+	uint32_t references;
 	uint32_t count;
 	uint32_t priority;
 };
@@ -19,18 +18,13 @@ struct uwc_ranges {
 struct uwc_ranges *uwc_ranges_copy(struct uwc_ranges *ranges)
 {
 	if (ranges)
-		atomic_fetch_add_explicit(&ranges->references, 1, memory_order_relaxed);
+		ranges->references++;
 	return ranges;
-}
-
-static bool is_shared(struct uwc_ranges *node)
-{
-	return atomic_load_explicit(&node->references, memory_order_acquire) > 1;
 }
 
 void uwc_ranges_drop(struct uwc_ranges *ranges)
 {
-	if (!ranges || (is_shared(ranges) && atomic_fetch_sub(&ranges->references, 1) > 1))
+	if (!ranges || --ranges->references > 0)
 		return;
 	uwc_ranges_drop(ranges->low);
 	uwc_ranges_drop(ranges->high);
@@ -64,11 +58,9 @@ static struct uwc_ranges *new_node(struct uwc_range_entry entry, uint32_t priori
 		*ok = false;
 		return NULL;
 	}
-	node->entry = entry;
-	node->low = node->high = NULL;
-	atomic_init(&node->references, 1);
-	node->count = 1;
-	node->priority = priority;
+	*node = (struct uwc_ranges){
+		.entry = entry, .references = 1, .count = 1, .priority = priority
+	};
 	return node;
 }
 
@@ -81,7 +73,7 @@ static uint32_t next_priority(uint64_t *random)
 /* Trades a reference for a node that may be changed. The functions below consume theirs too. */
 static struct uwc_ranges *unshare_node(struct uwc_ranges *node, bool *ok)
 {
-	if (!node || !is_shared(node))
+	if (!node || node->references == 1)
 		return node;
 
 	struct uwc_ranges *copy = new_node(node->entry, node->priority, ok);

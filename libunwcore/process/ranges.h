@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Sets of disjoint address ranges. A copy takes constant time and shares its nodes, and may be read
- * and dropped on another thread while the original changes. NULL is the empty set.
+ * Sets of disjoint address ranges. A copy takes constant time and shares its nodes, so all copies
+ * belong to one thread. NULL is the empty set.
  */
 #pragma once
 

@@ -124,7 +124,8 @@ static int set_default_comm(struct uwc_tasks *tasks, struct uwc_thread *thread)
 	return set_comm(tasks, thread, name, length);
 }
 
-int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, struct uwc_task_state *state)
+int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, uint64_t sp,
+		    struct uwc_task_state *state)
 {
 	struct uwc_thread *thread;
 	int error = uwc_tasks_thread(tasks, id, &thread);
@@ -137,6 +138,7 @@ int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, struct uwc_t
 		return error;
 	state->key = thread->key;
 	state->comm = thread->comm;
+	state->stack_top = uwc_maps_stack_top(&thread->process->maps, sp);
 	return uwc_maps_view(&tasks->context, &tasks->kernel, &state->kernel);
 }
 

@@ -59,6 +59,7 @@ struct uwc_mmap {
 struct uwc_task_state {
 	uint64_t key;
 	const char *comm;
+	uint64_t stack_top; /* the end of the anonymous mapping that holds sp, or 0 */
 	struct uwc_view *view;
 	struct uwc_view *kernel;
 };
@@ -69,7 +70,8 @@ void uwc_tasks_clear(struct uwc_tasks *tasks);
 
 /* Each returns 0 or an enum unwcore_error. Tasks that were never announced spring into being. */
 int uwc_tasks_thread(struct uwc_tasks *tasks, struct uwc_task_id id, struct uwc_thread **thread);
-int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, struct uwc_task_state *state);
+int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, uint64_t sp,
+		    struct uwc_task_state *state);
 int uwc_tasks_fork(struct uwc_tasks *tasks, struct uwc_task_id child, struct uwc_task_id parent);
 int uwc_tasks_comm(struct uwc_tasks *tasks, struct uwc_task_id id, const char *name, size_t length,
 		   bool is_exec);

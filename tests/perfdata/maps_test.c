@@ -71,8 +71,7 @@ static bool page_agrees(const struct page *page, const struct uwc_view *view, ui
 	struct unwcore_mapping mapping, at_end;
 	bool found = unwcore_space_find(view->space, addr, &mapping, sizeof(mapping)) == 0;
 
-	if (!CHECK_EQ(found, path || page->is_jit) ||
-	    !CHECK(page->is_jit || (uwc_view_stack_top(view, addr) > addr) == page->is_data))
+	if (!CHECK_EQ(found, path || page->is_jit))
 		return false;
 	if (!found)
 		return true;
@@ -93,6 +92,20 @@ static bool agrees(const struct model *model, const struct uwc_view *view)
 	for (uint64_t i = 0; i < PAGES; i++)
 		if (!page_agrees(&model->pages[i], view, i * PAGE))
 			return false;
+	return true;
+}
+
+static bool stacks_agree(const struct model *model, struct uwc_tasks *tasks, struct uwc_task_id id)
+{
+	struct uwc_task_state state;
+
+	for (uint64_t i = 0; i < PAGES; i++) {
+		const struct page *page = &model->pages[i];
+
+		if (!CHECK_EQ(uwc_tasks_state(tasks, id, i * PAGE, &state), 0) ||
+		    !CHECK(page->is_jit || (state.stack_top > i * PAGE) == page->is_data))
+			return false;
+	}
 	return true;
 }
 
@@ -121,10 +134,10 @@ static void test_views_follow_the_model_and_never_change(void)
 		model_mmap(&models[pid], &map);
 		if (check_random(&seed) % 3 == 0)
 			continue;
-		REQUIRE(uwc_tasks_state(&tasks, id, &state) == 0);
+		REQUIRE(uwc_tasks_state(&tasks, id, 0, &state) == 0);
 		if (step % 32)
 			continue;
-		if (!agrees(&models[pid], state.view) ||
+		if (!agrees(&models[pid], state.view) || !stacks_agree(&models[pid], &tasks, id) ||
 		    (earlier && !agrees(&earlier_model, earlier)))
 			break;
 		uwc_view_unref(earlier);
@@ -148,13 +161,14 @@ static void test_a_child_shares_the_snapshot_and_exited_processes_go(void)
 
 	REQUIRE(unwcore_store_new(NULL, &store) == 0);
 	uwc_tasks_init(&tasks, store);
-	REQUIRE(uwc_tasks_mmap(&tasks, &map) == 0 && uwc_tasks_state(&tasks, parent, &first) == 0);
+	REQUIRE(uwc_tasks_mmap(&tasks, &map) == 0 &&
+		uwc_tasks_state(&tasks, parent, 0, &first) == 0);
 	for (int32_t pid = 2; pid < 10 * UWC_EXITED_THREADS; pid++) {
 		struct uwc_task_id child = { pid, pid };
 
 		REQUIRE(uwc_tasks_fork(&tasks, child, parent) == 0);
 		uwc_tasks_exit(&tasks, pid);
-		REQUIRE(uwc_tasks_state(&tasks, child, &state) == 0);
+		REQUIRE(uwc_tasks_state(&tasks, child, 0, &state) == 0);
 		REQUIRE(state.view == first.view && state.key != first.key);
 	}
 	CHECK_EQ(tasks.processes.count, 1 + UWC_EXITED_THREADS);
