@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A replay probes tens of megabytes of tables at random. One heap of huge pages saves most of its
- * page faults and TLB misses, and the interrupts that unmapping sends to the other threads.
+ * page faults and TLB misses, and the interrupts that unmapping sends to the other threads. Even the
+ * smallest replay gains: clearing a huge page costs as much as some fifty faults.
  */
 #include "cli/heap.h"
 #include <malloc.h>
@@ -9,12 +10,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #if defined(M_ARENA_MAX) && defined(MADV_HUGEPAGE)
 
-#define LARGE_RECORDING_BYTES (64 << 20)
+#define BEYOND_FIRST_HEAP_BYTES (256 << 10)
 #define HEAP_STEP_BYTES (128 << 20) /* of address space; pages are taken as they are touched */
 #define LARGEST_HEAP_BLOCK (16 << 20)
 #define HUGE_PAGE_BYTES (2 << 20)
@@ -26,32 +26,42 @@ static int is_limited(int resource)
 	return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
 }
 
-void heap_prepare(const char *recording)
+/* Makes the heap grow, and returns where its unused part begins; 0 if it did not grow. */
+static uintptr_t grow_heap(void)
 {
-	struct stat status;
+	uintptr_t before = (uintptr_t)sbrk(0);
+	void *volatile block = malloc(BEYOND_FIRST_HEAP_BYTES);
+	uintptr_t unused = (uintptr_t)block;
 
-	if (stat(recording, &status) != 0 || status.st_size < LARGE_RECORDING_BYTES ||
-	    is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA))
+	free(block);
+	return (uintptr_t)sbrk(0) > before ? unused : 0;
+}
+
+void heap_prepare(void)
+{
+	static void *volatile filler;
+
+	if (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA))
 		return;
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK);
 	mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
 	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_STEP_BYTES);
 
-	uintptr_t start = ((uintptr_t)sbrk(0) | (HUGE_PAGE_BYTES - 1)) + 1;
-	void *volatile grows_heap = malloc(HUGE_PAGE_BYTES);
-	uintptr_t end = (uintptr_t)sbrk(0);
+	uintptr_t unused = grow_heap();
+	/* The first huge page that nothing has touched. */
+	uintptr_t start = ((unused + 2 * BEYOND_FIRST_HEAP_BYTES) | (HUGE_PAGE_BYTES - 1)) + 1;
 
-	free(grows_heap);
-	if (end > start)
-		madvise((void *)start, end - start, MADV_HUGEPAGE);
+	/* The filler takes the small pages before it out of use. */
+	if (unused && madvise((void *)start, (uintptr_t)sbrk(0) - start, MADV_HUGEPAGE) == 0)
+		filler = malloc(start - unused);
+	(void)filler;
 }
 
 #else
 
-void heap_prepare(const char *recording)
+void heap_prepare(void)
 {
-	(void)recording;
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Tuning malloc for a long replay. */
+/* Tuning malloc for a replay. */
 #pragma once
 
-/* Call it before any thread starts. Does nothing unless the recording is a large file. */
-void heap_prepare(const char *recording);
+/* Call it before any thread starts. */
+void heap_prepare(void);

@@ -64,7 +64,7 @@ enum status run_recordings(struct run *run, const char *const *recordings, size_
 	size_t store_count = 0;
 	bool has_summary = !options->quiet && !run->is_silent;
 
-	heap_prepare(recordings[0]);
+	heap_prepare();
 	for (size_t i = 0; i < count; i++)
 		output_protect(options->output, recordings[i]);
 	output_open(&run->output, options->output);
