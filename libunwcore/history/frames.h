@@ -31,7 +31,12 @@ static inline bool uwc_frames_copy(struct uwc_frames *frames, const struct unwco
 {
 	if (!UWC_RESERVE(frames->items, frames->capacity, frames->count + (end - first)))
 		return false;
-	for (size_t i = first; i < end; i++)
-		frames->items[frames->count++] = *uwc_chain_frame(chain, i);
+	if (chain->stride == sizeof(*frames->items) && end > first)
+		memcpy(frames->items + frames->count, chain->frames + first,
+		       (end - first) * sizeof(*frames->items));
+	else
+		for (size_t i = first; i < end; i++)
+			frames->items[frames->count + i - first] = *uwc_chain_frame(chain, i);
+	frames->count += end - first;
 	return true;
 }

@@ -12,6 +12,8 @@ enum {
 	MAX_LOOKAHEAD = 1 << 20,
 	TRAIL_BITS = 7,
 	MAX_TRAIL = 1024,
+	/* From this lookahead on, chains are learnt in groups, which shortens it a little. */
+	LONG_LOOKAHEAD = 16 * UWC_MAX_LESSONS,
 };
 
 /* Callers' frames are read in place, and push and pop refuse any struct that is shorter than ours.
@@ -34,6 +36,11 @@ struct trail {
 	size_t capacity;
 };
 
+struct waiting {
+	struct unwcore_chain chain;
+	struct uwc_scout scout;
+};
+
 /* Chains are numbered from 1; the window holds those after `popped`, up to `pushed`. */
 struct unwcore_history {
 	struct uwc_callers callers;
@@ -44,7 +51,7 @@ struct unwcore_history {
 	uint32_t lookahead;
 	uint32_t window_mask;
 	struct trail trails[1 << TRAIL_BITS]; /* by a hash of the thread */
-	struct unwcore_chain window[];
+	struct waiting window[];
 };
 
 int unwcore_history_new(const struct unwcore_history_options *options, unwcore_history **history)
@@ -87,7 +94,17 @@ void unwcore_history_free(unwcore_history *history)
 
 static struct unwcore_chain *chain_at(unwcore_history *history, uint64_t number)
 {
-	return &history->window[number & history->window_mask];
+	return &history->window[number & history->window_mask].chain;
+}
+
+static struct uwc_scout *scout_at(unwcore_history *history, uint64_t number)
+{
+	return &history->window[number & history->window_mask].scout;
+}
+
+static bool is_cut(const struct unwcore_chain *chain)
+{
+	return chain->end == UNWCORE_END_TRUNCATED && chain->frame_count;
 }
 
 /*
@@ -137,12 +154,12 @@ static void learn(unwcore_history *history, const struct unwcore_chain *chain)
 	struct trail *trail = &history->trails[uwc_mix(chain->thread) >> (64 - TRAIL_BITS)];
 	size_t changed;
 
-	if (trail->thread != chain->thread || trail->time <= history->callers.swept)
+	if (trail->thread != chain->thread || trail->time <= history->callers.nodes.swept)
 		trail->count = 0;
 	trail->thread = chain->thread;
 	trail->time = history->pushed;
 	changed = chain->frame_count - follow_trail(trail, chain);
-	uwc_callers_learn(&history->callers, chain, changed, history->pushed);
+	uwc_callers_note(&history->callers, chain, changed, history->pushed);
 	if (history->pairs.slots)
 		uwc_pairs_learn(&history->pairs, chain, changed);
 	extend_trail(trail, chain, changed);
@@ -173,6 +190,12 @@ int unwcore_history_push(unwcore_history *history, const struct unwcore_chain *c
 	history->pushed++;
 	if (slot->frame_count)
 		learn(history, slot);
+	if (history->lookahead < LONG_LOOKAHEAD || history->pushed % UWC_MAX_LESSONS == 0)
+		uwc_callers_learn(&history->callers);
+	*scout_at(history, history->pushed) =
+		is_cut(slot)
+			? uwc_scout_for(slot->thread, uwc_chain_frame(slot, slot->frame_count - 1))
+			: (struct uwc_scout){ 0 };
 	return 0;
 }
 
@@ -198,11 +221,6 @@ static void stitch(unwcore_history *history, struct unwcore_chain *chain)
 	use_changed(history, chain);
 }
 
-static bool is_cut(const struct unwcore_chain *chain)
-{
-	return chain->end == UNWCORE_END_TRUNCATED && chain->frame_count;
-}
-
 /* Only a chain that later ones may change has to wait for them. */
 static bool is_ready(unwcore_history *history, bool flush)
 {
@@ -222,6 +240,8 @@ int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chai
 		return UNWCORE_E_INVALID;
 	if (!is_ready(history, flush))
 		return 0;
+	if (flush)
+		uwc_callers_learn(&history->callers);
 	oldest = *chain_at(history, ++history->popped);
 	history->changed.count = 0;
 	if (oldest.rival_frame_count && history->pairs.slots &&
@@ -230,8 +250,14 @@ int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chai
 	else
 		history->changed.count = 0;
 	oldest.rival_frame_count = 0;
-	if (is_cut(&oldest))
+	if (is_cut(&oldest)) {
+		uint64_t ahead = UWC_MIN(history->pushed - history->popped, UWC_SCOUT_STEPS);
+
+		for (; ahead; ahead--)
+			uwc_scout_step(&history->callers,
+				       scout_at(history, history->popped + ahead));
 		stitch(history, &oldest);
+	}
 	error = uwc_sized_out(chain, &oldest, sizeof(oldest));
 	return error ? error : 1;
 }
