@@ -6,6 +6,8 @@
 #include "cli/output.h"
 #include "cli/sample.h"
 
+#define MAX_COLLECTED 32
+
 struct run;
 
 /* Every function may be NULL. `state` is what begin() returned. */
@@ -28,6 +30,9 @@ struct format {
 			 size_t count, struct text *text);
 	/* Any thread: appends a sample's text, which is then written in order. */
 	void (*render)(const struct sample *sample, struct text *text);
+	/* One thread at a time, in order: sees up to MAX_COLLECTED samples before collect() does.
+	 */
+	void (*foresee)(void *state, const struct sample *sample);
 	/* One thread at a time, in order. */
 	void (*collect)(void *state, const struct sample *sample);
 	void (*end_recording)(void *state);

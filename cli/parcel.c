@@ -127,16 +127,26 @@ void parcel_format(struct parcel *parcel, const struct run *run, struct site_fin
 				run->format->render(parcel->samples[i], &parcel->text);
 }
 
-void parcel_emit(struct parcel *parcel, struct run *run)
+static void collect(struct run *run, struct sample *const *samples, size_t count)
 {
 	const struct format *format = run->format;
 
-	for (size_t i = 0; i < parcel->count; i++) {
-		const struct sample *sample = parcel->samples[i];
+	for (size_t i = 0; format->foresee && i < count; i++)
+		if (samples[i]->is_chosen)
+			format->foresee(run->state, samples[i]);
+	for (size_t i = 0; i < count; i++) {
+		summary_add(&run->summary, samples[i]);
+		if (format->collect && (samples[i]->is_chosen || format->keeps_batches))
+			format->collect(run->state, samples[i]);
+	}
+}
 
-		summary_add(&run->summary, sample);
-		if (format->collect && (sample->is_chosen || format->keeps_batches))
-			format->collect(run->state, sample);
+void parcel_emit(struct parcel *parcel, struct run *run)
+{
+	for (size_t done = 0; done < parcel->count; done += MAX_COLLECTED) {
+		size_t left = parcel->count - done;
+
+		collect(run, parcel->samples + done, left < MAX_COLLECTED ? left : MAX_COLLECTED);
 	}
 	output_write(&run->output, parcel->text.bytes, parcel->text.size);
 	parcel->count = parcel->frame_count = parcel->changed_count = parcel->text.size = 0;

@@ -74,17 +74,17 @@ static void cover_tree(struct graph *graph)
 static void collect(void *state, const struct sample *sample)
 {
 	struct graph *graph = state;
-	const struct tree_path *path = stacks_add(&graph->stacks, sample);
+	const struct tree_path *path = tree_add(&graph->stacks.tree);
 	uint64_t weight = weight_of(graph->stacks.run, sample);
 
 	cover_tree(graph);
 	for (size_t depth = 0; depth < path->count; depth++) {
 		uint16_t method = sample->frames[path->count - 1 - depth].method;
-		uint32_t caller = depth ? path->steps[depth - 1].node : path->base;
+		uint32_t caller = depth ? path->nodes[depth - 1] : path->base;
 
 		if (method < UNWCORE_METHOD_SCAN)
 			continue;
-		for (uint32_t node = path->steps[depth].node; node != caller;
+		for (uint32_t node = path->nodes[depth]; node != caller;
 		     node = graph->stacks.tree.nodes[node].parent) {
 			struct totals *totals = &graph->totals[node];
 			uint64_t *sum = method == UNWCORE_METHOD_STITCHED ? &totals->stitched
@@ -430,6 +430,7 @@ const struct format flamegraph_format = {
 	.begin = begin,
 	.begin_recording = stacks_begin_recording,
 	.describe = stacks_describe,
+	.foresee = stacks_foresee,
 	.collect = collect,
 	.end = end,
 };

@@ -13,7 +13,10 @@ static void *begin(struct run *run)
 
 static void collect(void *state, const struct sample *sample)
 {
-	stacks_add(state, sample);
+	struct stacks *stacks = state;
+
+	(void)sample;
+	tree_add(&stacks->tree);
 }
 
 /* flamegraph.pl colours a frame by a suffix such as "_[k]". */
@@ -87,6 +90,7 @@ const struct format folded_format = {
 	.begin = begin,
 	.begin_recording = stacks_begin_recording,
 	.describe = stacks_describe,
+	.foresee = stacks_foresee,
 	.collect = collect,
 	.end = end,
 };

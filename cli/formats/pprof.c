@@ -190,7 +190,7 @@ static uint32_t location_of(void *context, const struct sample *sample, size_t i
 	return site->mark;
 }
 
-static void collect(void *state, const struct sample *sample)
+static void foresee(void *state, const struct sample *sample)
 {
 	struct profile *profile = state;
 	const struct unwcore_record *record = &sample->record;
@@ -198,8 +198,17 @@ static void collect(void *state, const struct sample *sample)
 				 string_id(profile, record->comm), sample->end };
 	uint32_t label = intern(&profile->origins, &origin, sizeof(origin));
 
-	tree_add(&profile->tree, tree_child(&profile->tree, TREE_ROOT, label), sample,
-		 record->period ? record->period : 1, location_of, profile);
+	tree_plan(&profile->tree,
+		  tree_child(&profile->tree, (struct tree_place){ TREE_ROOT, 0 }, label), sample,
+		  record->period ? record->period : 1, location_of, profile);
+}
+
+static void collect(void *state, const struct sample *sample)
+{
+	struct profile *profile = state;
+	const struct unwcore_record *record = &sample->record;
+
+	tree_add(&profile->tree);
 	if (!profile->first_time)
 		profile->first_time = record->time;
 	if (record->time > profile->last_time)
@@ -372,6 +381,7 @@ const struct format pprof_format = {
 	.keeps_spaces = true,
 	.begin = begin,
 	.describe = describe,
+	.foresee = foresee,
 	.collect = collect,
 	.end_recording = end_recording,
 	.end = end,

@@ -115,8 +115,8 @@ void stacks_describe(void *state, const struct site *site, const struct unwcore_
 	}
 }
 
-static uint32_t named_child(struct stacks *stacks, uint32_t parent, enum label_kind kind,
-			    const char *name)
+static struct tree_place named_child(struct stacks *stacks, struct tree_place parent,
+				     enum label_kind kind, const char *name)
 {
 	struct text *text = &stacks->scratch;
 
@@ -127,22 +127,23 @@ static uint32_t named_child(struct stacks *stacks, uint32_t parent, enum label_k
 	return tree_child(&stacks->tree, parent, take_label(stacks, text, 0));
 }
 
-const struct tree_path *stacks_add(struct stacks *stacks, const struct sample *sample)
+void stacks_foresee(void *state, const struct sample *sample)
 {
+	struct stacks *stacks = state;
 	const struct unwcore_record *record = &sample->record;
 	struct stack_base *base = &stacks->bases[(uint32_t)record->tid % COUNT_OF(stacks->bases)];
 	uint32_t end = stacks->tells_kinds ? sample->end : UNWCORE_END_COMPLETE;
 
 	if (base->event != sample->event || base->comm != record->comm || base->end != end) {
-		uint32_t node = named_child(stacks, TREE_ROOT, LABEL_EVENT, sample->event->name);
+		struct tree_place place = { TREE_ROOT, 0 };
 
-		node = named_child(stacks, node, LABEL_COMM, record->comm);
+		place = named_child(stacks, place, LABEL_EVENT, sample->event->name);
+		place = named_child(stacks, place, LABEL_COMM, record->comm);
 		if (end != UNWCORE_END_COMPLETE)
-			node = named_child(stacks, node, LABEL_REASON, unwcore_end_name(end));
-		*base = (struct stack_base){ sample->event, record->comm, end, node };
+			place = named_child(stacks, place, LABEL_REASON, unwcore_end_name(end));
+		*base = (struct stack_base){ sample->event, record->comm, end, place };
 	}
-	return tree_add(&stacks->tree, base->node, sample, weight_of(stacks->run, sample), NULL,
-			NULL);
+	tree_plan(&stacks->tree, base->place, sample, weight_of(stacks->run, sample), NULL, NULL);
 }
 
 struct sibling {

@@ -33,7 +33,7 @@ struct stacks {
 		const struct event *event;
 		const char *comm;
 		uint32_t end;
-		uint32_t node;
+		struct tree_place place;
 	} bases[1 << TREE_PATH_BITS];
 	struct text scratch;
 };
@@ -43,7 +43,8 @@ void stacks_free(struct stacks *stacks);
 void stacks_begin_recording(void *state, unwcore_reader *reader);
 void stacks_describe(void *state, const struct site *site, const struct unwcore_name *names,
 		     size_t count, struct text *text);
-const struct tree_path *stacks_add(struct stacks *stacks, const struct sample *sample);
+/* Plans the sample's chain. The format's collect() adds it to the tree. */
+void stacks_foresee(void *state, const struct sample *sample);
 /* Puts siblings in the order of their texts. Nothing can be added afterwards. */
 void stacks_sort(struct stacks *stacks);
 

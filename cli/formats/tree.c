@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Most of a chain repeats the thread's previous one, and most nodes have one child. Neither case
- * needs the hash table, which so holds about one entry for each distinct chain.
+ * needs the hash table, which so holds about one entry for each distinct chain. An entry's place
+ * follows from the labels alone, so it can be fetched before its parent is known.
  */
 #include "cli/formats/tree.h"
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_NODES (UINT32_C(1) << 31)
+#define NODES_PER_LINE 4
 
 void tree_init(struct tree *tree)
 {
@@ -21,19 +23,35 @@ void tree_init(struct tree *tree)
 
 void tree_free(struct tree *tree)
 {
-	for (size_t i = 0; i < COUNT_OF(tree->paths); i++)
-		free(tree->paths[i].steps);
+	for (size_t i = 0; i < COUNT_OF(tree->paths); i++) {
+		free(tree->paths[i].nodes);
+		free(tree->paths[i].sites);
+		free(tree->paths[i].hashes);
+	}
+	free(tree->steps);
 	free(tree->nodes);
 	free(tree->tallies);
 	free(tree->slots);
 }
 
-/* The slot that holds this child, or the empty one where it belongs. */
-static struct tree_slot *find_slot(const struct tree *tree, uint32_t parent, uint32_t label)
+static uint32_t hash_on(uint32_t hash, uint32_t label)
 {
-	uint64_t hash = ((uint64_t)label << 32 | parent) * UINT64_C(0x9e3779b97f4a7c15);
-	/* The upper bits keep the slots in order as the table grows. */
-	struct tree_slot *slot = &tree->slots[(hash >> 32) * tree->slot_count >> 32];
+	return (uint32_t)((((uint64_t)hash << 32 | label) + 1) * UINT64_C(0x9e3779b97f4a7c15) >>
+			  32) ^
+	       hash >> 15;
+}
+
+/* The upper bits keep the slots in order as the table grows. */
+static struct tree_slot *home_of(const struct tree *tree, uint32_t hash)
+{
+	return &tree->slots[(uint64_t)hash * tree->slot_count >> 32];
+}
+
+/* The slot that holds this child, or the empty one where it belongs. */
+static struct tree_slot *find_slot(const struct tree *tree, uint32_t hash, uint32_t parent,
+				   uint32_t label)
+{
+	struct tree_slot *slot = home_of(tree, hash);
 
 	while (slot->child && (slot->parent != parent || slot->label != label))
 		if (++slot == tree->slots + tree->slot_count)
@@ -49,7 +67,7 @@ static void grow_slots(struct tree *tree)
 	tree->slots = allocate(tree->slot_count, sizeof(*tree->slots));
 	for (const struct tree_slot *slot = old; slot < end; slot++)
 		if (slot->child)
-			*find_slot(tree, slot->parent, slot->label) = *slot;
+			*find_slot(tree, slot->hash, slot->parent, slot->label) = *slot;
 	free(old);
 }
 
@@ -62,9 +80,9 @@ static uint32_t new_node(struct tree *tree, uint32_t parent, uint32_t label)
 	return (uint32_t)tree->count++;
 }
 
-static uint32_t later_child(struct tree *tree, uint32_t parent, uint32_t label)
+static uint32_t later_child(struct tree *tree, uint32_t hash, uint32_t parent, uint32_t label)
 {
-	struct tree_slot *slot = find_slot(tree, parent, label);
+	struct tree_slot *slot = find_slot(tree, hash, parent, label);
 
 	if (slot->child)
 		return slot->child;
@@ -74,32 +92,101 @@ static uint32_t later_child(struct tree *tree, uint32_t parent, uint32_t label)
 
 	tree->nodes[child].next_sibling = first->next_sibling;
 	first->next_sibling = child;
-	*slot = (struct tree_slot){ parent, label, child };
+	*slot = (struct tree_slot){ hash, parent, label, child };
 	if (2 * ++tree->used_slots > tree->slot_count)
 		grow_slots(tree);
 	return child;
 }
 
-uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t label)
+static inline uint32_t child_of(struct tree *tree, uint32_t hash, uint32_t parent, uint32_t label)
 {
 	uint32_t first = tree->nodes[parent].first_child;
 
 	if (first)
-		return tree->nodes[first].label == label ? first : later_child(tree, parent, label);
+		return tree->nodes[first].label == label ? first
+							 : later_child(tree, hash, parent, label);
 	first = new_node(tree, parent, label);
 	tree->nodes[parent].first_child = first;
 	return first;
 }
 
-static uint32_t follow_labels(struct tree *tree, uint32_t node, const struct site *site)
+struct tree_place tree_child(struct tree *tree, struct tree_place parent, uint32_t label)
 {
-	for (size_t at = 0; at < site->text_size; at += sizeof(uint32_t)) {
+	uint32_t hash = hash_on(parent.hash, label);
+
+	return (struct tree_place){ child_of(tree, hash, parent.node, label), hash };
+}
+
+static void lengthen(struct tree_path *path, size_t count)
+{
+	size_t capacity = path->capacity;
+
+	RESERVE(path->sites, capacity, count);
+	capacity = path->capacity;
+	RESERVE(path->hashes, capacity, count);
+	RESERVE(path->nodes, path->capacity, count);
+}
+
+static inline uint32_t plan_step(struct tree *tree, uint32_t hash, uint32_t label, size_t depth)
+{
+	hash = hash_on(hash, label);
+	__builtin_prefetch(home_of(tree, hash));
+	RESERVE(tree->steps, tree->step_capacity, tree->step_count + 1);
+	tree->steps[tree->step_count++] = (struct tree_step){ label, hash, (uint32_t)depth };
+	return hash;
+}
+
+void tree_plan(struct tree *tree, struct tree_place base, const struct sample *sample,
+	       uint64_t weight, tree_labeller *labeller, void *context)
+{
+	struct tree_path *path = &tree->paths[(uint32_t)sample->record.tid % COUNT_OF(tree->paths)];
+	size_t count = sample->frame_count, shared = 0, first_step = tree->step_count;
+	size_t most = path->planned_count < count ? path->planned_count : count;
+
+	if (path->planned_base == base.node)
+		while (shared < most && path->sites[shared] == sample->sites[count - 1 - shared])
+			shared++;
+	lengthen(path, count);
+
+	uint32_t hash = shared ? path->hashes[shared - 1] : base.hash;
+
+	for (size_t depth = shared; depth < count; depth++) {
+		const struct site *site = sample->sites[count - 1 - depth];
 		uint32_t label;
 
-		memcpy(&label, site->text + at, sizeof(label));
-		node = tree_child(tree, node, label);
+		if (labeller)
+			hash = plan_step(tree, hash, labeller(context, sample, count - 1 - depth),
+					 depth);
+		for (size_t at = 0; !labeller && at < site->text_size; at += sizeof(label)) {
+			memcpy(&label, site->text + at, sizeof(label));
+			hash = plan_step(tree, hash, label, depth);
+		}
+		path->sites[depth] = site;
+		path->hashes[depth] = hash;
 	}
-	return node;
+	path->planned_base = base.node;
+	path->planned_count = count;
+	tree->plans[tree->plan_count++] =
+		(struct tree_plan){ path, base.node, (uint32_t)shared,
+				    (uint32_t)(tree->step_count - first_step), weight };
+}
+
+/* Where a step is likely to lead, and the nodes after it, which are mostly its descendants. */
+static inline __attribute__((always_inline)) void fetch_nodes(const struct tree *tree)
+{
+	for (const struct tree_step *step = tree->steps; step < tree->steps + tree->step_count;
+	     step++) {
+		const struct tree_slot *slot = home_of(tree, step->hash);
+
+		slot += (slot->hash != step->hash) & (slot + 1 < tree->slots + tree->slot_count);
+
+		uint32_t child = slot->child & -(uint32_t)(slot->hash == step->hash);
+		size_t later =
+			child + NODES_PER_LINE < tree->count ? child + NODES_PER_LINE : child;
+
+		__builtin_prefetch(&tree->nodes[child]);
+		__builtin_prefetch(&tree->nodes[later]);
+	}
 }
 
 static void count_sample(struct tree *tree, struct node *node, uint64_t weight)
@@ -116,26 +203,27 @@ static void count_sample(struct tree *tree, struct node *node, uint64_t weight)
 	tally->samples++;
 }
 
-const struct tree_path *tree_add(struct tree *tree, uint32_t base, const struct sample *sample,
-				 uint64_t weight, tree_labeller *labeller, void *context)
+const struct tree_path *tree_add(struct tree *tree)
 {
-	struct tree_path *path = &tree->paths[(uint32_t)sample->record.tid % COUNT_OF(tree->paths)];
-	size_t count = sample->frame_count, depth = 0;
-	size_t comparable = path->base != base ? 0 : path->count < count ? path->count : count;
+	if (!tree->next_plan && tree->step_count)
+		fetch_nodes(tree);
 
-	while (depth < comparable && path->steps[depth].site == sample->sites[count - 1 - depth])
-		depth++;
-	RESERVE(path->steps, path->capacity, count);
+	const struct tree_plan *plan = &tree->plans[tree->next_plan++];
+	struct tree_path *path = plan->path;
+	uint32_t node = plan->shared ? path->nodes[plan->shared - 1] : plan->base;
 
-	uint32_t node = depth ? path->steps[depth - 1].node : base;
+	path->base = plan->base;
+	path->count = plan->shared;
+	for (size_t i = 0; i < plan->step_count; i++) {
+		struct tree_step step = tree->steps[tree->next_step + i];
 
-	for (size_t i = count - depth; i--; depth++) {
-		node = labeller ? tree_child(tree, node, labeller(context, sample, i))
-				: follow_labels(tree, node, sample->sites[i]);
-		path->steps[depth] = (struct tree_step){ sample->sites[i], node };
+		node = child_of(tree, step.hash, node, step.label);
+		path->nodes[step.depth] = node;
+		path->count = step.depth + 1;
 	}
-	path->base = base;
-	path->count = count;
-	count_sample(tree, &tree->nodes[node], weight);
+	count_sample(tree, &tree->nodes[node], plan->weight);
+	tree->next_step += plan->step_count;
+	if (tree->next_plan == tree->plan_count)
+		tree->next_plan = tree->plan_count = tree->next_step = tree->step_count = 0;
 	return path;
 }

@@ -2,7 +2,7 @@
 /* A call tree, in which chains share their outer frames. Its labels are the user's numbers. */
 #pragma once
 
-#include "cli/sample.h"
+#include "cli/format.h"
 
 #define TREE_ROOT 0 /* also "none" among children and siblings */
 #define TREE_PATH_BITS 6
@@ -22,15 +22,33 @@ struct tally {
 	uint64_t samples;
 };
 
+/* A node, and a hash of the labels that lead to it. */
+struct tree_place {
+	uint32_t node;
+	uint32_t hash;
+};
+
 /* The previous chain of some threads, from its outermost frame. */
 struct tree_path {
+	/* The chain that was added last: for each frame, the node of its innermost label. */
 	uint32_t base;
-	struct tree_step {
-		const struct site *site;
-		uint32_t node; /* of the site's innermost label */
-	} * steps;
+	uint32_t *nodes;
 	size_t count;
 	size_t capacity;
+	/* The chain that was planned last. */
+	uint32_t planned_base;
+	const struct site **sites;
+	uint32_t *hashes;
+	size_t planned_count;
+};
+
+/* A chain that is planned. Its outer frames up to `shared` are those of its path. */
+struct tree_plan {
+	struct tree_path *path;
+	uint32_t base;
+	uint32_t shared;
+	uint32_t step_count;
+	uint64_t weight;
 };
 
 struct tree {
@@ -40,8 +58,9 @@ struct tree {
 	struct tally *tallies;
 	size_t tally_count;
 	size_t tally_capacity;
-	/* Children other than the first, by parent and label. */
+	/* Children other than the first, placed by the hashes of their paths. */
 	struct tree_slot {
+		uint32_t hash;
 		uint32_t parent;
 		uint32_t label;
 		uint32_t child;
@@ -49,6 +68,19 @@ struct tree {
 	size_t slot_count;
 	size_t used_slots;
 	struct tree_path paths[1 << TREE_PATH_BITS];
+
+	struct tree_plan plans[MAX_COLLECTED];
+	size_t plan_count;
+	size_t next_plan;
+	/* The labels of the plans' other frames. */
+	struct tree_step {
+		uint32_t label;
+		uint32_t hash;
+		uint32_t depth; /* of its frame */
+	} * steps;
+	size_t step_count;
+	size_t step_capacity;
+	size_t next_step;
 };
 
 /* The label of frame `index`. */
@@ -56,14 +88,17 @@ typedef uint32_t tree_labeller(void *context, const struct sample *sample, size_
 
 void tree_init(struct tree *tree);
 void tree_free(struct tree *tree);
-/* Finds or adds a child. */
-uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t label);
+/* Finds or adds a child. A zeroed place is the root. */
+struct tree_place tree_child(struct tree *tree, struct tree_place parent, uint32_t label);
 /*
- * Adds the sample's chain below `base`. With no labeller, each site's text is its labels, outermost
- * first. The path lasts until the next call.
+ * Plans to add the sample's chain below `base`. With no labeller, each site's text is its labels,
+ * outermost first. Plan up to MAX_COLLECTED chains and then add them all, so that their cache
+ * misses overlap.
  */
-const struct tree_path *tree_add(struct tree *tree, uint32_t base, const struct sample *sample,
-				 uint64_t weight, tree_labeller *labeller, void *context);
+void tree_plan(struct tree *tree, struct tree_place base, const struct sample *sample,
+	       uint64_t weight, tree_labeller *labeller, void *context);
+/* Adds the oldest planned chain. The path lasts until the next call. */
+const struct tree_path *tree_add(struct tree *tree);
 
 static inline const struct tally *tree_tally(const struct tree *tree, size_t node)
 {
