@@ -28,7 +28,6 @@ struct event {
 /* A module that frames lie in, or all addresses outside every mapping. The counts belong to the
  * summary. */
 struct binary {
-
 	uint32_t kind; /* enum unwcore_module_kind */
 	const char *path;
 	const char *base_name;
@@ -40,7 +39,7 @@ struct binary {
 
 /* One distinct address, named and formatted once for all the frames at it. */
 struct site {
-	unwcore_module *module; /* NULL outside every mapping, and then `vaddr` is the ip */
+	_Alignas(CACHE_LINE) unwcore_module *module; /* NULL outside every mapping, and then `vaddr` is the ip */
 	uint64_t vaddr;
 	uint64_t function; /* its start, by which code without a symbol is named */
 	uint16_t flags;	   /* enum unwcore_frame_flags */

@@ -11,6 +11,7 @@
 
 #define FIRST_TABLE_BITS 10
 #define REMEMBERED_THREADS 16
+#define SITES_AHEAD 24
 /* Samples come in time order, so only the newest names of a JIT address are worth a look. */
 #define MOST_NAMES_TRIED 8
 /* The flags that change what is printed for an address. */
@@ -58,17 +59,27 @@ struct site_list {
 	size_t capacity;
 };
 
-/* The search for one chain's sites. */
-struct lookup {
+/* One chain. Its outer frames up to `repeated` equal those of `before`, an earlier one. */
+struct chain {
 	const struct sample *sample;
-	const struct lookup *before; /* likely the thread's previous chain, or NULL */
-	uint32_t repeated;	     /* outer frames that equal that chain's */
-	uint32_t lasting;	     /* outer frames whose sites are the same at any time */
+	const struct sample *before;
+	uint32_t repeated;
+};
+
+/* One of the other frames. */
+struct lookup {
+	const struct unwcore_frame *frame;
+	struct site **site;
+	const struct sample *sample;
+	struct site *_Atomic *home;
 };
 
 struct site_finder {
+	struct chain *chains;
+	size_t chain_capacity;
 	struct lookup *lookups;
 	size_t lookup_capacity;
+	bool has_seen_timed;
 	struct sites *sites;
 	struct site_list added;	  /* by this thread, and not yet named */
 	struct site_list awaited; /* that any thread has yet to name */
@@ -130,6 +141,7 @@ void site_finder_free(struct site_finder *finder)
 {
 	if (!finder)
 		return;
+	free(finder->chains);
 	free(finder->lookups);
 	free(finder->added.sites);
 	free(finder->awaited.sites);
@@ -314,89 +326,98 @@ static struct site *add(struct site_finder *finder, struct site_key key, uint64_
 	return site;
 }
 
+/* Whether one site serves both frames, at some time. */
+static bool is_same_place(const struct unwcore_frame *a, const struct unwcore_frame *b)
+{
+	return !((a->vaddr ^ b->vaddr) | (a->function ^ b->function) |
+		 ((uintptr_t)a->module ^ (uintptr_t)b->module) | (uint16_t)(a->flags ^ b->flags)) &&
+	       a->module;
+}
+
 /* How many outer frames repeat those of `before`, which may be NULL. */
 static uint32_t count_repeated(const struct sample *sample, const struct sample *before)
 {
-	if (!before || !before->frame_count || !sample->frame_count)
+	if (!before)
 		return 0;
 
 	uint32_t most = sample->frame_count < before->frame_count ? sample->frame_count
 								  : before->frame_count;
-	const struct unwcore_frame *frame = sample->frames + sample->frame_count - 1;
-	const struct unwcore_frame *other = before->frames + before->frame_count - 1;
+	const struct unwcore_frame *frame = sample->frames + sample->frame_count;
+	const struct unwcore_frame *other = before->frames + before->frame_count;
 	uint32_t count = 0;
 
-	for (; count < most; count++) {
-		const struct unwcore_frame *a = frame - count, *b = other - count;
-
-		if (a->vaddr != b->vaddr || a->module != b->module || a->function != b->function ||
-		    a->flags != b->flags || !a->module)
-			break;
-	}
+	while (count < most && is_same_place(--frame, --other))
+		count++;
 	return count;
 }
 
-/*
- * A look-up misses the CPU's cache twice, for the slot and for the site. So the slots are fetched
- * two chains ahead, and the sites one chain ahead.
- */
-static void plan_chain(const struct table *table, struct lookup *lookup)
+/* Lists the chain's look-ups from number `count` on, and asks for their slots. Returns the end. */
+static size_t plan_chain(struct site_finder *finder, struct table *table, struct chain *chain,
+			 size_t count)
 {
-	const struct sample *sample = lookup->sample;
+	const struct sample *sample = chain->sample;
 
-	lookup->repeated = count_repeated(sample, lookup->before ? lookup->before->sample : NULL);
-	for (size_t i = 0; i < sample->frame_count - lookup->repeated; i++)
-		__builtin_prefetch(&table->slots[home_of(table, sample->frames[i].module,
-							 sample->frames[i].vaddr)]);
+	chain->repeated = count_repeated(sample, chain->before);
+
+	size_t fresh = sample->frame_count - chain->repeated;
+
+	RESERVE(finder->lookups, finder->lookup_capacity, count + fresh);
+	for (size_t i = 0; i < fresh; i++) {
+		const struct unwcore_frame *frame = &sample->frames[i];
+		struct site *_Atomic *home = &table->slots[home_of(table, frame->module, frame->vaddr)];
+
+		__builtin_prefetch(home);
+		finder->lookups[count + i] = (struct lookup){ frame, &sample->sites[i], sample, home };
+	}
+	return count + fresh;
 }
 
-static void fetch_sites(struct table *table, const struct lookup *lookup)
+static struct site *find_site(struct site_finder *finder, const struct unwcore_frame *frame,
+			      const struct sample *sample)
 {
-	const struct sample *sample = lookup->sample;
+	struct table *table = atomic_load_explicit(&finder->sites->table, memory_order_acquire);
+	/* The library takes time 0 to mean the latest code. */
+	uint64_t time = sample->record.time ? sample->record.time : UINT64_MAX;
+	struct site_key key = { frame->module, frame->module ? frame->vaddr : frame->ip,
+				frame->function, frame->flags & SITE_FLAGS };
+	size_t slot;
+	struct site *site = at_time(probe(table, key, &slot), time);
 
-	for (size_t i = 0; i < sample->frame_count - lookup->repeated; i++) {
-		size_t home = home_of(table, sample->frames[i].module, sample->frames[i].vaddr);
-		struct site *site = atomic_load_explicit(&table->slots[home], memory_order_relaxed);
+	if (!site)
+		site = add(finder, key, time);
+	if (site->is_timed)
+		finder->has_seen_timed = true;
+	else if (!is_named(site))
+		push(&finder->awaited, site);
+	return site;
+}
 
-		if (site) {
-			__builtin_prefetch(site);
-			__builtin_prefetch(site->short_text);
+/* A look-up misses the CPU's cache twice, for the slot and for the site. */
+static void look_up(struct site_finder *finder, size_t count)
+{
+	const struct lookup *lookups = finder->lookups;
+
+	for (size_t i = 0; i < count + SITES_AHEAD; i++) {
+		if (i < count)
+			__builtin_prefetch(atomic_load_explicit(lookups[i].home, memory_order_relaxed));
+		if (i >= SITES_AHEAD) {
+			const struct lookup *due = &lookups[i - SITES_AHEAD];
+
+			*due->site = find_site(finder, due->frame, due->sample);
 		}
 	}
 }
 
-static void find_chain(struct site_finder *finder, struct table *table, struct lookup *lookup)
+static void copy_repeated(struct site_finder *finder, const struct chain *chain)
 {
-	const struct sample *sample = lookup->sample;
-	/* The library takes time 0 to mean the latest code. */
-	uint64_t time = sample->record.time ? sample->record.time : UINT64_MAX;
-	size_t count = sample->frame_count, slot;
+	const struct sample *sample = chain->sample, *before = chain->before;
+	size_t first = sample->frame_count - chain->repeated;
 
-	if (lookup->repeated) {
-		const struct sample *before = lookup->before->sample;
-		size_t copied = lookup->repeated < lookup->before->lasting
-					? lookup->repeated
-					: lookup->before->lasting;
-
-		count -= copied;
-		memcpy(sample->sites + count, before->sites + before->frame_count - copied,
-		       copied * sizeof(struct site *));
-	}
-	lookup->lasting = sample->frame_count;
-	for (size_t i = 0; i < count; i++) {
-		const struct unwcore_frame *frame = &sample->frames[i];
-		struct site_key key = { frame->module, frame->module ? frame->vaddr : frame->ip,
-					frame->function, frame->flags & SITE_FLAGS };
-		struct site *site = at_time(probe(table, key, &slot), time);
-
-		if (!site)
-			site = add(finder, key, time);
-		if (site->is_timed)
-			lookup->lasting = sample->frame_count - 1 - i;
-		else if (!is_named(site))
-			push(&finder->awaited, site);
-		sample->sites[i] = site;
-	}
+	memcpy(sample->sites + first, before->sites + before->frame_count - chain->repeated,
+	       chain->repeated * sizeof(struct site *));
+	for (size_t i = first; finder->has_seen_timed && i < sample->frame_count; i++)
+		if (sample->sites[i]->is_timed)
+			sample->sites[i] = find_site(finder, &sample->frames[i], sample);
 }
 
 /* A thread names its own sites before it waits for those of others, so none waits for ever. */
@@ -417,30 +438,25 @@ static void settle(struct site_finder *finder)
 
 void sites_find(struct site_finder *finder, struct sample *const *samples, size_t count)
 {
-	const struct lookup *latest[REMEMBERED_THREADS] = { 0 };
-	size_t chosen = 0;
+	struct table *table = atomic_load_explicit(&finder->sites->table, memory_order_acquire);
+	const struct sample *latest[REMEMBERED_THREADS] = { 0 };
+	size_t chain_count = 0, lookup_count = 0;
 
-	RESERVE(finder->lookups, finder->lookup_capacity, count);
+	RESERVE(finder->chains, finder->chain_capacity, count);
 	for (size_t i = 0; i < count; i++) {
 		size_t thread = (uint32_t)samples[i]->record.tid % REMEMBERED_THREADS;
+		struct chain *chain = &finder->chains[chain_count];
 
 		if (!samples[i]->is_chosen)
 			continue;
-		finder->lookups[chosen] =
-			(struct lookup){ .sample = samples[i], .before = latest[thread] };
-		latest[thread] = &finder->lookups[chosen++];
+		*chain = (struct chain){ .sample = samples[i], .before = latest[thread] };
+		latest[thread] = samples[i];
+		lookup_count = plan_chain(finder, table, chain, lookup_count);
+		chain_count += chain->repeated > 0;
 	}
-	for (size_t i = 0; i < chosen + 2; i++) {
-		struct table *table =
-			atomic_load_explicit(&finder->sites->table, memory_order_acquire);
-
-		if (i < chosen)
-			plan_chain(table, &finder->lookups[i]);
-		if (i >= 1 && i <= chosen)
-			fetch_sites(table, &finder->lookups[i - 1]);
-		if (i >= 2)
-			find_chain(finder, table, &finder->lookups[i - 2]);
-	}
+	look_up(finder, lookup_count);
+	for (size_t i = 0; i < chain_count; i++)
+		copy_repeated(finder, &finder->chains[i]);
 	if (finder->awaited.count)
 		settle(finder);
 }

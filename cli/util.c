@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 #define MAX_MESSAGE 8192
-#define ARENA_BLOCK_BYTES ((size_t)64 << 10)
+#define FIRST_ARENA_BLOCK 2048
+#define LARGEST_ARENA_BLOCK 65536
 
 /* Lets the first thread that fails speak; the others wait for its exit. */
 static void begin_failing(void)
@@ -120,18 +121,22 @@ void *grow_array(void *array, size_t *capacity, size_t needed, size_t size)
 
 struct arena_block {
 	struct arena_block *next;
-	uint64_t words[];
+	char bytes[];
 };
 
 void *arena_allocate(struct arena *arena, size_t size)
 {
 	size = (size + 7) & ~(size_t)7;
 	if (size > arena->left || !arena->blocks) {
-		size_t bytes = size > ARENA_BLOCK_BYTES ? size : ARENA_BLOCK_BYTES;
-		struct arena_block *block = allocate(sizeof(*block) + bytes, 1);
+		size_t usual = arena->block_bytes < LARGEST_ARENA_BLOCK
+				       ? 2 * arena->block_bytes + FIRST_ARENA_BLOCK
+				       : LARGEST_ARENA_BLOCK;
+		size_t bytes = size > usual ? size : usual;
+		struct arena_block *block = allocate(sizeof(*block) + CACHE_LINE + bytes, 1);
+		char *start = block->bytes + -(uintptr_t)block->bytes % CACHE_LINE;
 
 		block->next = arena->blocks;
-		*arena = (struct arena){ block, (char *)block->words, bytes };
+		*arena = (struct arena){ block, start, bytes, bytes };
 	}
 	arena->left -= size;
 	arena->next += size;

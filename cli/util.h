@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define CACHE_LINE 64
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(index) __attribute__((format(printf, (index), (index) + 1)))
 
@@ -42,8 +43,10 @@ struct arena {
 	struct arena_block *blocks;
 	char *next;
 	size_t left;
+	size_t block_bytes; /* of the newest block */
 };
 
+/* A size that is a multiple of CACHE_LINE gets whole lines, if the arena has had no other. */
 void *arena_allocate(struct arena *arena, size_t size);
 /* The copy ends with a NUL. */
 char *arena_copy(struct arena *arena, const char *bytes, size_t size);
