@@ -164,6 +164,8 @@ static bool fill_parcel(struct pipeline *pipeline, struct job *job, struct parce
 	while (window_pop(&pipeline->window, !job, parcel)) {
 		if (!job || pipeline->pushed == job->count)
 			return true;
+		if (pipeline->pushed + SAMPLES_AHEAD < job->count)
+			fetch_frames(&job->samples[pipeline->pushed + SAMPLES_AHEAD]);
 		window_push(&pipeline->window, &job->samples[pipeline->pushed++]);
 	}
 	return false;

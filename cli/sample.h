@@ -39,7 +39,8 @@ struct binary {
 
 /* One distinct address, named and formatted once for all the frames at it. */
 struct site {
-	_Alignas(CACHE_LINE) unwcore_module *module; /* NULL outside every mapping, and then `vaddr` is the ip */
+	_Alignas(CACHE_LINE)
+		unwcore_module *module; /* NULL outside every mapping, and then `vaddr` is the ip */
 	uint64_t vaddr;
 	uint64_t function; /* its start, by which code without a symbol is named */
 	uint16_t flags;	   /* enum unwcore_frame_flags */
@@ -70,3 +71,13 @@ struct sample {
 	unwcore_batch *batch;	      /* likewise */
 	size_t index_in_batch;
 };
+
+/* Stages ask for the frames this many samples ahead, since another may have had them last. */
+#define SAMPLES_AHEAD 2
+
+/* gcc drops a function that only prefetches, unless it is inlined. */
+static inline __attribute__((always_inline)) void fetch_frames(const struct sample *sample)
+{
+	for (size_t at = 0; at < sample->frame_count * sizeof(*sample->frames); at += CACHE_LINE)
+		__builtin_prefetch((const char *)sample->frames + at);
+}

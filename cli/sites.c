@@ -364,10 +364,12 @@ static size_t plan_chain(struct site_finder *finder, struct table *table, struct
 	RESERVE(finder->lookups, finder->lookup_capacity, count + fresh);
 	for (size_t i = 0; i < fresh; i++) {
 		const struct unwcore_frame *frame = &sample->frames[i];
-		struct site *_Atomic *home = &table->slots[home_of(table, frame->module, frame->vaddr)];
+		struct site *_Atomic *home =
+			&table->slots[home_of(table, frame->module, frame->vaddr)];
 
 		__builtin_prefetch(home);
-		finder->lookups[count + i] = (struct lookup){ frame, &sample->sites[i], sample, home };
+		finder->lookups[count + i] =
+			(struct lookup){ frame, &sample->sites[i], sample, home };
 	}
 	return count + fresh;
 }
@@ -399,7 +401,8 @@ static void look_up(struct site_finder *finder, size_t count)
 
 	for (size_t i = 0; i < count + SITES_AHEAD; i++) {
 		if (i < count)
-			__builtin_prefetch(atomic_load_explicit(lookups[i].home, memory_order_relaxed));
+			__builtin_prefetch(
+				atomic_load_explicit(lookups[i].home, memory_order_relaxed));
 		if (i >= SITES_AHEAD) {
 			const struct lookup *due = &lookups[i - SITES_AHEAD];
 
@@ -447,6 +450,8 @@ void sites_find(struct site_finder *finder, struct sample *const *samples, size_
 		size_t thread = (uint32_t)samples[i]->record.tid % REMEMBERED_THREADS;
 		struct chain *chain = &finder->chains[chain_count];
 
+		if (i + SAMPLES_AHEAD < count)
+			fetch_frames(samples[i + SAMPLES_AHEAD]);
 		if (!samples[i]->is_chosen)
 			continue;
 		*chain = (struct chain){ .sample = samples[i], .before = latest[thread] };

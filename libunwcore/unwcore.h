@@ -172,8 +172,8 @@ struct unwcore_store_counters {
 	uint64_t peak_bytes;
 	uint64_t loads; /* times that a module's contents were read */
 	uint64_t evictions;
-	uint64_t rule_hits;   /* look-ups that found a compiled rule */
-	uint64_t rule_misses; /* look-ups that had to compile one */
+	uint64_t rule_hits;   /* look-ups in a function whose unwind data was at hand */
+	uint64_t rule_misses; /* look-ups that had to read it first */
 	uint64_t disk_hits;   /* tables read from the rule cache on disk */
 	uint64_t disk_misses;
 };

@@ -166,9 +166,10 @@ void tree_plan(struct tree *tree, struct tree_place base, const struct sample *s
 	}
 	path->planned_base = base.node;
 	path->planned_count = count;
-	tree->plans[tree->plan_count++] =
-		(struct tree_plan){ path, base.node, (uint32_t)shared,
-				    (uint32_t)(tree->step_count - first_step), weight };
+	tree->plans[tree->plan_count++] = (struct tree_plan){
+		path, base.node, (uint32_t)shared, (uint32_t)(tree->step_count - first_step),
+		0,    weight
+	};
 }
 
 /* Where a step is likely to lead, and the nodes after it, which are mostly its descendants. */
@@ -189,18 +190,26 @@ static inline __attribute__((always_inline)) void fetch_nodes(const struct tree 
 	}
 }
 
-static void count_sample(struct tree *tree, struct node *node, uint64_t weight)
+static uint32_t tally_of(struct tree *tree, struct node *node)
 {
 	if (!node->tally) {
 		RESERVE(tree->tallies, tree->tally_capacity, tree->tally_count + 1);
 		tree->tallies[tree->tally_count] = (struct tally){ 0 };
 		node->tally = (uint32_t)tree->tally_count++;
 	}
+	__builtin_prefetch(&tree->tallies[node->tally]);
+	return node->tally;
+}
 
-	struct tally *tally = &tree->tallies[node->tally];
+static void finish_plans(struct tree *tree)
+{
+	for (size_t i = 0; i < tree->plan_count; i++) {
+		struct tally *tally = &tree->tallies[tree->plans[i].tally];
 
-	tally->weight = saturating_add(tally->weight, weight);
-	tally->samples++;
+		tally->weight = saturating_add(tally->weight, tree->plans[i].weight);
+		tally->samples++;
+	}
+	tree->next_plan = tree->plan_count = tree->next_step = tree->step_count = 0;
 }
 
 const struct tree_path *tree_add(struct tree *tree)
@@ -208,7 +217,7 @@ const struct tree_path *tree_add(struct tree *tree)
 	if (!tree->next_plan && tree->step_count)
 		fetch_nodes(tree);
 
-	const struct tree_plan *plan = &tree->plans[tree->next_plan++];
+	struct tree_plan *plan = &tree->plans[tree->next_plan++];
 	struct tree_path *path = plan->path;
 	uint32_t node = plan->shared ? path->nodes[plan->shared - 1] : plan->base;
 
@@ -221,9 +230,9 @@ const struct tree_path *tree_add(struct tree *tree)
 		path->nodes[step.depth] = node;
 		path->count = step.depth + 1;
 	}
-	count_sample(tree, &tree->nodes[node], plan->weight);
+	plan->tally = tally_of(tree, &tree->nodes[node]);
 	tree->next_step += plan->step_count;
 	if (tree->next_plan == tree->plan_count)
-		tree->next_plan = tree->plan_count = tree->next_step = tree->step_count = 0;
+		finish_plans(tree);
 	return path;
 }

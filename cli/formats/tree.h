@@ -48,6 +48,7 @@ struct tree_plan {
 	uint32_t base;
 	uint32_t shared;
 	uint32_t step_count;
+	uint32_t tally; /* once it is added */
 	uint64_t weight;
 };
 
@@ -97,7 +98,8 @@ struct tree_place tree_child(struct tree *tree, struct tree_place parent, uint32
  */
 void tree_plan(struct tree *tree, struct tree_place base, const struct sample *sample,
 	       uint64_t weight, tree_labeller *labeller, void *context);
-/* Adds the oldest planned chain. The path lasts until the next call. */
+/* Adds the oldest planned chain; tallies follow with the last. The path lasts until the next call.
+ */
 const struct tree_path *tree_add(struct tree *tree);
 
 static inline const struct tally *tree_tally(const struct tree *tree, size_t node)

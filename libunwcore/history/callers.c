@@ -228,16 +228,18 @@ uint32_t uwc_callers_find(struct uwc_callers *callers, uint64_t thread,
 	return node->caller && !is_blocked(callers, node, now) ? number : 0;
 }
 
-static struct unwcore_frame caller_of(const struct uwc_activation *nodes,
-				      const struct uwc_activation *node, uint16_t method)
+/* Field by field: gcc builds a whole frame on the stack, and then stalls in copying it. */
+static void write_caller(const struct uwc_activation *nodes, const struct uwc_activation *node,
+			 uint16_t method, struct unwcore_frame *frame)
 {
-	return (struct unwcore_frame){ .ip = node->caller_ip,
-				       .vaddr = node->caller_vaddr,
-				       .function = node->caller_function,
-				       .cfa = nodes[node->caller].cfa,
-				       .module = node->caller_module,
-				       .method = method,
-				       .flags = node->caller_flags };
+	frame->ip = node->caller_ip;
+	frame->vaddr = node->caller_vaddr;
+	frame->function = node->caller_function;
+	frame->cfa = nodes[node->caller].cfa;
+	frame->module = node->caller_module;
+	frame->method = method;
+	frame->flags = node->caller_flags;
+	frame->weight = 0;
 }
 
 size_t uwc_callers_recall(const struct uwc_callers *callers, uint64_t thread,
@@ -249,7 +251,7 @@ size_t uwc_callers_recall(const struct uwc_callers *callers, uint64_t thread,
 
 	for (uint32_t number = find(&callers->nodes, thread, frame);
 	     number && nodes[number].caller && count < capacity; number = nodes[number].caller)
-		found[count++] = caller_of(nodes, &nodes[number], UNWCORE_METHOD_INFERRED);
+		write_caller(nodes, &nodes[number], UNWCORE_METHOD_INFERRED, &found[count++]);
 	return count;
 }
 
@@ -269,7 +271,7 @@ enum unwcore_end uwc_callers_extend(struct uwc_callers *callers, uint32_t number
 		if (!UWC_RESERVE(frames->items, frames->capacity, count + 1))
 			break;
 		confirmed += node->is_confirmed & (confirmed == count);
-		frames->items[count++] = caller_of(nodes, node, UNWCORE_METHOD_STITCHED);
+		write_caller(nodes, node, UNWCORE_METHOD_STITCHED, &frames->items[count++]);
 	}
 	/* Callers have been changing further out, so one that was seen only once may have too. */
 	frames->count = confirmed;

@@ -12,6 +12,8 @@ enum {
 	MAX_LOOKAHEAD = 1 << 20,
 	TRAIL_BITS = 7,
 	MAX_TRAIL = 1024,
+	FRAMES_AHEAD = 3, /* in chains */
+	CACHE_LINE = 64,
 	/* From this lookahead on, chains are learnt in groups, which shortens it a little. */
 	LONG_LOOKAHEAD = 16 * UWC_MAX_LESSONS,
 };
@@ -221,6 +223,23 @@ static void stitch(unwcore_history *history, struct unwcore_chain *chain)
 	use_changed(history, chain);
 }
 
+/* Cut chains come in crowds. By the time that one is popped, all it needs has left the cache. */
+static void fetch_ahead(unwcore_history *history)
+{
+	uint64_t ahead = UWC_MIN(history->pushed - history->popped, UWC_SCOUT_STEPS);
+
+	if (ahead >= FRAMES_AHEAD) {
+		const struct unwcore_chain *chain =
+			chain_at(history, history->popped + FRAMES_AHEAD);
+		size_t size = (size_t)UWC_MIN(chain->frame_count, MAX_TRAIL) * chain->stride;
+
+		for (size_t at = 0; at < size; at += CACHE_LINE)
+			__builtin_prefetch((const char *)chain->frames + at);
+	}
+	for (; ahead; ahead--)
+		uwc_scout_step(&history->callers, scout_at(history, history->popped + ahead));
+}
+
 /* Only a chain that later ones may change has to wait for them. */
 static bool is_ready(unwcore_history *history, bool flush)
 {
@@ -251,11 +270,7 @@ int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chai
 		history->changed.count = 0;
 	oldest.rival_frame_count = 0;
 	if (is_cut(&oldest)) {
-		uint64_t ahead = UWC_MIN(history->pushed - history->popped, UWC_SCOUT_STEPS);
-
-		for (; ahead; ahead--)
-			uwc_scout_step(&history->callers,
-				       scout_at(history, history->popped + ahead));
+		fetch_ahead(history);
 		stitch(history, &oldest);
 	}
 	error = uwc_sized_out(chain, &oldest, sizeof(oldest));

@@ -31,7 +31,7 @@ static size_t start_all(struct uwc_run **runs, size_t count)
 	return going;
 }
 
-static size_t leave_all(struct uwc_run **runs, size_t count)
+static size_t leave_all(const struct uwc_sites *sites, struct uwc_run **runs, size_t count)
 {
 	size_t going = 0;
 
@@ -39,7 +39,8 @@ static size_t leave_all(struct uwc_run **runs, size_t count)
 		struct uwc_run *run = runs[i];
 		enum uwc_pace pace;
 
-		while ((pace = uwc_run_leave(run)) == UWC_PACE_STOPPED && uwc_run_restart(run))
+		while ((pace = uwc_run_leave(run, sites)) == UWC_PACE_STOPPED &&
+		       uwc_run_restart(run))
 			continue;
 		if (pace == UWC_PACE_GOING)
 			runs[going++] = run;
@@ -47,13 +48,13 @@ static size_t leave_all(struct uwc_run **runs, size_t count)
 	return going;
 }
 
-static size_t arrive_all(struct uwc_run **runs, size_t count)
+static size_t arrive_all(const struct uwc_sites *sites, struct uwc_run **runs, size_t count)
 {
 	size_t going = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		struct uwc_run *run = runs[i];
-		enum uwc_pace pace = uwc_run_arrive(run);
+		enum uwc_pace pace = uwc_run_arrive(run, sites);
 
 		if (pace == UWC_PACE_GOING || (pace == UWC_PACE_STOPPED && uwc_run_restart(run)))
 			runs[going++] = run;
@@ -64,8 +65,11 @@ static size_t arrive_all(struct uwc_run **runs, size_t count)
 void uwc_runs_finish_abreast(struct uwc_run **runs, size_t count)
 {
 	count = start_all(runs, count);
-	while (count >= FEWEST_ABREAST)
-		count = arrive_all(runs, leave_all(runs, count));
+	while (count >= FEWEST_ABREAST) {
+		const struct uwc_sites *sites = &runs[0]->walk->worker->sites;
+
+		count = arrive_all(sites, runs, leave_all(sites, runs, count));
+	}
 	for (size_t i = 0; i < count; i++)
 		uwc_run_finish(runs[i]);
 }

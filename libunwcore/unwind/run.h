@@ -12,38 +12,49 @@
 
 #define UWC_MAX_RUN 256
 #define UWC_HOT static inline __attribute__((always_inline))
+#define UWC_RARELY(condition) __builtin_expect(!!(condition), 0)
 
 enum uwc_pace {
 	UWC_PACE_GOING,
-	UWC_PACE_STOPPED, /* at a frame that is not plain */
+	UWC_PACE_STOPPED, /* before a frame that is not plain, whose pc is `next_pc` */
 	UWC_PACE_ENDED	  /* the chain has ended */
 };
 
 struct uwc_run {
-	/* The current frame, which is not yet part of the chain. */
-	struct unwcore_frame *frame;
+	/* The last frame that was entered. It is taken back if its caller cannot be had plainly. */
 	uint64_t pc;
-	uint64_t sp;
-	uint64_t fp_addr; /* where a callee saved fp, which is read only if it is needed */
-	bool is_fp_saved;
-	uint16_t method;
-	int32_t ra_offset;
-	int32_t fp_offset;
-	uint32_t length; /* the frames before it, in this run */
-	uint32_t room;
-	struct uwc_site site;
+	uint64_t cfa;
+	uint64_t fp_at;		/* the offset in the dump of the last saved fp, or UWC_FP_UNSAVED */
+	const uint8_t *ra_slot; /* NULL unless the return address is simply there */
+	uint16_t method;	/* that finds its caller */
+	uint8_t checks;		/* on that caller: enum uwc_site_traits */
 
-	/* Its caller, between the halves of a step. */
-	uint64_t ra;
-	uint64_t key;
+	/* The next frame. */
+	uint32_t serial; /* this and the next four mirror walk->recent */
+	uint64_t mapping_start;
+	uint64_t mapping_size;
+	uint64_t to_key;
+	unwcore_module *module;
+	uint64_t next_pc;
+	uint64_t hash;
+	struct unwcore_frame *frame;
+	uint32_t *note;
 
+	const uint32_t *last_note;
+	const uint8_t *dump;
+	uint64_t dump_start;
+	uint64_t word_count; /* offsets below this have eight bytes of the dump */
+	uint64_t word_mask;
 	uint64_t pointer_mask;
 	uint64_t addr_mask;
 	struct uwc_walk *walk;
 	struct uwc_chain *chain;
+	struct uwc_site callee; /* of the last frame, under UWC_SITE_CHECK_TARGET */
 	struct uwc_state state; /* in the run's first frame */
-	uint32_t rules[UWC_MAX_RUN];
+	uint32_t notes[UWC_MAX_RUN];
 };
+
+#define UWC_FP_UNSAVED UINT64_MAX
 
 /* With `walk`, `chain` and `state` set: enters the first plain frame. False if the chain ends. */
 bool uwc_run_start(struct uwc_run *run);
@@ -53,118 +64,96 @@ bool uwc_run_restart(struct uwc_run *run);
 void uwc_run_finish(struct uwc_run *run);
 /* Starts and finishes several runs in step, so that their waits overlap. Reorders the list. */
 void uwc_runs_finish_abreast(struct uwc_run **runs, size_t count);
-/* Whether the call before `caller` can have made the run's frame. */
-bool uwc_run_check_target(const struct uwc_run *run, const struct uwc_site *caller);
-/* Ends the chain with the current frame. */
-enum uwc_pace uwc_run_end(struct uwc_run *run, enum unwcore_end end);
 
-UWC_HOT bool uwc_run_fp(const struct uwc_run *run, uint64_t *fp)
+/* The rare cases of the steps below. */
+enum uwc_pace uwc_run_take_back(struct uwc_run *run);
+enum uwc_pace uwc_run_find_next_pc(struct uwc_run *run);
+bool uwc_run_change_mapping(struct uwc_run *run);
+bool uwc_run_read_fp(const struct uwc_run *run, uint64_t *fp);
+/* The next frame's site, or NULL if it fails the checks. */
+const struct uwc_site *uwc_run_find_caller(struct uwc_run *run);
+
+/* Writes the next frame, and asks for its return address. */
+UWC_HOT enum uwc_pace uwc_run_enter(struct uwc_run *run, const struct uwc_sites *sites,
+				    const struct uwc_site *site)
 {
-	const struct uwc_walk *walk = run->walk;
+	const struct uwc_pooled *rule = uwc_sites_rule(sites, site->rule);
+	struct unwcore_frame *frame = run->frame;
+	uint64_t sp = run->cfa;
+	uint64_t base = sp;
 
-	if (run->is_fp_saved)
-		return uwc_stack_word(&walk->stack, run->fp_addr, fp);
-	*fp = run->state.regs.value[walk->arch->fp];
-	return run->state.regs.known & UWC_BIT(walk->arch->fp);
-}
-
-/* Writes the frame at `site`, which is in walk->recent, and asks for its return address. */
-UWC_HOT enum uwc_pace uwc_run_enter(struct uwc_run *run, const struct uwc_site *site)
-{
-	const struct uwc_walk *walk = run->walk;
-	const struct uwc_pooled *rule = uwc_sites_rule(&walk->worker->sites, site->rule);
-	uint64_t base = run->sp;
-
-	if (run->length == run->room || rule->shape < UWC_SHAPE_ROOT ||
-	    (rule->shape == UWC_SHAPE_ON_FP && !uwc_run_fp(run, &base)))
+	if (UWC_RARELY(run->note == run->last_note || rule->shape < UWC_SHAPE_ROOT))
 		return UWC_PACE_STOPPED;
+	if (rule->shape == UWC_SHAPE_ON_FP) {
+		uint64_t fp;
+
+		if (run->fp_at < run->word_count)
+			fp = uwc_le64(run->dump + run->fp_at) & run->word_mask;
+		else if (!uwc_run_read_fp(run, &fp))
+			return UWC_PACE_STOPPED;
+		base = fp;
+	}
 
 	uint64_t cfa = base + rule->cfa_offset;
-	uint64_t ra_at = cfa + rule->ra_offset - walk->stack.start;
+	uint64_t ra_at = cfa - run->dump_start + rule->ra_offset;
+	uint64_t fp_at = cfa - run->dump_start + rule->fp_offset;
 
-	/* A dump is read once, so it must not push the tables out of the cache. */
-	if (ra_at < walk->stack.size)
-		__builtin_prefetch(walk->stack.bytes + ra_at, 0, 0);
-	run->site = *site;
-	run->ra_offset = rule->ra_offset;
-	run->fp_offset = rule->fp_offset;
-	*run->frame = (struct unwcore_frame){ .ip = run->pc & run->addr_mask,
-					      .vaddr = site->vaddr,
-					      .function = uwc_site_function(site),
-					      .cfa = cfa,
-					      .module = walk->recent->module,
-					      .method = run->method,
-					      .flags = site->frame_flags };
-	if (rule->shape == UWC_SHAPE_ROOT)
-		return uwc_run_end(run, UNWCORE_END_COMPLETE);
+	run->ra_slot = NULL;
+	if (!UWC_RARELY(ra_at >= run->word_count || !rule->ra_offset || cfa <= sp)) {
+		run->ra_slot = run->dump + ra_at;
+		/* A dump is read once, so it must not push the tables out of the cache. */
+		__builtin_prefetch(run->ra_slot, 0, 0);
+	}
+	/* A slot below the dump has been popped. */
+	run->fp_at = (rule->fp_offset != 0) & ((int64_t)fp_at >= 0) ? fp_at : run->fp_at;
+	run->pc = run->next_pc;
+	run->cfa = cfa;
+	frame->ip = run->pc & run->addr_mask;
+	frame->vaddr = site->vaddr;
+	frame->function = uwc_site_function(site);
+	frame->cfa = cfa;
+	frame->module = run->module;
+	frame->method = run->method;
+	frame->flags = site->frame_flags;
+	frame->weight = 0;
+	run->frame = frame + 1;
+	*run->note++ = site->rule;
+	run->method = site->method;
+	run->checks = site->traits;
+	if (UWC_RARELY(site->traits & UWC_SITE_CHECK_TARGET))
+		run->callee = *site;
 	return UWC_PACE_GOING;
 }
 
 /* The first half of a step: reads the return address, and asks for its site. */
-UWC_HOT enum uwc_pace uwc_run_leave(struct uwc_run *run)
+UWC_HOT enum uwc_pace uwc_run_leave(struct uwc_run *run, const struct uwc_sites *sites)
 {
-	struct uwc_walk *walk = run->walk;
-	uint64_t cfa = run->frame->cfa;
-	uint64_t ra;
+	if (UWC_RARELY(!run->ra_slot)) {
+		enum uwc_pace pace = uwc_run_find_next_pc(run);
 
-	if (!run->ra_offset) {
-		if (run->length || !(run->state.regs.known & UWC_BIT(walk->arch->link)))
-			return UWC_PACE_STOPPED;
-		ra = run->state.regs.value[walk->arch->link];
-	} else if (!uwc_stack_word(&walk->stack, cfa + run->ra_offset, &ra)) {
-		if (run->site.method != UNWCORE_METHOD_CFI ||
-		    cfa + run->ra_offset < walk->stack.start)
-			return UWC_PACE_STOPPED;
-		return uwc_run_end(run, UNWCORE_END_TRUNCATED);
+		if (pace != UWC_PACE_GOING)
+			return pace;
+	} else {
+		run->next_pc = uwc_le64(run->ra_slot) & run->pointer_mask;
 	}
-	/* Only a leaf can have no frame at all. */
-	if (cfa <= run->sp && (cfa < run->sp || run->length || run->state.is_return))
-		return UWC_PACE_STOPPED;
-	ra &= run->pointer_mask;
-
-	const struct uwc_mapping *mapping = uwc_walk_mapping(walk, ra, true);
-
-	if (!mapping)
-		return UWC_PACE_STOPPED;
-	run->ra = ra;
-	run->key = uwc_site_key(walk->arch, ra + mapping->to_offset, true);
-	__builtin_prefetch(uwc_sites_home(&walk->worker->sites, run->key, mapping->serial));
+	if (UWC_RARELY(run->next_pc - run->mapping_start >= run->mapping_size) &&
+	    !uwc_run_change_mapping(run))
+		return uwc_run_take_back(run);
+	run->hash = uwc_site_hash(2 * run->next_pc + run->to_key, run->serial);
+	__builtin_prefetch(&sites->entries[run->hash >> sites->shift]);
 	return UWC_PACE_GOING;
 }
 
-UWC_HOT bool uwc_run_accepts(struct uwc_run *run, struct uwc_site *caller)
+/* The second half: checks the caller, and enters it. */
+UWC_HOT enum uwc_pace uwc_run_arrive(struct uwc_run *run, const struct uwc_sites *sites)
 {
-	if (!(run->site.traits & (UWC_SITE_CHECK_TARGET | UWC_SITE_CHECK_CALL)))
-		return true;
-	if (run->site.traits & UWC_SITE_CHECK_TARGET)
-		return uwc_run_check_target(run, caller);
-	if (caller->traits & UWC_SITE_CALL_ASKED)
-		return caller->traits & UWC_SITE_FOLLOWS_CALL;
-	return uwc_site_ask_call(run->walk, caller);
-}
+	const struct uwc_site *site = &sites->entries[run->hash >> sites->shift];
 
-/* The second half: checks the caller, adds the current frame to the chain, and enters the next. */
-UWC_HOT enum uwc_pace uwc_run_arrive(struct uwc_run *run)
-{
-	struct uwc_walk *walk = run->walk;
-	struct uwc_site *caller =
-		uwc_sites_find(&walk->worker->sites, run->key, walk->recent->serial);
-	uint64_t cfa = run->frame->cfa;
-
-	if (!caller)
-		caller = uwc_walk_learn(walk, walk->recent, run->ra, true);
-	if (!uwc_run_accepts(run, caller))
-		return UWC_PACE_STOPPED;
-
-	uint64_t fp_addr = cfa + run->fp_offset;
-	bool saves_fp = (run->fp_offset != 0) & (fp_addr >= walk->stack.start);
-
-	run->fp_addr = saves_fp ? fp_addr : run->fp_addr;
-	run->is_fp_saved |= saves_fp;
-	run->rules[run->length++] = run->site.rule;
-	run->frame++;
-	run->pc = run->ra;
-	run->sp = cfa;
-	run->method = run->site.method;
-	return uwc_run_enter(run, caller);
+	if (UWC_RARELY(site->key != 2 * run->next_pc + run->to_key || site->serial != run->serial ||
+		       run->checks & (UWC_SITE_CHECK_CALL | UWC_SITE_CHECK_TARGET))) {
+		site = uwc_run_find_caller(run);
+		if (!site)
+			return uwc_run_take_back(run);
+	}
+	return uwc_run_enter(run, sites, site);
 }

@@ -57,6 +57,10 @@ bool uwc_walk_find(struct uwc_walk *walk, uint64_t pointer, bool is_return, stru
 enum uwc_verdict uwc_walk_check(struct uwc_walk *walk, const struct uwc_spot *caller,
 				const struct uwc_spot *callee);
 
+/* Appends the frame of `state` by the careful step, and moves to its caller. False at the end. */
+bool uwc_walk_step(struct uwc_walk *walk, struct uwc_state *state, struct uwc_chain *chain);
+/* Sets the chain's end, unless a change of stacks explains it better. */
+void uwc_walk_end(const struct uwc_walk *walk, struct uwc_chain *chain, uint32_t end);
 /* Appends the frame of `from` and its callers until the chain is full or ends, and sets its end. */
 void uwc_walk_chain(struct uwc_walk *walk, const struct uwc_state *from, struct uwc_chain *chain);
 

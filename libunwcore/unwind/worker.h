@@ -5,6 +5,8 @@
 #include "unwind/sites.h"
 #include "unwind/walk.h"
 
+#define UWC_HINT_BITS 9
+
 struct unwcore_worker {
 	struct uwc_sites sites;
 	unwcore_store *store;
@@ -14,6 +16,8 @@ struct unwcore_worker {
 	unsigned generation;	 /* of the store, when the caches were last emptied */
 	bool out_of_memory;	 /* in this sample */
 	struct uwc_site passing; /* one that must not be cached */
+	/* By a hash of an address: the index of the mapping that last held one like it. */
+	uint16_t mapping_hints[1 << UWC_HINT_BITS];
 	struct unwcore_worker_counters counters;
 	/* For callers whose frames have another size than ours. */
 	struct unwcore_frame *spare_frames;
@@ -31,8 +35,11 @@ struct uwc_site *uwc_walk_learn(struct uwc_walk *walk, const struct uwc_mapping 
 /* One module's bytes can be mapped as any architecture's, so that is part of the key. */
 static inline uint64_t uwc_site_key(const struct uwc_arch *arch, uint64_t offset, bool is_return)
 {
-	return (offset << 1 | is_return) ^ (uint64_t)arch->id << 58;
+	return 2 * offset + is_return + ((uint64_t)arch->id << 58);
 }
+
+const struct uwc_mapping *uwc_walk_other_mapping(struct uwc_walk *walk, uint64_t addr,
+						 bool is_return);
 
 /* Sets walk->recent. A return address may lie just past the end of its call's mapping. */
 static inline const struct uwc_mapping *uwc_walk_mapping(struct uwc_walk *walk, uint64_t addr,
@@ -42,12 +49,7 @@ static inline const struct uwc_mapping *uwc_walk_mapping(struct uwc_walk *walk, 
 
 	if (addr - mapping->start < mapping->size)
 		return mapping;
-	mapping = uwc_space_find(walk->space, addr);
-	if (!mapping && is_return)
-		mapping = uwc_space_find(walk->space, addr - 1);
-	if (mapping)
-		walk->recent = mapping;
-	return mapping;
+	return uwc_walk_other_mapping(walk, addr, is_return);
 }
 
 /* NULL outside every mapping. The site lasts until the next look-up. */
