@@ -28,6 +28,8 @@ struct format {
 	/* Any thread: makes site->text. `names` are innermost first, and there is at least one. */
 	void (*describe)(void *state, const struct site *site, const struct unwcore_name *names,
 			 size_t count, struct text *text);
+	/* Any thread: may shorten the texts of several sites, which lie one after the other. */
+	void (*condense)(void *state, struct site *const *sites, size_t count, struct text *texts);
 	/* Any thread: appends a sample's text, which is then written in order. */
 	void (*render)(const struct sample *sample, struct text *text);
 	/* One thread at a time, in order: sees up to MAX_COLLECTED samples before collect() does.

@@ -25,4 +25,8 @@ struct interner {
 
 /* The string is new if the result equals the count before the call. */
 uint32_t intern(struct interner *interner, const void *bytes, size_t size);
+/* The same in steps, so that the cache misses of several strings overlap. */
+uint32_t intern_hash(const void *bytes, size_t size);
+void intern_fetch(const struct interner *interner, uint32_t hash);
+uint32_t intern_hashed(struct interner *interner, const void *bytes, size_t size, uint32_t hash);
 void interner_free(struct interner *interner);

@@ -4,12 +4,11 @@
 #include <stdlib.h>
 
 #define LEAST_PAGE_BYTES 4096
-#define USUAL_CHAIN_FRAMES 1024
+#define USUAL_CHAIN_FRAMES 341 /* odd, so that a group does not crowd one set of the CPU's cache   \
+				*/
 /* Buffers that a burst of deep stacks has left larger than this are not kept. */
 #define MAX_KEPT_FRAMES 65536
 #define GROUP_SAMPLES 32
-/* Keeps the chains of a group from competing for one set of the CPU's cache. */
-#define STAGGER_FRAMES 5
 
 struct unwinder {
 	unwcore_worker *worker;
@@ -18,7 +17,8 @@ struct unwinder {
 	struct unwcore_sample raws[GROUP_SAMPLES];
 	struct unwcore_result results[GROUP_SAMPLES];
 	struct unwcore_request requests[GROUP_SAMPLES];
-	struct unwcore_frame frames[GROUP_SAMPLES][USUAL_CHAIN_FRAMES + STAGGER_FRAMES];
+	struct unwcore_frame *frames; /* USUAL_CHAIN_FRAMES for each */
+	size_t frame_capacity;
 };
 
 struct unwinder *unwinder_new(const struct run *run, unwcore_store *store)
@@ -29,14 +29,18 @@ struct unwinder *unwinder_new(const struct run *run, unwcore_store *store)
 	};
 	struct unwinder *unwinder = allocate(1, sizeof(*unwinder));
 
+	RESERVE(unwinder->frames, unwinder->frame_capacity,
+		(size_t)GROUP_SAMPLES * USUAL_CHAIN_FRAMES);
 	must(unwcore_worker_new(store, &options, &unwinder->worker));
 	return unwinder;
 }
 
 void unwinder_free(struct unwinder *unwinder)
 {
-	if (unwinder)
-		unwcore_worker_free(unwinder->worker);
+	if (!unwinder)
+		return;
+	unwcore_worker_free(unwinder->worker);
+	free(unwinder->frames);
 	free(unwinder);
 }
 
@@ -125,11 +129,12 @@ static void take_sample(struct job *job, size_t index, const struct run *run,
 		return;
 	unwinder->samples[unwinder->count++] = sample;
 	unwinder->results[place].size = sizeof(unwinder->results[place]);
-	unwinder->requests[place] = (struct unwcore_request){ .space = sample->record.space,
-							      .sample = raw,
-							      .frames = unwinder->frames[place],
-							      .result = &unwinder->results[place],
-							      .capacity = USUAL_CHAIN_FRAMES };
+	unwinder->requests[place] =
+		(struct unwcore_request){ .space = sample->record.space,
+					  .sample = raw,
+					  .frames = unwinder->frames + place * USUAL_CHAIN_FRAMES,
+					  .result = &unwinder->results[place],
+					  .capacity = USUAL_CHAIN_FRAMES };
 }
 
 void job_unwind(struct job *job, const struct run *run, struct unwinder *unwinder)

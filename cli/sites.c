@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The table of sites. Outer frames mostly repeat the thread's previous chain. The others cost one
- * probe, without a lock. The thread that adds a site also names it, in a batch with others.
+ * Finds the site of each frame. Outer frames mostly repeat the thread's previous chain. The others
+ * cost one probe. The thread that adds a site also names it, in a batch with others.
  */
 #include "cli/sites.h"
-#include "cli/run.h"
+#include "cli/namer.h"
+#include "cli/site_table.h"
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
-#define FIRST_TABLE_BITS 10
 #define REMEMBERED_THREADS 16
 #define SITES_AHEAD 24
 /* Samples come in time order, so only the newest names of a JIT address are worth a look. */
@@ -19,36 +18,13 @@
 	(UNWCORE_FRAME_RETURN_ADDRESS | UNWCORE_FRAME_FILE_OFFSET | UNWCORE_FRAME_UNVERIFIED |     \
 	 UNWCORE_FRAME_SIGNAL)
 
-struct site_key {
-	unwcore_module *module;
-	uint64_t vaddr;
-	uint64_t function;
-	uint16_t flags;
-};
-
-struct timed_site {
-	struct site site;
-	uint64_t first_time;
-	uint64_t last_time;
-	struct timed_site *older; /* other code that was at this address */
-};
-
-/* A table that is outgrown stays valid for the threads that still read it. */
-struct table {
-	struct table *smaller;
-	unsigned bits;
-	struct site *_Atomic slots[];
-};
-
 struct sites {
 	struct run *run;
 	bool has_symbols;
-	uint32_t naming_flags;
-	struct table *_Atomic table;
+	struct site_table *_Atomic table;
 
 	pthread_mutex_t lock; /* for every change */
 	pthread_cond_t named;
-	size_t count;
 	struct arena arena;
 	struct arena texts;
 };
@@ -71,7 +47,7 @@ struct lookup {
 	const struct unwcore_frame *frame;
 	struct site **site;
 	const struct sample *sample;
-	struct site *_Atomic *home;
+	uint64_t hash;
 };
 
 struct site_finder {
@@ -83,34 +59,16 @@ struct site_finder {
 	struct sites *sites;
 	struct site_list added;	  /* by this thread, and not yet named */
 	struct site_list awaited; /* that any thread has yet to name */
-	struct unwcore_frame *frames;
-	size_t frame_capacity;
-	struct unwcore_name *names;
-	size_t name_capacity;
-	struct text text;
+	struct namer namer;
 };
-
-static struct table *new_table(unsigned bits, struct table *smaller)
-{
-	struct table *table = allocate(1, sizeof(*table) + (sizeof(struct site *) << bits));
-
-	table->smaller = smaller;
-	table->bits = bits;
-	return table;
-}
 
 struct sites *sites_new(struct run *run)
 {
-	const struct options *options = run->options;
 	struct sites *sites = allocate(1, sizeof(*sites));
 
 	sites->run = run;
-	sites->has_symbols = !options->no_symbols && !run->format->is_nameless;
-	sites->naming_flags =
-		(options->no_inline ? 0 : UNWCORE_NAMING_INLINE) |
-		(options->lines || run->format->has_lines ? UNWCORE_NAMING_LINES : 0) |
-		(options->no_demangle ? UNWCORE_NAMING_MANGLED : 0);
-	sites->table = new_table(FIRST_TABLE_BITS, NULL);
+	sites->has_symbols = run_has_symbols(run);
+	sites->table = site_table_new();
 	pthread_mutex_init(&sites->lock, NULL);
 	pthread_cond_init(&sites->named, NULL);
 	return sites;
@@ -118,10 +76,7 @@ struct sites *sites_new(struct run *run)
 
 void sites_free(struct sites *sites)
 {
-	for (struct table *table = sites->table, *smaller; table; table = smaller) {
-		smaller = table->smaller;
-		free(table);
-	}
+	site_table_free(sites->table);
 	pthread_mutex_destroy(&sites->lock);
 	pthread_cond_destroy(&sites->named);
 	arena_free(&sites->arena);
@@ -145,9 +100,7 @@ void site_finder_free(struct site_finder *finder)
 	free(finder->lookups);
 	free(finder->added.sites);
 	free(finder->awaited.sites);
-	free(finder->frames);
-	free(finder->names);
-	text_free(&finder->text);
+	namer_free(&finder->namer);
 	free(finder);
 }
 
@@ -157,58 +110,10 @@ static void push(struct site_list *list, struct site *site)
 	list->sites[list->count++] = site;
 }
 
-/* Makes the text of a site from entry `index` of `names`, which is NULL without symbols. */
-static void describe(struct site_finder *finder, struct site *site, const unwcore_names *names,
-		     size_t index)
-{
-	const struct run *run = finder->sites->run;
-	size_t depth = names ? unwcore_names_depth(names, index) : 0, start = finder->text.size;
-
-	RESERVE(finder->names, finder->name_capacity, depth + 1);
-	finder->names[0] = (struct unwcore_name){ .last_time = UINT64_MAX };
-	for (size_t i = 0; i < depth; i++) {
-		finder->names[i] = (struct unwcore_name){ .size = sizeof(struct unwcore_name) };
-		must(unwcore_names_get(names, index, i, &finder->names[i]));
-	}
-	depth += !depth;
-	if (site->is_timed) {
-		((struct timed_site *)site)->first_time = finder->names[depth - 1].first_time;
-		((struct timed_site *)site)->last_time = finder->names[depth - 1].last_time;
-	}
-	if (run->format->describe)
-		run->format->describe(run->state, site, finder->names, depth, &finder->text);
-	site->text_size = (uint32_t)(finder->text.size - start);
-}
-
-/* Leaves the sites' texts, one after the other, in finder->text. */
-static void name_sites(struct site_finder *finder, struct site *const *list, size_t count,
-		       uint64_t time)
-{
-	struct unwcore_naming_options options = { sizeof(options), finder->sites->naming_flags,
-						  time };
-	unwcore_names *names = NULL;
-
-	if (finder->sites->has_symbols && count) {
-		RESERVE(finder->frames, finder->frame_capacity, count);
-		for (size_t i = 0; i < count; i++)
-			finder->frames[i] = (struct unwcore_frame){ .module = list[i]->module,
-								    .vaddr = list[i]->vaddr,
-								    .function = list[i]->function,
-								    .flags = list[i]->flags };
-		must(unwcore_symbolize(finder->frames, count, sizeof(*finder->frames), &options,
-				       &names));
-	}
-	finder->text.size = 0;
-	text_room(&finder->text, 0);
-	for (size_t i = 0; i < count; i++)
-		describe(finder, list[i], names, i);
-	unwcore_names_free(names);
-}
-
 /* With the lock, after name_sites(). */
 static void publish(struct site_finder *finder, struct site *const *list, size_t count)
 {
-	const char *text = finder->text.bytes;
+	const char *text = finder->namer.text.bytes;
 
 	for (size_t i = 0; i < count; i++) {
 		struct site *site = list[i];
@@ -224,45 +129,6 @@ static void publish(struct site_finder *finder, struct site *const *list, size_t
 static bool is_named(const struct site *site)
 {
 	return atomic_load_explicit(&site->is_named, memory_order_acquire);
-}
-
-static size_t home_of(const struct table *table, const unwcore_module *module, uint64_t vaddr)
-{
-	uint64_t hash = (vaddr ^ (uint64_t)(uintptr_t)module << 16) * UINT64_C(0x9e3779b97f4a7c15);
-
-	return (size_t)(hash >> (64 - table->bits));
-}
-
-/* The site, or NULL. *slot is where it is or belongs. */
-static inline struct site *probe(struct table *table, struct site_key key, size_t *slot)
-{
-	for (size_t i = home_of(table, key.module, key.vaddr);;
-	     i = (i + 1) & (((size_t)1 << table->bits) - 1)) {
-		struct site *site = atomic_load_explicit(&table->slots[i], memory_order_acquire);
-
-		*slot = i;
-		if (!site || (site->vaddr == key.vaddr && site->module == key.module &&
-			      site->function == key.function && site->flags == key.flags))
-			return site;
-	}
-}
-
-/* With the lock. */
-static void grow_table(struct sites *sites)
-{
-	struct table *old = sites->table, *table = new_table(old->bits + 2, old);
-
-	for (size_t i = 0, slot; i < (size_t)1 << old->bits; i++) {
-		struct site *site = atomic_load_explicit(&old->slots[i], memory_order_relaxed);
-
-		if (!site)
-			continue;
-		probe(table,
-		      (struct site_key){ site->module, site->vaddr, site->function, site->flags },
-		      &slot);
-		atomic_store_explicit(&table->slots[slot], site, memory_order_relaxed);
-	}
-	sites->table = table;
 }
 
 /* The site itself, or among the names that a JIT address has had the one at `time`, or NULL. */
@@ -297,7 +163,7 @@ static struct site *new_site(struct site_finder *finder, struct site_key key, ui
 	if (key.flags & UNWCORE_FRAME_UNVERIFIED)
 		binary->is_unverified = true;
 	if (is_timed) {
-		name_sites(finder, &site, 1, time == UINT64_MAX ? 0 : time);
+		name_sites(&finder->namer, sites->run, &site, 1, time == UINT64_MAX ? 0 : time);
 		publish(finder, &site, 1);
 	} else {
 		push(&finder->added, site);
@@ -311,16 +177,18 @@ static struct site *add(struct site_finder *finder, struct site_key key, uint64_
 	size_t slot;
 
 	pthread_mutex_lock(&sites->lock);
-	struct table *table = sites->table;
-	struct site *newest = probe(table, key, &slot), *site = at_time(newest, time);
+	struct site *newest = site_table_find(sites->table, key, &slot);
+	struct site *site = at_time(newest, time);
 
 	if (!site) {
 		site = new_site(finder, key, time);
 		if (site->is_timed)
 			((struct timed_site *)site)->older = (struct timed_site *)newest;
-		atomic_store_explicit(&table->slots[slot], site, memory_order_release);
-		if (!newest && 2 * ++sites->count > (size_t)1 << table->bits)
-			grow_table(sites);
+
+		struct site_table *table = site_table_put(sites->table, site);
+
+		if (table != sites->table)
+			sites->table = table;
 	}
 	pthread_mutex_unlock(&sites->lock);
 	return site;
@@ -352,7 +220,7 @@ static uint32_t count_repeated(const struct sample *sample, const struct sample 
 }
 
 /* Lists the chain's look-ups from number `count` on, and asks for their slots. Returns the end. */
-static size_t plan_chain(struct site_finder *finder, struct table *table, struct chain *chain,
+static size_t plan_chain(struct site_finder *finder, struct site_table *table, struct chain *chain,
 			 size_t count)
 {
 	const struct sample *sample = chain->sample;
@@ -364,26 +232,31 @@ static size_t plan_chain(struct site_finder *finder, struct table *table, struct
 	RESERVE(finder->lookups, finder->lookup_capacity, count + fresh);
 	for (size_t i = 0; i < fresh; i++) {
 		const struct unwcore_frame *frame = &sample->frames[i];
-		struct site *_Atomic *home =
-			&table->slots[home_of(table, frame->module, frame->vaddr)];
+		uint64_t hash = site_hash(frame->module, frame->vaddr);
 
-		__builtin_prefetch(home);
+		__builtin_prefetch(&table->slots[site_home(table, hash)]);
 		finder->lookups[count + i] =
-			(struct lookup){ frame, &sample->sites[i], sample, home };
+			(struct lookup){ frame, &sample->sites[i], sample, hash };
 	}
 	return count + fresh;
+}
+
+static struct site_key key_of(const struct unwcore_frame *frame)
+{
+	return (struct site_key){ frame->module, frame->module ? frame->vaddr : frame->ip,
+				  frame->function, frame->flags & SITE_FLAGS };
 }
 
 static struct site *find_site(struct site_finder *finder, const struct unwcore_frame *frame,
 			      const struct sample *sample)
 {
-	struct table *table = atomic_load_explicit(&finder->sites->table, memory_order_acquire);
+	struct site_table *table =
+		atomic_load_explicit(&finder->sites->table, memory_order_acquire);
 	/* The library takes time 0 to mean the latest code. */
 	uint64_t time = sample->record.time ? sample->record.time : UINT64_MAX;
-	struct site_key key = { frame->module, frame->module ? frame->vaddr : frame->ip,
-				frame->function, frame->flags & SITE_FLAGS };
+	struct site_key key = key_of(frame);
 	size_t slot;
-	struct site *site = at_time(probe(table, key, &slot), time);
+	struct site *site = at_time(site_table_find(table, key, &slot), time);
 
 	if (!site)
 		site = add(finder, key, time);
@@ -395,18 +268,24 @@ static struct site *find_site(struct site_finder *finder, const struct unwcore_f
 }
 
 /* A look-up misses the CPU's cache twice, for the slot and for the site. */
-static void look_up(struct site_finder *finder, size_t count)
+static void look_up(struct site_finder *finder, struct site_table *table, size_t count)
 {
 	const struct lookup *lookups = finder->lookups;
 
 	for (size_t i = 0; i < count + SITES_AHEAD; i++) {
-		if (i < count)
-			__builtin_prefetch(
-				atomic_load_explicit(lookups[i].home, memory_order_relaxed));
+		if (i < count) {
+			size_t at = site_home(table, lookups[i].hash);
+
+			*lookups[i].site = site_table_scan(table, lookups[i].hash, &at);
+			__builtin_prefetch(*lookups[i].site);
+		}
 		if (i >= SITES_AHEAD) {
 			const struct lookup *due = &lookups[i - SITES_AHEAD];
+			const struct site *likely = *due->site;
 
-			*due->site = find_site(finder, due->frame, due->sample);
+			if (!likely || !site_has_key(likely, key_of(due->frame)) ||
+			    likely->is_timed || !is_named(likely))
+				*due->site = find_site(finder, due->frame, due->sample);
 		}
 	}
 }
@@ -428,7 +307,7 @@ static void settle(struct site_finder *finder)
 {
 	struct sites *sites = finder->sites;
 
-	name_sites(finder, finder->added.sites, finder->added.count, 0);
+	name_sites(&finder->namer, sites->run, finder->added.sites, finder->added.count, 0);
 	pthread_mutex_lock(&sites->lock);
 	publish(finder, finder->added.sites, finder->added.count);
 	pthread_cond_broadcast(&sites->named);
@@ -441,7 +320,8 @@ static void settle(struct site_finder *finder)
 
 void sites_find(struct site_finder *finder, struct sample *const *samples, size_t count)
 {
-	struct table *table = atomic_load_explicit(&finder->sites->table, memory_order_acquire);
+	struct site_table *table =
+		atomic_load_explicit(&finder->sites->table, memory_order_acquire);
 	const struct sample *latest[REMEMBERED_THREADS] = { 0 };
 	size_t chain_count = 0, lookup_count = 0;
 
@@ -459,7 +339,7 @@ void sites_find(struct site_finder *finder, struct sample *const *samples, size_
 		lookup_count = plan_chain(finder, table, chain, lookup_count);
 		chain_count += chain->repeated > 0;
 	}
-	look_up(finder, lookup_count);
+	look_up(finder, table, lookup_count);
 	for (size_t i = 0; i < chain_count; i++)
 		copy_repeated(finder, &finder->chains[i]);
 	if (finder->awaited.count)

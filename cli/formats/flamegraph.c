@@ -430,6 +430,7 @@ const struct format flamegraph_format = {
 	.begin = begin,
 	.begin_recording = stacks_begin_recording,
 	.describe = stacks_describe,
+	.condense = stacks_condense,
 	.foresee = stacks_foresee,
 	.collect = collect,
 	.end = end,

@@ -3,6 +3,22 @@
 #include "cli/formats/stacks.h"
 #include <stdlib.h>
 
+#define BLOCK_NODES 256
+
+/* A walk of the nodes below one, each before its children. */
+struct walk {
+	uint32_t next; /* 0 at the end */
+	size_t depth;
+	uint32_t *resumed; /* for each depth above: the next sibling there */
+	size_t capacity;
+};
+
+struct visit {
+	const struct interned *label;
+	const struct tally *tally;
+	size_t depth;
+};
+
 static void *begin(struct run *run)
 {
 	struct stacks *stacks = allocate(1, sizeof(*stacks));
@@ -34,11 +50,6 @@ static void push_label(struct text *stack, const struct interned *label)
 	text_char(stack, ';');
 }
 
-static void pop_label(struct text *stack, const struct interned *label)
-{
-	stack->size -= label->size + (has_suffix(label) ? 4 : 0);
-}
-
 static void write_line(struct output *output, const struct text *stack, uint64_t weight)
 {
 	text_add(&output->buffer, stack->bytes, stack->size - 1);
@@ -48,27 +59,52 @@ static void write_line(struct output *output, const struct text *stack, uint64_t
 	output_drain(output);
 }
 
-static void write_stacks(struct stacks *stacks, uint32_t top)
+/* Lists the next nodes, and asks for their labels and tallies. Returns how many there were. */
+static size_t visit_block(const struct stacks *stacks, struct walk *walk, struct visit *visits)
 {
 	const struct node *nodes = stacks->tree.nodes;
-	struct text *stack = &stacks->scratch;
+	size_t count = 0;
 
-	for (uint32_t node = nodes[top].first_child; node;) {
-		push_label(stack, stacks_label(stacks, node));
-		if (nodes[node].tally)
-			write_line(&stacks->run->output, stack,
-				   tree_tally(&stacks->tree, node)->weight);
-		if (nodes[node].first_child) {
-			node = nodes[node].first_child;
-			continue;
-		}
-		pop_label(stack, stacks_label(stacks, node));
-		while (!nodes[node].next_sibling && nodes[node].parent != top) {
-			node = nodes[node].parent;
-			pop_label(stack, stacks_label(stacks, node));
-		}
-		node = nodes[node].next_sibling;
+	RESERVE(walk->resumed, walk->capacity, walk->depth + BLOCK_NODES);
+	for (; walk->next && count < BLOCK_NODES; count++) {
+		const struct node *node = &nodes[walk->next];
+
+		visits[count] =
+			(struct visit){ stacks_label(stacks, walk->next),
+					tree_tally(&stacks->tree, walk->next), walk->depth };
+		__builtin_prefetch(visits[count].label);
+		__builtin_prefetch(visits[count].tally);
+		__builtin_prefetch(&nodes[node->next_sibling]);
+		__builtin_prefetch(&nodes[node->next_sibling].tally);
+		walk->resumed[walk->depth++] = node->next_sibling;
+		walk->next = node->first_child;
+		while (!walk->next && walk->depth)
+			walk->next = walk->resumed[--walk->depth];
 	}
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(visits[i].label->bytes);
+	return count;
+}
+
+static void write_stacks(struct stacks *stacks, uint32_t top)
+{
+	struct walk walk = { .next = stacks->tree.nodes[top].first_child };
+	struct text *stack = &stacks->scratch;
+	struct visit visits[BLOCK_NODES];
+	size_t *ends = NULL, capacity = 0; /* of the label at each depth, in `stack` */
+
+	for (size_t count; (count = visit_block(stacks, &walk, visits));) {
+		for (const struct visit *visit = visits; visit < visits + count; visit++) {
+			RESERVE(ends, capacity, visit->depth + 1);
+			stack->size = visit->depth ? ends[visit->depth - 1] : 0;
+			push_label(stack, visit->label);
+			ends[visit->depth] = stack->size;
+			if (visit->tally->samples)
+				write_line(&stacks->run->output, stack, visit->tally->weight);
+		}
+	}
+	free(ends);
+	free(walk.resumed);
 }
 
 static void end(void *state)
@@ -90,6 +126,7 @@ const struct format folded_format = {
 	.begin = begin,
 	.begin_recording = stacks_begin_recording,
 	.describe = stacks_describe,
+	.condense = stacks_condense,
 	.foresee = stacks_foresee,
 	.collect = collect,
 	.end = end,

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Turns sites into labels, and samples into paths of the tree. */
 #include "cli/formats/stacks.h"
-#include <stdlib.h>
 
 void stacks_init(struct stacks *stacks, struct run *run, bool tells_kinds, bool is_folded)
 {
@@ -44,17 +43,19 @@ static void hide_count(char *label, size_t size)
 		label[digits - 1] = '_';
 }
 
-/* Takes the label that begins at `start` off the text. */
-static uint32_t take_label(struct stacks *stacks, struct text *text, size_t start)
-{
-	if (stacks->is_folded)
-		hide_count(text->bytes + start, text->size - start);
-	pthread_mutex_lock(&stacks->lock);
-	uint32_t label = intern(&stacks->labels, text->bytes + start, text->size - start);
+/* In a site's text, before each label, until the labels are condensed to their numbers. */
+struct label_head {
+	uint32_t size;
+	uint32_t hash;
+};
 
-	pthread_mutex_unlock(&stacks->lock);
-	text->size = start;
-	return label;
+static struct label_head finish_label(const struct stacks *stacks, struct text *text, size_t start)
+{
+	size_t size = text->size - start;
+
+	if (stacks->is_folded)
+		hide_count(text->bytes + start, size);
+	return (struct label_head){ (uint32_t)size, intern_hash(text->bytes + start, size) };
 }
 
 static enum label_kind kind_of(const struct site *site, const struct unwcore_name *name)
@@ -104,15 +105,46 @@ void stacks_describe(void *state, const struct site *site, const struct unwcore_
 	struct stacks *stacks = state;
 
 	while (count--) {
-		size_t start = text->size;
+		struct label_head head = { 0 };
+		size_t start = text->size + sizeof(head);
 
+		text_add(text, &head, sizeof(head));
 		text_char(text,
 			  (char)(stacks->tells_kinds ? kind_of(site, &names[count]) : LABEL_USER));
 		add_frame_text(stacks, site, &names[count], text);
-		uint32_t label = take_label(stacks, text, start);
-
-		text_add(text, &label, sizeof(label));
+		head = finish_label(stacks, text, start);
+		memcpy(text->bytes + start - sizeof(head), &head, sizeof(head));
 	}
+}
+
+void stacks_condense(void *state, struct site *const *sites, size_t count, struct text *texts)
+{
+	struct stacks *stacks = state;
+	struct label_head head;
+	size_t from = 0, to = 0;
+
+	pthread_mutex_lock(&stacks->lock);
+	for (size_t at = 0; at < texts->size; at += sizeof(head) + head.size) {
+		memcpy(&head, texts->bytes + at, sizeof(head));
+		intern_fetch(&stacks->labels, head.hash);
+	}
+	for (size_t i = 0; i < count; i++) {
+		size_t first = to;
+
+		for (size_t end = from + sites[i]->text_size; from < end; from += head.size) {
+			memcpy(&head, texts->bytes + from, sizeof(head));
+			from += sizeof(head);
+
+			uint32_t label = intern_hashed(&stacks->labels, texts->bytes + from,
+						       head.size, head.hash);
+
+			memcpy(texts->bytes + to, &label, sizeof(label));
+			to += sizeof(label);
+		}
+		sites[i]->text_size = (uint32_t)(to - first);
+	}
+	pthread_mutex_unlock(&stacks->lock);
+	texts->size = to;
 }
 
 static struct tree_place named_child(struct stacks *stacks, struct tree_place parent,
@@ -124,7 +156,15 @@ static struct tree_place named_child(struct stacks *stacks, struct tree_place pa
 	text_string(text, kind == LABEL_REASON ? "[" : "");
 	add_name(stacks, text, name);
 	text_string(text, kind == LABEL_REASON ? "]" : "");
-	return tree_child(&stacks->tree, parent, take_label(stacks, text, 0));
+
+	struct label_head head = finish_label(stacks, text, 0);
+
+	pthread_mutex_lock(&stacks->lock);
+	uint32_t label = intern_hashed(&stacks->labels, text->bytes, head.size, head.hash);
+
+	pthread_mutex_unlock(&stacks->lock);
+	text->size = 0;
+	return tree_child(&stacks->tree, parent, label);
 }
 
 void stacks_foresee(void *state, const struct sample *sample)
@@ -144,42 +184,4 @@ void stacks_foresee(void *state, const struct sample *sample)
 		*base = (struct stack_base){ sample->event, record->comm, end, place };
 	}
 	tree_plan(&stacks->tree, base->place, sample, weight_of(stacks->run, sample), NULL, NULL);
-}
-
-struct sibling {
-	const char *label;
-	uint32_t node;
-};
-
-static int compare_siblings(const void *left, const void *right)
-{
-	const struct sibling *a = left, *b = right;
-	int order = strcmp(a->label + 1, b->label + 1);
-
-	return order ? order : a->label[0] - b->label[0];
-}
-
-void stacks_sort(struct stacks *stacks)
-{
-	struct node *nodes = stacks->tree.nodes;
-	struct sibling *siblings = NULL;
-	size_t capacity = 0;
-
-	for (struct node *parent = nodes; parent < nodes + stacks->tree.count; parent++) {
-		size_t count = 0;
-
-		if (!parent->first_child || !nodes[parent->first_child].next_sibling)
-			continue;
-		for (uint32_t node = parent->first_child; node; node = nodes[node].next_sibling) {
-			RESERVE(siblings, capacity, count + 1);
-			siblings[count++] =
-				(struct sibling){ stacks_label(stacks, node)->bytes, node };
-		}
-		qsort(siblings, count, sizeof(*siblings), compare_siblings);
-		for (parent->first_child = TREE_ROOT; count--;) {
-			nodes[siblings[count].node].next_sibling = parent->first_child;
-			parent->first_child = siblings[count].node;
-		}
-	}
-	free(siblings);
 }

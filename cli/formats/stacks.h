@@ -43,9 +43,10 @@ void stacks_free(struct stacks *stacks);
 void stacks_begin_recording(void *state, unwcore_reader *reader);
 void stacks_describe(void *state, const struct site *site, const struct unwcore_name *names,
 		     size_t count, struct text *text);
+void stacks_condense(void *state, struct site *const *sites, size_t count, struct text *texts);
 /* Plans the sample's chain. The format's collect() adds it to the tree. */
 void stacks_foresee(void *state, const struct sample *sample);
-/* Puts siblings in the order of their texts. Nothing can be added afterwards. */
+/* Links siblings, in the order of their texts. Nothing can be added afterwards. */
 void stacks_sort(struct stacks *stacks);
 
 static inline const struct interned *stacks_label(const struct stacks *stacks, uint32_t node)

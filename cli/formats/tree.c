@@ -88,10 +88,7 @@ static uint32_t later_child(struct tree *tree, uint32_t hash, uint32_t parent, u
 		return slot->child;
 
 	uint32_t child = new_node(tree, parent, label);
-	struct node *first = &tree->nodes[tree->nodes[parent].first_child];
 
-	tree->nodes[child].next_sibling = first->next_sibling;
-	first->next_sibling = child;
 	*slot = (struct tree_slot){ hash, parent, label, child };
 	if (2 * ++tree->used_slots > tree->slot_count)
 		grow_slots(tree);

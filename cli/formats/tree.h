@@ -12,8 +12,8 @@ struct node {
 	uint32_t label;
 	uint32_t parent;
 	uint32_t first_child;
-	uint32_t next_sibling;
-	uint32_t tally; /* 0, an empty one, if no chain ends here */
+	uint32_t next_sibling; /* 0 until the user links them */
+	uint32_t tally;	       /* 0, an empty one, if no chain ends here */
 };
 
 /* Of the samples whose chains end at a node. */

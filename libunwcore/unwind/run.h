@@ -103,6 +103,8 @@ UWC_HOT enum uwc_pace uwc_run_enter(struct uwc_run *run, const struct uwc_sites 
 		run->ra_slot = run->dump + ra_at;
 		/* A dump is read once, so it must not push the tables out of the cache. */
 		__builtin_prefetch(run->ra_slot, 0, 0);
+		/* A frame record can lie across two lines. */
+		__builtin_prefetch(run->ra_slot - UWC_MIN(ra_at, sizeof(uint64_t)), 0, 0);
 	}
 	/* A slot below the dump has been popped. */
 	run->fp_at = (rule->fp_offset != 0) & ((int64_t)fp_at >= 0) ? fp_at : run->fp_at;
