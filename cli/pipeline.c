@@ -4,9 +4,9 @@
  *
  *   read (serial) -> unwind -> history (serial) -> format -> emit (serial)
  *
- * Every thread runs the same loop and takes the latest stage that has work, so data moves on while
- * it is in the cache and the queues stay short. The serial stages see the samples in order, which
- * makes the output independent of the number of threads.
+ * Every thread can do every stage, but each stage's tables should stay in one CPU's cache. So the
+ * first thread takes the latest stage that has work, and the others the earliest. The serial stages
+ * see the samples in order, which makes the output independent of the number of threads.
  */
 #include "cli/pipeline.h"
 #include "cli/job.h"
@@ -24,6 +24,9 @@ struct pipeline {
 	struct run *run;
 	unwcore_store *store;
 	size_t queue_limit;
+	struct thread *threads;
+	size_t wanted_threads; /* these two belong to the thread that reads */
+	size_t started_threads;
 
 	/* Each of these belongs to the thread that is in its stage. */
 	unwcore_reader *reader;
@@ -128,6 +131,23 @@ static void queue_job(struct pipeline *pipeline, struct job *job)
 	pipeline->queued_jobs++;
 }
 
+static void *work(void *argument);
+
+/* A recording of one batch needs no other thread. Where the system grants fewer, they do it all. */
+static void start_threads(struct pipeline *pipeline, const struct job *job)
+{
+	if (job->bytes_total && job->bytes_read >= job->bytes_total && !job->first_number)
+		return;
+	for (; pipeline->started_threads < pipeline->wanted_threads; pipeline->started_threads++) {
+		struct thread *thread = &pipeline->threads[pipeline->started_threads];
+
+		thread->pipeline = pipeline;
+		if (pthread_create(&thread->id, NULL, work, thread))
+			break;
+	}
+	pipeline->wanted_threads = pipeline->started_threads;
+}
+
 /* The thread that read a batch unwinds it, while the dumps are in its cache. */
 static void read_and_unwind(struct pipeline *pipeline, struct thread *thread)
 {
@@ -139,6 +159,8 @@ static void read_and_unwind(struct pipeline *pipeline, struct thread *thread)
 	leave(pipeline);
 	int result = read_batch(pipeline, job);
 
+	if (result > 0)
+		start_threads(pipeline, job);
 	enter(pipeline);
 	pipeline->is_reading = false;
 	if (result <= 0) {
@@ -269,14 +291,16 @@ static void *work(void *argument)
 
 	enter(pipeline);
 	while (!pipeline->has_pushed_all || pipeline->oldest_parcel) {
-		if (can_emit(pipeline)) {
+		bool has_later_work = can_emit(pipeline) || pipeline->unformatted || can_push(pipeline);
+
+		if (can_read(pipeline) && (thread != pipeline->threads || !has_later_work)) {
+			read_and_unwind(pipeline, thread);
+		} else if (can_emit(pipeline)) {
 			emit(pipeline);
 		} else if (pipeline->unformatted) {
 			format(pipeline, thread);
 		} else if (can_push(pipeline)) {
 			push(pipeline);
-		} else if (can_read(pipeline)) {
-			read_and_unwind(pipeline, thread);
 		} else {
 			pipeline->sleepers++;
 			pthread_cond_wait(&pipeline->changed, &pipeline->lock);
@@ -302,27 +326,24 @@ static void free_buffers(struct pipeline *pipeline)
 int pipeline_run(struct run *run, unwcore_store *store, unwcore_reader *reader)
 {
 	size_t wanted = run->options->jobs < MAX_THREADS ? run->options->jobs : MAX_THREADS;
-	size_t started = 1;
 	struct thread *threads = allocate(wanted, sizeof(*threads));
 	struct pipeline pipeline = {
 		.run = run,
 		.store = store,
 		.reader = reader,
 		.queue_limit = wanted + QUEUED_BEYOND_THREADS,
+		.threads = threads,
+		.wanted_threads = wanted,
+		.started_threads = 1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
 
 	window_open(&pipeline.window, run->options);
-	for (size_t i = 0; i < wanted; i++)
-		threads[i].pipeline = &pipeline;
-	/* Where the system grants fewer threads, those do all the work. */
-	while (started < wanted &&
-	       !pthread_create(&threads[started].id, NULL, work, &threads[started]))
-		started++;
+	threads[0].pipeline = &pipeline;
 	work(&threads[0]);
-	while (--started)
-		pthread_join(threads[started].id, NULL);
+	for (size_t i = 1; i < pipeline.started_threads; i++)
+		pthread_join(threads[i].id, NULL);
 	free(threads);
 	free_buffers(&pipeline);
 	window_close(&pipeline.window);
