@@ -201,7 +201,8 @@ class Bench:
         rows = [row(name, str(self.recording(name))) for name in self.names]
         rows += [row(pathlib.Path(recording).name, recording, sysroot)
                  for recording, sysroot in self.options.foreign]
-        report.table("Warm unwinding, ns", ["unwcore, a sample", "a frame", "libunwind, a sample",
+        report.table("Warm unwinding, ns", ["unwcore in step, a frame", "alone, a sample",
+                                            "a frame", "libunwind, a sample",
                                             "a frame", "ratio by frame (target 20)"], rows)
 
 

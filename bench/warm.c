@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // warm RECORDING [SYSROOT]: times unwcore_unwind() and libunwind on the same samples, caches warm.
-// Prints the nanoseconds for a sample and for a frame of each, then their ratio by frame.
+// Prints the nanoseconds for a frame of unwcore_unwind_many(), then those for a sample and for a
+// frame of the other two, then their ratio by frame.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #define SAMPLES_MAX 1000
 #define FRAMES_MAX 4096
 #define REGS_MAX 64
+#define GROUP 32
 #define PASSES_MIN 5
 #define NANOSECONDS_MIN 2e8
 
@@ -27,7 +29,7 @@ struct bench {
 	size_t count;
 	unwcore_worker *worker;
 	struct libunwind *libunwind;
-	struct unwcore_frame frames[FRAMES_MAX];
+	struct unwcore_frame frames[GROUP][FRAMES_MAX + 1]; /* staggered in the CPU's cache */
 	uint64_t ips[FRAMES_MAX];
 };
 
@@ -106,9 +108,31 @@ static size_t with_unwcore(struct bench *bench, const struct copy *copy)
 {
 	struct unwcore_result result = { .size = sizeof(result) };
 
-	check(unwcore_unwind(bench->worker, copy->space, &copy->sample, bench->frames, FRAMES_MAX,
-			     sizeof(*bench->frames), &result));
+	check(unwcore_unwind(bench->worker, copy->space, &copy->sample, bench->frames[0],
+			     FRAMES_MAX, sizeof(struct unwcore_frame), &result));
 	return result.frame_count;
+}
+
+/* At every GROUP-th sample, unwinds it and those after it. */
+static size_t with_many(struct bench *bench, const struct copy *copy)
+{
+	size_t first = (size_t)(copy - bench->copies), count = 0, frames = 0;
+	struct unwcore_request requests[GROUP];
+	struct unwcore_result results[GROUP];
+
+	for (; first % GROUP == 0 && count < GROUP && first + count < bench->count; count++) {
+		results[count].size = sizeof(results[count]);
+		requests[count] = (struct unwcore_request){ .space = copy[count].space,
+							    .sample = &copy[count].sample,
+							    .frames = bench->frames[count],
+							    .result = &results[count],
+							    .capacity = FRAMES_MAX };
+	}
+	check(unwcore_unwind_many(bench->worker, requests, count, sizeof(*requests),
+				  sizeof(struct unwcore_frame)));
+	while (count--)
+		frames += results[count].frame_count;
+	return frames;
 }
 
 static size_t with_libunwind(struct bench *bench, const struct copy *copy)
@@ -168,7 +192,8 @@ int main(int argc, char **argv)
 
 	struct speed ours = measure(&bench, with_unwcore);
 
-	printf("%.0f %.1f ", ours.sample_ns, ours.frame_ns);
+	printf("%.1f %.0f %.1f ", measure(&bench, with_many).frame_ns, ours.sample_ns,
+	       ours.frame_ns);
 	if (libunwind_accepts(&bench.copies[0].sample)) {
 		bench.libunwind = check_memory(libunwind_new());
 

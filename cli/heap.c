@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A replay probes tens of megabytes of tables at random. One heap of huge pages saves most of its
- * page faults and TLB misses, and the interrupts that unmapping sends to the other threads. Even the
- * smallest replay gains: clearing a huge page costs as much as some fifty faults.
+ * page faults and TLB misses, and the interrupts that unmapping sends to the other threads. Even
+ * the smallest replay gains: clearing a huge page costs as much as some fifty faults.
  */
 #include "cli/heap.h"
 #include <malloc.h>

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 #define LEAST_PAGE_BYTES 4096
-#define USUAL_CHAIN_FRAMES 341 /* odd, so that a group does not crowd one set of the CPU's cache   \
-				*/
+#define USUAL_CHAIN_FRAMES                                                                         \
+	341 /* odd, so that a group does not crowd one set of the CPU's cache                      \
+	     */
 /* Buffers that a burst of deep stacks has left larger than this are not kept. */
 #define MAX_KEPT_FRAMES 65536
 #define GROUP_SAMPLES 32

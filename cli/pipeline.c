@@ -291,7 +291,8 @@ static void *work(void *argument)
 
 	enter(pipeline);
 	while (!pipeline->has_pushed_all || pipeline->oldest_parcel) {
-		bool has_later_work = can_emit(pipeline) || pipeline->unformatted || can_push(pipeline);
+		bool has_later_work =
+			can_emit(pipeline) || pipeline->unformatted || can_push(pipeline);
 
 		if (can_read(pipeline) && (thread != pipeline->threads || !has_later_work)) {
 			read_and_unwind(pipeline, thread);

@@ -130,7 +130,11 @@ static int take_sample(struct session *session, size_t index)
 		return error;
 	sample.skew = index % 3;
 	sample.stack_size -= index % 4 ? 0 : sample.stack_size / 2;
-	error = unwind_raw(session->worker, record.space, &sample, found);
+
+	struct unwcore_request request = request_for(record.space, &sample, found);
+
+	error = index % 2 ? unwind_requests(session->worker, &request, 1)
+			  : unwind_raw(session->worker, record.space, &sample, found);
 	if (error < 0)
 		return error;
 

@@ -10,6 +10,7 @@
 
 #define MAX_TARGETS 32
 #define MAX_WORDS 512
+#define ABREAST 4
 #define CODE_ADDR 0x10000000
 #define DUMP_ADDR 0x7f000000
 
@@ -91,6 +92,19 @@ static void pass_through_history(const struct found_chain *found, uint64_t threa
 	REQUIRE(unwcore_history_pop(history, 1, &chain) == 1);
 }
 
+/* Walked in step with others, a sample gives the same chain. */
+static void compare_abreast(const unwcore_space *space, const struct unwcore_sample *sample,
+			    const struct found_chain *alone)
+{
+	struct found_chain chains[ABREAST];
+	struct unwcore_request requests[ABREAST];
+
+	for (size_t i = 0; i < ABREAST; i++)
+		requests[i] = request_for(space, sample, &chains[i]);
+	REQUIRE(unwind_requests(worker, requests, ABREAST) == 0);
+	REQUIRE(same_chain(alone, &chains[ABREAST - 1]));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (!target_count)
@@ -131,6 +145,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	sample.user_chain_count = choices & 0x40 ? count : 0;
 	REQUIRE(unwind_raw(worker, target->space, &sample, &found) == 0);
 	REQUIRE(found.result.frame_count + found.result.rival_frame_count <= MAX_FRAMES);
+	if (!sample.skew)
+		compare_abreast(target->space, &sample, &found);
 	pass_through_history(&found, choices);
 	if (choices & 0x80)
 		REQUIRE(unwcore_explain(worker, target->space, &sample, ignore_note, NULL) == 0);

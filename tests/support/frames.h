@@ -138,6 +138,34 @@ static inline int unwind_raw(unwcore_worker *worker, const unwcore_space *space,
 			      sizeof(chain->frames[0]), &chain->result);
 }
 
+static inline struct unwcore_request request_for(const unwcore_space *space,
+						 const struct unwcore_sample *sample,
+						 struct found_chain *chain)
+{
+	chain->result = (struct unwcore_result){ .size = sizeof(chain->result) };
+	return (struct unwcore_request){ .space = space,
+					 .sample = sample,
+					 .frames = chain->frames,
+					 .result = &chain->result,
+					 .capacity = MAX_FRAMES,
+					 .status = 1 };
+}
+
+static inline int unwind_requests(unwcore_worker *worker, struct unwcore_request *requests,
+				  size_t count)
+{
+	return unwcore_unwind_many(worker, requests, count, sizeof(*requests),
+				   sizeof(struct unwcore_frame));
+}
+
+static inline bool same_chain(const struct found_chain *a, const struct found_chain *b)
+{
+	size_t count = (size_t)a->result.frame_count + a->result.rival_frame_count;
+
+	return memcmp(a, b, offsetof(struct found_chain, frames) + count * sizeof(a->frames[0])) ==
+	       0;
+}
+
 static inline int unwind_made(unwcore_worker *worker, const unwcore_space *space,
 			      const struct made_sample *made, struct found_chain *chain)
 {

@@ -7,6 +7,21 @@ static unwcore_space *space;
 static unwcore_worker *worker;
 static struct found_chain chain;
 
+#define CROWD 70 /* more than are walked in step */
+
+static void a_crowd_agrees(const struct made_sample *made)
+{
+	static struct found_chain chains[CROWD];
+	struct unwcore_request requests[CROWD];
+	struct raw_sample raw;
+
+	for (size_t i = 0; i < CROWD; i++)
+		requests[i] = request_for(space, make_raw(made, &raw), &chains[i]);
+	REQUIRE(unwind_requests(worker, requests, CROWD) == 0);
+	for (size_t i = 0; i < CROWD; i++)
+		CHECK(requests[i].status == 0 && same_chain(&chain, &chains[i]));
+}
+
 /* The callers' addresses end with 0. */
 static void expect(const struct made_sample *made, uint32_t end, const uint64_t *callers)
 {
@@ -15,6 +30,7 @@ static void expect(const struct made_sample *made, uint32_t end, const uint64_t 
 	REQUIRE(unwind_made(worker, space, made, &chain) == 0);
 	CHECK_STR(unwcore_end_name(chain.result.end), unwcore_end_name(end));
 	CHECK_EQ(chain.frames[0].ip, made->pc);
+	a_crowd_agrees(made);
 	while (callers[count])
 		count++;
 	if (!CHECK_EQ(chain.result.frame_count, count + 1))
@@ -220,6 +236,87 @@ static uint64_t random_word(uint64_t *seed)
 	return TEXT_ADDR + detail % 0xa00;
 }
 
+static struct made_sample random_sample(uint64_t *seed)
+{
+	struct made_sample made = { .pc = TEXT_ADDR + check_random(seed) % 10 * 0x100 };
+
+	made.pc += check_random(seed) % 0x44;
+	made.rbx = random_word(seed);
+	made.rbp = random_word(seed);
+	for (size_t i = 0; i < STACK_WORDS; i++)
+		made.stack[i] = random_word(seed);
+	return made;
+}
+
+static void a_chain_does_not_depend_on_those_beside_it(void)
+{
+	static struct raw_sample raws[CROWD];
+	static struct found_chain chains[CROWD];
+	struct unwcore_request requests[CROWD];
+	uint64_t seed = 2;
+
+	for (size_t round = 0; round < 3 * (size_t)CROWD; round++) {
+		size_t count = round % (CROWD + 1);
+		unwcore_worker *fresh;
+
+		for (size_t i = 0; i < count; i++) {
+			struct made_sample made = random_sample(&seed);
+
+			made.words = check_random(&seed) % STACK_WORDS;
+			make_raw(&made, &raws[i])->skew = i % 8 ? 0 : round % 3;
+			requests[i] = request_for(space, &raws[i].sample, &chains[i]);
+			requests[i].capacity = i % 5 ? MAX_FRAMES : 1 + round % 4;
+		}
+		REQUIRE(unwcore_worker_new(store, NULL, &fresh) == 0);
+		REQUIRE(unwind_requests(round % 2 ? worker : fresh, requests, count) == 0);
+		unwcore_worker_free(fresh);
+		for (size_t i = 0; i < count; i++) {
+			REQUIRE(unwcore_unwind(worker, space, &raws[i].sample, chain.frames,
+					       requests[i].capacity, sizeof(chain.frames[0]),
+					       &chain.result) == 0);
+			REQUIRE(same_chain(&chain, &chains[i]));
+		}
+	}
+}
+
+static void a_bad_request_costs_only_itself(void)
+{
+	static struct found_chain chains[3];
+	struct raw_sample raw;
+	struct unwcore_sample odd = *make_raw(&plain_sample, &raw);
+	struct unwcore_request requests[] = { request_for(space, &odd, &chains[0]),
+					      request_for(NULL, &raw.sample, &chains[1]),
+					      request_for(space, &raw.sample, &chains[2]) };
+
+	odd.skew = 99;
+	CHECK_EQ(unwind_requests(worker, requests, 3), UNWCORE_E_UNSUPPORTED);
+	CHECK_EQ(requests[1].status, UNWCORE_E_INVALID);
+	CHECK_EQ(requests[2].status, 0);
+	CHECK_EQ(chains[2].frames[2].ip, RETURN_TO(START));
+	CHECK_EQ(unwind_requests(worker, NULL, 0), 0);
+	CHECK_EQ(unwind_requests(worker, NULL, 1), UNWCORE_E_INVALID);
+	CHECK_EQ(unwcore_unwind_many(worker, requests, 1, 8, sizeof(chain.frames[0])),
+		 UNWCORE_E_INVALID);
+}
+
+static void requests_and_frames_may_have_other_sizes(void)
+{
+	struct raw_sample raw;
+	uint64_t ips[MAX_FRAMES];
+	struct {
+		struct unwcore_request request;
+		uint64_t later_field;
+	} newer = { request_for(space, make_raw(&plain_sample, &raw), &chain), 0 };
+
+	newer.request.frames = (void *)ips;
+	CHECK_EQ(unwcore_unwind_many(worker, &newer.request, 1, sizeof(newer), sizeof(ips[0])), 0);
+	CHECK_EQ(chain.result.frame_count, 3);
+	CHECK_EQ(ips[2], RETURN_TO(START));
+	newer.later_field = 1;
+	CHECK_EQ(unwcore_unwind_many(worker, &newer.request, 1, sizeof(newer), sizeof(ips[0])),
+		 UNWCORE_E_UNSUPPORTED);
+}
+
 struct notes {
 	uint32_t last_frame;
 	char end[32];
@@ -242,17 +339,12 @@ static void a_chain_depends_on_neither_the_cache_nor_the_loop(void)
 	uint64_t seed = 1;
 
 	for (int round = 0; round < 3000; round++) {
-		struct made_sample made = { .pc = TEXT_ADDR + check_random(&seed) % 10 * 0x100 +
-						  check_random(&seed) % 0x44,
-					    .rbx = random_word(&seed),
-					    .rbp = random_word(&seed) };
+		struct made_sample made = random_sample(&seed);
 		struct raw_sample raw;
 		struct found_chain cold;
 		struct notes notes = { 0 };
 		unwcore_worker *fresh;
 
-		for (size_t i = 0; i < STACK_WORDS; i++)
-			made.stack[i] = random_word(&seed);
 		make_raw(&made, &raw)->skew = round % 3;
 		REQUIRE(unwind_raw(worker, space, &raw.sample, &chain) == 0);
 		REQUIRE(unwcore_explain(worker, space, &raw.sample, keep_end, &notes) == 0);
@@ -265,9 +357,7 @@ static void a_chain_depends_on_neither_the_cache_nor_the_loop(void)
 		REQUIRE(unwcore_worker_new(store, NULL, &fresh) == 0);
 		REQUIRE(unwind_raw(fresh, space, &raw.sample, &cold) == 0);
 		unwcore_worker_free(fresh);
-		REQUIRE(memcmp(&cold, &chain,
-			       offsetof(struct found_chain, frames) +
-				       chain.result.frame_count * sizeof(chain.frames[0])) == 0);
+		REQUIRE(same_chain(&cold, &chain));
 	}
 }
 
@@ -290,6 +380,9 @@ int main(void)
 	RUN(an_unknown_architecture_keeps_its_ip);
 	RUN(older_and_newer_callers_are_served);
 	RUN(a_chain_depends_on_neither_the_cache_nor_the_loop);
+	RUN(a_chain_does_not_depend_on_those_beside_it);
+	RUN(a_bad_request_costs_only_itself);
+	RUN(requests_and_frames_may_have_other_sizes);
 	unwcore_space_unref(space);
 	unwcore_worker_free(worker);
 	unwcore_store_free(store);
