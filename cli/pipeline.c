@@ -4,9 +4,10 @@
  *
  *   read (serial) -> unwind -> history (serial) -> format -> emit (serial)
  *
- * Every thread can do every stage, but each stage's tables should stay in one CPU's cache. So the
- * first thread takes the latest stage that has work, and the others the earliest. The serial stages
- * see the samples in order, which makes the output independent of the number of threads.
+ * Every thread can do every stage, but a stage's tables should stay in one CPU's cache, and each
+ * thread that unwinds has to learn the code for itself. So unwinding is the last choice of the
+ * first thread, and the first choice of the others. The serial stages see the samples in order,
+ * which makes the output independent of the number of threads.
  */
 #include "cli/pipeline.h"
 #include "cli/job.h"
@@ -25,8 +26,6 @@ struct pipeline {
 	unwcore_store *store;
 	size_t queue_limit;
 	struct thread *threads;
-	size_t wanted_threads; /* these two belong to the thread that reads */
-	size_t started_threads;
 
 	/* Each of these belongs to the thread that is in its stage. */
 	unwcore_reader *reader;
@@ -37,12 +36,15 @@ struct pipeline {
 
 	pthread_mutex_t lock; /* for all that follows */
 	pthread_cond_t changed;
+	size_t wanted_threads, started_threads;
 	unsigned sleepers;
 	bool is_reading, is_pushing, is_emitting;
 	bool has_read_all, has_pushed_all;
 	int read_result;
 
 	struct job *oldest_job, *newest_job, *spare_jobs;
+	struct job *waiting; /* the first job that no thread has begun to unwind, or NULL */
+	size_t waiting_jobs; /* from that one on */
 	struct job *pushing; /* the first job that is not wholly in the window, or NULL */
 	size_t queued_jobs;  /* from that one on */
 	size_t queued_frames;
@@ -75,6 +77,7 @@ static bool can_push(const struct pipeline *pipeline)
 static bool can_read(const struct pipeline *pipeline)
 {
 	return !pipeline->is_reading && !pipeline->has_read_all &&
+	       pipeline->waiting_jobs < pipeline->started_threads &&
 	       pipeline->queued_jobs < pipeline->queue_limit &&
 	       pipeline->queued_frames < MAX_QUEUED_FRAMES;
 }
@@ -82,8 +85,9 @@ static bool can_read(const struct pipeline *pipeline)
 /* Leaves the lock to work on a stage, and wakes another thread if there is more to do. */
 static void leave(struct pipeline *pipeline)
 {
-	bool wakes = pipeline->sleepers && (can_emit(pipeline) || pipeline->unformatted ||
-					    can_push(pipeline) || can_read(pipeline));
+	bool wakes = pipeline->sleepers &&
+		     (can_emit(pipeline) || pipeline->unformatted || can_push(pipeline) ||
+		      pipeline->waiting || can_read(pipeline));
 
 	pthread_mutex_unlock(&pipeline->lock);
 	if (wakes)
@@ -129,6 +133,9 @@ static void queue_job(struct pipeline *pipeline, struct job *job)
 	if (!pipeline->pushing)
 		pipeline->pushing = job;
 	pipeline->queued_jobs++;
+	if (!pipeline->waiting)
+		pipeline->waiting = job;
+	pipeline->waiting_jobs++;
 }
 
 static void *work(void *argument);
@@ -148,10 +155,8 @@ static void start_threads(struct pipeline *pipeline, const struct job *job)
 	pipeline->wanted_threads = pipeline->started_threads;
 }
 
-/* The thread that read a batch unwinds it, while the dumps are in its cache. */
-static void read_and_unwind(struct pipeline *pipeline, struct thread *thread)
+static void read_job(struct pipeline *pipeline)
 {
-	const struct run *run = pipeline->run;
 	struct job *job = pipeline->spare_jobs ? pipeline->spare_jobs : allocate(1, sizeof(*job));
 
 	pipeline->spare_jobs = job->next;
@@ -159,8 +164,6 @@ static void read_and_unwind(struct pipeline *pipeline, struct thread *thread)
 	leave(pipeline);
 	int result = read_batch(pipeline, job);
 
-	if (result > 0)
-		start_threads(pipeline, job);
 	enter(pipeline);
 	pipeline->is_reading = false;
 	if (result <= 0) {
@@ -170,6 +173,16 @@ static void read_and_unwind(struct pipeline *pipeline, struct thread *thread)
 		return;
 	}
 	queue_job(pipeline, job);
+	start_threads(pipeline, job);
+}
+
+static void unwind(struct pipeline *pipeline, struct thread *thread)
+{
+	const struct run *run = pipeline->run;
+	struct job *job = pipeline->waiting;
+
+	pipeline->waiting = job->next;
+	pipeline->waiting_jobs--;
 	leave(pipeline);
 	if (!thread->unwinder)
 		thread->unwinder = unwinder_new(run, pipeline->store);
@@ -284,6 +297,13 @@ static void emit(struct pipeline *pipeline)
 		pipeline->has_read_all = true;
 }
 
+/* Reading a pipe can block, so a thread that is alone first passes on what it has. */
+static bool is_alone_with_work(const struct pipeline *pipeline)
+{
+	return pipeline->started_threads == 1 && (can_emit(pipeline) || pipeline->unformatted ||
+						  can_push(pipeline) || pipeline->waiting);
+}
+
 static void *work(void *argument)
 {
 	struct thread *thread = argument;
@@ -291,17 +311,18 @@ static void *work(void *argument)
 
 	enter(pipeline);
 	while (!pipeline->has_pushed_all || pipeline->oldest_parcel) {
-		bool has_later_work =
-			can_emit(pipeline) || pipeline->unformatted || can_push(pipeline);
-
-		if (can_read(pipeline) && (thread != pipeline->threads || !has_later_work)) {
-			read_and_unwind(pipeline, thread);
+		if (pipeline->waiting && thread != pipeline->threads) {
+			unwind(pipeline, thread);
+		} else if (can_read(pipeline) && !is_alone_with_work(pipeline)) {
+			read_job(pipeline);
 		} else if (can_emit(pipeline)) {
 			emit(pipeline);
 		} else if (pipeline->unformatted) {
 			format(pipeline, thread);
 		} else if (can_push(pipeline)) {
 			push(pipeline);
+		} else if (pipeline->waiting) {
+			unwind(pipeline, thread);
 		} else {
 			pipeline->sleepers++;
 			pthread_cond_wait(&pipeline->changed, &pipeline->lock);
