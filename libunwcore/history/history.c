@@ -268,11 +268,12 @@ int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chai
 		use_changed(history, &oldest);
 	else
 		history->changed.count = 0;
+	oldest.size = sizeof(oldest);
 	oldest.rival_frame_count = 0;
 	if (is_cut(&oldest)) {
 		fetch_ahead(history);
 		stitch(history, &oldest);
 	}
-	error = uwc_sized_out(chain, &oldest, sizeof(oldest));
+	error = uwc_sized_copy(chain, &oldest, sizeof(oldest));
 	return error ? error : 1;
 }

@@ -11,6 +11,8 @@
 #define CACHE_LINE 64
 #define SAMPLES_AHEAD 4
 
+static const struct unwcore_sample blank_sample = { .size = sizeof(blank_sample) };
+
 struct decoder {
 	unwcore_batch *batch;
 	struct uwc_batch_sample *raw;
@@ -273,13 +275,16 @@ int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record 
 
 	struct uwc_batch_sample *raw = &batch->samples[index];
 	struct unwcore_record described = describe(raw);
-	struct decoder decoder = { .batch = batch,
-				   .raw = raw,
-				   .event = raw->event,
-				   .mode = mode_of(raw),
-				   .sample.time = described.time };
+	struct decoder decoder;
 	int error = 0;
 
+	/* An initialiser would clear the parts too, at a cost that shows. */
+	decoder.batch = batch;
+	decoder.raw = raw;
+	decoder.event = raw->event;
+	decoder.mode = mode_of(raw);
+	decoder.sample = blank_sample;
+	decoder.sample.time = described.time;
 	if (index + SAMPLES_AHEAD < batch->count)
 		prefetch(raw + SAMPLES_AHEAD);
 	/* It parsed before, but a mapped file can change. */
@@ -296,6 +301,6 @@ int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record 
 	if (sample)
 		error = decode_sample(&decoder);
 	if (sample && !error)
-		error = uwc_sized_out(sample, &decoder.sample, sizeof(decoder.sample));
-	return error || !record ? error : uwc_sized_out(record, &described, sizeof(described));
+		error = uwc_sized_copy(sample, &decoder.sample, sizeof(decoder.sample));
+	return error || !record ? error : uwc_sized_copy(record, &described, sizeof(described));
 }

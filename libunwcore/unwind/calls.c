@@ -54,14 +54,6 @@ static int accept(struct uwc_lane *lane, unwcore_worker *worker,
 	return error ? error : check_sample(sample);
 }
 
-static int give_result(struct unwcore_result *theirs, const struct unwcore_result *ours)
-{
-	if (theirs->size != sizeof(*ours))
-		return uwc_sized_out(theirs, ours, sizeof(*ours));
-	*theirs = *ours;
-	return 0;
-}
-
 static int unwind_alone(unwcore_worker *worker, const struct unwcore_request *request,
 			size_t stride)
 {
@@ -85,7 +77,7 @@ static int unwind_alone(unwcore_worker *worker, const struct unwcore_request *re
 	for (size_t i = 0; is_restrided && i < chain->count + found->rival_frame_count; i++)
 		uwc_restride((char *)request->frames + i * stride, stride, &chain->frames[i],
 			     sizeof(*chain->frames));
-	return give_result(request->result, found);
+	return uwc_sized_copy(request->result, found, sizeof(*found));
 }
 
 int unwcore_unwind(unwcore_worker *worker, const unwcore_space *space,
@@ -119,7 +111,8 @@ static bool unwind_abreast(unwcore_worker *worker, struct unwcore_request *const
 	for (size_t i = 0; i < count; i++)
 		if (!requests[i]->status && !uwc_unwinding_end(&lanes[i].unwinding))
 			requests[i]->status =
-				give_result(requests[i]->result, &lanes[i].unwinding.result);
+				uwc_sized_copy(requests[i]->result, &lanes[i].unwinding.result,
+					       sizeof(struct unwcore_result));
 	if (worker->out_of_memory)
 		worker->counters = before;
 	return !worker->out_of_memory;

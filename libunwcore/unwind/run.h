@@ -106,8 +106,9 @@ UWC_HOT enum uwc_pace uwc_run_enter(struct uwc_run *run, const struct uwc_sites 
 		/* A frame record can lie across two lines. */
 		__builtin_prefetch(run->ra_slot - UWC_MIN(ra_at, sizeof(uint64_t)), 0, 0);
 	}
-	/* A slot below the dump has been popped. */
-	run->fp_at = (rule->fp_offset != 0) & ((int64_t)fp_at >= 0) ? fp_at : run->fp_at;
+	/* A slot below the dump has been popped. As a branch, this would often be mispredicted. */
+	run->fp_at +=
+		(fp_at - run->fp_at) & -(uint64_t)((rule->fp_offset != 0) & ((int64_t)fp_at >= 0));
 	run->pc = run->next_pc;
 	run->cfa = cfa;
 	frame->ip = run->pc & run->addr_mask;
@@ -142,17 +143,22 @@ UWC_HOT enum uwc_pace uwc_run_leave(struct uwc_run *run, const struct uwc_sites 
 	    !uwc_run_change_mapping(run))
 		return uwc_run_take_back(run);
 	run->hash = uwc_site_hash(2 * run->next_pc + run->to_key, run->serial);
-	__builtin_prefetch(&sites->entries[run->hash >> sites->shift]);
+	__builtin_prefetch(uwc_sites_home_of(sites, run->hash));
 	return UWC_PACE_GOING;
 }
 
 /* The second half: checks the caller, and enters it. */
 UWC_HOT enum uwc_pace uwc_run_arrive(struct uwc_run *run, const struct uwc_sites *sites)
 {
-	const struct uwc_site *site = &sites->entries[run->hash >> sites->shift];
+	const struct uwc_site *site = uwc_sites_home_of(sites, run->hash);
+	uint64_t key = 2 * run->next_pc + run->to_key;
 
-	if (UWC_RARELY(site->key != 2 * run->next_pc + run->to_key || site->serial != run->serial ||
-		       run->checks & (UWC_SITE_CHECK_CALL | UWC_SITE_CHECK_TARGET))) {
+	site += site->key != key;
+
+	unsigned passed = site->traits & UWC_SITE_FOLLOWS_CALL ? UWC_SITE_CHECK_CALL : 0;
+
+	if (UWC_RARELY(site->key != key || site->serial != run->serial ||
+		       run->checks & ~passed & (UWC_SITE_CHECK_CALL | UWC_SITE_CHECK_TARGET))) {
 		site = uwc_run_find_caller(run);
 		if (!site)
 			return uwc_run_take_back(run);

@@ -94,10 +94,16 @@ static inline uint64_t uwc_site_hash(uint64_t key, uint32_t serial)
 	return uwc_mix(key + ((uint64_t)serial << 32));
 }
 
+/* The first entry of a cache line. */
+static inline struct uwc_site *uwc_sites_home_of(const struct uwc_sites *sites, uint64_t hash)
+{
+	return &sites->entries[hash >> sites->shift & ~(size_t)1];
+}
+
 static inline struct uwc_site *uwc_sites_home(const struct uwc_sites *sites, uint64_t key,
 					      uint32_t serial)
 {
-	return &sites->entries[uwc_site_hash(key, serial) >> sites->shift];
+	return uwc_sites_home_of(sites, uwc_site_hash(key, serial));
 }
 
 static inline struct uwc_site *uwc_sites_find(const struct uwc_sites *sites, uint64_t key,
