@@ -4,7 +4,8 @@ AM_CPPFLAGS = -include $(top_builddir)/config.h -I$(top_srcdir)/libunwcore -I$(t
 	$(ELFUTILS_CFLAGS) $(XXHASH_CFLAGS) $(ZLIB_CFLAGS) $(ZSTD_CFLAGS) $(LZMA_CFLAGS) \
 	$(DEFLATE_CFLAGS) $(DEBUGINFOD_CFLAGS) $(LIBUNWIND_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wformat=2 -Wvla \
-	-Wstrict-prototypes -Wmissing-prototypes -Wpointer-arith -Wundef $(WERROR_CFLAGS)
+	-Wstrict-prototypes -Wmissing-prototypes -Wpointer-arith -Wundef $(WERROR_CFLAGS) \
+	$(TUNING_CFLAGS)
 # Both forms of the library are made from the same objects, so compile them only once.
 AM_LIBTOOLFLAGS = --tag=disable-static
 

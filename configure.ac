@@ -22,6 +22,15 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warni
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])
 
+dnl For x86, gcc clears and copies small structs with "rep", which is slower to start than a call.
+AC_MSG_CHECKING([whether $CC takes -mstringop-strategy])
+user_cflags=$CFLAGS
+CFLAGS="$CFLAGS -Werror -mstringop-strategy=libcall"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([int probe;])], [TUNING_CFLAGS=-mstringop-strategy=libcall])
+CFLAGS=$user_cflags
+AC_MSG_RESULT([${TUNING_CFLAGS:-no}])
+AC_SUBST([TUNING_CFLAGS])
+
 AC_ARG_ENABLE([static-command], [AS_HELP_STRING([--enable-static-command],
 	[link libunwcore and the dependencies that have archives into the command])])
 AM_CONDITIONAL([STATIC_COMMAND], [test "$enable_static_command" = yes])
