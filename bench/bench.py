@@ -24,6 +24,7 @@ SOURCE = pathlib.Path(__file__).resolve().parents[1]
 WORKLOADS = {"python": "/usr/bin/python3", "clang8k": "clang++", "clang32k": "clang++",
              "make": "make", "node": "node", "rust": "rustc"}
 CUTS = {"clang32k": (8192, "95, 0.5"), "node": (2048, "-, 1")}
+STARTUP_REPEATS = 50
 
 BARE = "unwcore folded, no symbols"
 SERIAL = "unwcore folded, no symbols, -j 1"
@@ -100,18 +101,18 @@ class Bench:
         return {label: command for label, command in commands.items() if shutil.which(command[0])
                 and (command[0] != "perf" or self.options.timeout)}
 
-    def cost(self, label: str, recording: pathlib.Path, repeats: int = 0) -> Cost:
+    def timed(self, label: str, recording: pathlib.Path) -> tuple[list[str], float]:
         command = self.commands()[label]
-        return measure.best([*command, str(recording)], repeats or self.options.repeats,
-                            self.options.timeout if command[0] == "perf" else 3600)
+        return [*command, str(recording)], self.options.timeout if command[0] == "perf" else 3600
 
     def speed(self) -> None:
         costs: dict[str, list[Cost]] = {label: [] for label in self.commands()}
         for name in self.names:
             recording = self.recording(name)
             progress(f"timing {name}")
-            for label, row in costs.items():
-                row.append(self.cost(label, recording))
+            commands = [self.timed(label, recording) for label in costs]
+            for row, cost in zip(costs.values(), measure.best(commands, self.options.repeats)):
+                row.append(cost)
         for title, field in ("CPU seconds", "cpu"), ("Wall seconds", "wall"), ("Peak MiB", "mib"):
             report.table(title, self.names, [[label, *(figure(cost, field) for cost in row)]
                                              for label, row in costs.items()])
@@ -129,8 +130,9 @@ class Bench:
     def startup(self) -> None:
         recording = SOURCE / "testdata/samples.bin"
         # Without the wrapper that measures memory, which would cost as much as the replay.
-        costs = {label: measure.best([*self.commands()[label], str(recording)], 20, 60, lean=True)
-                 for label in (SCRIPT, PERF) if label in self.commands()}
+        labels = [label for label in (SCRIPT, PERF) if label in self.commands()]
+        commands = [self.timed(label, recording) for label in labels]
+        costs = dict(zip(labels, measure.best(commands, STARTUP_REPEATS, lean=True)))
         report.table("Start-up on samples.bin", ["CPU ms", "wall ms", "wall / unwcore (target 5)"],
                      [[label, f"{1000 * cost.cpu:.1f}", f"{1000 * cost.wall:.1f}",
                        f"{cost.wall / costs[SCRIPT].wall:.1f}"] for label, cost in costs.items()])
@@ -141,7 +143,8 @@ class Bench:
         for name in (name for name in self.names if name in ("python", "make")):
             progress(f"repeating {name} ten times")
             reshape(self.recording(name), longer, copies=10)
-            costs = [self.cost(BARE, recording) for recording in (self.path(name), longer)]
+            commands = [self.timed(BARE, recording) for recording in (self.path(name), longer)]
+            costs = measure.best(commands, self.options.repeats)
             rows.append([name, *(figure(cost, key) for key in ("cpu", "mib") for cost in costs)])
             longer.unlink()
         report.table("Ten times the size", ["CPU seconds", "ten times", "peak MiB", "ten times"],
@@ -165,7 +168,7 @@ class Bench:
             rows["unwcore, without stitching"].append(report.percent(unstitched, samples))
             peers = {}
             if SAMPLY in self.commands():
-                self.cost(SAMPLY, recording, repeats=1)
+                measure.best([self.timed(SAMPLY, recording)], 1)
                 peers["samply"] = chains.samply_roots(self.profile)
             if PERF in self.commands():
                 peers["perf"] = chains.perf_roots(recording)
@@ -220,7 +223,7 @@ def main() -> None:
                         help="a folder of NAME.data; missing ones are recorded (about 3 GB)")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--repeats", type=int, default=3, help="the best of so many runs counts")
+    parser.add_argument("--repeats", type=int, default=7, help="the best of so many runs counts")
     parser.add_argument("--timeout", type=float, default=20,
                         help="seconds after which a timed perf is stopped; 0 leaves perf out")
     parser.add_argument("--foreign", nargs=2, action="append", default=[],

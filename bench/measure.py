@@ -80,10 +80,16 @@ def once(command: list[str], timeout: float, lean: bool) -> Cost:
                 bool(child.returncode))
 
 
-def best(command: list[str], repeats: int, timeout: float, lean: bool = False) -> Cost:
-    """The shortest times and the largest peak of several runs. `lean` does without GNU time."""
-    costs = [once(command, timeout, lean)]
-    while len(costs) < repeats and not costs[-1].stopped and costs[-1].wall < SLOW_SECONDS:
-        costs.append(once(command, timeout, lean))
-    return Cost(min(cost.cpu for cost in costs), min(cost.wall for cost in costs),
-                max(cost.mib for cost in costs), costs[0].stopped)
+def best(commands: list[tuple[list[str], float]], repeats: int, lean: bool = False) -> list[Cost]:
+    """For each command and its timeout, the shortest times and the largest peak of several runs.
+
+    The commands take turns, so that a slow spell of the machine falls on all of them. `lean` does
+    without GNU time.
+    """
+    runs: list[list[Cost]] = [[] for _ in commands]
+    for _ in range(repeats):
+        for (command, timeout), costs in zip(commands, runs):
+            if not costs or (not costs[-1].stopped and costs[-1].wall < SLOW_SECONDS):
+                costs.append(once(command, timeout, lean))
+    return [Cost(min(cost.cpu for cost in costs), min(cost.wall for cost in costs),
+                 max(cost.mib for cost in costs), costs[0].stopped) for costs in runs]
