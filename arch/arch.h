@@ -47,7 +47,6 @@ struct uwc_index_format {
 };
 
 #define UWC_MAX_INSN_BYTES 15
-#define UWC_MAX_FRAME_LAYOUTS 6
 
 struct uwc_arch {
 	const char *name;

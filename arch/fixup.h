@@ -4,8 +4,7 @@
 
 #include "arch/insn.h"
 
-/* Its registers are as the next instruction finds them; after a call, that is the callee's first.
- */
+/* Its registers are as the next instruction finds them: after a call, the callee's first. */
 struct uwc_fixup {
 	/* A vaddr: where a direct branch goes, or the fixed word that an indirect one goes by. */
 	uint64_t target;

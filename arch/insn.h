@@ -100,3 +100,10 @@ struct uwc_insn {
 	uint64_t clobbers;
 	struct uwc_op ops[UWC_MAX_OPS];
 };
+
+/* Clears all but the operations, of which there are then none. */
+static inline void uwc_insn_begin(struct uwc_insn *insn, uint8_t length)
+{
+	memset(insn, 0, offsetof(struct uwc_insn, ops));
+	insn->length = length;
+}

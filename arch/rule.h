@@ -33,8 +33,7 @@ struct uwc_location {
 enum uwc_rule_flags {
 	/* The caller was interrupted: its pc is no return address and its stack may be another. */
 	UWC_RULE_SIGNAL = 1 << 0,
-	/* An exception is being delivered: the frame's slots may already hold the handler's state.
-	 */
+	/* An exception is being delivered: the slots may already hold the handler's state. */
 	UWC_RULE_OVERWRITTEN = 1 << 1
 };
 

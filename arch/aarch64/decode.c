@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The A64 instruction set: its main groups, branches, and vector instructions with scalar results.
- */
+/* The A64 instruction set: its main groups, branches, and vector code with scalar results. */
 #include "arch/aarch64/effects.h"
 
 enum hint {
@@ -139,7 +138,7 @@ bool uwc_aarch64_decode(struct uwc_bytes code, uint16_t state, struct uwc_insn *
 	if (code.size < 4 || code.vaddr % 4)
 		return false;
 	word = uwc_le32(code.data);
-	begin_insn(insn, 4);
+	uwc_insn_begin(insn, 4);
 	switch (bits(word, 28, 25)) {
 	case 0: /* udf, or the matrix instructions */
 		insn->flow = bit(word, 31) ? UWC_FLOW_NEXT : UWC_FLOW_TRAP;

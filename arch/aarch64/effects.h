@@ -9,8 +9,7 @@
 #define RN(word) bits(word, 9, 5)
 #define RM(word) bits(word, 20, 16)
 
-/* For a field in which 31 is the zero register. Elsewhere it is sp, whose DWARF number is 31 too.
- */
+/* For a field in which 31 is the zero register. Elsewhere it is sp, as in DWARF. */
 static inline uint8_t or_zero(unsigned field)
 {
 	return field == A64_SP ? NONE : field;

@@ -7,7 +7,6 @@
 enum {
 	ARM_R7 = 7,
 	ARM_FP = 11,
-	ARM_IP = 12,
 	ARM_SP = 13,
 	ARM_LR = 14,
 	ARM_PC = 15,

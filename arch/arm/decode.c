@@ -13,7 +13,7 @@ static bool decode_thumb(struct uwc_bytes code, unsigned it_state, struct uwc_in
 	if (code.size < 2 || code.vaddr % 2)
 		return false;
 	first = uwc_le16(code.data);
-	begin_insn(insn, uwc_thumb_is_wide(first) ? 4 : 2);
+	uwc_insn_begin(insn, uwc_thumb_is_wide(first) ? 4 : 2);
 	insn->next_state = ARM_STATE_THUMB;
 	if (decoder.in_it_block)
 		set_condition(insn, bits(it_state, 7, 4));
@@ -32,7 +32,7 @@ static bool decode_arm(struct uwc_bytes code, struct uwc_insn *insn)
 
 	if (code.size < 4 || code.vaddr % 4)
 		return false;
-	begin_insn(insn, 4);
+	uwc_insn_begin(insn, 4);
 	return uwc_arm_decode_a32(&decoder, uwc_le32(code.data));
 }
 

@@ -23,12 +23,6 @@ static inline int64_t signed_bits(uint32_t word, unsigned high, unsigned low)
 	return uwc_sign_extend(bits(word, high, low), high - low + 1);
 }
 
-static inline void begin_insn(struct uwc_insn *insn, uint8_t length)
-{
-	memset(insn, 0, offsetof(struct uwc_insn, ops));
-	insn->length = length;
-}
-
 /* No instruction has more than UWC_MAX_OPS operations: the longest moves 16 registers. */
 static inline struct uwc_op *emit(struct uwc_insn *insn, uint8_t kind, uint8_t reg, uint8_t base,
 				  int64_t imm)

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Frames of a fixed layout on 32-bit ARM: the kernel's for signals, and compilers' frame records.
- */
+/* Frames of a fixed layout on 32-bit ARM: the kernel's for signals, and frame records. */
 #include <dwarf.h>
 
 #include "arch/arm/arm.h"

@@ -442,12 +442,6 @@ static bool run_zydis(struct uwc_bytes code, struct decoding *into)
 						   into->operands));
 }
 
-static void start_insn(struct uwc_insn *insn, uint8_t length)
-{
-	memset(insn, 0, offsetof(struct uwc_insn, ops));
-	insn->length = length;
-}
-
 static bool describe(struct decoding *from, uint64_t vaddr, struct uwc_insn *insn)
 {
 	const ZyanU64 repeats =
@@ -455,7 +449,7 @@ static bool describe(struct decoding *from, uint64_t vaddr, struct uwc_insn *ins
 
 	from->insn = insn;
 	from->end = vaddr + from->raw.length;
-	start_insn(insn, from->raw.length);
+	uwc_insn_begin(insn, from->raw.length);
 	if (from->raw.attributes & repeats)
 		insn->flags |= UWC_INSN_REPEATS;
 	if (!translate(from))

@@ -23,13 +23,12 @@
 #define STEM_LENGTH (2 * HASH_DIGITS + 1)
 #define ENTRY_SUFFIX ".rules"
 #define TEMPORARY_SUFFIX ENTRY_SUFFIX ".tmp"
-#define PERF_ID_SIZE 20
 #define SAVE_ATTEMPTS 4
 
 /* perf cuts long ids and pads short ones with zeros. Every form has to lead to one name. */
 static uint64_t hash_id(const struct uwc_cache_key *key)
 {
-	size_t size = UWC_MIN(key->id_size, PERF_ID_SIZE);
+	size_t size = UWC_MIN(key->id_size, UWC_PERF_ID_SIZE);
 
 	while (size > 0 && key->id[size - 1] == 0)
 		size--;
@@ -203,8 +202,7 @@ int uwc_cache_prepare(const char *path)
 	return faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) == 0 ? 0 : UNWCORE_E_IO;
 }
 
-/* The lock tells uwc_cache_trim() that the writer lives. A crash before fsync fails the checksum.
- */
+/* The lock tells uwc_cache_trim() that the writer lives. A torn write fails the checksum. */
 static int save_once(const char *path, const uint8_t *bytes, size_t size)
 {
 	char temporary[PATH_MAX];

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* The calls that can have made a frame: the call check, run backwards. */
-#include <stdlib.h>
 
 #include "base/array.h"
 #include "code/index.h"

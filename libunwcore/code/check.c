@@ -99,8 +99,7 @@ static enum uwc_verdict check_import(struct check *check, const char *name, unsi
 	size_t count = 0;
 
 	if (binary) {
-		/* The loader binds lazily in the frame of a call to any import, its own included.
-		 */
+		/* The loader binds lazily within a call to any import, its own included. */
 		if (uwc_linkage_exports(binary, LOADER_EXPORT, symbols, 1))
 			best = UWC_CALL_UNSEEN;
 		count = uwc_linkage_exports(binary, name, symbols, UWC_COUNT(symbols));
@@ -210,7 +209,7 @@ enum uwc_verdict uwc_code_check_call(struct uwc_code *code, const struct uwc_pla
 	    is_injected(callee))
 		return best;
 	uwc_memo_trim(&code->memo);
-	bounds = uwc_code_bounds(code, callee);
+	bounds = uwc_code_bounds(callee);
 	check.body = bounds.exact ? bounds.range : (struct uwc_range){ vaddr, vaddr + 1 };
 	/* One table entry covers a whole PLT. */
 	uwc_code_stub(callee, &check.body);

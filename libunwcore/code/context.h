@@ -87,7 +87,7 @@ struct uwc_bounds {
 	uint64_t first; /* a pointer to the range's first instruction if that starts one, or 0 */
 };
 
-struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_place *place);
+struct uwc_bounds uwc_code_bounds(const struct uwc_place *place);
 
 /* False if only the look of the code can tell the mode. */
 bool uwc_code_certain_mode(const struct uwc_place *place, uint16_t *mode);

@@ -2,12 +2,9 @@
 /* The rule that a machine gives if its path began at the entry of a function. */
 #include "code/profile.h"
 
-#define MAX_FRAME_BYTES (1 << 28)
-
 static bool is_on_entry_stack(const struct uwc_arch *arch, const struct uwc_value *value)
 {
-	return uwc_value_is_reg(value, arch->sp) && value->offset > -MAX_FRAME_BYTES &&
-	       value->offset < MAX_FRAME_BYTES;
+	return uwc_value_is_reg(value, arch->sp) && uwc_is_frame_offset(value->offset);
 }
 
 static bool is_saved(const struct uwc_arch *arch, uint8_t reg)
@@ -24,13 +21,11 @@ static uint8_t find_base(const struct uwc_arch *arch, const struct uwc_machine *
 	for (uint8_t reg = 0; reg < arch->reg_count; reg++) {
 		const struct uwc_value *value = &machine->regs[reg];
 
-		if (!uwc_value_is_reg(value, root) || value->offset <= -MAX_FRAME_BYTES ||
-		    value->offset >= MAX_FRAME_BYTES)
+		if (!uwc_value_is_reg(value, root) || !uwc_is_frame_offset(value->offset))
 			continue;
 		if (reg == arch->sp)
 			return reg;
-		/* Of several pointers into a frame, the frame pointer is the highest that calls
-		 * keep. */
+		/* Of several, the frame pointer is the highest that calls keep. */
 		if (found == UWC_NO_REG || is_saved(arch, reg) > is_saved(arch, found) ||
 		    (is_saved(arch, reg) == is_saved(arch, found) &&
 		     value->offset > machine->regs[found].offset))

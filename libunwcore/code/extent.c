@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The code that can run in the frame that a call makes: a function, its parts and its tail calls.
- */
+/* The code that can run in one call's frame: a function, its parts and its tail calls. */
 #include "code/extent.h"
 
 #include <stdlib.h>
@@ -59,8 +58,7 @@ static void leave(struct survey *survey)
 	if (uwc_search_binding(search)) {
 		add_slot(survey, target->vaddr);
 	} else if (has_frame(search)) {
-		/* A switch whose table is unknown, or a tail call that passes arguments on the
-		 * stack. */
+		/* A switch whose table is unknown, or a tail call with stack arguments. */
 		survey->extent.open = true;
 		uwc_search_branch(search, uwc_place_pointer(&next));
 	} else if (next.arch->link == UWC_NO_REG ||
@@ -80,16 +78,14 @@ static void follow(struct survey *survey, const struct uwc_bounds *bounds)
 		cover(survey, vaddr, vaddr + search->insn.length);
 		switch (uwc_search_step(search)) {
 		case UWC_EVENT_CALL:
-			/* Within known bounds, what follows a call is this function's in any case.
-			 */
+			/* Within known bounds, what follows a call is always this function's. */
 			if (bounds->exact && uwc_range_has(bounds->range, vaddr)
 				    ? search->path.vaddr == bounds->range.end
 				    : !uwc_search_call_returns(search))
 				uwc_search_drop(search);
 			break;
 		case UWC_EVENT_TABLE:
-			/* A table of pointers may be one of functions, which the program can
-			 * change. */
+			/* These pointers may be to functions, and the program can change them. */
 			if (target->width == search->program.arch->word_size &&
 			    target->offset == 0 && !has_frame(search) &&
 			    (uwc_image_access(&search->program.code->image, search->program.module,
@@ -180,7 +176,7 @@ const struct uwc_extent *uwc_code_extent(struct uwc_code *code, const struct uwc
 
 	if (extent)
 		return extent;
-	bounds = uwc_code_bounds(code, start);
+	bounds = uwc_code_bounds(start);
 	/* One table entry covers a whole PLT. */
 	bounds.exact &= bounds.range.start == start->vaddr;
 	survey.search = uwc_search_start(code, UWC_SEARCH_FRAME, start, EXTENT_BUDGET);

@@ -7,7 +7,6 @@
 #define RIVAL_BUDGET 300
 #define MAX_STUB_INSNS 6
 #define MAX_PROBE_LOOP_BYTES 24
-#define MAX_FRAME_BYTES (1 << 28)
 
 enum marks {
 	MARK_GUESSED = 1 << 0, /* the path went on after an unknown jump */
@@ -24,15 +23,10 @@ struct forward {
 	bool past_jumps;
 };
 
-static bool is_frame_size(int64_t offset)
-{
-	return offset > -MAX_FRAME_BYTES && offset < MAX_FRAME_BYTES;
-}
-
 static bool has_live_root(const struct uwc_arch *arch, const struct uwc_value *value)
 {
 	return (value->kind == UWC_VALUE_REG || value->kind == UWC_VALUE_LOADED) &&
-	       value->root < arch->reg_count && is_frame_size(value->offset);
+	       value->root < arch->reg_count && uwc_is_frame_offset(value->offset);
 }
 
 /* The distance from the CFA to the word that a value was loaded from, if it is fixed. */
@@ -124,7 +118,7 @@ static bool make_tail_rule(struct uwc_search *search, struct uwc_rule *rule)
 	load.ops[0].base = arch->sp;
 	load.ops[0].width = arch->word_size;
 	uwc_machine_run(&search->path.machine, &search->program, &load);
-	if (!is_frame_size(cfa.offset))
+	if (!uwc_is_frame_offset(cfa.offset))
 		return false;
 	cfa.offset += arch->call_push;
 	return make_rule(search, &cfa, uwc_search_reg(search, UWC_REG_TEMP), rule);
@@ -239,7 +233,7 @@ static void cross_call(struct forward *forward, bool returns)
 	struct uwc_insn insn;
 
 	if (!forward->has_bounds)
-		forward->bounds = uwc_code_bounds(search->program.code, forward->place);
+		forward->bounds = uwc_code_bounds(forward->place);
 	forward->has_bounds = true;
 	if (!returns || next.vaddr == forward->bounds.range.end || uwc_search_at_seam(search) ||
 	    !uwc_code_decode(search->program.code, &next, &insn)) {
@@ -373,7 +367,7 @@ static bool jumps_to_function(struct uwc_search *search, const struct uwc_place 
 		return step(search) == UWC_EVENT_LEAVE && uwc_search_binding(search);
 	step(search);
 	target = uwc_search_place(search);
-	if (uwc_range_has(uwc_code_bounds(search->program.code, from).range, target.vaddr))
+	if (uwc_range_has(uwc_code_bounds(from).range, target.vaddr))
 		return false;
 	return starts_without_frame(&target) ||
 	       (uwc_code_stub(&target, &stub) && stub.start == target.vaddr);

@@ -46,7 +46,7 @@ bool uwc_code_function(struct uwc_code *code, const struct uwc_place *place,
 
 	if (!place->module)
 		return false;
-	bounds = uwc_code_bounds(code, place);
+	bounds = uwc_code_bounds(place);
 	*range = bounds.range;
 	if (bounds.exact || !uwc_code_executable(code, place->module, uwc_place_inside(place)))
 		return bounds.exact;
@@ -142,12 +142,4 @@ size_t uwc_code_jump_targets(struct uwc_code *code, const struct uwc_place *jump
 			uwc_search_drop(search);
 	}
 	return 0;
-}
-
-bool uwc_code_returns(struct uwc_code *code, const struct uwc_place *callee)
-{
-	struct uwc_place known = uwc_place_with_mode(code, callee);
-
-	uwc_memo_trim(&code->memo);
-	return !callee->module || uwc_callee_returns(code, &known);
 }

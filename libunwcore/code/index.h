@@ -29,11 +29,9 @@ static inline struct uwc_site_cursor uwc_sites_into(const struct uwc_place *in,
  * in data or in an instruction. Short jumps are not among them.
  */
 bool uwc_sites_next(struct uwc_code *code, struct uwc_site_cursor *cursor, struct uwc_site *site);
-/* Whether a site is a jump, and does not only look it. An instruction before it starts at `known`.
- */
+/* Whether a site really is a jump. An instruction before it starts at `known`. */
 bool uwc_site_is_jump(struct uwc_code *code, const struct uwc_place *in,
 		      const struct uwc_site *site, uint64_t known);
-/* The jumps from outside to a function's start that are too short for the index, and their count.
- */
+/* Finds and counts the jumps to a function's start from outside, too short for the index. */
 size_t uwc_short_jumps_to(struct uwc_code *code, const struct uwc_place *in,
 			  struct uwc_range function, struct uwc_site *sites, size_t capacity);

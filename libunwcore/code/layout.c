@@ -127,14 +127,13 @@ static void narrow_by_symbol(struct uwc_binary *binary, uint64_t vaddr, struct u
 		bounds->first = symbol.start | symbol.mode;
 }
 
-struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_place *place)
+struct uwc_bounds uwc_code_bounds(const struct uwc_place *place)
 {
 	struct uwc_binary *binary = uwc_module_lock(place->module);
 	struct uwc_bounds bounds = { .range = { 0, UINT64_MAX } };
 	uint64_t vaddr = uwc_place_inside(place);
 	const struct uwc_segment *segment;
 
-	(void)code;
 	if (!binary)
 		return bounds;
 	/* The linker merges the entries of an index, so one of those may cover many functions. */

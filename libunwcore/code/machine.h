@@ -58,6 +58,13 @@ struct uwc_program {
 	unwcore_module *module;
 };
 
+#define UWC_MAX_FRAME_BYTES (1 << 28)
+
+static inline bool uwc_is_frame_offset(int64_t offset)
+{
+	return offset > -UWC_MAX_FRAME_BYTES && offset < UWC_MAX_FRAME_BYTES;
+}
+
 static inline bool uwc_value_is_reg(const struct uwc_value *value, uint8_t root)
 {
 	return value->kind == UWC_VALUE_REG && value->root == root;

@@ -91,7 +91,7 @@ static bool try_head(struct approach *approach, uint64_t head)
 /* Tries the starts that a function with an instruction at `place` may have. */
 static void try_starts_before(struct approach *approach, const struct uwc_place *place)
 {
-	struct uwc_bounds bounds = uwc_code_bounds(approach->code, place);
+	struct uwc_bounds bounds = uwc_code_bounds(place);
 
 	approach->functions_passed = 0;
 	if (bounds.first && bounds.exact)

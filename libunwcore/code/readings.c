@@ -93,8 +93,7 @@ static bool has_plain_cfa(const struct uwc_arch *arch, const struct uwc_rule *ru
 	       (rule->cfa.base == arch->sp || rule->cfa.base == arch->fp);
 }
 
-/* Some epilogues load sp from a frame of fixed size. The start gives a rule that is quicker to
- * apply. */
+/* Some epilogues load sp from a frame of fixed size. The start gives a quicker rule. */
 static void prefer_plain(struct uwc_code *code, const struct uwc_place *place,
 			 struct uwc_reading *first)
 {

@@ -37,8 +37,7 @@ void uwc_read_past_jumps(struct uwc_code *code, const struct uwc_place *place,
 /* The rule of a return or tail call within `budget` instructions, with no branch in between. */
 bool uwc_read_epilogue(struct uwc_code *code, const struct uwc_place *place, uint32_t budget,
 		       struct uwc_rule *rule);
-/* Follows the paths to the place from a symbol or a prologue before it; gives only a sure reading.
- */
+/* Follows the paths to the place from a symbol or prologue; gives only a sure reading. */
 void uwc_read_from_likely_start(struct uwc_code *code, const struct uwc_place *place,
 				struct uwc_readings *readings);
 /* The same from whatever may start a function, or a part of one, just before the place. */

@@ -114,8 +114,7 @@ static bool is_between_nops(struct uwc_code *code, const struct uwc_place *place
 }
 
 /* makecontext leaves the next context in a callee-saved register, which no function would read. */
-static bool takes_saved_register(struct uwc_code *code, const struct uwc_place *place,
-				 const struct uwc_insn *insn)
+static bool takes_saved_register(const struct uwc_place *place, const struct uwc_insn *insn)
 {
 	const struct uwc_arch *arch = place->arch;
 	const struct uwc_op *op = &insn->ops[0];
@@ -127,7 +126,7 @@ static bool takes_saved_register(struct uwc_code *code, const struct uwc_place *
 	    (arch->call_push && op->reg != arch->sp))
 		return false;
 	first.is_return = false;
-	return arch->call_push || uwc_code_bounds(code, &first).first == uwc_place_pointer(place);
+	return arch->call_push || uwc_code_bounds(&first).first == uwc_place_pointer(place);
 }
 
 bool uwc_is_planted(struct uwc_code *code, const struct uwc_place *place)
@@ -135,7 +134,7 @@ bool uwc_is_planted(struct uwc_code *code, const struct uwc_place *place)
 	struct uwc_insn insn;
 
 	return uwc_code_decode(code, place, &insn) &&
-	       (is_between_nops(code, place, &insn) || takes_saved_register(code, place, &insn));
+	       (is_between_nops(code, place, &insn) || takes_saved_register(place, &insn));
 }
 
 bool uwc_is_root(struct uwc_code *code, const struct uwc_place *place)

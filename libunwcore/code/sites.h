@@ -35,5 +35,3 @@ size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 /* The distinct code pointers in the table that the indirect jump at a place goes through. */
 size_t uwc_code_jump_targets(struct uwc_code *code, const struct uwc_place *jump, uint64_t *targets,
 			     size_t capacity);
-/* Whether the function that starts at a place can return. True if in doubt. */
-bool uwc_code_returns(struct uwc_code *code, const struct uwc_place *callee);

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "base/array.h"
 #include "base/io.h"
 #include "find/search.h"
 
@@ -33,8 +32,7 @@ static bool was_replaced(const struct unwcore_module_id *id, int fd)
 	return id->recorded_by && uwc_nanoseconds(status.st_mtim) > id->recorded_by;
 }
 
-/* With no build-id, only the file at the very path will do, and only if nothing speaks against it.
- */
+/* With no build-id, only the file at the very path will do, if nothing speaks against it. */
 static void search_without_id(struct uwc_search *search, const struct unwcore_module_id *id)
 {
 	char plain[PATH_MAX];
@@ -58,8 +56,7 @@ static void search_with_id(struct uwc_search *search, const struct unwcore_modul
 	const struct unwcore_store_options *options = search->options;
 	char path[PATH_MAX];
 
-	/* Only a matching id is accepted anywhere, so the order decides just ties and the message.
-	 */
+	/* Only a matching id is accepted, so the order decides just ties and the message. */
 	if (uwc_undeleted_path(id->path, path))
 		uwc_search_target(search, "%s", id->path);
 	if (*path)

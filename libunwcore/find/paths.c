@@ -8,7 +8,6 @@
 #include "find/search.h"
 
 #define MAX_LINKS 40 /* as in Linux */
-#define PERF_ID_SIZE 20
 
 struct walk {
 	char *resolved;
@@ -127,7 +126,7 @@ size_t uwc_unpadded_id_size(const uint8_t *id, size_t size)
 {
 	static const uint8_t zeros[4];
 
-	if (size == PERF_ID_SIZE)
+	if (size == UWC_PERF_ID_SIZE)
 		while (size > sizeof(zeros) &&
 		       memcmp(id + size - sizeof(zeros), zeros, sizeof(zeros)) == 0)
 			size -= sizeof(zeros);

@@ -33,8 +33,7 @@ struct uwc_search {
 	char problem[UNWCORE_MAX_MESSAGE];
 };
 
-/* ---- paths.c. A NULL root is the host's; within any other, links and ".." cannot leave it. ----
- */
+/* ---- paths.c. A NULL root is the host's; links and ".." cannot leave any other. ---- */
 
 /* Joins a root and a path into a name without links. Returns false with errno set. */
 bool uwc_resolve_path(const char *root, const char *path, char resolved[PATH_MAX]);

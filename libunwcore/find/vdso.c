@@ -87,8 +87,7 @@ static void count_cache(struct census *census, const char *root, const char *cac
 		count_below(census, root, folder, 1);
 }
 
-/* perf may record no id for a 32-bit task's vdso. A lone such image in the cache is taken for it.
- */
+/* perf may record no id for a 32-bit task's vdso. A lone one in the cache is taken for it. */
 static void offer_lone_compat_vdso(struct uwc_search *search)
 {
 	const struct unwcore_store_options *options = search->options;

@@ -7,8 +7,7 @@
 #define EH_FRAME_ALIGN 8
 #define MAX_CODE_PADDING 64
 
-/* Writers disagree on the padding, so a lone entry as long as the code is taken to start with it.
- */
+/* Writers disagree on the padding, so a lone entry as long as the code starts with it. */
 static uint64_t misplacement(struct uwc_table *cfi, struct uwc_range code)
 {
 	uint64_t start = cfi->ops->start(cfi, 0);

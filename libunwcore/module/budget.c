@@ -159,8 +159,7 @@ static void note_evicted(unwcore_store *store, size_t bytes)
 
 static void evict_others(unwcore_store *store, const struct uwc_contents *contents)
 {
-	/* The module just used stays, or one larger than the budget would be read for every frame.
-	 */
+	/* The module just used stays, or one above the budget would be read for every frame. */
 	while (store->bytes > store->options.byte_budget ||
 	       store->open_files > store->options.max_open_files) {
 		struct uwc_contents *victim = lock_victim(store, contents);

@@ -9,11 +9,9 @@
 #include "base/array.h"
 #include "base/bytes.h"
 #include "base/io.h"
-#include "base/sized.h"
 #include "module/store.h"
 
 #define MAX_NOTE_BYTES 4096
-#define PERF_BUILD_ID_SIZE 20
 /* libelf's descriptor, and its two records and the header of each section. */
 #define LIBELF_FILE_BYTES 2048
 #define LIBELF_SECTION_BYTES 320
@@ -236,7 +234,7 @@ bool uwc_elf_has_id(const struct uwc_elf *file, const uint8_t *id, size_t size)
 {
 	size_t own = file->build_id_size;
 
-	if (!own || (own != size && size != PERF_BUILD_ID_SIZE))
+	if (!own || (own != size && size != UWC_PERF_ID_SIZE))
 		return false;
 	for (size_t i = own; i < size; i++)
 		if (id[i])

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* One module for each identity, grouped by build-id. */
-#include "base/array.h"
 #include "base/sized.h"
 #include "module/store.h"
 

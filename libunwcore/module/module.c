@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* From a module's identity to its locked contents. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/sized.h"

@@ -72,7 +72,9 @@ size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer,
 Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name);
 /* The first program header of this type. */
 bool uwc_elf_segment(const struct uwc_elf *file, uint32_t type, GElf_Phdr *header);
-/* Whether the file has this build-id. perf pads short ids with zeros and cuts long ones to 20. */
+/* perf pads shorter build-ids with zeros, and cuts longer ones. */
+#define UWC_PERF_ID_SIZE 20
+/* Whether the file has this build-id, as it is or in perf's form. */
 bool uwc_elf_has_id(const struct uwc_elf *file, const uint8_t *id, size_t size);
 
 /* A PT_LOAD. */

@@ -205,7 +205,7 @@ bool uwc_ranges_erase(struct uwc_ranges **ranges, uint64_t start, uint64_t end, 
 	return replace(ranges, &(struct change){ .start = start, .end = end, .ok = true }, random);
 }
 
-bool uwc_range_list_add(struct uwc_range_list *list, struct uwc_range_entry entry)
+static bool list_add(struct uwc_range_list *list, struct uwc_range_entry entry)
 {
 	if (!UWC_RESERVE(list->entries, list->capacity, list->count + 1))
 		return false;
@@ -224,6 +224,6 @@ bool uwc_ranges_list(const struct uwc_ranges *ranges, uint64_t start, uint64_t e
 	part.start = UWC_MAX(part.start, start);
 	part.end = UWC_MIN(part.end, end);
 	return (start >= ranges->entry.start || uwc_ranges_list(ranges->low, start, end, list)) &&
-	       (part.start >= part.end || uwc_range_list_add(list, part)) &&
+	       (part.start >= part.end || list_add(list, part)) &&
 	       (end <= ranges->entry.end || uwc_ranges_list(ranges->high, start, end, list));
 }

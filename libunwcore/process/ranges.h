@@ -39,7 +39,6 @@ const struct uwc_range_entry *uwc_ranges_find(const struct uwc_ranges *ranges, u
 bool uwc_ranges_put(struct uwc_ranges **ranges, struct uwc_range_entry entry, uint64_t *random);
 bool uwc_ranges_erase(struct uwc_ranges **ranges, uint64_t start, uint64_t end, uint64_t *random);
 
-bool uwc_range_list_add(struct uwc_range_list *list, struct uwc_range_entry entry);
 /* Appends, in order, the parts of the entries that lie in [start, end). */
 bool uwc_ranges_list(const struct uwc_ranges *ranges, uint64_t start, uint64_t end,
 		     struct uwc_range_list *list);

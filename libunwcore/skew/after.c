@@ -12,8 +12,7 @@ enum {
 	MAX_FRAME_BYTES = 1 << 23,
 };
 
-/* Below this chance of a return before the dump, a return address that checks out is the frame's.
- */
+/* Below this chance of a return before the dump, a return address that fits is the frame's. */
 #define LEAST_RETURN 0.01F
 /* The same for one that does not check out. */
 #define LEAST_FORCED_RETURN (LEAST_RETURN / 10)

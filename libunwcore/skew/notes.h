@@ -4,7 +4,6 @@
 
 #include "unwind/walk.h"
 
-/* Notes the leaf's instruction, and its rule and slots as repaired to give `cfa`, unless that is 0.
- */
+/* Notes the leaf's instruction and, unless `cfa` is 0, its rule and slots as repaired. */
 void uwc_skew_note_leaf(struct uwc_walk *walk, size_t frame, const struct uwc_spot *leaf,
 			const struct uwc_regs *sampled, uint64_t cfa);

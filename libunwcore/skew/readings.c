@@ -390,8 +390,7 @@ static void describe(const struct uwc_search *search, const struct uwc_skew_read
 	}
 }
 
-/* With no path to it, or no clear way from it to the callee, a return address may be a newer one.
- */
+/* With no path to it, or no clear way on to the callee, a return address may be a newer one. */
 static bool may_be_later_call(const struct uwc_skew_reading *reading)
 {
 	return reading->method == UNWCORE_METHOD_SCAN || reading->gain < UWC_GAIN_UNSEEN;

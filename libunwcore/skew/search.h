@@ -15,10 +15,8 @@
 #define UWC_GAIN_CERTAIN 1000.0F /* a call that leads to the callee, or that a path has made */
 #define UWC_GAIN_INDIRECT 60.0F	 /* an indirect call, and a callee whose address is taken */
 #define UWC_GAIN_UNSEEN 10.0F	 /* code that is not at hand */
-#define UWC_GAIN_REMOTE                                                                            \
-	4.0F		       /* a call to a function that ends in an indirect jump, but not soon \
-				*/
-#define UWC_GAIN_UNLIKELY 0.5F /* an indirect call, and any other callee */
+#define UWC_GAIN_REMOTE 4.0F	 /* a call to a function that ends, not soon, in an indirect jump */
+#define UWC_GAIN_UNLIKELY 0.5F	 /* an indirect call, and any other callee */
 
 /* The weight of a return to a caller that nothing in the sample names. */
 #define UWC_UNNAMED_CALLER 10.0F
@@ -63,8 +61,7 @@ struct uwc_joint {
 
 struct uwc_skew_reading {
 	double weight;
-	double evidence; /* the same without the gain of a call made since, which may skip live
-			    frames */
+	double evidence; /* without the gain of a call made since, which may skip live frames */
 	double score;	 /* once ranked: with the gains of the frames beyond, as a share of all */
 	uint64_t functions;	 /* once ranked: a hash of the chain's functions */
 	struct uwc_joint *joint; /* NULL if it is beyond the dump */
@@ -260,8 +257,7 @@ void uwc_late_search(struct uwc_search *search, float prior);
 
 /* ---- skid.c ---- */
 
-/* The fewest instructions from a spot to `addr` in its frame or a callee, or UNWCORE_SKID_UNKNOWN.
- */
+/* The fewest instructions to `addr`, in the same frame or a callee, or UNWCORE_SKID_UNKNOWN. */
 uint32_t uwc_skid_within(struct uwc_search *search, const struct uwc_spot *from, uint64_t addr);
 /* The same from the leaf, by way of returns to the frames of its chain. */
 uint32_t uwc_skid_along(struct uwc_search *search, const struct unwcore_frame *frames, size_t count,

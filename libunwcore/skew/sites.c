@@ -18,8 +18,10 @@ enum {
 /* That a function's only such site has made the call, given that the function is running. */
 #define PRIOR_DIRECT 0.5F
 #define PRIOR_INDIRECT 0.03F
-/* However many others there are: a direct site in a function that the dump names, and one that
- * leads to a call which was made, and so runs as often. */
+/*
+ * However many others there are: a direct site in a function that the dump names, and one that
+ * leads to a call which was made, and so runs as often.
+ */
 #define PRIOR_NAMED 0.4F
 #define PRIOR_TWIN 1.0F
 

@@ -2,7 +2,6 @@
 /* The order of attempts on a skewed sample, from the cheapest to the widest. */
 #include "skew/skew.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "skew/search.h"
@@ -15,13 +14,14 @@
 #define MARGIN_CERTAIN 30
 /* Nor does it if that reading is as light as this. */
 #define WEAK_EVIDENCE 0.05
-/* An account of one instruction is tried against later ones below the first of these, and spares
- * all wider passes from the second on. */
+/*
+ * An account of one instruction is tried against later ones below the first of these, and spares
+ * all wider passes from the second on.
+ */
 #define DOUBTFUL_EVIDENCE 1
 #define CLEAR_EVIDENCE 10
 
-/* For samples one instruction late. The first is for a single return, to a function that is near.
- */
+/* For samples one instruction late. The first is for a single return, to a near function. */
 static const struct uwc_pass after_passes[] = {
 	{ .words = 48, .budget = 48, .least_weight = 0.02F },
 	{ .words = 128,

@@ -4,7 +4,6 @@
  * and all its modules share one table: it belongs to a stand-in module that is named after the
  * file.
  */
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>

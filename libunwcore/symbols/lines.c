@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Source files and lines: of an address from the line table, and of an inlined call from its entry.
- */
+/* Source files and lines, of addresses and of inlined calls. */
 #include <dwarf.h>
 #include <stdio.h>
 

@@ -218,8 +218,7 @@ int uwc_source_find(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags, b
 	dwarf->ledger.bytes = &part->bytes;
 	if (find_guarded(dwarf, binary, vaddr, flags, name_host, source))
 		return 0;
-	/* What is half built, above all inside libdw, cannot be trusted. The next call starts anew.
-	 */
+	/* What is half built, above all in libdw, cannot be trusted. The next call starts anew. */
 	binary->part_files -= dwarf->alt_file && dwarf->alt_file->fd >= 0;
 	destroy(dwarf);
 	*part = (struct uwc_part){ 0 };

@@ -9,7 +9,8 @@
 #define MAX_SYMBOLS (64 << 20)
 #define MAX_INSERTED 64
 
-uint8_t uwc_elf_mode_mask(const struct uwc_elf *file)
+/* The mode bits in a file's function symbols. */
+static uint8_t mode_mask_of(const struct uwc_elf *file)
 {
 	GElf_Ehdr header;
 	const struct uwc_arch *arch = NULL;
@@ -45,7 +46,7 @@ bool uwc_symtab_open(struct uwc_symtab *table, struct uwc_ledger *ledger, uint64
 				 (file->size - file_off) / symbol_size(word_size)),
 		.strings = *strings,
 		.word_size = word_size,
-		.mode_mask = uwc_elf_mode_mask(file),
+		.mode_mask = mode_mask_of(file),
 	};
 	uwc_section_attach(&table->strings, pages, ledger);
 	return true;

@@ -78,6 +78,3 @@ const struct uwc_entry *uwc_symtab_label_before(const struct uwc_symtab *table, 
  */
 const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_entry *entry, bool is_label,
 			    uint64_t vaddr);
-
-/* The mode bits in a file's function symbols. */
-uint8_t uwc_elf_mode_mask(const struct uwc_elf *file);

@@ -255,7 +255,7 @@ static void frame_records(void)
 		CHECK_EQ(caller_by(&rule).value[cases[i].reg], cases[i].saved);
 		CHECK_EQ(caller_by(&rule).value[ARM_PC], cases[i].pc);
 	}
-	CHECK(!uwc_arm_frame_layout(UWC_MAX_FRAME_LAYOUTS, 0, &rule));
+	CHECK(!uwc_arm_frame_layout(6, 0, &rule));
 }
 
 static bool is_operand(const struct uwc_arch *arch, uint8_t reg)

@@ -71,8 +71,7 @@ static void open_sample(void)
 		size_t size;
 		const char *bytes;
 	} pieces[] = {
-		/* push rbx; call leaf; call jumper; call other; call pointer_jumper; call rax; pop
-		   rbx; ret */
+		/* push rbx; call leaf, jumper, other, pointer_jumper and rax; pop rbx; ret */
 		{ 0x100, 25,
 		  "\x53\xe8\xfa\x00\x00\x00\xe8\xf5\x01\x00\x00\xe8\xf0\x02\x00\x00"
 		  "\xe8\xeb\x03\x00\x00\xff\xd0\x5b\xc3" },
@@ -86,11 +85,9 @@ static void open_sample(void)
 		{ 0x500, 2, "\xff\xe7" },
 		/* stuck: push rbx; call leaf; jmp back to the call */
 		{ 0x600, 8, "\x53\xe8\xfa\xfb\xff\xff\xeb\xf9" },
-		/* musl's new thread: pop rdi; call r9; mov edi, eax; xor eax, eax; mov al, 60;
-		   syscall */
+		/* musl: pop rdi; call r9; mov edi, eax; xor eax, eax; mov al, 60; syscall */
 		{ 0x700, 12, "\x5f\x41\xff\xd1\x89\xc7\x31\xc0\xb0\x3c\x0f\x05" },
-		/* V8 drops arguments: call rbx; leave; pop rcx; lea rsp, [r15 + 8]; push rcx; ret
-		 */
+		/* As in V8: call rbx; leave; pop rcx; lea rsp, [r15 + 8]; push rcx; ret */
 		{ 0x740, 10, "\xff\xd3\xc9\x59\x49\x8d\x67\x08\x51\xc3" },
 		/* Go's goexit: nop; call stuck; nop */
 		{ 0x780, 7, "\x90\xe8\x7a\xfe\xff\xff\x90" },

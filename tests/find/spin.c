@@ -22,8 +22,7 @@ static __attribute__((noinline)) void leaf(void)
 
 	for (int i = 0; i < 10000; i++)
 		clock_gettime(CLOCK_MONOTONIC, &now);
-	/* perf archive packs only the files that have a sample, and the chains lead through libc.
-	 */
+	/* perf archive packs only the files that have a sample, and chains lead through libc. */
 	for (int i = 0; i < 20000; i++)
 		sink += rand();
 #endif
