@@ -2,6 +2,9 @@
 /* What an instruction does, in terms that every architecture's decoder shares. */
 #pragma once
 
+#include <stddef.h>
+#include <string.h>
+
 #include "arch/rule.h"
 
 /* Registers that exist only within one instruction's operations. */

@@ -89,6 +89,11 @@ bool uwc_resolve_path(const char *root, const char *path, char resolved[PATH_MAX
 	return true;
 }
 
+bool uwc_is_absence(int error)
+{
+	return error == ENOENT || error == ENOTDIR || error == ENAMETOOLONG;
+}
+
 const char *uwc_base_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');

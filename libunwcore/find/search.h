@@ -37,6 +37,8 @@ struct uwc_search {
 
 /* Joins a root and a path into a name without links. Returns false with errno set. */
 bool uwc_resolve_path(const char *root, const char *path, char resolved[PATH_MAX]);
+/* Whether an errno only says that there is no such file. */
+bool uwc_is_absence(int error);
 const char *uwc_base_name(const char *path);
 /* Copies a recorded path without its " (deleted)". Returns whether it had one. */
 bool uwc_undeleted_path(const char *path, char plain[PATH_MAX]);
@@ -52,6 +54,8 @@ void uwc_search_begin(struct uwc_search *search, struct uwc_finder *finder, uint
 		      const uint8_t *id, size_t id_size);
 /* Hands over the best file, or returns why there is none. */
 int uwc_search_end(struct uwc_search *search, struct uwc_elf **file);
+/* Whether no other file could be better. */
+bool uwc_search_is_settled(const struct uwc_search *search);
 bool uwc_search_may_use_host(const struct uwc_search *search);
 __attribute__((format(printf, 3, 4))) void uwc_search_refuse(struct uwc_search *search, int error,
 							     const char *format, ...);
@@ -67,9 +71,12 @@ __attribute__((format(printf, 2, 3))) void uwc_search_target(struct uwc_search *
 void uwc_search_beside(struct uwc_search *search, const struct uwc_elf *file, const char *name);
 /* The caller's callback. Returns whether its file was taken, which settles the search. */
 bool uwc_search_caller(struct uwc_search *search, const struct unwcore_module_id *id);
+void uwc_search_servers(struct uwc_search *search);
+
+/* ---- trees.c ---- */
+
 /* Every folder that files things by build-id. `path` is the recorded one, or "". */
 void uwc_search_by_id(struct uwc_search *search, const char *path);
-void uwc_search_servers(struct uwc_search *search);
 
 /* ---- vdso.c ---- */
 

@@ -147,6 +147,11 @@ static inline uint64_t uwc_spot_addr(const struct uwc_spot *in, uint64_t vaddr)
 	return in->addr - in->place.vaddr + vaddr;
 }
 
+static inline uint64_t uwc_joint_sp(const struct uwc_search *search, const struct uwc_joint *joint)
+{
+	return joint->state.regs.value[search->walk->arch->sp];
+}
+
 static inline bool uwc_same_function(const struct uwc_spot *a, const struct uwc_spot *b)
 {
 	return a->place.module == b->place.module &&
@@ -241,6 +246,9 @@ void uwc_reading_add(struct uwc_search *search, uint64_t cfa, const struct uwc_s
 		     double weight, float gain);
 /* Scores the readings. Returns the best, or NULL if none checks out; *evidence is its weight. */
 const struct uwc_skew_reading *uwc_readings_rank(struct uwc_search *search, double *evidence);
+
+/* ---- emit.c ---- */
+
 /* Appends the best reading's chain, then its rivals. Returns how many frames those take. */
 size_t uwc_readings_emit(struct uwc_search *search, const struct uwc_skew_reading *best,
 			 struct uwc_chain *chain);

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: MIT */
+/* The folders in which files are kept by build-id. */
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/array.h"
+#include "find/search.h"
+
+/* One look at a folder spares one for each name in it. */
+__attribute__((format(printf, 2, 3))) static bool may_exist(const char *root, const char *format,
+							    ...)
+{
+	char path[PATH_MAX], resolved[PATH_MAX];
+	struct stat status;
+	va_list arguments;
+	int length;
+
+	va_start(arguments, format);
+	length = vsnprintf(path, sizeof(path), format, arguments);
+	va_end(arguments);
+	return length < PATH_MAX &&
+	       ((uwc_resolve_path(root, path, resolved) && stat(resolved, &status) == 0) ||
+		!uwc_is_absence(errno));
+}
+
+/*
+ * perf links .build-id/xx/rest to a folder PATH/ID, or in old caches to the file itself. Debuggers
+ * read .build-id/xx/rest.debug, and debuginfod's clients keep a folder for each id.
+ */
+static void search_tree(struct uwc_search *search, const char *root, const char *tree,
+			const char *hex, const char *path)
+{
+	static const char *const perf_names[] = { "elf", "vdso", "debug" };
+	char resolved[PATH_MAX];
+	struct stat status;
+
+	if (uwc_search_is_settled(search) || !uwc_resolve_path(root, tree, resolved) ||
+	    stat(resolved, &status) != 0)
+		return;
+	if (may_exist(root, "%s/.build-id/%.2s", tree, hex)) {
+		uwc_search_path(search, root, "%s/.build-id/%.2s/%s", tree, hex, hex + 2);
+		uwc_search_path(search, root, "%s/.build-id/%.2s/%s.debug", tree, hex, hex + 2);
+		for (size_t i = 0; i < UWC_COUNT(perf_names); i++)
+			uwc_search_path(search, root, "%s/.build-id/%.2s/%s/%s", tree, hex, hex + 2,
+					perf_names[i]);
+	}
+	/* Copying a cache often loses its links. */
+	if (*path && !strstr(path, "/../") && may_exist(root, "%s/%s/%s", tree, path, hex))
+		for (size_t i = 0; i < UWC_COUNT(perf_names); i++)
+			uwc_search_path(search, root, "%s/%s/%s/%s", tree, path, hex,
+					perf_names[i]);
+	if (may_exist(root, "%s/%s", tree, hex)) {
+		uwc_search_path(search, root, "%s/%s/executable", tree, hex);
+		uwc_search_path(search, root, "%s/%s/debuginfo", tree, hex);
+	}
+}
+
+static void search_trees(struct uwc_search *search, size_t id_size, const char *path)
+{
+	const struct unwcore_store_options *options = search->options;
+	const char *roots[] = { options->sysroot, options->recording_dir };
+	char hex[UWC_HEX_ID_SIZE];
+
+	uwc_hex_id(search->id, id_size, hex);
+	if (options->buildid_dir)
+		search_tree(search, NULL, options->buildid_dir, hex, path);
+	for (uint32_t i = 0; i < options->debug_dir_count; i++)
+		search_tree(search, NULL, options->debug_dirs[i], hex, path);
+	for (size_t i = 0; i < UWC_COUNT(roots); i++) {
+		if (!roots[i])
+			continue;
+		search_tree(search, roots[i], "/.debug", hex, path);
+		search_tree(search, roots[i], "/", hex, path);
+		search_tree(search, roots[i], UWC_SYSTEM_DEBUG_DIR, hex, "");
+	}
+	/* With a sysroot the host lends debug files, but does not stand in for the binaries. */
+	if (uwc_search_may_use_host(search) &&
+	    (!options->sysroot || search->role == UNWCORE_ROLE_DEBUG))
+		search_tree(search, NULL, UWC_SYSTEM_DEBUG_DIR, hex, "");
+}
+
+void uwc_search_by_id(struct uwc_search *search, const char *path)
+{
+	size_t unpadded = uwc_unpadded_id_size(search->id, search->id_size);
+
+	search->among_debug_files = true;
+	if (search->id_size)
+		search_trees(search, search->id_size, path);
+	if (unpadded != search->id_size)
+		search_trees(search, unpadded, path);
+	search->among_debug_files = false;
+}
