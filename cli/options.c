@@ -74,7 +74,7 @@ static const struct shared_option {
 	{ OPTIONS_FILTER, KEY_TIME, "time", "START,END",
 	  "only these seconds; either may be left out" },
 	{ 0, 'q', "quiet", NULL, "print no summary, progress or warning" },
-	{ 0, 'v', "verbose", NULL, "say where files are sought" },
+	{ 0, 'v', "verbose", NULL, "say which files are used, and which refused" },
 	{ 0, 'h', "help", NULL, "print this help" },
 };
 

@@ -75,6 +75,8 @@ void report_share(struct report *report, const char *key, const char *label, uin
 		text_decimal(report->text, value, 0, ' ');
 		return;
 	}
+	if (!label)
+		return;
 	add_label(report, label);
 	text_decimal(report->text, value, 14, ' ');
 	if (whole)

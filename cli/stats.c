@@ -54,6 +54,7 @@ static void add_totals(struct stats *stats)
 	const struct summary *summary = &stats->run->summary;
 	struct report *report = &stats->report;
 	uint64_t samples = summary->samples;
+	uint64_t enough = summary_enough_dump(summary);
 
 	report_number(report, "samples", "samples", samples);
 	report_share(report, "complete", "complete", summary->ends[UNWCORE_END_COMPLETE], samples);
@@ -62,8 +63,8 @@ static void add_totals(struct stats *stats)
 	report_share(report, "inferred", "with an inferred frame", stats->inferred, samples);
 	report_share(report, "stitched", "with stitched frames", summary->stitched, samples);
 	report_number(report, "frames", "frames", sum(stats->methods, ENUM_SLOTS));
-	report_number(report, "enough_dump_size", "dump size that is enough",
-		      summary_enough_dump(summary));
+	report_number(report, "enough_dump_size", enough ? "dump size that is enough" : NULL,
+		      enough);
 	report_number(report, "beyond_any_dump", "stacks beyond any dump",
 		      summary->beyond_any_dump);
 	report_number(report, "cut_dumps", "dumps cut by the kernel", summary->cut_dumps);

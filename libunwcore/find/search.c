@@ -66,6 +66,8 @@ int uwc_search_end(struct uwc_search *search, struct uwc_elf **file)
 	}
 	if (!search->best)
 		return search->error ? search->error : UNWCORE_E_NOT_FOUND;
+	if (search->best->path)
+		uwc_log(search->finder->store, UNWCORE_LOG_DEBUG, "using %s", search->best->path);
 	*file = search->best;
 	return 0;
 }

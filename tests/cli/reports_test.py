@@ -35,6 +35,10 @@ class Summary(unittest.TestCase):
         self.assertEqual((module["path"], list(module["ends"])), ("/demo", ["no-binary"]))
         self.assertTrue(module["problem"])
 
+    def test_verbose_names_the_file_that_is_used(self):
+        self.assertRegex(unwcore("replay", "--verbose", scene.DEMO).stderr,
+                         r"using .*testdata/demo\n")
+
     def test_another_build_is_told_from_a_missing_file(self):
         root = harness.scratch()
         build_id = bytes.fromhex(harness.replay(scene.DEMO)[0]["frames"][0]["build_id"])
@@ -105,6 +109,10 @@ class Stats(unittest.TestCase):
         self.assertRegex(unwcore("replay", scene.DEMO).stderr,
                          rf"{got['samples']} samples, .* {got['repaired']} repaired")
 
+    def test_text_names_no_dump_size_where_nothing_was_cut(self):
+        self.assertEqual(stats(scene.DEMO)["enough_dump_size"], 0)
+        self.assertNotIn("is enough", unwcore("stats", scene.DEMO).stdout)
+
 
 class Explain(unittest.TestCase):
     def test_it_shows_the_chain_of_that_line(self):
@@ -152,6 +160,8 @@ class ShortDumps(unittest.TestCase):
         size = int(re.search(r"--call-graph dwarf,(\d+)", errors)[1])
         self.assertGreater(size, BIG_FRAME)
         self.assertEqual(stats(self.recording, "--no-stitch")["enough_dump_size"], size)
+        self.assertRegex(unwcore("stats", "--no-stitch", self.recording).stdout,
+                         rf"is enough +{size}\n")
         again = harness.record(self.folder / "long.data", self.program, call_graph=f"dwarf,{size}")
         self.assertEqual({tuple(harness.symbols(sample)[:3]) + (sample["end"],)
                           for sample in self.spinning(again, "--strict")},
