@@ -1,5 +1,5 @@
-// SPDX-License-Identifier: MIT
-// unwcore verify: unwinds each sample again with libunwind, and says where the chains differ.
+/* SPDX-License-Identifier: MIT */
+/* unwcore verify: unwinds each sample again with libunwind, and says where the chains differ. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -297,9 +297,9 @@ int verify_main(int argc, char **argv)
 		.name = "verify",
 		.operands = "[FILE|DIR|-]",
 		.about =
-			"Unwind each sample with both unwcore and libunwind, and report where the two\n"
+			"Unwinds each sample with both unwcore and libunwind, and reports where the two\n"
 			"differ and why. Each sample stands alone, so nothing is stitched. A difference\n"
-			"is no failure: `unwcore explain --sample N` shows the evidence for an example.\n",
+			"is no failure: 'unwcore explain --sample N' shows the evidence for an example.\n",
 		.examples = "  unwcore verify perf.data\n"
 			    "  unwcore verify --skew none --examples 10 perf.data\n",
 		.groups = OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_FILTER,

@@ -1,5 +1,5 @@
-// SPDX-License-Identifier: MIT
-// A module's file as it looked in memory, which is how libunwind wants to read it.
+/* SPDX-License-Identifier: MIT */
+/* A module's file as it looked in memory, which is how libunwind wants to read it. */
 #include "cli/verify_image.h"
 
 #include <stdlib.h>

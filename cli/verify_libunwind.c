@@ -1,5 +1,5 @@
-// SPDX-License-Identifier: MIT
-// Unwinds samples with libunwind's remote API, as a second opinion.
+/* SPDX-License-Identifier: MIT */
+/* Unwinds samples with libunwind's remote API, as a second opinion. */
 #include "cli/verify_libunwind.h"
 
 bool libunwind_accepts(const struct unwcore_sample *sample)

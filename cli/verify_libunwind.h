@@ -1,5 +1,5 @@
-// SPDX-License-Identifier: MIT
-// Unwinds samples with libunwind's remote API, as a second opinion.
+/* SPDX-License-Identifier: MIT */
+/* Unwinds samples with libunwind's remote API, as a second opinion. */
 #pragma once
 
 #include <stdbool.h>

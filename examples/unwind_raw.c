@@ -20,7 +20,10 @@ static void must(int result)
 
 int main(int argc, char **argv)
 {
-	must(argc == 7 ? 0 : UNWCORE_E_INVALID);
+	if (argc != 7) {
+		fputs("usage: a.out PROGRAM START END FILE-OFFSET RIP RSP <stack-bytes\n", stderr);
+		return 2;
+	}
 
 	static char stack[65536];
 	uint64_t regs[] = { [UNWCORE_X86_64_RIP] = strtoull(argv[5], NULL, 0),
