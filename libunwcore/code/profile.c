@@ -34,9 +34,8 @@ struct uwc_profile {
 	uint32_t run_count;
 	bool returns;	   /* as a function would */
 	bool has_prologue; /* it builds a frame that is fit for calls */
-	bool inherits; /* it uses registers or stack that only a prologue before it can have set up
-			*/
-	bool overruns; /* it takes down a frame that it did not build */
+	bool inherits;	   /* it uses registers or stack that only a prologue can have set up */
+	bool overruns;	   /* it takes down a frame that it did not build */
 	const char *rules;
 	struct run runs[];
 };
@@ -61,8 +60,8 @@ struct builder {
 	bool grows;	  /* the frame's size may depend on the path */
 	bool failed;
 	bool has_dispatch;
-	struct uwc_path
-		dispatch; /* just past the last jump, within the frame, to an unknown place */
+	/* Just past the last jump, within the frame, to an unknown place. */
+	struct uwc_path dispatch;
 };
 
 static size_t watched_size(const struct watched_rule *watched)

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Naming kernel frames. The kernel takes tens of milliseconds to print its symbols, so the kernel
- * and all its modules share one table: it belongs to a stand-in module that is named after the
- * file.
+ * and all its modules share one table, which belongs to a stand-in module named after the file.
  */
 #include <stdio.h>
 #include <sys/stat.h>

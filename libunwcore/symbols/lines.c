@@ -37,8 +37,7 @@ static void step_over_extended(const struct uwc_dwarf *dwarf, struct uwc_cursor 
 
 /*
  * libdw sorts the rows of all sequences together, so those of a long function that the linker
- * discarded, which count up from 0, would get among the rows of real code. Moves them out of the
- * way.
+ * discarded, which count up from 0, would get among the rows of real code. Moves them aside.
  */
 static bool prepare_table(struct uwc_dwarf *dwarf, uint64_t offset)
 {

@@ -12,8 +12,8 @@ struct uwc_source_frame {
 
 /* Pointers last until the next call, or until the module is unlocked. */
 struct uwc_source {
-	const struct uwc_source_frame
-		*frames; /* inlined functions, innermost first, then their host */
+	/* Inlined functions, innermost first, then their host. */
+	const struct uwc_source_frame *frames;
 	size_t count;
 	uint64_t start; /* of the host's code around the address */
 };

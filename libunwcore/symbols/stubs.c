@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Finding PLT stubs. Linkers lay them out in many ways, but each stub computes the address of a GOT
- * slot from constants and jumps through it, so one sweep that evaluates instructions finds them
- * all.
+ * slot from constants and jumps through it, so one sweep that evaluates instructions finds all.
  */
 #include <gelf.h>
 
