@@ -283,7 +283,8 @@ int cache_main(int argc, char **argv)
 	struct options for_store = options;
 
 	for_store.quiet = true; /* its warnings are errors here, and are told as such */
-	for_store.cache_bytes = task.max_bytes ? task.max_bytes : 1; /* 0 would be the default */
+	for_store.cache_dir_bytes =
+		task.max_bytes ? task.max_bytes : 1; /* 0 would be the default */
 	task.store = open_store(&for_store, NULL);
 
 	enum status status = action->run(&task);

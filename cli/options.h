@@ -49,7 +49,7 @@ struct options {
 	const char *buildid_dir;
 	const char *kallsyms;
 	const char *cache_dir;
-	uint64_t cache_bytes; /* set by the subcommand; 0 is the library's default */
+	uint64_t cache_dir_bytes; /* set by the subcommand; 0 is the library's default */
 
 	bool force_skew;
 	uint32_t skew;

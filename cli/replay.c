@@ -13,21 +13,26 @@ static const struct {
 	const char *format;
 } extensions[] = {
 	{ ".folded", "folded" },  { ".collapsed", "folded" }, { ".jsonl", "jsonl" },
-	{ ".ndjson", "jsonl" },	  { ".json", "jsonl" },	      { ".pprof", "pprof" },
-	{ ".pb.gz", "pprof" },	  { ".pprof.gz", "pprof" },   { ".pb", "pprof" },
-	{ ".svg", "flamegraph" }, { ".data", "perf" },
+	{ ".ndjson", "jsonl" },	  { ".pprof", "pprof" },      { ".pb.gz", "pprof" },
+	{ ".pprof.gz", "pprof" }, { ".pb", "pprof" },	      { ".svg", "flamegraph" },
+	{ ".data", "perf" },
 };
 
-static const char *format_of_file(const char *path)
+static bool ends_with(const char *path, const char *ending)
 {
 	size_t size = path ? strlen(path) : 0;
 
-	for (size_t i = 0; size && i < COUNT_OF(extensions); i++) {
-		size_t ending = strlen(extensions[i].ending);
+	return size >= strlen(ending) && !strcmp(path + size - strlen(ending), ending);
+}
 
-		if (size >= ending && !strcmp(path + size - ending, extensions[i].ending))
+static const char *format_of_file(const char *path)
+{
+	for (size_t i = 0; i < COUNT_OF(extensions); i++)
+		if (ends_with(path, extensions[i].ending))
 			return extensions[i].format;
-	}
+	if (ends_with(path, ".json"))
+		fail_usage("no format is one JSON value; end '%s' with .jsonl, or give --format",
+			   path);
 	return "script";
 }
 

@@ -111,7 +111,7 @@ unwcore_store *open_store(const struct options *options, const char *recording)
 		.recording_dir = folder_of(recording, &recording_dir),
 		.kallsyms = options->kallsyms,
 		.cache_dir = options->cache_dir,
-		.cache_bytes = options->cache_bytes,
+		.cache_dir_bytes = options->cache_dir_bytes,
 		.log = log_message,
 		.context = (void *)options,
 	};

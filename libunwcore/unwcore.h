@@ -94,7 +94,7 @@ struct unwcore_module_id {
 	 */
 	uint64_t inode;
 	uint64_t inode_generation;
-	int64_t recorded_by; /* nanoseconds since 1970 */
+	int64_t recording_end; /* in nanoseconds since 1970 */
 };
 
 enum unwcore_file_kind {
@@ -151,7 +151,7 @@ struct unwcore_store_options {
 	const char *recording_dir; /* may hold copies of files, by recorded path or by base name */
 	const char *kallsyms;	   /* a copy of the recorded kernel's /proc/kallsyms */
 	const char *cache_dir;	   /* the rule cache on disk; by default there is none */
-	uint64_t cache_bytes;	   /* its size cap; default 1 GiB */
+	uint64_t cache_dir_bytes;  /* its size cap; default 1 GiB */
 	/*
 	 * Asked before the built-in search, and again after an eviction. Fills *file and returns 0,
 	 * or returns UNWCORE_E_NOT_FOUND. After 0 the store calls `release` once, even if it
@@ -422,8 +422,7 @@ enum unwcore_worker_flags {
 struct unwcore_worker_options {
 	uint32_t size;
 	uint32_t flags; /* enum unwcore_worker_flags */
-	/* For the worker's own caches, outside the store's budget and taken as needed; default 32
-	 * MiB. */
+	/* For the worker's own caches, outside the store's budget; default 32 MiB, as needed. */
 	uint64_t cache_bytes;
 };
 
@@ -463,7 +462,7 @@ struct unwcore_request {
 };
 
 /*
- * Gives the same chains as a call for each request, but faster: it walks up to 32 stacks in step,
+ * Gives the same chains as a call for each request, but faster: it walks several stacks in step,
  * so that their waits for memory overlap. Each request needs its own frames and result. Returns the
  * first status that is not 0, or else 0; a bad worker, array or `stride` leaves every status unset.
  */

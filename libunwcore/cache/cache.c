@@ -104,12 +104,12 @@ static int compile_and_save(struct uwc_binary *binary, struct uwc_table *table,
 	/* A damaged binary can give a table that no entry can express. */
 	if (!error)
 		error = uwc_cache_decode(loaded->bytes, loaded->size, &loaded->view);
-	if (!error && loaded->size > options->cache_bytes)
+	if (!error && loaded->size > options->cache_dir_bytes)
 		error = UNWCORE_E_LIMIT;
 	if (!error)
 		error = uwc_cache_save(path, loaded->bytes, loaded->size);
 	if (!error)
-		uwc_cache_trim(options->cache_dir, options->cache_bytes);
+		uwc_cache_trim(options->cache_dir, options->cache_dir_bytes);
 	return error;
 }
 

@@ -24,12 +24,12 @@ static bool was_replaced(const struct unwcore_module_id *id, int fd)
 		return false;
 	/* Overlay file systems use the high bits. Another, older file is taken to be a copy. */
 	if ((uint32_t)status.st_ino != (uint32_t)id->inode)
-		return uwc_nanoseconds(status.st_ctim) >= id->recorded_by;
+		return uwc_nanoseconds(status.st_ctim) >= id->recording_end;
 	if (id->inode_generation > INJECTED_GENERATION &&
 	    ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 && generation.value &&
 	    generation.value != (uint32_t)id->inode_generation)
 		return true;
-	return id->recorded_by && uwc_nanoseconds(status.st_mtim) > id->recorded_by;
+	return id->recording_end && uwc_nanoseconds(status.st_mtim) > id->recording_end;
 }
 
 /* With no build-id, only the file at the very path will do, if nothing speaks against it. */

@@ -93,9 +93,9 @@ static bool is_running(const struct unwcore_module_id *id)
 	if (id->build_id_size)
 		return notes_hold_id("/sys/kernel/notes", id) || module_is_loaded(id);
 	/* Without an id, only a recording that this machine made since it booted. */
-	return id->recorded_by && clock_gettime(CLOCK_BOOTTIME, &uptime) == 0 &&
+	return id->recording_end && clock_gettime(CLOCK_BOOTTIME, &uptime) == 0 &&
 	       clock_gettime(CLOCK_REALTIME, &now) == 0 &&
-	       id->recorded_by >= uwc_nanoseconds(now) - uwc_nanoseconds(uptime);
+	       id->recording_end >= uwc_nanoseconds(now) - uwc_nanoseconds(uptime);
 }
 
 int uwc_find_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id)

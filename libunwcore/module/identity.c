@@ -15,7 +15,7 @@ static bool same_identity(const struct unwcore_module_id *left,
 	return left->kind == right->kind && left->pid == right->pid &&
 	       left->anchor_addr == right->anchor_addr && left->inode == right->inode &&
 	       left->inode_generation == right->inode_generation &&
-	       left->recorded_by == right->recorded_by && same_text(left->path, right->path) &&
+	       left->recording_end == right->recording_end && same_text(left->path, right->path) &&
 	       same_text(left->jitdump_path, right->jitdump_path) &&
 	       same_text(left->anchor, right->anchor);
 }

@@ -10,7 +10,7 @@
 #include "find/find.h"
 
 #define DEFAULT_BYTE_BUDGET (UINT64_C(1) << 30)
-#define DEFAULT_CACHE_BYTES (UINT64_C(1) << 30)
+#define DEFAULT_CACHE_DIR_BYTES (UINT64_C(1) << 30)
 #define DEFAULT_OPEN_FILES 256
 #define KNOWN_FLAGS (UNWCORE_STORE_DEBUGINFOD | UNWCORE_STORE_NO_HOST_FILES)
 
@@ -62,8 +62,8 @@ static int own_options(unwcore_store *store)
 	options->debug_dirs = dirs;
 	if (!options->byte_budget)
 		options->byte_budget = DEFAULT_BYTE_BUDGET;
-	if (!options->cache_bytes)
-		options->cache_bytes = DEFAULT_CACHE_BYTES;
+	if (!options->cache_dir_bytes)
+		options->cache_dir_bytes = DEFAULT_CACHE_DIR_BYTES;
 	if (!options->max_open_files)
 		options->max_open_files = DEFAULT_OPEN_FILES;
 	return 0;

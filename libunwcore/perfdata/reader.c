@@ -48,7 +48,7 @@ static void note_machine(unwcore_reader *reader)
 
 	bool other_machine = differs(host->machine, ours.machine);
 
-	origin->recorded_by = reader->recording.modified;
+	origin->recording_end = reader->recording.modified;
 	origin->other_host = other_machine || differs(host->name, ours.nodename);
 	origin->other_kernel = other_machine || differs(host->release, ours.release);
 	origin->same_kernel =

@@ -102,10 +102,10 @@ static void add_evidence(const struct uwc_origin *origin, const struct uwc_image
 		id->inode = key->inode;
 		id->inode_generation = key->inode_generation;
 		/* Without a date, no other inode passes for a copy. */
-		id->recorded_by = key->path->is_ambiguous ? 0 : origin->recorded_by;
+		id->recording_end = key->path->is_ambiguous ? 0 : origin->recording_end;
 	} else if (key->kind == UNWCORE_MODULE_KERNEL && origin->same_kernel) {
 		/* A pipe has no date, and is mostly live. The anchor tells other boots apart. */
-		id->recorded_by = origin->recorded_by ? origin->recorded_by : INT64_MAX;
+		id->recording_end = origin->recording_end ? origin->recording_end : INT64_MAX;
 	} else if (is_foreign_vdso(origin, key)) {
 		id->kind = UNWCORE_MODULE_SPECIAL;
 	}

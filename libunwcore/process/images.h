@@ -49,7 +49,7 @@ struct uwc_image {
 
 /* Where and when a recording was made, which is all there is to go by without a build-id. */
 struct uwc_origin {
-	int64_t recorded_by; /* nanoseconds since 1970, or 0 if not known */
+	int64_t recording_end; /* nanoseconds since 1970, or 0 if not known */
 	bool kernel_is_64_bit;
 	bool other_host;   /* known to be: its inodes mean nothing here */
 	bool other_kernel; /* known to be: its vdso is not this process's */

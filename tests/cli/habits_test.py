@@ -48,6 +48,7 @@ class Errors(unittest.TestCase):
         self.refused(2, "frobnicate", "frobnicate")
         self.refused(2, "--sample", "explain", scene.DEMO)
         self.refused(2, "xml", "stats", "--format", "xml")
+        self.refused(2, "jsonl", "replay", scene.DEMO, "-o", harness.scratch() / "a.json")
         self.refused(2, "second", "stats", "a", "b")
         for *arguments, word in [
                 ["--frob"], ["-x"], ["--format"], ["--strict=1"], ["--format", "xml"], ["-j", "0"],

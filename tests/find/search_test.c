@@ -174,13 +174,13 @@ static void kallsyms_has_to_be_the_recorded_kernels(void)
 
 	CHECK(!finds_kallsyms(options, id));
 	CHECK(!finds_kallsyms(options, (struct unwcore_module_id){ 0 }));
-	CHECK(!finds_kallsyms(options, (struct unwcore_module_id){ .recorded_by = 1 }));
+	CHECK(!finds_kallsyms(options, (struct unwcore_module_id){ .recording_end = 1 }));
 	REQUIRE(mkdir("[kernel.kallsyms]", 0700) == 0 &&
 		mkdir("[kernel.kallsyms]/1234", 0700) == 0);
 	scratch_write("[kernel.kallsyms]/1234/kallsyms", "w", "1 T a\n", 6);
 	CHECK(finds_kallsyms(options, id));
 
-	id = (struct unwcore_module_id){ .recorded_by = INT64_MAX };
+	id = (struct unwcore_module_id){ .recording_end = INT64_MAX };
 	CHECK_EQ(finds_kallsyms(options, id), access("/proc/kallsyms", R_OK) == 0);
 	options.flags = UNWCORE_STORE_NO_HOST_FILES;
 	CHECK(!finds_kallsyms(options, id));
