@@ -20,7 +20,7 @@ static const struct {
 
 static bool ends_with(const char *path, const char *ending)
 {
-	size_t size = path ? strlen(path) : 0;
+	size_t size = strlen(path);
 
 	return size >= strlen(ending) && !strcmp(path + size - strlen(ending), ending);
 }
@@ -87,7 +87,8 @@ int replay_main(int argc, char **argv)
 	options_parse(&command, argc, argv, &options);
 	struct run run = {
 		.options = &options,
-		.format = find_format(format ? format : format_of_file(options.output)),
+		.format = find_format(
+			format ? format : format_of_file(options.output ? options.output : "")),
 		.counts_samples = !strcmp(weight, "samples"),
 		.annotates = annotate != NULL,
 		.title = title,
