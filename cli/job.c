@@ -4,9 +4,10 @@
 #include <stdlib.h>
 
 #define LEAST_PAGE_BYTES 4096
-#define USUAL_CHAIN_FRAMES                                                                         \
-	341 /* odd, so that a group does not crowd one set of the CPU's cache                      \
-	     */
+/* Odd, so that a group's chains do not crowd one set of the CPU's cache. */
+#define USUAL_CHAIN_FRAMES 341
+/* More frames than any one rival has. */
+#define RIVAL_ROOM 32
 /* Buffers that a burst of deep stacks has left larger than this are not kept. */
 #define MAX_KEPT_FRAMES 65536
 #define GROUP_SAMPLES 32
@@ -54,6 +55,16 @@ static uint64_t stack_pointer(const struct unwcore_sample *raw)
 	return raw->arch != UNWCORE_ARCH_UNKNOWN && raw->reg_mask >> sp & 1 ? raw->regs[sp] : 0;
 }
 
+/* Rivals that do not fit are left out without a sign. */
+static bool may_have_lacked_room(const struct unwcore_request *request)
+{
+	const struct unwcore_result *result = request->result;
+
+	return result->end == UNWCORE_END_TOO_DEEP ||
+	       (request->sample->skew &&
+		result->frame_count + result->rival_frame_count + RIVAL_ROOM > request->capacity);
+}
+
 /* The capacity is one of two constants, so that no chain depends on the batch that it is in. */
 static void keep_chain(struct job *job, unwcore_worker *worker, struct sample *sample,
 		       const struct unwcore_request *request)
@@ -62,7 +73,7 @@ static void keep_chain(struct job *job, unwcore_worker *worker, struct sample *s
 	struct unwcore_result *result = request->result;
 	size_t count = (size_t)result->frame_count + result->rival_frame_count;
 
-	if (result->end == UNWCORE_END_TOO_DEEP) {
+	if (may_have_lacked_room(request)) {
 		RESERVE(job->frames, job->frame_capacity, job->frame_count + MAX_CHAIN_FRAMES);
 		must(unwcore_unwind(worker, request->space, raw, job->frames + job->frame_count,
 				    MAX_CHAIN_FRAMES, sizeof(*job->frames), result));

@@ -151,3 +151,13 @@ class CompiledPrograms(unittest.TestCase):
 
     def test_ibs_with_a_long_skid(self):
         truth.expect(score_compiled("ibs40"), right=85, silent=2, inferred=48)
+
+    def test_a_deep_stack_is_repaired_as_well_as_a_shallower_one(self):
+        """The deep chains nearly fill the buffer that the command tries first."""
+        program = truth.build("plain.c", harness.SOURCE / "tests/skew/buried.c", "-O2",
+                              "-Wl,-z,now,--wrap=main")
+        shallow, deep = (truth.step(program, 10, cases=["late12"], period=20, env={"DEPTH": depth})
+                         .score("late12") for depth in ("228", "328"))
+        truth.expect(shallow, right=90, silent=1)
+        for kind in "right", "false":
+            self.assertEqual(deep.count(kind), shallow.count(kind), kind)
