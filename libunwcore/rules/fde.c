@@ -186,8 +186,10 @@ static void take_fde(const struct uwc_fde_reader *reader, const struct uwc_cie *
 		take_number(&cursor, cie->encoding & FORMAT_MASK, reader->arch->word_size);
 	uint64_t data_size = cie->has_sized_data ? uwc_take_leb128(&cursor, false) : 0;
 	size_t left = fde->body.size - (cursor.at - body);
+	/* Some linkers move discarded functions to the last address. */
+	uint64_t last_addr = reader->arch->word_size == 8 ? UINT64_MAX : UINT32_MAX;
 
-	if (cursor.failed || start + length <= start || data_size > left)
+	if (cursor.failed || !length || length > last_addr - start || data_size > left)
 		return;
 	fde->range = (struct uwc_range){ start, start + length };
 	fde->cie_offset = cie->offset;

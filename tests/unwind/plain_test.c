@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Plain CFI operations: random ones against libdw, and which of them show an epilogue. */
+/* Plain CFI operations: random ones against libdw, epilogues, and discarded functions. */
 #include "base/array.h"
 #include "tests/unwind/rows.h"
 
@@ -124,11 +124,33 @@ static void an_epilogue_gives_up_the_whole_frame(void)
 	CHECK(!HAS_EPILOGUE(FRAME_OF(16), FRAME_OF(32), FRAME_OF(16)));
 }
 
+/* Some linkers move the FDEs of discarded functions to the last address. */
+static void discarded_functions_hide_no_others(void)
+{
+	/* clang-format off */
+	static const uint8_t section[] = {
+		12, 0, 0, 0,  255, 255, 255, 255,  1, 0, 2, 0x7c, 14,  DW_CFA_def_cfa, 13, 0,
+		12, 0, 0, 0,  0, 0, 0, 0,  255, 255, 255, 255,  8, 0, 0, 0,
+		12, 0, 0, 0,  0, 0, 0, 0,  255, 255, 255, 255,  8, 0, 0, 0,
+		12, 0, 0, 0,  0, 0, 0, 0,  0, CODE_START >> 8, 0, 0,  8, 0, 0, 0
+	};
+	/* clang-format on */
+	struct uwc_cfi_source source = { uwc_arch_by_id(UNWCORE_ARCH_ARM), .data = section,
+					 .size = sizeof(section) };
+	struct uwc_table *table;
+
+	REQUIRE(uwc_table_open_cfi(&source, &table) == 0 && table);
+	CHECK_EQ(table->ops->start(table, 0), CODE_START);
+	CHECK_EQ(table->ops->end(table, 0), CODE_START + 8);
+	table->ops->destroy(table);
+}
+
 int main(void)
 {
 	elf_version(EV_CURRENT);
 	RUN(random_operations_agree_with_libdw);
 	RUN(long_functions_agree_with_libdw);
 	RUN(an_epilogue_gives_up_the_whole_frame);
+	RUN(discarded_functions_hide_no_others);
 	return check_done();
 }
