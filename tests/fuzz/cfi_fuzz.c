@@ -17,6 +17,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	elf_version(EV_CURRENT);
 	check_plain_ops(arch, data + 1, UWC_MIN(size - 1, MAX_FDE_OPS));
+	/* libdw does not let a 32-bit pointer wrap around, so it would miss some FDEs. */
+	if (arch->word_size == 4)
+		return 0;
 	for (uint64_t at = 0; uwc_fde_read(&reader, at, &fde); at = fde.body.offset + fde.body.size)
 		check_plain_rows(&reader, at);
 	return 0;
