@@ -422,7 +422,7 @@ enum unwcore_worker_flags {
 struct unwcore_worker_options {
 	uint32_t size;
 	uint32_t flags; /* enum unwcore_worker_flags */
-	/* For the worker's own caches, outside the store's budget; default 32 MiB, as needed. */
+	/* For its own caches, taken as needed and outside the store's budget; default 32 MiB. */
 	uint64_t cache_bytes;
 };
 
@@ -445,13 +445,13 @@ int unwcore_worker_get_counters(const unwcore_worker *worker,
  * Writes the sample's chain into `frames`. The chain depends on the sample, the space and the
  * modules' files, never on what the worker has seen. With warm caches the call takes no lock and
  * allocates nothing. The space's modules must be of the worker's store. `capacity` counts frames,
- * and rivals follow the chain in the same buffer.
+ * and rivals follow the chain in the same buffer; any that do not fit are left out.
  */
 int unwcore_unwind(unwcore_worker *worker, const unwcore_space *space,
 		   const struct unwcore_sample *sample, struct unwcore_frame *frames,
 		   size_t capacity, size_t stride, struct unwcore_result *result);
 
-/* The arguments of one unwcore_unwind(). */
+/* The arguments of one unwcore_unwind(). Zero it first; its stride stands in for a `size`. */
 struct unwcore_request {
 	const unwcore_space *space;
 	const struct unwcore_sample *sample;
@@ -462,9 +462,10 @@ struct unwcore_request {
 };
 
 /*
- * Gives the same chains as a call for each request, but faster: it walks several stacks in step,
- * so that their waits for memory overlap. Each request needs its own frames and result. Returns the
- * first status that is not 0, or else 0; a bad worker, array or `stride` leaves every status unset.
+ * Does what a call of unwcore_unwind() for each request would. With a few dozen requests it is
+ * faster, since their waits for memory overlap. Each needs its own frames and result, and one that
+ * fails does not affect the others. Returns the first status that is not 0, or else 0. Every status
+ * is set, unless `requests` or `stride` is itself invalid.
  */
 int unwcore_unwind_many(unwcore_worker *worker, struct unwcore_request *requests, size_t count,
 			size_t stride, size_t frame_stride);

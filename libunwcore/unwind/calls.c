@@ -91,8 +91,7 @@ int unwcore_unwind(unwcore_worker *worker, const unwcore_space *space,
 	return unwind_alone(worker, &request, stride);
 }
 
-/* False if memory ran out, which may be for no other reason than that the lanes share the caches.
- */
+/* False if memory ran out, perhaps only because the lanes share one pool of rules. */
 static bool unwind_abreast(unwcore_worker *worker, struct unwcore_request *const *requests,
 			   size_t count)
 {
@@ -118,59 +117,65 @@ static bool unwind_abreast(unwcore_worker *worker, struct unwcore_request *const
 	return !worker->out_of_memory;
 }
 
-/* Returns the first error among the requests, or 0. */
-static int unwind_group(unwcore_worker *worker, struct unwcore_request *const *requests,
-			size_t count, size_t stride)
+static bool has_lanes(unwcore_worker *worker)
 {
-	int error = 0;
-	bool is_done = worker->lanes && stride == sizeof(struct unwcore_frame) &&
-		       unwind_abreast(worker, requests, count);
+	if (!worker->lanes)
+		worker->lanes = malloc(LANES * sizeof(*worker->lanes));
+	return worker->lanes != NULL;
+}
 
-	for (size_t i = 0; i < count; i++) {
-		if (!is_done)
-			requests[i]->status = unwind_alone(worker, requests[i], stride);
-		error = error ? error : requests[i]->status;
-	}
-	return error;
+static void unwind_group(unwcore_worker *worker, struct unwcore_request *const *requests,
+			 size_t count, size_t stride)
+{
+	if (worker && stride == sizeof(struct unwcore_frame) && has_lanes(worker) &&
+	    unwind_abreast(worker, requests, count))
+		return;
+	for (size_t i = 0; i < count; i++)
+		requests[i]->status = unwind_alone(worker, requests[i], stride);
 }
 
 /* A later request must go on being read from a caller's shorter one. */
 _Static_assert(sizeof(struct unwcore_request) == offsetof(struct unwcore_request, status) + 4,
 	       "the first release's requests end with their status");
 
-static int check_requests(const struct unwcore_request *requests, size_t count, size_t stride)
+static bool has_unknown_field(const struct unwcore_request *request, size_t stride)
 {
-	if ((count && !requests) || stride < sizeof(*requests) ||
-	    stride % _Alignof(struct unwcore_request))
-		return UNWCORE_E_INVALID;
-	for (size_t i = 0; i < count; i++)
-		for (size_t at = sizeof(*requests); at < stride; at++)
-			if (((const char *)requests)[i * stride + at])
-				return UNWCORE_E_UNSUPPORTED;
-	return 0;
+	for (size_t at = sizeof(*request); at < stride; at++)
+		if (((const char *)request)[at])
+			return true;
+	return false;
+}
+
+static struct unwcore_request *request_at(struct unwcore_request *requests, size_t index,
+					  size_t stride)
+{
+	return (void *)((char *)requests + index * stride);
 }
 
 int unwcore_unwind_many(unwcore_worker *worker, struct unwcore_request *requests, size_t count,
 			size_t stride, size_t frame_stride)
 {
-	int error = worker ? check_requests(requests, count, stride) : UNWCORE_E_INVALID;
+	struct unwcore_request *group[LANES];
+	size_t size = 0;
+	int error = 0;
 
-	if (error)
-		return error;
-	/* Without the memory, each sample is unwound on its own. */
-	if (!worker->lanes)
-		worker->lanes = malloc(LANES * sizeof(*worker->lanes));
-	for (size_t first = 0; first < count; first += LANES) {
-		struct unwcore_request *group[LANES];
-		size_t size = UWC_MIN(count - first, LANES);
+	if ((count && !requests) || stride < sizeof(*requests) ||
+	    stride % _Alignof(struct unwcore_request))
+		return UNWCORE_E_INVALID;
+	for (size_t i = 0; i < count; i++) {
+		struct unwcore_request *request = request_at(requests, i, stride);
 
-		for (size_t i = 0; i < size; i++)
-			group[i] = (void *)((char *)requests + (first + i) * stride);
-
-		int failure = unwind_group(worker, group, size, frame_stride);
-
-		error = error ? error : failure;
+		if (has_unknown_field(request, stride))
+			request->status = UNWCORE_E_UNSUPPORTED;
+		else
+			group[size++] = request;
+		if (size == LANES || i + 1 == count) {
+			unwind_group(worker, group, size, frame_stride);
+			size = 0;
+		}
 	}
+	for (size_t i = 0; i < count && !error; i++)
+		error = request_at(requests, i, stride)->status;
 	return error;
 }
 

@@ -293,6 +293,8 @@ static void a_bad_request_costs_only_itself(void)
 	CHECK_EQ(requests[1].status, UNWCORE_E_INVALID);
 	CHECK_EQ(requests[2].status, 0);
 	CHECK_EQ(chains[2].frames[2].ip, RETURN_TO(START));
+	CHECK_EQ(unwind_requests(NULL, requests, 3), UNWCORE_E_INVALID);
+	CHECK_EQ(requests[2].status, UNWCORE_E_INVALID);
 	CHECK_EQ(unwind_requests(worker, NULL, 0), 0);
 	CHECK_EQ(unwind_requests(worker, NULL, 1), UNWCORE_E_INVALID);
 	CHECK_EQ(unwcore_unwind_many(worker, requests, 1, 8, sizeof(chain.frames[0])),
@@ -315,6 +317,80 @@ static void requests_and_frames_may_have_other_sizes(void)
 	newer.later_field = 1;
 	CHECK_EQ(unwcore_unwind_many(worker, &newer.request, 1, sizeof(newer), sizeof(ips[0])),
 		 UNWCORE_E_UNSUPPORTED);
+	CHECK_EQ(newer.request.status, UNWCORE_E_UNSUPPORTED);
+}
+
+static void a_request_that_is_too_new_costs_only_itself(void)
+{
+	static struct found_chain chains[2];
+	struct raw_sample raw;
+	struct {
+		struct unwcore_request request;
+		uint64_t later_field;
+	} newer[] = { { request_for(space, make_raw(&plain_sample, &raw), &chains[0]), 1 },
+		      { request_for(space, &raw.sample, &chains[1]), 0 } };
+
+	CHECK_EQ(unwcore_unwind_many(worker, &newer[0].request, 2, sizeof(newer[0]),
+				     sizeof(chain.frames[0])),
+		 UNWCORE_E_UNSUPPORTED);
+	CHECK_EQ(newer[1].request.status, 0);
+	CHECK_EQ(chains[1].result.frame_count, 3);
+}
+
+/* Each dump is a heap block of its exact size, so that a sanitizer sees any read past it. */
+static void a_dump_may_end_within_a_word(void)
+{
+	struct raw_sample raw;
+
+	make_raw(&plain_sample, &raw);
+	for (uint32_t size = 1; size < 4 * sizeof(uint64_t); size++) {
+		void *dump = malloc(size);
+
+		REQUIRE(dump);
+		raw.sample.stack = memcpy(dump, raw.stack, size);
+		raw.sample.stack_size = size;
+		REQUIRE(unwind_raw(worker, space, &raw.sample, &chain) == 0);
+		CHECK_EQ(chain.result.frame_count, size < 8 ? 1 : size < 24 ? 2 : 3);
+		CHECK_EQ(chain.result.end,
+			 size < 24 ? UNWCORE_END_TRUNCATED : UNWCORE_END_COMPLETE);
+		free(dump);
+	}
+}
+
+/* Only the last of the savers has the rbx that the frame beyond them needs. */
+static void a_register_is_restored_after_any_number_of_plain_frames(void)
+{
+	enum {
+		MOST_SAVERS = 600,
+		ABREAST = 5
+	};
+	static uint64_t stack[2 * MOST_SAVERS + 4];
+	static struct unwcore_frame frames[ABREAST][MOST_SAVERS + 3];
+	struct unwcore_result results[ABREAST];
+	struct unwcore_request requests[ABREAST];
+	struct raw_sample raw;
+
+	make_raw(&plain_sample, &raw)->stack = stack;
+	raw.sample.stack_size = sizeof(stack);
+	for (size_t savers = 1; savers <= MOST_SAVERS; savers++) {
+		size_t count = savers % 2 ? ABREAST : 1;
+
+		stack[2 * savers - 2] = htole64(RETURN_TO(SAVER));
+		stack[2 * savers - 1] = htole64(SLOT(2 * savers + 2));
+		stack[2 * savers] = htole64(RETURN_TO(ON_RBX));
+		stack[2 * savers + 3] = htole64(RETURN_TO(START));
+		for (size_t i = 0; i < count; i++) {
+			results[i] = (struct unwcore_result){ .size = sizeof(results[i]) };
+			requests[i] =
+				(struct unwcore_request){ space, &raw.sample, frames[i],
+							  &results[i], .capacity = savers + 3 };
+		}
+		REQUIRE(unwind_requests(worker, requests, count) == 0);
+		for (size_t i = 0; i < count; i++)
+			REQUIRE(results[i].end == UNWCORE_END_COMPLETE &&
+				results[i].frame_count == savers + 3 &&
+				frames[i][savers + 1].cfa == SLOT(2 * savers + 4));
+	}
 }
 
 struct notes {
@@ -332,8 +408,7 @@ static void keep_end(void *context, uint32_t frame, const char *topic, const cha
 	}
 }
 
-/* Explaining takes the careful step for every frame, so this pits the two loops against each other.
- */
+/* Explaining takes the careful step for every frame, so this sets one loop against the other. */
 static void a_chain_depends_on_neither_the_cache_nor_the_loop(void)
 {
 	uint64_t seed = 1;
@@ -383,6 +458,9 @@ int main(void)
 	RUN(a_chain_does_not_depend_on_those_beside_it);
 	RUN(a_bad_request_costs_only_itself);
 	RUN(requests_and_frames_may_have_other_sizes);
+	RUN(a_request_that_is_too_new_costs_only_itself);
+	RUN(a_dump_may_end_within_a_word);
+	RUN(a_register_is_restored_after_any_number_of_plain_frames);
 	unwcore_space_unref(space);
 	unwcore_worker_free(worker);
 	unwcore_store_free(store);
