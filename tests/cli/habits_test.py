@@ -181,6 +181,17 @@ class Streams(unittest.TestCase):
                 output, _ = process.communicate(self.piped[len(self.first_part):])
             self.assertEqual(output, self.scene.output("script"))
 
+    def test_a_stalled_pipe_holds_back_only_the_last_rounds(self):
+        samples = [number for number, record in enumerate(self.scene.records) if record[0] == 9]
+        for jobs in "128":
+            with start("-j", jobs, "--format", "jsonl", "-", bufsize=0) as process:
+                process.stdin.write(self.scene.recording.pipe(self.scene.records[:samples[2]]))
+                for first, end in zip(samples[2:100], samples[3:]):
+                    process.stdin.write(b"".join(self.scene.records[first:end]))
+                    self.assertTrue(select.select([process.stdout], [], [], PATIENCE)[0])
+                    process.stdout.readline()
+                process.communicate()
+
     def test_without_stitching_a_cut_chain_holds_nothing_back(self):
         cut = scene.Scene([scene.Sample(["main", "mid", "leaf"]) for _ in range(20)])
         # A sample record ends with the valid size of its dump; keep one frame record of it.

@@ -6,6 +6,7 @@
 enum {
 	MAX_DEPTH = 24,
 	WINDOW = 8,
+	DEFAULT_WINDOW = 1024,
 	BLOCKED = 4096,
 	TOP = 0x7000000,
 };
@@ -42,21 +43,26 @@ static struct stack stack_of(const char *path, size_t cut)
 }
 
 static unwcore_history *history;
-static struct stack window[WINDOW + 1];
+static struct stack window[DEFAULT_WINDOW + 1];
 static size_t pushed;
 static struct stack popped;
 
-static void start(void)
+static void start_with(uint32_t lookahead)
 {
-	struct unwcore_history_options options = { .size = sizeof(options), .lookahead = WINDOW };
+	struct unwcore_history_options options = { sizeof(options), lookahead };
 
 	unwcore_history_free(history);
 	REQUIRE(unwcore_history_new(&options, &history) == 0);
 }
 
+static void start(void)
+{
+	start_with(WINDOW);
+}
+
 static int push(uint64_t thread, struct stack stack)
 {
-	struct stack *kept = &window[pushed++ % (WINDOW + 1)];
+	struct stack *kept = &window[pushed++ % (DEFAULT_WINDOW + 1)];
 	struct unwcore_chain chain = { .size = sizeof(chain),
 				       .end = stack.end,
 				       .thread = thread,
@@ -263,6 +269,58 @@ static void a_random_walk_is_never_stitched_wrongly(void)
 	CHECK(stitched > 100);
 }
 
+/* With the default window, chains are learnt in groups, and a flush must not miss the last few. */
+static void a_flush_uses_every_chain_so_far(void)
+{
+	for (size_t between = 0; between < 40; between++) {
+		start_with(0);
+		CHECK_EQ(push(1, stack_of("abcde", 3)), 0);
+		for (size_t i = 0; i < between; i++)
+			CHECK_EQ(push(2, stack_of("xyz", 0)), 0);
+		CHECK_EQ(push(1, stack_of("abcd", 0)), 0);
+		REQUIRE(pop(true));
+		CHECK_STR(popped_path(), "abcde");
+	}
+}
+
+/*
+ * Each thread has a path of its own, and most are seen once. Every fiftieth sample is of one that
+ * is seen twice, 500 samples apart: cut and then whole, or the reverse.
+ */
+static struct stack sample_among_threads(uint64_t number, uint64_t *thread, char *path)
+{
+	const size_t depth = 12;
+	bool is_paired = number % 50 == 0;
+	bool is_second = number % 1000 >= 500;
+	uint64_t seed = *thread = 1 + number - (is_paired && is_second ? 500 : 0);
+
+	for (size_t i = 0; i < depth; i++)
+		path[i] = (char)('a' + check_random(&seed) % 26);
+	path[depth] = 0;
+	return stack_of(path, is_paired && is_second == (number % 100 == 0) ? depth - 4 : 0);
+}
+
+/* The threads have many times as many frames as the table holds. */
+static void the_default_window_stitches_across_sweeps(void)
+{
+	const uint64_t samples = 60000;
+	char path[MAX_DEPTH + 1];
+	uint64_t thread, done = 0;
+
+	start_with(0);
+	for (uint64_t number = 0; number < samples; number++) {
+		struct stack stack = sample_among_threads(number, &thread, path);
+
+		REQUIRE(push(thread, stack) == 0);
+		while (pop(number + 1 == samples)) {
+			sample_among_threads(done++, &thread, path);
+			if (!CHECK_STR(popped_path(), path))
+				return;
+		}
+	}
+	CHECK_EQ(done, samples);
+}
+
 static void bad_arguments_are_refused(void)
 {
 	struct unwcore_history_options options = { .size = sizeof(options),
@@ -290,6 +348,8 @@ int main(void)
 	RUN(the_rival_whose_calls_were_seen_wins);
 	RUN(a_lone_leaf_recalls_its_callers);
 	RUN(a_random_walk_is_never_stitched_wrongly);
+	RUN(a_flush_uses_every_chain_so_far);
+	RUN(the_default_window_stitches_across_sweeps);
 	RUN(bad_arguments_are_refused);
 	unwcore_history_free(history);
 	return check_done();
