@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/sample.h"
 
+/* The most samples that foresee() sees ahead of collect(). */
 #define MAX_COLLECTED 32
 
 struct run;
@@ -32,8 +33,7 @@ struct format {
 	void (*condense)(void *state, struct site *const *sites, size_t count, struct text *texts);
 	/* Any thread: appends a sample's text, which is then written in order. */
 	void (*render)(const struct sample *sample, struct text *text);
-	/* One thread at a time, in order: sees up to MAX_COLLECTED samples before collect() does.
-	 */
+	/* One thread at a time, in order: sees a group of samples before collect() does. */
 	void (*foresee)(void *state, const struct sample *sample);
 	/* One thread at a time, in order. */
 	void (*collect)(void *state, const struct sample *sample);

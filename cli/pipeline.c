@@ -192,8 +192,7 @@ static void unwind(struct pipeline *pipeline, struct thread *thread)
 	pipeline->queued_frames += job->frame_count;
 }
 
-/* Pushes what is left of a job, or with none empties the window. False if the parcel fills first.
- */
+/* Pushes the rest of a job, or with none empties the window. False if the parcel fills first. */
 static bool fill_parcel(struct pipeline *pipeline, struct job *job, struct parcel *parcel)
 {
 	while (window_pop(&pipeline->window, !job, parcel)) {

@@ -25,8 +25,7 @@ struct event {
 	uint64_t period;
 };
 
-/* A module that frames lie in, or all addresses outside every mapping. The counts belong to the
- * summary. */
+/* A module that frames lie in, or all addresses outside every mapping. */
 struct binary {
 	uint32_t kind; /* enum unwcore_module_kind */
 	const char *path;
@@ -34,14 +33,13 @@ struct binary {
 	const char *build_id; /* in hex, or "" */
 	const char *problem;  /* why the file cannot be used, or NULL */
 	bool is_unverified;
-	uint64_t ends[ENUM_SLOTS]; /* chains whose last frame is here, by reason */
+	uint64_t ends[ENUM_SLOTS]; /* for the summary: chains that end here, by reason */
 };
 
 /* One distinct address, named and formatted once for all the frames at it. */
 struct site {
-	_Alignas(CACHE_LINE)
-		unwcore_module *module; /* NULL outside every mapping, and then `vaddr` is the ip */
-	uint64_t vaddr;
+	_Alignas(CACHE_LINE) unwcore_module *module; /* NULL outside every mapping */
+	uint64_t vaddr;				     /* with no module, the ip */
 	uint64_t function; /* its start, by which code without a symbol is named */
 	uint16_t flags;	   /* enum unwcore_frame_flags */
 	bool is_timed;	   /* JIT code, whose name holds for a time */
@@ -75,8 +73,7 @@ struct sample {
 /* Stages ask for the frames this many samples ahead, since another may have had them last. */
 #define SAMPLES_AHEAD 2
 
-/* gcc drops a function that only prefetches, unless it is inlined. */
-static inline __attribute__((always_inline)) void fetch_frames(const struct sample *sample)
+static ALWAYS_INLINE void fetch_frames(const struct sample *sample)
 {
 	for (size_t at = 0; at < sample->frame_count * sizeof(*sample->frames); at += CACHE_LINE)
 		__builtin_prefetch((const char *)sample->frames + at);

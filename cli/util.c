@@ -97,13 +97,6 @@ void *allocate(size_t count, size_t size)
 	return memory;
 }
 
-char *duplicate(const char *string)
-{
-	size_t size = strlen(string) + 1;
-
-	return memcpy(allocate(size, 1), string, size);
-}
-
 void *grow_array(void *array, size_t *capacity, size_t needed, size_t size)
 {
 	size_t larger = *capacity < 8 ? 16 : 2 * *capacity;
@@ -128,9 +121,8 @@ void *arena_allocate(struct arena *arena, size_t size)
 {
 	size = (size + 7) & ~(size_t)7;
 	if (size > arena->left || !arena->blocks) {
-		size_t usual = arena->block_bytes < LARGEST_ARENA_BLOCK
-				       ? 2 * arena->block_bytes + FIRST_ARENA_BLOCK
-				       : LARGEST_ARENA_BLOCK;
+		size_t grown = 2 * arena->block_bytes + FIRST_ARENA_BLOCK;
+		size_t usual = grown < LARGEST_ARENA_BLOCK ? grown : LARGEST_ARENA_BLOCK;
 		size_t bytes = size > usual ? size : usual;
 		struct arena_block *block = allocate(sizeof(*block) + CACHE_LINE + bytes, 1);
 		char *start = block->bytes + -(uintptr_t)block->bytes % CACHE_LINE;

@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 #define CACHE_LINE 64
+/* For a function that only prefetches, which gcc would otherwise drop. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(index) __attribute__((format(printf, (index), (index) + 1)))
 
@@ -27,7 +29,6 @@ int must(int result);
 
 /* Zeroed memory. */
 void *allocate(size_t count, size_t size);
-char *duplicate(const char *string);
 void *grow_array(void *array, size_t *capacity, size_t needed, size_t size);
 
 /* Makes room for `needed` elements. New ones are not initialised. */

@@ -163,14 +163,16 @@ void tree_plan(struct tree *tree, struct tree_place base, const struct sample *s
 	}
 	path->planned_base = base.node;
 	path->planned_count = count;
-	tree->plans[tree->plan_count++] = (struct tree_plan){
-		path, base.node, (uint32_t)shared, (uint32_t)(tree->step_count - first_step),
-		0,    weight
-	};
+	tree->plans[tree->plan_count++] =
+		(struct tree_plan){ .path = path,
+				    .base = base.node,
+				    .shared = (uint32_t)shared,
+				    .step_count = (uint32_t)(tree->step_count - first_step),
+				    .weight = weight };
 }
 
 /* Where a step is likely to lead, and the nodes after it, which are mostly its descendants. */
-static inline __attribute__((always_inline)) void fetch_nodes(const struct tree *tree)
+static ALWAYS_INLINE void fetch_nodes(const struct tree *tree)
 {
 	for (const struct tree_step *step = tree->steps; step < tree->steps + tree->step_count;
 	     step++) {

@@ -98,7 +98,9 @@ struct tree_place tree_child(struct tree *tree, struct tree_place parent, uint32
  */
 void tree_plan(struct tree *tree, struct tree_place base, const struct sample *sample,
 	       uint64_t weight, tree_labeller *labeller, void *context);
-/* Adds the oldest planned chain; tallies follow with the last. The path lasts until the next call.
+/*
+ * Adds the oldest planned chain. The tallies are up to date once all are added. The path lasts
+ * until the next call.
  */
 const struct tree_path *tree_add(struct tree *tree);
 

@@ -13,13 +13,11 @@ enum {
 	TRAIL_BITS = 7,
 	MAX_TRAIL = 1024,
 	FRAMES_AHEAD = 3, /* in chains */
-	CACHE_LINE = 64,
 	/* From this lookahead on, chains are learnt in groups, which shortens it a little. */
 	LONG_LOOKAHEAD = 16 * UWC_MAX_LESSONS,
 };
 
-/* Callers' frames are read in place, and push and pop refuse any struct that is shorter than ours.
- */
+/* Callers' frames are read in place, and push and pop refuse any struct shorter than ours. */
 _Static_assert(sizeof(struct unwcore_frame) == offsetof(struct unwcore_frame, weight) + 4 &&
 		       sizeof(struct unwcore_chain) <= offsetof(struct unwcore_chain, context) + 8,
 	       "history has to go on accepting the first release's frames and chains");
@@ -233,7 +231,7 @@ static void fetch_ahead(unwcore_history *history)
 			chain_at(history, history->popped + FRAMES_AHEAD);
 		size_t size = (size_t)UWC_MIN(chain->frame_count, MAX_TRAIL) * chain->stride;
 
-		for (size_t at = 0; at < size; at += CACHE_LINE)
+		for (size_t at = 0; at < size; at += UWC_CACHE_LINE)
 			__builtin_prefetch((const char *)chain->frames + at);
 	}
 	for (; ahead; ahead--)

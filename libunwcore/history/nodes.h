@@ -2,6 +2,7 @@
 /* A bounded table of activations, which drops the stalest when it is full. */
 #pragma once
 
+#include "base/cpu.h"
 #include "base/map.h"
 #include "history/frames.h"
 
@@ -9,7 +10,7 @@
 
 /* One function with its frame at one place in one thread's stack. It fills a cache line. */
 struct uwc_activation {
-	_Alignas(64) uint64_t cfa;
+	_Alignas(UWC_CACHE_LINE) uint64_t cfa;
 	uint64_t code;
 	uint64_t caller_ip;
 	uint64_t caller_vaddr;

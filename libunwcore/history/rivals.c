@@ -110,8 +110,7 @@ static double score_of(const struct uwc_pairs *pairs, const struct reading *read
 	return score * (rarest + 1);
 }
 
-/* Cuts the reading at its first frame from `first` on that the chain has. False if there is none.
- */
+/* Cuts the reading at its first frame from `first` on that the chain has. False if none. */
 static bool join(const struct unwcore_chain *chain, size_t leaf, size_t first,
 		 struct reading *reading)
 {

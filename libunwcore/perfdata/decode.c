@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Turns a sample record into what the unwinder takes. This runs on the batch's thread. */
 #include "base/array.h"
+#include "base/cpu.h"
 #include "base/sized.h"
 #include "module/space.h"
 #include "perfdata/batch.h"
@@ -8,7 +9,6 @@
 #include "perfdata/regs.h"
 
 #define WORD sizeof(uint64_t)
-#define CACHE_LINE 64
 #define SAMPLES_AHEAD 4
 
 static const struct unwcore_sample blank_sample = { .size = sizeof(blank_sample) };
@@ -258,11 +258,10 @@ static struct unwcore_record describe(const struct uwc_batch_sample *raw)
 	};
 }
 
-/* Asks for what lies around a later sample's dump. gcc drops such a function unless it is inlined.
- */
-__attribute__((always_inline)) static inline void prefetch(const struct uwc_batch_sample *raw)
+/* Asks for what lies around a later sample's dump. */
+static UWC_ALWAYS_INLINE void prefetch(const struct uwc_batch_sample *raw)
 {
-	for (size_t at = 0; at < UWC_MIN(raw->size, UWC_USUAL_HEAD_BYTES); at += CACHE_LINE)
+	for (size_t at = 0; at < UWC_MIN(raw->size, UWC_USUAL_HEAD_BYTES); at += UWC_CACHE_LINE)
 		__builtin_prefetch(raw->bytes + at, 0, 0);
 	__builtin_prefetch(raw->bytes + raw->size - 2 * WORD, 0, 0);
 }

@@ -49,8 +49,6 @@ static void lay_out_trailer(struct uwc_event *event)
 	place(event, UWC_FIELD_STREAM_ID, &next);
 	event->id_from_end = place(event, UWC_FIELD_ID, &next);
 	event->time_from_end = place(event, UWC_FIELD_TIME, &next);
-	place(event, UWC_FIELD_TID, &next);
-	event->trailer_size = next - WORD;
 	if (identifier_from_end)
 		event->id_from_end = identifier_from_end;
 }
@@ -171,7 +169,6 @@ static bool parse(const struct uwc_event *event, const uint8_t *bytes, size_t si
 		parts->branch_count = count;
 		take_items(&cursor, with_counters ? count : 0, WORD);
 	}
-	parts->user_regs_at = size - cursor.left;
 	if (fields & UWC_FIELD_REGS_USER)
 		take_regs(&cursor, event->user_reg_count, &parts->user_regs);
 	if (fields & UWC_FIELD_STACK_USER)

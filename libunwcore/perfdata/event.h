@@ -22,7 +22,7 @@ struct uwc_event {
 	/* Offsets in a sample, or 0 for a field that it lacks. */
 	uint8_t ip_at, tid_at, time_at, id_at, cpu_at, period_at, head_size;
 	/* The same, back from the end of any other record. */
-	uint8_t time_from_end, id_from_end, trailer_size;
+	uint8_t time_from_end, id_from_end;
 	uint8_t user_reg_count, interrupt_reg_count;
 	uint8_t words_before_interrupt_regs, words_after_interrupt_regs;
 
@@ -55,10 +55,8 @@ struct uwc_sample_parts {
 	struct uwc_sampled_regs interrupt_regs;
 	const uint8_t *stack;
 	size_t stack_size; /* its valid bytes */
-	/* Offsets in the record of the fields that a writer replaces, also where they are absent.
-	 */
-	uint16_t chain_at, raw_at, branches_at, user_regs_at, weight_at, interrupt_regs_at,
-		phys_addr_at, aux_at;
+	/* Offsets of the fields that a writer replaces, also where they are absent. */
+	uint16_t chain_at, raw_at, branches_at, weight_at, interrupt_regs_at, phys_addr_at, aux_at;
 };
 
 /* False if the fields do not fit into the record. */

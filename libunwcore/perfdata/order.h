@@ -23,8 +23,7 @@
 struct uwc_span {
 	uint64_t end;	     /* a position */
 	uint64_t lowest;     /* of its times so far, or 0 */
-	uint64_t highest[2]; /* the highest time at the end of the previous span, and of the one
-				before */
+	uint64_t highest[2]; /* at the ends of the previous span and of the one before */
 };
 
 struct uwc_progress {

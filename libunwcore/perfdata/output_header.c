@@ -230,8 +230,7 @@ static void append_features(struct uwc_output *output, const struct uwc_descript
 			write_feature(output, by_id[id]);
 }
 
-/* They go last, since an input from a pipe may add events at any time. Returns the attrs' offset.
- */
+/* They go last, since a pipe may add events at any time. Returns the attrs' offset. */
 static uint64_t append_events(struct uwc_output *output, const struct uwc_description *described)
 {
 	uint64_t ids_at = output->offset;

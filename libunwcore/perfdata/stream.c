@@ -8,10 +8,10 @@
 #endif
 
 #include "base/array.h"
+#include "base/cpu.h"
 #include "perfdata/format.h"
 
 #define BLOCK_HEADER_SIZE 3
-#define CACHE_LINE 64
 #define RECORDS_AHEAD 5
 #define FORESEEN_RECORD_BYTES 512
 
@@ -188,7 +188,8 @@ static void foresee(struct uwc_stream *stream, const struct uwc_record *record)
 	     ahead++) {
 		size_t end = UWC_MIN(ahead * step + UWC_USUAL_HEAD_BYTES, window->left);
 
-		for (size_t at = ahead ? ahead * step - CACHE_LINE : 0; at < end; at += CACHE_LINE)
+		for (size_t at = ahead ? ahead * step - UWC_CACHE_LINE : 0; at < end;
+		     at += UWC_CACHE_LINE)
 			__builtin_prefetch(window->at + at);
 	}
 }

@@ -70,8 +70,7 @@ static bool is_wanted(uint32_t type, uint16_t misc, const struct uwc_description
 	switch (type) {
 	case UWC_RECORD_MMAP:
 	case UWC_RECORD_MMAP2:
-		/* With dumps, perf records data mappings for its unwinder; they can be most
-		 * records. */
+		/* With dumps, perf records very many data mappings for its own unwinder. */
 		return !(misc & UWC_MISC_MMAP_DATA) || !described->has_dumps;
 	case UWC_RECORD_AUX:
 	case UWC_RECORD_ITRACE_START:

@@ -116,8 +116,7 @@ static void fill_function(struct cfi_table *cfi, size_t entry, const struct uwc_
 static struct function *keep_function(struct cfi_table *cfi, size_t entry)
 {
 	struct uwc_fde fde = read_fde(cfi, entry);
-	/* FDEs that overlap get no copies or marks, which could outgrow their section many times.
-	 */
+	/* FDEs that overlap get no copies or marks, which could far outgrow their section. */
 	bool overlaps = cfi->ops_bytes + fde.ops.size > cfi->reader.section.bytes.size;
 	size_t most_marks = overlaps ? 0 : fde.ops.size / UWC_PLAIN_MARK_DISTANCE;
 	size_t most_words = words_for(sizeof(struct function) + (overlaps ? 0 : fde.ops.size)) +

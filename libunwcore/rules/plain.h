@@ -20,8 +20,7 @@ struct uwc_plain_cie {
 	struct uwc_plain_row initial;
 };
 
-/* Where a long run of operations can be taken up: at the start of a row, as the last one left it.
- */
+/* Where a long FDE can be taken up: at the start of a row, as the last one left it. */
 struct uwc_plain_mark {
 	uint64_t code_offset;
 	uint64_t ops_offset;

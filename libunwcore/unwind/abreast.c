@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Walking several stacks in step. A miss of the CPU's cache then overlaps with those of the others.
- */
+/* Walking several stacks in step, so that their misses of the CPU's cache overlap. */
 #include "unwind/run.h"
 
 /* Fewer runs than this would wait for each word; each is better off fetching its dump whole. */

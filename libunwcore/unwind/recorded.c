@@ -20,16 +20,6 @@ struct call {
 	bool indirect;
 };
 
-static bool append(struct uwc_chain *chain, struct unwcore_frame frame)
-{
-	if (chain->count == chain->capacity) {
-		chain->end = UNWCORE_END_TOO_DEEP;
-		return false;
-	}
-	chain->frames[chain->count++] = frame;
-	return true;
-}
-
 static bool is_trampoline(const struct uwc_spot *spot)
 {
 	return spot->frame_flags & UNWCORE_FRAME_SIGNAL;
@@ -183,8 +173,7 @@ static bool caller_by_link(struct uwc_walk *walk, const struct uwc_spot *leaf,
 	       (is_trampoline(caller) || uwc_walk_check(walk, caller, leaf) >= UWC_CALL_UNSEEN);
 }
 
-/* The kernel's own code calls nothing outside itself, so only a handler returns to it from there.
- */
+/* The kernel's code calls nothing outside itself, so only a handler returns there. */
 static void notice_trampoline(struct uwc_spot *spot, const struct uwc_spot *callee)
 {
 	uint32_t kind = uwc_module_identity(spot->place.module)->id.kind;
@@ -200,8 +189,7 @@ static bool is_root(const struct uwc_spot *spot)
 	return spot->rule && spot->rule->ra.where == UWC_UNDEFINED;
 }
 
-/* Appends the recorded caller of *frame, which becomes that caller. False if the chain has ended.
- */
+/* Appends the recorded caller of *frame, which becomes that caller. False at the end. */
 static bool add_caller(struct uwc_walk *walk, uint64_t pointer, struct uwc_spot *frame,
 		       struct uwc_chain *chain)
 {
@@ -223,11 +211,12 @@ static bool add_caller(struct uwc_walk *walk, uint64_t pointer, struct uwc_spot 
 			chain->end = UNWCORE_END_BAD_FRAME;
 			return false;
 		}
-		if (inferred && !append(chain, uwc_spot_frame(&skipped, UNWCORE_METHOD_INFERRED)))
+		if (inferred &&
+		    !uwc_chain_add(chain, uwc_spot_frame(&skipped, UNWCORE_METHOD_INFERRED)))
 			return false;
 	}
 	*frame = caller;
-	return append(chain, uwc_spot_frame(&caller, UNWCORE_METHOD_RECORDED));
+	return uwc_chain_add(chain, uwc_spot_frame(&caller, UNWCORE_METHOD_RECORDED));
 }
 
 static void add_callers(struct uwc_walk *walk, struct uwc_spot frame, struct uwc_chain *chain)
@@ -237,7 +226,7 @@ static void add_callers(struct uwc_walk *walk, struct uwc_spot frame, struct uwc
 
 	if (caller_by_link(walk, &frame, &caller)) {
 		notice_trampoline(&caller, &frame);
-		if (!append(chain, uwc_spot_frame(&caller, UNWCORE_METHOD_RECORDED)))
+		if (!uwc_chain_add(chain, uwc_spot_frame(&caller, UNWCORE_METHOD_RECORDED)))
 			return;
 		frame = caller;
 	}
@@ -256,9 +245,9 @@ void uwc_walk_recorded(struct uwc_walk *walk, struct uwc_chain *chain)
 
 	chain->end = UNWCORE_END_NO_MAPPING;
 	if (!uwc_walk_find(walk, pointer, false, &leaf))
-		append(chain, (struct unwcore_frame){ .ip = pointer,
-						      .vaddr = pointer,
-						      .method = UNWCORE_METHOD_SAMPLE });
-	else if (append(chain, uwc_spot_frame(&leaf, UNWCORE_METHOD_SAMPLE)))
+		uwc_chain_add(chain, (struct unwcore_frame){ .ip = pointer,
+							     .vaddr = pointer,
+							     .method = UNWCORE_METHOD_SAMPLE });
+	else if (uwc_chain_add(chain, uwc_spot_frame(&leaf, UNWCORE_METHOD_SAMPLE)))
 		add_callers(walk, leaf, chain);
 }

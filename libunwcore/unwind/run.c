@@ -2,6 +2,9 @@
 /* Beginning and ending a run of plain frames, and the rare cases of its steps. */
 #include "unwind/run.h"
 
+/* A run on its own would wait for each word of the dump, so it asks for this many bytes. */
+#define FETCH_AHEAD 3072
+
 static size_t length_of(const struct uwc_run *run)
 {
 	return (size_t)(run->note - run->notes);
@@ -202,4 +205,33 @@ bool uwc_run_start(struct uwc_run *run)
 	run->pointer_mask = walk->arch->pointer_mask & ~stack->signature_bits & run->word_mask;
 	run->addr_mask = ~(uint64_t)walk->arch->mode_mask;
 	return enter_first(run) || uwc_run_restart(run);
+}
+
+/* Offsets in the dump: it has been asked for up to `fetched`, which is returned anew. */
+static UWC_ALWAYS_INLINE uint64_t fetch_ahead(const struct uwc_stack *stack, uint64_t fetched,
+					      uint64_t cfa)
+{
+	if (cfa >= stack->size)
+		return fetched;
+
+	uint64_t end = UWC_MIN(cfa + FETCH_AHEAD, stack->size);
+
+	for (fetched = UWC_MAX(fetched, cfa); fetched < end; fetched += UWC_CACHE_LINE)
+		__builtin_prefetch(stack->bytes + fetched, 0, 0);
+	return fetched;
+}
+
+void uwc_run_finish(struct uwc_run *run)
+{
+	const struct uwc_stack stack = run->walk->stack;
+	const struct uwc_sites *sites = &run->walk->worker->sites;
+	uint64_t fetched = 0;
+	enum uwc_pace pace;
+
+	do {
+		fetched = fetch_ahead(&stack, fetched, run->cfa - stack.start);
+		pace = uwc_run_leave(run, sites);
+		if (pace == UWC_PACE_GOING)
+			pace = uwc_run_arrive(run, sites);
+	} while (pace == UWC_PACE_GOING || (pace == UWC_PACE_STOPPED && uwc_run_restart(run)));
 }

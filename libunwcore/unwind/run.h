@@ -8,11 +8,10 @@
  */
 #pragma once
 
+#include "base/cpu.h"
 #include "unwind/worker.h"
 
 #define UWC_MAX_RUN 256
-#define UWC_HOT static inline __attribute__((always_inline))
-#define UWC_RARELY(condition) __builtin_expect(!!(condition), 0)
 
 enum uwc_pace {
 	UWC_PACE_GOING,
@@ -74,8 +73,8 @@ bool uwc_run_read_fp(const struct uwc_run *run, uint64_t *fp);
 const struct uwc_site *uwc_run_find_caller(struct uwc_run *run);
 
 /* Writes the next frame, and asks for its return address. */
-UWC_HOT enum uwc_pace uwc_run_enter(struct uwc_run *run, const struct uwc_sites *sites,
-				    const struct uwc_site *site)
+static UWC_ALWAYS_INLINE enum uwc_pace
+uwc_run_enter(struct uwc_run *run, const struct uwc_sites *sites, const struct uwc_site *site)
 {
 	const struct uwc_pooled *rule = uwc_sites_rule(sites, site->rule);
 	struct unwcore_frame *frame = run->frame;
@@ -129,7 +128,8 @@ UWC_HOT enum uwc_pace uwc_run_enter(struct uwc_run *run, const struct uwc_sites 
 }
 
 /* The first half of a step: reads the return address, and asks for its site. */
-UWC_HOT enum uwc_pace uwc_run_leave(struct uwc_run *run, const struct uwc_sites *sites)
+static UWC_ALWAYS_INLINE enum uwc_pace uwc_run_leave(struct uwc_run *run,
+						     const struct uwc_sites *sites)
 {
 	if (UWC_RARELY(!run->ra_slot)) {
 		enum uwc_pace pace = uwc_run_find_next_pc(run);
@@ -148,7 +148,8 @@ UWC_HOT enum uwc_pace uwc_run_leave(struct uwc_run *run, const struct uwc_sites 
 }
 
 /* The second half: checks the caller, and enters it. */
-UWC_HOT enum uwc_pace uwc_run_arrive(struct uwc_run *run, const struct uwc_sites *sites)
+static UWC_ALWAYS_INLINE enum uwc_pace uwc_run_arrive(struct uwc_run *run,
+						      const struct uwc_sites *sites)
 {
 	const struct uwc_site *site = uwc_sites_home_of(sites, run->hash);
 	uint64_t key = 2 * run->next_pc + run->to_key;

@@ -6,32 +6,22 @@
 
 #define LOWEST_CODE_ADDR 4096
 
-static bool add_frame(struct uwc_chain *chain, struct unwcore_frame frame)
-{
-	if (chain->count == chain->capacity) {
-		chain->end = UNWCORE_END_TOO_DEEP;
-		return false;
-	}
-	chain->frames[chain->count++] = frame;
-	return true;
-}
-
 static bool add_kernel_frame(const struct unwcore_sample *sample, uint64_t addr,
 			     struct uwc_chain *chain)
 {
 	const struct uwc_mapping *mapping =
 		sample->kernel_space ? uwc_space_find(sample->kernel_space, addr) : NULL;
 
-	return add_frame(chain, (struct unwcore_frame){
-					.ip = addr,
+	return uwc_chain_add(
+		chain,
+		(struct unwcore_frame){ .ip = addr,
 					.vaddr = addr,
 					.module = mapping ? mapping->module : NULL,
 					.method = UNWCORE_METHOD_KERNEL,
 					.flags = chain->count ? UNWCORE_FRAME_RETURN_ADDRESS : 0 });
 }
 
-/* A kernel-made chain starts at the interrupt, so a precise ip takes the place of its first entry.
- */
+/* A kernel-made chain starts at the interrupt, so a precise ip replaces its first entry. */
 static bool add_kernel_frames(const struct unwcore_sample *sample, struct uwc_chain *chain)
 {
 	bool has_leaf = sample->flags & UNWCORE_SAMPLE_KERNEL && sample->ip;
@@ -81,11 +71,11 @@ static void add_foreign_frames(struct uwc_walk *walk, struct uwc_chain *chain)
 
 	chain->end = UNWCORE_END_UNKNOWN_ARCH;
 	if (!sample->user_chain_count && sample->ip && !(sample->flags & UNWCORE_SAMPLE_KERNEL))
-		add_frame(chain, place_blindly(walk, sample->ip, false));
+		uwc_chain_add(chain, place_blindly(walk, sample->ip, false));
 	for (size_t i = 0; i < sample->user_chain_count; i++) {
 		struct unwcore_frame frame = place_blindly(walk, sample->user_chain[i], i > 0);
 
-		if ((i > 0 && !frame.module) || !add_frame(chain, frame))
+		if ((i > 0 && !frame.module) || !uwc_chain_add(chain, frame))
 			break;
 	}
 }
@@ -101,8 +91,9 @@ static void add_unwound_frames(struct uwc_walk *walk, struct uwc_chain *chain)
 		bool found = uwc_walk_find(walk, sample->user_chain[i], i > 0, &spot);
 
 		is_root = found && spot.rule && spot.rule->ra.where == UWC_UNDEFINED;
-		if (!add_frame(chain, found ? uwc_spot_frame(&spot, method)
-					    : place_blindly(walk, sample->user_chain[i], i > 0)))
+		if (!uwc_chain_add(chain,
+				   found ? uwc_spot_frame(&spot, method)
+					 : place_blindly(walk, sample->user_chain[i], i > 0)))
 			return;
 	}
 	chain->end = is_root ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
@@ -114,9 +105,9 @@ static void add_lone_leaf(struct uwc_walk *walk, uint64_t pointer, struct uwc_ch
 
 	chain->end = UNWCORE_END_NO_STACK;
 	if (pointer && uwc_walk_find(walk, pointer, false, &spot))
-		add_frame(chain, uwc_spot_frame(&spot, UNWCORE_METHOD_SAMPLE));
+		uwc_chain_add(chain, uwc_spot_frame(&spot, UNWCORE_METHOD_SAMPLE));
 	else if (pointer)
-		add_frame(chain, place_blindly(walk, pointer, false));
+		uwc_chain_add(chain, place_blindly(walk, pointer, false));
 }
 
 static void import_registers(const struct uwc_walk *walk, struct uwc_regs *regs)

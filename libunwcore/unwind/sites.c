@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/cpu.h"
 
 #define FIRST_CAPACITY 1024
-#define CACHE_LINE 64
 /* All of libLLVM has a thousand distinct rules of about 80 bytes. Pages are touched as needed. */
 #define POOL_BYTES (1U << 20)
 #define POOL_HEADROOM (POOL_BYTES / 2)
@@ -17,7 +17,7 @@
 static bool allocate_entries(struct uwc_sites *sites, size_t capacity)
 {
 	size_t bytes = (capacity + UWC_SITE_PROBES) * sizeof(struct uwc_site);
-	struct uwc_site *entries = aligned_alloc(CACHE_LINE, bytes);
+	struct uwc_site *entries = aligned_alloc(UWC_CACHE_LINE, bytes);
 
 	if (!entries)
 		return false;

@@ -1,46 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The step loop: runs of plain frames, and a careful step for each frame between them. */
+/* Walking one stack: runs of plain frames, and a careful step for each frame between them. */
 #include "unwind/explain.h"
 #include "unwind/guess.h"
 #include "unwind/run.h"
 
-/* Each step waits for a word of the dump, which is seldom in the cache. */
-#define FETCH_AHEAD 3072
-#define CACHE_LINE 64
-#define HINTED_RANGE_BITS 18
 /* No dump is larger, so an sp this far past its end is on another stack. */
 #define OTHER_STACK_DISTANCE 65536
-
-/* The hint spares a search, whose branches the CPU cannot predict. */
-static const struct uwc_mapping *find_mapping(struct uwc_walk *walk, uint64_t addr)
-{
-	const unwcore_space *space = walk->space;
-	const struct uwc_mapping *found = uwc_mappings_find(space->own, space->patch_count, addr);
-	uint16_t *hint = &walk->worker->mapping_hints[uwc_mix(addr >> HINTED_RANGE_BITS) >>
-						      (64 - UWC_HINT_BITS)];
-
-	if (found)
-		return found->module ? found : NULL;
-	if (*hint < space->count &&
-	    addr - space->mappings[*hint].start < space->mappings[*hint].size)
-		return &space->mappings[*hint];
-	found = uwc_mappings_find(space->mappings, space->count, addr);
-	if (found)
-		*hint = (uint16_t)(found - space->mappings);
-	return found;
-}
-
-const struct uwc_mapping *uwc_walk_other_mapping(struct uwc_walk *walk, uint64_t addr,
-						 bool is_return)
-{
-	const struct uwc_mapping *mapping = find_mapping(walk, addr);
-
-	if (!mapping && is_return)
-		mapping = find_mapping(walk, addr - 1);
-	if (mapping)
-		walk->recent = mapping;
-	return mapping;
-}
 
 void uwc_walk_end(const struct uwc_walk *walk, struct uwc_chain *chain, uint32_t end)
 {
@@ -95,34 +60,6 @@ bool uwc_walk_step(struct uwc_walk *walk, struct uwc_state *state, struct uwc_ch
 	}
 	*state = outcome.caller;
 	return true;
-}
-
-/* Offsets in the dump: it has been asked for up to `fetched`, which is returned anew. */
-UWC_HOT uint64_t fetch_ahead(const struct uwc_stack *stack, uint64_t fetched, uint64_t cfa)
-{
-	if (cfa >= stack->size)
-		return fetched;
-
-	uint64_t end = UWC_MIN(cfa + FETCH_AHEAD, stack->size);
-
-	for (fetched = UWC_MAX(fetched, cfa); fetched < end; fetched += CACHE_LINE)
-		__builtin_prefetch(stack->bytes + fetched, 0, 0);
-	return fetched;
-}
-
-void uwc_run_finish(struct uwc_run *run)
-{
-	const struct uwc_stack stack = run->walk->stack;
-	const struct uwc_sites *sites = &run->walk->worker->sites;
-	uint64_t fetched = 0;
-	enum uwc_pace pace;
-
-	do {
-		fetched = fetch_ahead(&stack, fetched, run->cfa - stack.start);
-		pace = uwc_run_leave(run, sites);
-		if (pace == UWC_PACE_GOING)
-			pace = uwc_run_arrive(run, sites);
-	} while (pace == UWC_PACE_GOING || (pace == UWC_PACE_STOPPED && uwc_run_restart(run)));
 }
 
 void uwc_walk_chain(struct uwc_walk *walk, const struct uwc_state *from, struct uwc_chain *chain)

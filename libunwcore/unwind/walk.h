@@ -67,6 +67,17 @@ void uwc_walk_chain(struct uwc_walk *walk, const struct uwc_state *from, struct 
 /* The same for a user chain that the kernel made, which starts with the leaf. */
 void uwc_walk_recorded(struct uwc_walk *walk, struct uwc_chain *chain);
 
+/* False if the chain is full, which then ends it. */
+static inline bool uwc_chain_add(struct uwc_chain *chain, struct unwcore_frame frame)
+{
+	if (chain->count == chain->capacity) {
+		chain->end = UNWCORE_END_TOO_DEEP;
+		return false;
+	}
+	chain->frames[chain->count++] = frame;
+	return true;
+}
+
 static inline struct unwcore_frame uwc_spot_frame(const struct uwc_spot *spot, uint16_t method)
 {
 	return (struct unwcore_frame){ .ip = spot->addr,
