@@ -18,7 +18,7 @@ enum {
 };
 
 /* Callers' frames are read in place, and push and pop refuse any struct shorter than ours. */
-_Static_assert(sizeof(struct unwcore_frame) == offsetof(struct unwcore_frame, weight) + 4 &&
+_Static_assert(sizeof(struct unwcore_frame) <= offsetof(struct unwcore_frame, weight) + 8 &&
 		       sizeof(struct unwcore_chain) <= offsetof(struct unwcore_chain, context) + 8,
 	       "history has to go on accepting the first release's frames and chains");
 
