@@ -8,7 +8,6 @@
 #include "perfdata/precise.h"
 #include "perfdata/regs.h"
 
-#define WORD sizeof(uint64_t)
 #define SAMPLES_AHEAD 4
 
 static const struct unwcore_sample blank_sample = { .size = sizeof(blank_sample) };
@@ -65,7 +64,7 @@ static void decode_regs(struct decoder *decoder)
 		return;
 	}
 	for (unsigned i = 0; i < regs.count; i++)
-		values[i] = uwc_le64(regs.values + i * WORD);
+		values[i] = uwc_le64(regs.values + i * UWC_WORD);
 	decoder->arch = choose_arch(batch, &sampled);
 	if (!decoder->arch)
 		return;
@@ -85,7 +84,7 @@ static size_t copy_entries(const struct uwc_event *event, const uint8_t *entries
 	size_t i = 0;
 
 	for (; i < count; i++) {
-		copy[i] = uwc_load64(entries + i * WORD, event->big_endian);
+		copy[i] = uwc_load64(entries + i * UWC_WORD, event->big_endian);
 		if (copy[i] >= UWC_CONTEXT_MIN)
 			break;
 	}
@@ -104,14 +103,14 @@ static int decode_chain(struct decoder *decoder)
 							      : 0;
 
 	if (room > raw->chain_room) {
-		raw->chain = uwc_arena_alloc(&decoder->batch->chains, room * WORD);
+		raw->chain = uwc_arena_alloc(&decoder->batch->chains, room * UWC_WORD);
 		raw->chain_room = raw->chain ? room : 0;
 		if (!raw->chain)
 			return UNWCORE_E_NO_MEMORY;
 	}
 	for (size_t at = 0; at < parts->chain_count; at++) {
 		uint64_t *copy = raw->chain + at;
-		size_t count = copy_entries(raw->event, parts->chain + at * WORD,
+		size_t count = copy_entries(raw->event, parts->chain + at * UWC_WORD,
 					    parts->chain_count - at, copy);
 
 		if (context == UWC_CONTEXT_KERNEL && count && !sample->kernel_chain) {
@@ -183,7 +182,7 @@ static uint64_t branch_target(const struct decoder *decoder)
 		const uint8_t *branch = parts->branches + i * UWC_BRANCH_ENTRY_SIZE;
 
 		if (uwc_load64(branch, big_endian) == decoder->sample.ip)
-			return uwc_load64(branch + WORD, big_endian);
+			return uwc_load64(branch + UWC_WORD, big_endian);
 	}
 	return 0;
 }
@@ -263,7 +262,7 @@ static UWC_ALWAYS_INLINE void prefetch(const struct uwc_batch_sample *raw)
 {
 	for (size_t at = 0; at < UWC_MIN(raw->size, UWC_USUAL_HEAD_BYTES); at += UWC_CACHE_LINE)
 		__builtin_prefetch(raw->bytes + at, 0, 0);
-	__builtin_prefetch(raw->bytes + raw->size - 2 * WORD, 0, 0);
+	__builtin_prefetch(raw->bytes + raw->size - 2 * UWC_WORD, 0, 0);
 }
 
 int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record *record,

@@ -4,8 +4,6 @@
 
 #include "base/array.h"
 
-#define WORD 8
-
 bool uwc_event_flag(const struct uwc_event *event, enum uwc_attr_flag flag)
 {
 	return event->attr[UWC_ATTR_FLAGS + flag / 8] & uwc_flag_mask(flag, event->big_endian);
@@ -18,7 +16,7 @@ static uint8_t place(const struct uwc_event *event, uint64_t field, uint8_t *nex
 
 	if (!(event->fields & field))
 		return 0;
-	*next += WORD;
+	*next += UWC_WORD;
 	return at;
 }
 
@@ -42,7 +40,7 @@ static void lay_out_head(struct uwc_event *event)
 
 static void lay_out_trailer(struct uwc_event *event)
 {
-	uint8_t next = WORD;
+	uint8_t next = UWC_WORD;
 	uint8_t identifier_from_end = place(event, UWC_FIELD_IDENTIFIER, &next);
 
 	place(event, UWC_FIELD_CPU, &next);
@@ -104,9 +102,9 @@ static inline void skip_counts(const struct uwc_event *event, struct uwc_cursor 
 	uint64_t count = format & UWC_READ_GROUP ? uwc_take_u64(cursor) : 1;
 
 	take_items(cursor, uwc_bit_count(format & (UWC_READ_TIME_ENABLED | UWC_READ_TIME_RUNNING)),
-		   WORD);
+		   UWC_WORD);
 	take_items(cursor, count,
-		   WORD * (1 + uwc_bit_count(format & (UWC_READ_ID | UWC_READ_LOST))));
+		   UWC_WORD * (1 + uwc_bit_count(format & (UWC_READ_ID | UWC_READ_LOST))));
 }
 
 static inline void take_regs(struct uwc_cursor *cursor, unsigned count,
@@ -114,7 +112,7 @@ static inline void take_regs(struct uwc_cursor *cursor, unsigned count,
 {
 	regs->abi = uwc_take_u64(cursor);
 	if (regs->abi)
-		regs->values = take_items(cursor, count, WORD);
+		regs->values = take_items(cursor, count, UWC_WORD);
 	if (!(regs->abi & UWC_ABI_SIMD))
 		return;
 
@@ -123,7 +121,7 @@ static inline void take_regs(struct uwc_cursor *cursor, unsigned count,
 	uint64_t predicates = uwc_take_u64(cursor) & UINT16_MAX;
 	uint64_t predicate_words = uwc_take_u64(cursor) & UINT16_MAX;
 
-	take_items(cursor, vectors * vector_words + predicates * predicate_words, WORD);
+	take_items(cursor, vectors * vector_words + predicates * predicate_words, UWC_WORD);
 }
 
 static inline void take_stack(struct uwc_cursor *cursor, struct uwc_sample_parts *parts)
@@ -154,7 +152,7 @@ static bool parse(const struct uwc_event *event, const uint8_t *bytes, size_t si
 	if (fields & UWC_FIELD_CALLCHAIN) {
 		uint64_t count = uwc_take_u64(&cursor);
 
-		parts->chain = take_items(&cursor, count, WORD);
+		parts->chain = take_items(&cursor, count, UWC_WORD);
 		parts->chain_count = count;
 	}
 	parts->raw_at = size - cursor.left;
@@ -164,26 +162,26 @@ static bool parse(const struct uwc_event *event, const uint8_t *bytes, size_t si
 	if (fields & UWC_FIELD_BRANCH_STACK) {
 		uint64_t count = uwc_take_u64(&cursor);
 
-		take_items(&cursor, with_hw_index, WORD);
+		take_items(&cursor, with_hw_index, UWC_WORD);
 		parts->branches = take_items(&cursor, count, UWC_BRANCH_ENTRY_SIZE);
 		parts->branch_count = count;
-		take_items(&cursor, with_counters ? count : 0, WORD);
+		take_items(&cursor, with_counters ? count : 0, UWC_WORD);
 	}
 	if (fields & UWC_FIELD_REGS_USER)
 		take_regs(&cursor, event->user_reg_count, &parts->user_regs);
 	if (fields & UWC_FIELD_STACK_USER)
 		take_stack(&cursor, parts);
 	parts->weight_at = size - cursor.left;
-	take_items(&cursor, event->words_before_interrupt_regs, WORD);
+	take_items(&cursor, event->words_before_interrupt_regs, UWC_WORD);
 	parts->interrupt_regs_at = size - cursor.left;
 	if (fields & UWC_FIELD_REGS_INTR)
 		take_regs(&cursor, event->interrupt_reg_count, &parts->interrupt_regs);
 	parts->phys_addr_at = size - cursor.left;
-	take_items(&cursor, event->words_after_interrupt_regs, WORD);
+	take_items(&cursor, event->words_after_interrupt_regs, UWC_WORD);
 	parts->aux_at = size - cursor.left;
 	if (fields & UWC_FIELD_AUX)
 		uwc_take(&cursor, uwc_take_u64(&cursor));
-	return !cursor.failed && (cursor.left < WORD || !(fields & UWC_FIELD_BRANCH_STACK) ||
+	return !cursor.failed && (cursor.left < UWC_WORD || !(fields & UWC_FIELD_BRANCH_STACK) ||
 				  (fields & ~(uint64_t)UWC_KNOWN_FIELDS));
 }
 

@@ -6,6 +6,7 @@
 
 #define UWC_PERF_MAGIC UINT64_C(0x32454c4946524550) /* "PERFILE2" */
 #define UWC_PIPE_HEADER_SIZE 16
+#define UWC_WORD sizeof(uint64_t) /* the unit of a record's fields */
 #define UWC_FILE_HEADER_SIZE 104
 #define UWC_SECTION_SIZE 16
 #define UWC_RECORD_HEADER_SIZE 8

@@ -117,8 +117,7 @@ int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording,
 	return 0;
 }
 
-/* While the buffers of many CPUs are written in turn, each span starts over, and none is released.
- */
+/* While the buffers of many CPUs are written in turn, each span starts over and none ends. */
 static uint64_t guess_floor(struct uwc_progress *progress)
 {
 	struct uwc_span *span = &progress->span;

@@ -3,8 +3,7 @@
 #include "base/array.h"
 #include "perfdata/output.h"
 
-#define WORD sizeof(uint64_t)
-#define PADDED(size) (((size) + WORD - 1) / WORD * WORD)
+#define PADDED(size) (((size) + UWC_WORD - 1) / UWC_WORD * UWC_WORD)
 /* perf 6.1 refuses a pipe with a feature, or an attr with a flag, from these on. */
 #define FIRST_NEW_FEATURE 32
 #define FIRST_NEW_FLAG 38
@@ -15,7 +14,7 @@
 
 static void write_word(struct uwc_output *output, uint64_t word)
 {
-	uwc_output_number(output, word, WORD);
+	uwc_output_number(output, word, UWC_WORD);
 }
 
 /* Whatever size the attr had, it gets the one that perf 6.1 and all later versions read. */
@@ -30,16 +29,16 @@ static void write_attr(struct uwc_output *output, const uint8_t *recorded, size_
 
 	uwc_store_number(attr + UWC_ATTR_SIZE, sizeof(attr), sizeof(uint32_t), big_endian);
 	uwc_store_number(attr + UWC_ATTR_SAMPLE_TYPE,
-			 (fields & UWC_KNOWN_FIELDS & ~DROPPED_FIELDS) | UWC_FIELD_CALLCHAIN, WORD,
-			 big_endian);
+			 (fields & UWC_KNOWN_FIELDS & ~DROPPED_FIELDS) | UWC_FIELD_CALLCHAIN,
+			 UWC_WORD, big_endian);
 	for (unsigned flag = 0; flag < FLAG_COUNT; flag++)
 		if (flag == UWC_FLAG_EXCLUDE_CALLCHAIN_USER || flag >= FIRST_NEW_FLAG)
 			attr[UWC_ATTR_FLAGS + flag / 8] &= ~uwc_flag_mask(flag, big_endian);
-	memset(attr + UWC_ATTR_BRANCH_FORMAT, 0, WORD);
-	memset(attr + UWC_ATTR_REGS_USER, 0, WORD);
+	memset(attr + UWC_ATTR_BRANCH_FORMAT, 0, UWC_WORD);
+	memset(attr + UWC_ATTR_REGS_USER, 0, UWC_WORD);
 	memset(attr + UWC_ATTR_STACK_USER, 0, sizeof(uint32_t));
 	memset(attr + UWC_ATTR_REGS_INTR, 0, sizeof(attr) - UWC_ATTR_REGS_INTR);
-	uwc_store_number(attr + UWC_ATTR_SIGNAL_DATA, UWC_REWRITTEN_MARK, WORD, big_endian);
+	uwc_store_number(attr + UWC_ATTR_SIGNAL_DATA, UWC_REWRITTEN_MARK, UWC_WORD, big_endian);
 	uwc_output_bytes(output, attr, sizeof(attr));
 }
 
@@ -52,7 +51,7 @@ static size_t descs_size(const struct uwc_feature *feature, bool big_endian)
 
 	while (uwc_event_descs_next(&descs, &desc))
 		size += UWC_ATTR_KNOWN_SIZE + 2 * sizeof(uint32_t) + desc.name_size +
-			desc.id_count * WORD;
+			desc.id_count * UWC_WORD;
 	return descs.left ? 0 : size;
 }
 
@@ -69,7 +68,7 @@ static void write_descs(struct uwc_output *output, const struct uwc_feature *fea
 		uwc_output_number(output, desc.id_count, sizeof(uint32_t));
 		uwc_output_number(output, desc.name_size, sizeof(uint32_t));
 		uwc_output_bytes(output, desc.name, desc.name_size);
-		uwc_output_bytes(output, desc.ids, desc.id_count * WORD);
+		uwc_output_bytes(output, desc.ids, desc.id_count * UWC_WORD);
 	}
 }
 
@@ -100,7 +99,7 @@ static void write_feature(struct uwc_output *output, const struct uwc_feature *f
 
 void uwc_output_start(struct uwc_output *output)
 {
-	static const uint8_t unfinished[UWC_FILE_HEADER_SIZE - 2 * WORD];
+	static const uint8_t unfinished[UWC_FILE_HEADER_SIZE - 2 * UWC_WORD];
 
 	write_word(output, UWC_PERF_MAGIC);
 	write_word(output, output->is_pipe ? UWC_PIPE_HEADER_SIZE : UWC_FILE_HEADER_SIZE);
@@ -114,14 +113,14 @@ static void announce_event(struct uwc_output *output, const struct uwc_event *ev
 	size_t id_count = event->id_count;
 
 	/* A lone event needs no ids; perf itself cannot pipe several with so many. */
-	if (id_count > (UWC_MAX_RECORD_SIZE - head) / WORD) {
+	if (id_count > (UWC_MAX_RECORD_SIZE - head) / UWC_WORD) {
 		id_count = 0;
 		if (event->index > 0 && !output->error)
 			output->error = UNWCORE_E_LIMIT;
 	}
-	uwc_output_record_header(output, UWC_RECORD_ATTR, 0, head + id_count * WORD);
+	uwc_output_record_header(output, UWC_RECORD_ATTR, 0, head + id_count * UWC_WORD);
 	write_attr(output, event->attr, sizeof(event->attr));
-	uwc_output_bytes(output, event->ids, id_count * WORD);
+	uwc_output_bytes(output, event->ids, id_count * UWC_WORD);
 }
 
 /* The table's entries are records, but for their type. */
@@ -152,13 +151,13 @@ static void announce_names(struct uwc_output *output, const struct uwc_feature *
 
 	while (uwc_event_descs_next(&descs, &desc)) {
 		size_t length = strnlen((const char *)desc.name, desc.name_size);
-		size_t size = UWC_RECORD_HEADER_SIZE + 2 * WORD + PADDED(length + 1);
+		size_t size = UWC_RECORD_HEADER_SIZE + 2 * UWC_WORD + PADDED(length + 1);
 
 		if (desc.id_count == 0 || size > UWC_MAX_RECORD_SIZE)
 			continue;
 		uwc_output_record_header(output, UWC_RECORD_EVENT_UPDATE, 0, size);
 		write_word(output, UWC_EVENT_UPDATE_NAME);
-		uwc_output_bytes(output, desc.ids, WORD);
+		uwc_output_bytes(output, desc.ids, UWC_WORD);
 		uwc_output_bytes(output, desc.name, length);
 		uwc_output_bytes(output, "", 1);
 		uwc_output_padding(output, length + 1);
@@ -167,7 +166,7 @@ static void announce_names(struct uwc_output *output, const struct uwc_feature *
 
 static void announce_feature(struct uwc_output *output, const struct uwc_feature *feature)
 {
-	size_t head = UWC_RECORD_HEADER_SIZE + WORD;
+	size_t head = UWC_RECORD_HEADER_SIZE + UWC_WORD;
 	size_t size = PADDED(feature_size(output, feature));
 
 	/* perf tells the versions of a topology by their size, which a record's padding hides. */
@@ -236,15 +235,15 @@ static uint64_t append_events(struct uwc_output *output, const struct uwc_descri
 	uint64_t ids_at = output->offset;
 
 	for (const struct uwc_event *event = described->events; event; event = event->next)
-		uwc_output_bytes(output, event->ids, event->id_count * WORD);
+		uwc_output_bytes(output, event->ids, event->id_count * UWC_WORD);
 
 	uint64_t attrs_at = output->offset;
 
 	for (const struct uwc_event *event = described->events; event; event = event->next) {
 		write_attr(output, event->attr, sizeof(event->attr));
 		write_word(output, ids_at);
-		write_word(output, event->id_count * WORD);
-		ids_at += event->id_count * WORD;
+		write_word(output, event->id_count * UWC_WORD);
+		ids_at += event->id_count * UWC_WORD;
 	}
 	return attrs_at;
 }

@@ -11,7 +11,6 @@
 #include "perfdata/output.h"
 #include "perfdata/reader.h"
 
-#define WORD sizeof(uint64_t)
 /* The records are in time order already; rounds only keep a consumer's queue short. */
 #define ROUND_SIZE ((uint64_t)1 << 20)
 
@@ -125,9 +124,10 @@ static size_t make_chain(unwcore_writer *writer, const struct unwcore_frame *fra
 		if (entry >= UWC_CONTEXT_MIN || used + (context != wanted) >= capacity)
 			break;
 		if (context != wanted)
-			uwc_store_number(writer->chain + WORD * used++, wanted, WORD, big_endian);
+			uwc_store_number(writer->chain + UWC_WORD * used++, wanted, UWC_WORD,
+					 big_endian);
 		context = wanted;
-		uwc_store_number(writer->chain + WORD * used++, entry, WORD, big_endian);
+		uwc_store_number(writer->chain + UWC_WORD * used++, entry, UWC_WORD, big_endian);
 	}
 	return used;
 }
@@ -145,7 +145,7 @@ static int write_sample(unwcore_writer *writer, const struct uwc_batch_sample *r
 	const uint16_t after_chain[][2] = { { parts.raw_at, parts.branches_at },
 					    { parts.weight_at, parts.interrupt_regs_at },
 					    { parts.phys_addr_at, parts.aux_at } };
-	size_t size = parts.chain_at + WORD;
+	size_t size = parts.chain_at + UWC_WORD;
 
 	for (size_t i = 0; i < UWC_COUNT(after_chain); i++)
 		size += after_chain[i][1] - after_chain[i][0];
@@ -156,13 +156,13 @@ static int write_sample(unwcore_writer *writer, const struct uwc_batch_sample *r
 		count = 0;
 
 	size_t entries =
-		make_chain(writer, frames, count, stride, (UWC_MAX_RECORD_SIZE - size) / WORD);
+		make_chain(writer, frames, count, stride, (UWC_MAX_RECORD_SIZE - size) / UWC_WORD);
 
-	uwc_output_record_header(output, UWC_RECORD_SAMPLE, raw->misc, size + entries * WORD);
+	uwc_output_record_header(output, UWC_RECORD_SAMPLE, raw->misc, size + entries * UWC_WORD);
 	uwc_output_bytes(output, raw->bytes + UWC_RECORD_HEADER_SIZE,
 			 parts.chain_at - UWC_RECORD_HEADER_SIZE);
-	uwc_output_number(output, entries, WORD);
-	uwc_output_bytes(output, writer->chain, entries * WORD);
+	uwc_output_number(output, entries, UWC_WORD);
+	uwc_output_bytes(output, writer->chain, entries * UWC_WORD);
 	for (size_t i = 0; i < UWC_COUNT(after_chain); i++)
 		uwc_output_bytes(output, raw->bytes + after_chain[i][0],
 				 after_chain[i][1] - after_chain[i][0]);
