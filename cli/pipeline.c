@@ -17,7 +17,7 @@
 #include <stdlib.h>
 
 /* The reader bounds the bytes of a job, and PARCEL_FRAMES those of a parcel. */
-#define QUEUED_BEYOND_THREADS 10
+#define QUEUED_BEYOND_THREADS 4
 #define MAX_THREADS 64
 #define MAX_QUEUED_FRAMES (((size_t)16 << 20) / sizeof(struct unwcore_frame))
 

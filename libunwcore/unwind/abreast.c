@@ -2,8 +2,8 @@
 /* Walking several stacks in step, so that their misses of the CPU's cache overlap. */
 #include "unwind/run.h"
 
-/* Fewer runs than this would wait for each word; each is better off fetching its dump whole. */
-#define FEWEST_ABREAST 4
+/* A run on its own would wait for each word, and is better off fetching its dump whole. */
+#define FEWEST_ABREAST 2
 
 static void ask_for_leaf(const struct uwc_run *run)
 {
