@@ -24,7 +24,7 @@ SOURCE = pathlib.Path(__file__).resolve().parents[1]
 WORKLOADS = {"python": "/usr/bin/python3", "clang8k": "clang++", "clang32k": "clang++",
              "make": "make", "node": "node", "rust": "rustc"}
 CUTS = {"clang32k": (8192, "95, 0.5"), "node": (2048, "-, 1")}
-STARTUP_REPEATS = 50
+STARTUP_REPEATS = 30
 
 BARE = "unwcore folded, no symbols"
 SERIAL = "unwcore folded, no symbols, -j 1"
@@ -223,7 +223,7 @@ def main() -> None:
                         help="a folder of NAME.data; missing ones are recorded (about 3 GB)")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--repeats", type=int, default=7, help="the best of so many runs counts")
+    parser.add_argument("--repeats", type=int, default=5, help="turns; the best run counts")
     parser.add_argument("--timeout", type=float, default=20,
                         help="seconds after which a timed perf is stopped; 0 leaves perf out")
     parser.add_argument("--foreign", nargs=2, action="append", default=[],

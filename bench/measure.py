@@ -15,6 +15,7 @@ from typing import NamedTuple
 GNU_TIME = shutil.which("time")
 # A command that takes longer than this is not worth repeating.
 SLOW_SECONDS = 5
+QUICK_SECONDS = 1.5
 
 
 class Cost(NamedTuple):
@@ -83,13 +84,16 @@ def once(command: list[str], timeout: float, lean: bool) -> Cost:
 def best(commands: list[tuple[list[str], float]], repeats: int, lean: bool = False) -> list[Cost]:
     """For each command and its timeout, the shortest times and the largest peak of several runs.
 
-    The commands take turns, so that a slow spell of the machine falls on all of them. `lean` does
-    without GNU time.
+    The commands take `repeats` turns, so that a slow spell of the machine falls on all of them. A
+    quick one runs three times in each: after a pause, a virtual machine first has to get its free
+    memory back from the host. `lean` does without GNU time.
     """
     runs: list[list[Cost]] = [[] for _ in commands]
     for _ in range(repeats):
         for (command, timeout), costs in zip(commands, runs):
             if not costs or (not costs[-1].stopped and costs[-1].wall < SLOW_SECONDS):
                 costs.append(once(command, timeout, lean))
+            if costs[-1].wall < QUICK_SECONDS and not costs[-1].stopped:
+                costs += [once(command, timeout, lean) for _ in range(2)]
     return [Cost(min(cost.cpu for cost in costs), min(cost.wall for cost in costs),
                  max(cost.mib for cost in costs), costs[0].stopped) for costs in runs]
