@@ -15,9 +15,12 @@
 #include "cli/progress.h"
 #include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
 
 /* The reader bounds the bytes of a job, and PARCEL_FRAMES those of a parcel. */
 #define QUEUED_BEYOND_THREADS 4
+/* About what a worker takes to learn a large program's code. */
+#define PATIENCE_NANOSECONDS 100000000
 #define MAX_THREADS 64
 #define MAX_QUEUED_FRAMES (((size_t)16 << 20) / sizeof(struct unwcore_frame))
 
@@ -58,6 +61,7 @@ struct thread {
 	pthread_t id;
 	struct unwinder *unwinder;
 	struct site_finder *finder;
+	int64_t waited; /* nanoseconds */
 };
 
 static bool can_emit(const struct pipeline *pipeline)
@@ -303,6 +307,27 @@ static bool is_alone_with_work(const struct pipeline *pipeline)
 						  can_push(pipeline) || pipeline->waiting);
 }
 
+/* The first thread joins in unwinding only once waiting has cost as much as learning will. */
+static bool may_unwind(const struct pipeline *pipeline, const struct thread *thread)
+{
+	return pipeline->started_threads == 1 || thread->waited > PATIENCE_NANOSECONDS;
+}
+
+static void await_work(struct pipeline *pipeline, struct thread *thread)
+{
+	struct timespec start, end;
+
+	if (pipeline->waiting)
+		pthread_cond_signal(&pipeline->changed);
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	pipeline->sleepers++;
+	pthread_cond_wait(&pipeline->changed, &pipeline->lock);
+	pipeline->sleepers--;
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	thread->waited +=
+		(end.tv_sec - start.tv_sec) * INT64_C(1000000000) + end.tv_nsec - start.tv_nsec;
+}
+
 static void *work(void *argument)
 {
 	struct thread *thread = argument;
@@ -320,12 +345,10 @@ static void *work(void *argument)
 			format(pipeline, thread);
 		} else if (can_push(pipeline)) {
 			push(pipeline);
-		} else if (pipeline->waiting) {
+		} else if (pipeline->waiting && may_unwind(pipeline, thread)) {
 			unwind(pipeline, thread);
 		} else {
-			pipeline->sleepers++;
-			pthread_cond_wait(&pipeline->changed, &pipeline->lock);
-			pipeline->sleepers--;
+			await_work(pipeline, thread);
 		}
 	}
 	pthread_cond_broadcast(&pipeline->changed);
