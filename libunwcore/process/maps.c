@@ -25,12 +25,17 @@ void uwc_view_unref(struct uwc_view *view)
 	free(view);
 }
 
-uint64_t uwc_maps_stack_top(const struct uwc_maps *maps, uint64_t sp)
+uint64_t uwc_maps_stack_top(struct uwc_maps *maps, uint64_t sp)
 {
-	const struct uwc_range_entry *entry =
-		uwc_ranges_find(maps->layers[UWC_LAYER_DATA], sp, sp + 1);
+	if (sp < maps->stack.start || sp >= maps->stack.end) {
+		const struct uwc_range_entry *entry =
+			uwc_ranges_find(maps->layers[UWC_LAYER_DATA], sp, sp + 1);
 
-	return entry ? entry->end : 0;
+		if (!entry)
+			return 0;
+		maps->stack = *entry;
+	}
+	return maps->stack.end;
 }
 
 static void forget_view(struct uwc_maps *maps)
@@ -82,6 +87,8 @@ int uwc_maps_change(struct uwc_maps_context *context, struct uwc_maps *maps,
 {
 	size_t count = 0;
 
+	if (entry.start < maps->stack.end && maps->stack.start < entry.end)
+		maps->stack = (struct uwc_range_entry){ 0 };
 	for (unsigned i = 0; i < UWC_LAYER_COUNT; i++) {
 		struct uwc_ranges **layer = &maps->layers[i];
 		bool put = put_layers & UWC_LAYER_BIT(i);

@@ -32,6 +32,7 @@ struct uwc_view {
 /* Zeroed, it is an empty address space. */
 struct uwc_maps {
 	struct uwc_ranges *layers[UWC_LAYER_COUNT];
+	struct uwc_range_entry stack; /* the anonymous mapping that last held an sp, or empty */
 	bool is_32_bit;
 	struct uwc_view *view;	    /* NULL once it is out of date */
 	unwcore_space *space;	    /* the latest snapshot of the code, or NULL */
@@ -59,7 +60,7 @@ int uwc_maps_change(struct uwc_maps_context *context, struct uwc_maps *maps,
 /* The view is borrowed until the maps next change. */
 int uwc_maps_view(struct uwc_maps_context *context, struct uwc_maps *maps, struct uwc_view **view);
 /* The end of the anonymous mapping that holds `sp`, or 0. */
-uint64_t uwc_maps_stack_top(const struct uwc_maps *maps, uint64_t sp);
+uint64_t uwc_maps_stack_top(struct uwc_maps *maps, uint64_t sp);
 /* Takes constant time. `copy` must be empty. */
 void uwc_maps_copy(struct uwc_maps *copy, const struct uwc_maps *maps);
 void uwc_maps_clear(struct uwc_maps *maps);
