@@ -257,12 +257,7 @@ static int reread(struct uwc_order *order, struct uwc_timed_record *entry)
 static int release(struct uwc_order *order, struct uwc_timed_record *next)
 {
 	const struct uwc_timed_record *entry = uwc_queue_pop(&order->queue);
-	const struct uwc_timed_record *following = uwc_queue_oldest(&order->queue);
 
-	if (following) {
-		__builtin_prefetch(following->record.bytes);
-		__builtin_prefetch(following->next);
-	}
 	*next = *entry;
 	/* What perf makes up about tasks that were already running has time 0. */
 	order->late_records += entry->time && entry->time < order->released_time;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/cpu.h"
 
 static bool is_before(struct uwc_sorted_run a, struct uwc_sorted_run b)
 {
@@ -36,16 +37,26 @@ static void replace_top(struct uwc_queue *queue, struct uwc_sorted_run run)
 	queue->runs[at] = run;
 }
 
+static UWC_ALWAYS_INLINE void fetch(const struct uwc_timed_record *entry)
+{
+	if (entry) {
+		__builtin_prefetch(entry);
+		__builtin_prefetch((const char *)(entry + 1) - 1);
+	}
+}
+
 struct uwc_timed_record *uwc_queue_push(struct uwc_queue *queue, uint64_t time)
 {
 	struct uwc_timed_record *entry = queue->spare;
 
 	if (!UWC_RESERVE(queue->runs, queue->run_capacity, queue->run_count + 1))
 		return NULL;
-	if (entry)
+	if (entry) {
 		queue->spare = entry->next;
-	else if (!(entry = uwc_arena_alloc(&queue->arena, sizeof(*entry))))
+		fetch(queue->spare);
+	} else if (!(entry = uwc_arena_alloc(&queue->arena, sizeof(*entry)))) {
 		return NULL;
+	}
 	entry->time = time;
 	entry->serial = queue->serial++;
 	entry->next = NULL;
@@ -62,6 +73,13 @@ struct uwc_timed_record *uwc_queue_pop(struct uwc_queue *queue)
 {
 	struct uwc_timed_record *entry = queue->runs[0].first;
 
+	/* A run's entries lie anywhere, so each pop asks for the one that is due three later. */
+	if (entry->next && entry->next->next) {
+		__builtin_prefetch(entry->next->next->record.bytes);
+		__builtin_prefetch(entry->next->next->record.bytes +
+				   UWC_MIN(entry->next->next->record.size - 1, UWC_CACHE_LINE));
+		fetch(entry->next->next->next);
+	}
 	replace_top(queue, entry->next ? (struct uwc_sorted_run){ entry->next }
 				       : queue->runs[--queue->run_count]);
 	if (queue->newest == entry)
