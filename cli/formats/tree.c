@@ -124,12 +124,35 @@ static void lengthen(struct tree_path *path, size_t count)
 	RESERVE(path->nodes, path->capacity, count);
 }
 
-static inline uint32_t plan_step(struct tree *tree, uint32_t hash, uint32_t label, size_t depth)
+/* How many outer frames are those of the path. */
+static size_t count_shared(const struct tree_path *path, const struct sample *sample)
 {
-	hash = hash_on(hash, label);
-	__builtin_prefetch(home_of(tree, hash));
-	RESERVE(tree->steps, tree->step_capacity, tree->step_count + 1);
-	tree->steps[tree->step_count++] = (struct tree_step){ label, hash, (uint32_t)depth };
+	size_t most = path->planned_count < sample->frame_count ? path->planned_count
+								: sample->frame_count;
+	struct site *const *site = sample->sites + sample->frame_count;
+	size_t shared = 0;
+
+	while (shared < most && path->sites[shared] == *--site)
+		shared++;
+	return shared;
+}
+
+/* Returns the hash of the path with these labels. */
+static inline uint32_t plan_steps(struct tree *tree, uint32_t hash, const char *labels, size_t size,
+				  uint32_t depth)
+{
+	size_t count = tree->step_count;
+
+	RESERVE(tree->steps, tree->step_capacity, count + size / sizeof(uint32_t));
+	for (size_t at = 0; at < size; at += sizeof(uint32_t)) {
+		uint32_t label;
+
+		memcpy(&label, labels + at, sizeof(label));
+		hash = hash_on(hash, label);
+		__builtin_prefetch(home_of(tree, hash));
+		tree->steps[count++] = (struct tree_step){ label, hash, depth };
+	}
+	tree->step_count = count;
 	return hash;
 }
 
@@ -137,27 +160,22 @@ void tree_plan(struct tree *tree, struct tree_place base, const struct sample *s
 	       uint64_t weight, tree_labeller *labeller, void *context)
 {
 	struct tree_path *path = &tree->paths[(uint32_t)sample->record.tid % COUNT_OF(tree->paths)];
-	size_t count = sample->frame_count, shared = 0, first_step = tree->step_count;
-	size_t most = path->planned_count < count ? path->planned_count : count;
-
-	if (path->planned_base == base.node)
-		while (shared < most && path->sites[shared] == sample->sites[count - 1 - shared])
-			shared++;
-	lengthen(path, count);
-
+	size_t count = sample->frame_count, first_step = tree->step_count;
+	size_t shared = path->planned_base == base.node ? count_shared(path, sample) : 0;
 	uint32_t hash = shared ? path->hashes[shared - 1] : base.hash;
 
+	if (count > path->capacity)
+		lengthen(path, count);
 	for (size_t depth = shared; depth < count; depth++) {
 		const struct site *site = sample->sites[count - 1 - depth];
-		uint32_t label;
+		uint32_t label = labeller ? labeller(context, sample, count - 1 - depth) : 0;
 
 		if (labeller)
-			hash = plan_step(tree, hash, labeller(context, sample, count - 1 - depth),
-					 depth);
-		for (size_t at = 0; !labeller && at < site->text_size; at += sizeof(label)) {
-			memcpy(&label, site->text + at, sizeof(label));
-			hash = plan_step(tree, hash, label, depth);
-		}
+			hash = plan_steps(tree, hash, (const char *)&label, sizeof(label), depth);
+		else if (site->text_size == sizeof(label))
+			hash = plan_steps(tree, hash, site->short_text, sizeof(label), depth);
+		else
+			hash = plan_steps(tree, hash, site->text, site->text_size, depth);
 		path->sites[depth] = site;
 		path->hashes[depth] = hash;
 	}

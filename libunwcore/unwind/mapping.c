@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Finding the mapping of an address that is not in the walk's recent one. */
-#include "unwind/worker.h"
+#include "unwind/run.h"
 
 #define HINTED_RANGE_BITS 18
 
 /* The hint spares a search, whose branches the CPU cannot predict. */
-static const struct uwc_mapping *find_mapping(struct uwc_walk *walk, uint64_t addr)
+static inline const struct uwc_mapping *find_mapping(struct uwc_walk *walk, uint64_t addr)
 {
 	const unwcore_space *space = walk->space;
 	const struct uwc_mapping *found = uwc_mappings_find(space->own, space->patch_count, addr);
@@ -33,4 +33,16 @@ const struct uwc_mapping *uwc_walk_other_mapping(struct uwc_walk *walk, uint64_t
 	if (mapping)
 		walk->recent = mapping;
 	return mapping;
+}
+
+bool uwc_run_change_mapping(struct uwc_run *run)
+{
+	const struct uwc_mapping *mapping = find_mapping(run->walk, run->next_pc);
+
+	if (mapping)
+		run->walk->recent = mapping;
+	else if (!uwc_walk_other_mapping(run->walk, run->next_pc, true))
+		return false;
+	uwc_run_mirror_mapping(run);
+	return true;
 }

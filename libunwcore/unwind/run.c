@@ -43,7 +43,7 @@ enum uwc_pace uwc_run_find_next_pc(struct uwc_run *run)
 
 	if (rule->shape == UWC_SHAPE_ROOT)
 		return end_chain(run, UNWCORE_END_COMPLETE);
-	if (!rule->ra_offset) {
+	if (rule->ra_offset == UWC_NO_SLOT) {
 		if (!is_first || !(state->regs.known & UWC_BIT(walk->arch->link)))
 			return uwc_run_take_back(run);
 		ra = state->regs.value[walk->arch->link];
@@ -58,25 +58,6 @@ enum uwc_pace uwc_run_find_next_pc(struct uwc_run *run)
 		return uwc_run_take_back(run);
 	run->next_pc = ra & run->pointer_mask;
 	return UWC_PACE_GOING;
-}
-
-static void mirror_mapping(struct uwc_run *run)
-{
-	const struct uwc_mapping *mapping = run->walk->recent;
-
-	run->serial = mapping->serial;
-	run->mapping_start = mapping->start;
-	run->mapping_size = mapping->size;
-	run->to_key = uwc_site_key(run->walk->arch, mapping->to_offset, true);
-	run->module = mapping->module;
-}
-
-bool uwc_run_change_mapping(struct uwc_run *run)
-{
-	if (!uwc_walk_mapping(run->walk, run->next_pc, true))
-		return false;
-	mirror_mapping(run);
-	return true;
 }
 
 bool uwc_run_read_fp(const struct uwc_run *run, uint64_t *fp)
@@ -115,8 +96,7 @@ static bool follows_call(struct uwc_walk *walk, struct uwc_site *caller)
 const struct uwc_site *uwc_run_find_caller(struct uwc_run *run)
 {
 	struct uwc_walk *walk = run->walk;
-	struct uwc_site *caller =
-		uwc_sites_find(&walk->worker->sites, 2 * run->next_pc + run->to_key, run->serial);
+	struct uwc_site *caller = uwc_sites_find(&walk->worker->sites, run->key, run->serial);
 
 	if (!caller)
 		caller = uwc_walk_learn(walk, walk->recent, run->next_pc, true);
@@ -179,7 +159,7 @@ static bool enter_first(struct uwc_run *run)
 	const struct uwc_site *site =
 		walk->note ? NULL : uwc_walk_site(walk, run->next_pc, state->is_return);
 
-	mirror_mapping(run);
+	uwc_run_mirror_mapping(run);
 	return site && uwc_run_enter(run, &walk->worker->sites, site) == UWC_PACE_GOING;
 }
 
@@ -201,6 +181,9 @@ bool uwc_run_start(struct uwc_run *run)
 	run->dump = stack->bytes;
 	run->dump_start = stack->start;
 	run->word_count = stack->size - UWC_MIN(stack->size, sizeof(uint64_t) - 1);
+	/* Up there a CFA could wrap around, which only the rare case checks. */
+	if (stack->start > INT64_MAX)
+		run->word_count = 0;
 	run->word_mask = stack->word_size == 8 ? UINT64_MAX : UINT32_MAX;
 	run->pointer_mask = walk->arch->pointer_mask & ~stack->signature_bits & run->word_mask;
 	run->addr_mask = ~(uint64_t)walk->arch->mode_mask;

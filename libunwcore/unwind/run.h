@@ -35,6 +35,7 @@ struct uwc_run {
 	uint64_t to_key;
 	unwcore_module *module;
 	uint64_t next_pc;
+	uint64_t key;
 	uint64_t hash;
 	struct unwcore_frame *frame;
 	uint32_t *note;
@@ -64,6 +65,17 @@ void uwc_run_finish(struct uwc_run *run);
 /* Starts and finishes several runs in step, so that their waits overlap. Reorders the list. */
 void uwc_runs_finish_abreast(struct uwc_run **runs, size_t count);
 
+static inline void uwc_run_mirror_mapping(struct uwc_run *run)
+{
+	const struct uwc_mapping *mapping = run->walk->recent;
+
+	run->serial = mapping->serial;
+	run->mapping_start = mapping->start;
+	run->mapping_size = mapping->size;
+	run->to_key = uwc_site_key(run->walk->arch, mapping->to_offset, true);
+	run->module = mapping->module;
+}
+
 /* The rare cases of the steps below. */
 enum uwc_pace uwc_run_take_back(struct uwc_run *run);
 enum uwc_pace uwc_run_find_next_pc(struct uwc_run *run);
@@ -72,42 +84,52 @@ bool uwc_run_read_fp(const struct uwc_run *run, uint64_t *fp);
 /* The next frame's site, or NULL if it fails the checks. */
 const struct uwc_site *uwc_run_find_caller(struct uwc_run *run);
 
+/* False if fp is not known. Asks for the caller's fp, which may be in another line than its pc. */
+static UWC_ALWAYS_INLINE bool uwc_run_cfa_on_fp(const struct uwc_run *run,
+						const struct uwc_pooled *rule, uint64_t *cfa)
+{
+	uint64_t fp;
+
+	if (run->fp_at < run->word_count)
+		fp = uwc_le64(run->dump + run->fp_at) & run->word_mask;
+	else if (!uwc_run_read_fp(run, &fp))
+		return false;
+	*cfa = fp + rule->cfa_offset;
+
+	uint64_t saved_at = *cfa - run->dump_start + rule->fp_offset;
+
+	if (saved_at < run->word_count)
+		__builtin_prefetch(run->dump + saved_at, 0, 0);
+	return true;
+}
+
 /* Writes the next frame, and asks for its return address. */
 static UWC_ALWAYS_INLINE enum uwc_pace
 uwc_run_enter(struct uwc_run *run, const struct uwc_sites *sites, const struct uwc_site *site)
 {
 	const struct uwc_pooled *rule = uwc_sites_rule(sites, site->rule);
 	struct unwcore_frame *frame = run->frame;
-	uint64_t sp = run->cfa;
-	uint64_t base = sp;
+	uint64_t cfa = run->cfa + rule->cfa_offset;
+	uint64_t word_count = run->word_count;
 
-	if (UWC_RARELY(run->note == run->last_note || rule->shape < UWC_SHAPE_ROOT))
+	if (UWC_RARELY(run->note == run->last_note))
 		return UWC_PACE_STOPPED;
-	if (rule->shape == UWC_SHAPE_ON_FP) {
-		uint64_t fp;
-
-		if (run->fp_at < run->word_count)
-			fp = uwc_le64(run->dump + run->fp_at) & run->word_mask;
-		else if (!uwc_run_read_fp(run, &fp))
+	if (rule->shape != UWC_SHAPE_ON_SP) {
+		if (rule->shape < UWC_SHAPE_ROOT ||
+		    (rule->shape == UWC_SHAPE_ON_FP && !uwc_run_cfa_on_fp(run, rule, &cfa)))
 			return UWC_PACE_STOPPED;
-		base = fp;
+		word_count = cfa > run->cfa ? word_count : 0;
 	}
 
-	uint64_t cfa = base + rule->cfa_offset;
 	uint64_t ra_at = cfa - run->dump_start + rule->ra_offset;
-	uint64_t fp_at = cfa - run->dump_start + rule->fp_offset;
+	int64_t fp_at = (int64_t)(cfa - run->dump_start + rule->fp_offset);
+	const uint8_t *ra_slot = UWC_RARELY(ra_at >= word_count) ? NULL : run->dump + ra_at;
 
-	run->ra_slot = NULL;
-	if (!UWC_RARELY(ra_at >= run->word_count || !rule->ra_offset || cfa <= sp)) {
-		run->ra_slot = run->dump + ra_at;
-		/* A dump is read once, so it must not push the tables out of the cache. */
-		__builtin_prefetch(run->ra_slot, 0, 0);
-		/* A frame record can lie across two lines. */
-		__builtin_prefetch(run->ra_slot - UWC_MIN(ra_at, sizeof(uint64_t)), 0, 0);
-	}
+	/* A dump is read once, so it must not push the tables out of the cache. */
+	__builtin_prefetch(ra_slot ? ra_slot : run->dump, 0, 0);
+	run->ra_slot = ra_slot;
 	/* A slot below the dump has been popped. As a branch, this would often be mispredicted. */
-	run->fp_at +=
-		(fp_at - run->fp_at) & -(uint64_t)((rule->fp_offset != 0) & ((int64_t)fp_at >= 0));
+	run->fp_at ^= (run->fp_at ^ (uint64_t)fp_at) & ((uint64_t)(fp_at < 0) - 1);
 	run->pc = run->next_pc;
 	run->cfa = cfa;
 	frame->ip = run->pc & run->addr_mask;
@@ -121,7 +143,7 @@ uwc_run_enter(struct uwc_run *run, const struct uwc_sites *sites, const struct u
 	run->frame = frame + 1;
 	*run->note++ = site->rule;
 	run->method = site->method;
-	run->checks = site->traits;
+	run->checks = site->traits & (UWC_SITE_CHECK_CALL | UWC_SITE_CHECK_TARGET);
 	if (UWC_RARELY(site->traits & UWC_SITE_CHECK_TARGET))
 		run->callee = *site;
 	return UWC_PACE_GOING;
@@ -142,7 +164,8 @@ static UWC_ALWAYS_INLINE enum uwc_pace uwc_run_leave(struct uwc_run *run,
 	if (UWC_RARELY(run->next_pc - run->mapping_start >= run->mapping_size) &&
 	    !uwc_run_change_mapping(run))
 		return uwc_run_take_back(run);
-	run->hash = uwc_site_hash(2 * run->next_pc + run->to_key, run->serial);
+	run->key = 2 * run->next_pc + run->to_key;
+	run->hash = uwc_site_hash(run->key, run->serial);
 	__builtin_prefetch(uwc_sites_home_of(sites, run->hash));
 	return UWC_PACE_GOING;
 }
@@ -152,14 +175,12 @@ static UWC_ALWAYS_INLINE enum uwc_pace uwc_run_arrive(struct uwc_run *run,
 						      const struct uwc_sites *sites)
 {
 	const struct uwc_site *site = uwc_sites_home_of(sites, run->hash);
-	uint64_t key = 2 * run->next_pc + run->to_key;
+	uint64_t key = run->key;
 
 	site += site->key != key;
-
-	unsigned passed = site->traits & UWC_SITE_FOLLOWS_CALL ? UWC_SITE_CHECK_CALL : 0;
-
-	if (UWC_RARELY(site->key != key || site->serial != run->serial ||
-		       run->checks & ~passed & (UWC_SITE_CHECK_CALL | UWC_SITE_CHECK_TARGET))) {
+	if (UWC_RARELY(site->key != key || site->serial != run->serial) ||
+	    (UWC_RARELY(run->checks) &&
+	     (run->checks != UWC_SITE_CHECK_CALL || !(site->traits & UWC_SITE_FOLLOWS_CALL)))) {
 		site = uwc_run_find_caller(run);
 		if (!site)
 			return uwc_run_take_back(run);

@@ -23,7 +23,7 @@ static bool allocate_entries(struct uwc_sites *sites, size_t capacity)
 		return false;
 	sites->entries = memset(entries, 0, bytes);
 	sites->capacity = capacity;
-	sites->shift = 64 - __builtin_ctzll(capacity);
+	sites->shift = 64 - __builtin_ctzll(capacity / 2);
 	sites->count = 0;
 	return true;
 }
@@ -85,6 +85,7 @@ static enum uwc_shape find_shape(struct uwc_pooled *pooled, const struct uwc_arc
 	    (rule->cfa.base != arch->sp && rule->cfa.base != arch->fp))
 		return UWC_SHAPE_OTHER;
 	pooled->cfa_offset = rule->cfa.offset;
+	pooled->ra_offset = pooled->fp_offset = UWC_NO_SLOT;
 	if (rule->ra.where == UWC_UNDEFINED)
 		return rule->cfa.base == arch->sp ? UWC_SHAPE_ROOT : UWC_SHAPE_OTHER;
 	rebase_on_cfa(rule->cfa, &rule->ra);
@@ -105,7 +106,9 @@ static enum uwc_shape find_shape(struct uwc_pooled *pooled, const struct uwc_arc
 		if (slot->reg == arch->fp)
 			pooled->fp_offset = slot->offset;
 	}
-	return rule->cfa.base == arch->sp ? UWC_SHAPE_ON_SP : UWC_SHAPE_ON_FP;
+	if (rule->cfa.base != arch->sp)
+		return UWC_SHAPE_ON_FP;
+	return rule->cfa.offset > 0 ? UWC_SHAPE_ON_SP : UWC_SHAPE_AT_SP;
 }
 
 static size_t pooled_size(const struct uwc_pooled *pooled)

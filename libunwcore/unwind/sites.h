@@ -10,16 +10,20 @@ enum uwc_shape {
 	UWC_SHAPE_NONE, /* there is no rule */
 	UWC_SHAPE_OTHER,
 	UWC_SHAPE_ROOT,
-	UWC_SHAPE_ON_SP, /* the CFA is sp plus an offset, and all else is in slots near it */
-	UWC_SHAPE_ON_FP
+	UWC_SHAPE_ON_FP, /* the CFA is fp plus an offset, and all else is in slots near it */
+	UWC_SHAPE_AT_SP, /* the same with sp, and an offset that only a leaf can have */
+	UWC_SHAPE_ON_SP	 /* with an offset above 0 */
 };
+
+#define UWC_NO_SLOT (-(INT64_C(1) << 62))
 
 /* A rule in the pool. Only its first uwc_rule_size() bytes exist. */
 struct uwc_pooled {
+	/* From the CFA. Each is UWC_NO_SLOT if there is none, which so lies outside any dump. */
+	int64_t ra_offset;
+	int64_t fp_offset;
 	int32_t cfa_offset;
-	int32_t ra_offset; /* from the CFA; 0 if the return address is in the link register */
-	int32_t fp_offset; /* from the CFA; 0 if the frame pointer is unchanged */
-	uint32_t shape;	   /* enum uwc_shape */
+	uint32_t shape; /* enum uwc_shape */
 	struct uwc_rule rule;
 };
 
@@ -57,7 +61,7 @@ struct uwc_pair {
 
 struct uwc_sites {
 	struct uwc_site *entries;
-	unsigned shift; /* turns a hash into an index */
+	unsigned shift; /* turns a hash into the number of a cache line */
 	size_t capacity;
 	size_t max_capacity;
 	size_t count;
@@ -94,10 +98,10 @@ static inline uint64_t uwc_site_hash(uint64_t key, uint32_t serial)
 	return uwc_mix(key + ((uint64_t)serial << 32));
 }
 
-/* The first entry of a cache line. */
+/* The first entry of a cache line, which holds two. */
 static inline struct uwc_site *uwc_sites_home_of(const struct uwc_sites *sites, uint64_t hash)
 {
-	return &sites->entries[hash >> sites->shift & ~(size_t)1];
+	return &sites->entries[2 * (hash >> sites->shift)];
 }
 
 static inline struct uwc_site *uwc_sites_home(const struct uwc_sites *sites, uint64_t key,
