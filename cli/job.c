@@ -10,7 +10,7 @@
 #define RIVAL_ROOM 32
 /* Buffers that a burst of deep stacks has left larger than this are not kept. */
 #define MAX_KEPT_FRAMES 65536
-#define GROUP_SAMPLES 32
+#define GROUP_SAMPLES 64
 
 struct unwinder {
 	unwcore_worker *worker;

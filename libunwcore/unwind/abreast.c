@@ -2,8 +2,10 @@
 /* Walking several stacks in step, so that their misses of the CPU's cache overlap. */
 #include "unwind/run.h"
 
-/* A run on its own would wait for each word, and is better off fetching its dump whole. */
-#define FEWEST_ABREAST 2
+/* Below the first, a round is too short to hide a miss. Below the second, each goes on alone. */
+#define FEWEST_TO_HIDE 20
+#define FEWEST_ABREAST 4
+#define LINES_AHEAD 4
 
 static void ask_for_leaf(const struct uwc_run *run)
 {
@@ -15,6 +17,14 @@ static void ask_for_leaf(const struct uwc_run *run)
 		__builtin_prefetch(uwc_sites_home(
 			&walk->worker->sites,
 			uwc_site_key(walk->arch, pc + mapping->to_offset, false), mapping->serial));
+}
+
+static UWC_ALWAYS_INLINE void ask_for_next_frames(const struct uwc_run *run)
+{
+	uint64_t at = run->cfa - run->dump_start;
+
+	for (int line = 0; line < LINES_AHEAD && (at += UWC_CACHE_LINE) < run->word_count; line++)
+		__builtin_prefetch(run->dump + at, 0, 0);
 }
 
 /* Each of these three keeps the runs that go on at the front, and returns their number. */
@@ -68,6 +78,8 @@ void uwc_runs_finish_abreast(struct uwc_run **runs, size_t count)
 		const struct uwc_sites *sites = &runs[0]->walk->worker->sites;
 
 		count = arrive_all(sites, runs, leave_all(sites, runs, count));
+		for (size_t i = 0; count < FEWEST_TO_HIDE && i < count; i++)
+			ask_for_next_frames(runs[i]);
 	}
 	for (size_t i = 0; i < count; i++)
 		uwc_run_finish(runs[i]);

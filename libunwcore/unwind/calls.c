@@ -9,7 +9,7 @@
 #define KNOWN_SAMPLE_FLAGS                                                                         \
 	(UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_WHOLE_STACK | UNWCORE_SAMPLE_UNWOUND)
 #define EXPLAINED_FRAMES 16384
-#define LANES 32
+#define LANES 64
 
 /* One request in progress. */
 struct uwc_lane {
