@@ -26,17 +26,6 @@ static int is_limited(int resource)
 	return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
 }
 
-/* Makes the heap grow, and returns where its unused part begins; 0 if it did not grow. */
-static uintptr_t grow_heap(void)
-{
-	uintptr_t before = (uintptr_t)sbrk(0);
-	void *volatile block = malloc(BEYOND_FIRST_HEAP_BYTES);
-	uintptr_t unused = (uintptr_t)block;
-
-	free(block);
-	return (uintptr_t)sbrk(0) > before ? unused : 0;
-}
-
 void heap_prepare(void)
 {
 	static void *volatile filler;
@@ -48,14 +37,18 @@ void heap_prepare(void)
 	mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
 	mallopt(M_TRIM_THRESHOLD, 2 * HEAP_STEP_BYTES);
 
-	uintptr_t unused = grow_heap();
+	uintptr_t old_end = (uintptr_t)sbrk(0);
+
+	/* The filler makes the heap grow, and then takes its small pages out of use. */
+	filler = malloc(BEYOND_FIRST_HEAP_BYTES);
+
+	uintptr_t unused = (uintptr_t)filler, end = (uintptr_t)sbrk(0);
 	/* The first huge page that nothing has touched. */
 	uintptr_t start = ((unused + 2 * BEYOND_FIRST_HEAP_BYTES) | (HUGE_PAGE_BYTES - 1)) + 1;
 
-	/* The filler takes the small pages before it out of use. */
-	if (unused && madvise((void *)start, (uintptr_t)sbrk(0) - start, MADV_HUGEPAGE) == 0)
-		filler = malloc(start - unused);
-	(void)filler;
+	if (filler && end > old_end && end > start &&
+	    madvise((void *)start, end - start, MADV_HUGEPAGE) == 0)
+		filler = realloc(filler, start - unused);
 }
 
 #else

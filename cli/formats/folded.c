@@ -91,19 +91,20 @@ static void write_stacks(struct stacks *stacks, uint32_t top)
 	struct walk walk = { .next = stacks->tree.nodes[top].first_child };
 	struct text *stack = &stacks->scratch;
 	struct visit visits[BLOCK_NODES];
-	size_t *ends = NULL, capacity = 0; /* of the label at each depth, in `stack` */
+	size_t capacity = 1;
+	size_t *starts = allocate(capacity, sizeof(*starts)); /* in `stack`, by depth */
 
 	for (size_t count; (count = visit_block(stacks, &walk, visits));) {
 		for (const struct visit *visit = visits; visit < visits + count; visit++) {
-			RESERVE(ends, capacity, visit->depth + 1);
-			stack->size = visit->depth ? ends[visit->depth - 1] : 0;
+			RESERVE(starts, capacity, visit->depth + 2);
+			stack->size = starts[visit->depth];
 			push_label(stack, visit->label);
-			ends[visit->depth] = stack->size;
+			starts[visit->depth + 1] = stack->size;
 			if (visit->tally->samples)
 				write_line(&stacks->run->output, stack, visit->tally->weight);
 		}
 	}
-	free(ends);
+	free(starts);
 	free(walk.resumed);
 }
 

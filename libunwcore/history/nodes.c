@@ -32,23 +32,23 @@ static void fill_buckets(struct uwc_nodes *nodes)
 static bool grow(struct uwc_nodes *nodes)
 {
 	uint32_t capacity = nodes->capacity ? 4 * nodes->capacity : FIRST_NODES;
-	struct uwc_nodes larger = {
-		.items = aligned_alloc(_Alignof(struct uwc_activation),
-				       sizeof(larger.items[0]) * capacity),
-		.buckets = malloc(2 * sizeof(larger.buckets[0]) * capacity),
-		.count = UWC_MAX(nodes->count, 1),
-		.capacity = capacity,
-	};
+	struct uwc_activation *items =
+		aligned_alloc(_Alignof(struct uwc_activation), sizeof(*items) * capacity);
+	struct uwc_bucket *buckets = items ? malloc(2 * sizeof(*buckets) * capacity) : NULL;
 
-	if (!larger.items || !larger.buckets) {
-		uwc_nodes_clear(&larger);
+	if (!buckets) {
+		free(items);
 		return false;
 	}
-	larger.items[0] = (struct uwc_activation){ 0 };
+	items[0] = (struct uwc_activation){ 0 };
 	if (nodes->count)
-		memcpy(larger.items, nodes->items, nodes->count * sizeof(larger.items[0]));
-	uwc_nodes_clear(nodes);
-	*nodes = larger;
+		memcpy(items, nodes->items, nodes->count * sizeof(*items));
+	free(nodes->items);
+	free(nodes->buckets);
+	nodes->items = items;
+	nodes->buckets = buckets;
+	nodes->capacity = capacity;
+	nodes->count = UWC_MAX(nodes->count, 1);
 	fill_buckets(nodes);
 	return true;
 }
