@@ -176,9 +176,58 @@ static void test_a_child_shares_the_snapshot_and_exited_processes_go(void)
 	unwcore_store_free(store);
 }
 
+static uint64_t stack_top(struct uwc_tasks *tasks, int32_t pid, uint64_t sp)
+{
+	struct uwc_task_state state = { 0 };
+
+	CHECK_EQ(uwc_tasks_state(tasks, (struct uwc_task_id){ pid, pid }, sp, &state), 0);
+	return state.stack_top;
+}
+
+static void map_pages(struct uwc_tasks *tasks, int32_t pid, uint64_t first, uint64_t end,
+		      const char *name)
+{
+	struct uwc_mmap map = {
+		.task = { pid, pid },
+		.start = first * PAGE,
+		.length = (end - first) * PAGE,
+		.name = name,
+		.name_length = strlen(name),
+	};
+
+	CHECK_EQ(uwc_tasks_mmap(tasks, &map), 0);
+}
+
+/* The same sp is asked for throughout, since its mapping is remembered between samples. */
+static void test_a_stack_top_follows_changes_to_its_mapping(void)
+{
+	static struct uwc_tasks tasks;
+	const struct uwc_task_id parent = { 1, 1 }, child = { 2, 2 };
+	const uint64_t sp = 12 * PAGE;
+	unwcore_store *store;
+
+	REQUIRE(unwcore_store_new(NULL, &store) == 0);
+	uwc_tasks_init(&tasks, store);
+	map_pages(&tasks, 1, 10, 20, "//anon");
+	CHECK_EQ(stack_top(&tasks, 1, sp), 20 * PAGE);
+	CHECK_EQ(stack_top(&tasks, 1, 20 * PAGE), 0);
+	map_pages(&tasks, 1, 10, 30, "//anon");
+	CHECK_EQ(stack_top(&tasks, 1, sp), 30 * PAGE);
+	map_pages(&tasks, 1, 29, 40, "/data");
+	CHECK_EQ(stack_top(&tasks, 1, sp), 29 * PAGE);
+
+	REQUIRE(uwc_tasks_fork(&tasks, child, parent) == 0);
+	map_pages(&tasks, 2, 5, 13, "/data");
+	CHECK_EQ(stack_top(&tasks, 2, sp), 0);
+	CHECK_EQ(stack_top(&tasks, 1, sp), 29 * PAGE);
+	uwc_tasks_clear(&tasks);
+	unwcore_store_free(store);
+}
+
 int main(void)
 {
 	RUN(test_views_follow_the_model_and_never_change);
+	RUN(test_a_stack_top_follows_changes_to_its_mapping);
 	RUN(test_a_child_shares_the_snapshot_and_exited_processes_go);
 	return check_done();
 }
