@@ -261,8 +261,8 @@ static struct unwcore_record describe(const struct uwc_batch_sample *raw)
 static UWC_ALWAYS_INLINE void prefetch(const struct uwc_batch_sample *raw)
 {
 	for (size_t at = 0; at < UWC_MIN(raw->size, UWC_USUAL_HEAD_BYTES); at += UWC_CACHE_LINE)
-		__builtin_prefetch(raw->bytes + at, 0, 0);
-	__builtin_prefetch(raw->bytes + raw->size - 2 * UWC_WORD, 0, 0);
+		__builtin_prefetch(raw->bytes + at);
+	__builtin_prefetch(raw->bytes + raw->size - 2 * UWC_WORD);
 }
 
 int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record *record,

@@ -24,7 +24,7 @@ static UWC_ALWAYS_INLINE void ask_for_next_frames(const struct uwc_run *run)
 	uint64_t at = run->cfa - run->dump_start;
 
 	for (int line = 0; line < LINES_AHEAD && (at += UWC_CACHE_LINE) < run->word_count; line++)
-		__builtin_prefetch(run->dump + at, 0, 0);
+		__builtin_prefetch(run->dump + at);
 }
 
 /* Each of these three keeps the runs that go on at the front, and returns their number. */

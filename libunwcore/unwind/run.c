@@ -200,7 +200,7 @@ static UWC_ALWAYS_INLINE uint64_t fetch_ahead(const struct uwc_stack *stack, uin
 	uint64_t end = UWC_MIN(cfa + FETCH_AHEAD, stack->size);
 
 	for (fetched = UWC_MAX(fetched, cfa); fetched < end; fetched += UWC_CACHE_LINE)
-		__builtin_prefetch(stack->bytes + fetched, 0, 0);
+		__builtin_prefetch(stack->bytes + fetched);
 	return fetched;
 }
 

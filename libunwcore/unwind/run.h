@@ -99,7 +99,7 @@ static UWC_ALWAYS_INLINE bool uwc_run_cfa_on_fp(const struct uwc_run *run,
 	uint64_t saved_at = *cfa - run->dump_start + rule->fp_offset;
 
 	if (saved_at < run->word_count)
-		__builtin_prefetch(run->dump + saved_at, 0, 0);
+		__builtin_prefetch(run->dump + saved_at);
 	return true;
 }
 
@@ -125,8 +125,8 @@ uwc_run_enter(struct uwc_run *run, const struct uwc_sites *sites, const struct u
 	int64_t fp_at = (int64_t)(cfa - run->dump_start + rule->fp_offset);
 	const uint8_t *ra_slot = UWC_RARELY(ra_at >= word_count) ? NULL : run->dump + ra_at;
 
-	/* A dump is read once, so it must not push the tables out of the cache. */
-	__builtin_prefetch(ra_slot ? ra_slot : run->dump, 0, 0);
+	/* Not non-temporal: a Xeon then keeps the line in L1 only, and loses it before its use. */
+	__builtin_prefetch(ra_slot ? ra_slot : run->dump);
 	run->ra_slot = ra_slot;
 	/* A slot below the dump has been popped. As a branch, this would often be mispredicted. */
 	run->fp_at ^= (run->fp_at ^ (uint64_t)fp_at) & ((uint64_t)(fp_at < 0) - 1);
