@@ -12,15 +12,15 @@
 /* It is followed by the instruction, cut after its last operation. */
 struct key {
 	uint64_t vaddr;
-	uint32_t serial;
-	uint16_t state;
-	uint16_t arch;
+	uint64_t context; /* the module, the state and the architecture */
 };
 
 static struct key key_of(const struct uwc_place *place)
 {
-	return (struct key){ place->vaddr, uwc_module_identity(place->module)->serial, place->state,
-			     place->arch->id };
+	uint64_t serial = uwc_module_identity(place->module)->serial;
+
+	return (struct key){ place->vaddr,
+			     serial << 32 | (uint64_t)place->state << 16 | place->arch->id };
 }
 
 static uint32_t *slot_of(const struct uwc_decoded *decoded, const struct key *key)

@@ -163,17 +163,20 @@ static bool add_symbol(void *context, const uint8_t *record, uint64_t index)
 	if (symbol.section == SHN_UNDEF || !symbol.name || (!is_function && type != STT_NOTYPE))
 		return true;
 
+	/* Made in place, which spares a stall in copying it. The list has room for every symbol. */
+	struct uwc_entry *entry = &table->functions.items[table->functions.count];
 	uint8_t mode = is_function ? symbol.value & table->mode_mask : 0;
-	struct uwc_entry entry = { .start = symbol.value - mode,
-				   .size = UWC_MIN(symbol.size, UINT32_MAX),
-				   .name = symbol.name,
-				   .index = index,
-				   .info = symbol.info,
-				   .mode = mode };
 
-	if (is_function && entry.size)
-		return UWC_LIST_ADD(table->ledger, table->functions, entry);
-	return add_doubtful(table, &symbol, entry);
+	*entry = (struct uwc_entry){ .start = symbol.value - mode,
+				     .size = UWC_MIN(symbol.size, UINT32_MAX),
+				     .name = symbol.name,
+				     .index = index,
+				     .info = symbol.info,
+				     .mode = mode };
+	if (!is_function || !entry->size)
+		return add_doubtful(table, &symbol, *entry);
+	table->functions.count++;
+	return true;
 }
 
 static void mark_nested(struct uwc_entry *entries, size_t count)
