@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import collections
-import os
 import pathlib
 import shutil
 import statistics
@@ -50,16 +49,6 @@ def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def real_program(path: pathlib.Path) -> str:
-    """Goes around libtool's wrapper script, which takes longer than a small replay."""
-    hidden = path.parent / ".libs" / path.name
-    if not hidden.exists():
-        return str(path)
-    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(
-        filter(None, [str(hidden.parent), os.environ.get("LD_LIBRARY_PATH")]))
-    return str(hidden)
-
-
 def figure(cost: Cost, field: str) -> str:
     return ">" * cost.stopped + format(getattr(cost, field), ".0f" if field == "mib" else ".3f")
 
@@ -68,7 +57,7 @@ class Bench:
     def __init__(self, options: argparse.Namespace, scratch: pathlib.Path) -> None:
         self.options = options
         self.scratch = scratch
-        self.unwcore = real_program(options.build / "unwcore")
+        self.unwcore = measure.real_program(options.build / "unwcore")
         self.profile = scratch / "samply.json"
         self.names = [name for name in options.workloads
                       if self.path(name).exists() or shutil.which(WORKLOADS[name])]

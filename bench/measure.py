@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pathlib
 import shutil
 import signal
 import subprocess
@@ -23,6 +24,16 @@ class Cost(NamedTuple):
     wall: float
     mib: float
     stopped: bool  # at the time limit, so that the figures are lower bounds
+
+
+def real_program(path: pathlib.Path) -> str:
+    """Goes around libtool's wrapper script, which takes longer than a small replay."""
+    hidden = path.parent / ".libs" / path.name
+    if not hidden.exists():
+        return str(path)
+    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(
+        filter(None, [str(hidden.parent), os.environ.get("LD_LIBRARY_PATH")]))
+    return str(hidden)
 
 
 def descendants_cpu(pid: int, depth: int = 0) -> float:
