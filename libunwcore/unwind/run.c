@@ -4,6 +4,8 @@
 
 /* A run on its own would wait for each word of the dump, so it asks for this many bytes. */
 #define FETCH_AHEAD 3072
+/* From a stack below this, a CFA cannot wrap around, nor UWC_NO_SLOT lead into the dump. */
+#define PLAIN_STACK_LIMIT (UINT64_C(1) << 61)
 
 static size_t length_of(const struct uwc_run *run)
 {
@@ -154,6 +156,8 @@ static bool enter_first(struct uwc_run *run)
 	run->cfa = state->regs.value[walk->arch->sp];
 	run->fp_at = UWC_FP_UNSAVED;
 	run->method = state->method;
+	if (UWC_RARELY((run->cfa | run->dump_start) >= PLAIN_STACK_LIMIT))
+		return false;
 
 	/* Only careful steps are explained. */
 	const struct uwc_site *site =
@@ -181,9 +185,6 @@ bool uwc_run_start(struct uwc_run *run)
 	run->dump = stack->bytes;
 	run->dump_start = stack->start;
 	run->word_count = stack->size - UWC_MIN(stack->size, sizeof(uint64_t) - 1);
-	/* Up there a CFA could wrap around, which only the rare case checks. */
-	if (stack->start > INT64_MAX)
-		run->word_count = 0;
 	run->word_mask = stack->word_size == 8 ? UINT64_MAX : UINT32_MAX;
 	run->pointer_mask = walk->arch->pointer_mask & ~stack->signature_bits & run->word_mask;
 	run->addr_mask = ~(uint64_t)walk->arch->mode_mask;

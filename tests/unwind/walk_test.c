@@ -132,6 +132,20 @@ static void a_signal_frame_gives_an_exact_pc(void)
 	EXPECT(made, OTHER_STACK, trampoline, TEXT_ADDR + SAVER);
 }
 
+/* A run takes slots as offsets in the dump, and no sp may bring a missing one into it. */
+static void a_root_has_no_caller_wherever_its_stack_is(void)
+{
+	uint64_t trampoline = TEXT_ADDR + TRAMPOLINE + 1;
+	struct made_sample made = {
+		TEXT_ADDR + LEAF, .stack = { trampoline, RETURN_TO(START), [20] = RETURN_TO(SAVER) }
+	};
+
+	for (unsigned bit = 16; bit < 64; bit++) {
+		made.stack[2] = SLOT(19) + (UINT64_C(1) << bit);
+		EXPECT(made, COMPLETE, trampoline, RETURN_TO(START));
+	}
+}
+
 static void short_chains_say_why(void)
 {
 	struct made_sample made = plain_sample;
@@ -449,6 +463,7 @@ int main(void)
 	RUN(expressions_are_evaluated);
 	RUN(loops_end);
 	RUN(a_signal_frame_gives_an_exact_pc);
+	RUN(a_root_has_no_caller_wherever_its_stack_is);
 	RUN(short_chains_say_why);
 	RUN(a_full_buffer_is_too_deep);
 	RUN(kernel_frames_come_first);
