@@ -106,8 +106,9 @@ static enum uwc_shape find_shape(struct uwc_pooled *pooled, const struct uwc_arc
 		if (slot->reg == arch->fp)
 			pooled->fp_offset = slot->offset;
 	}
+	/* fp can hold anything; only a return address in the dump shows that the CFA is near it. */
 	if (rule->cfa.base != arch->sp)
-		return UWC_SHAPE_ON_FP;
+		return pooled->ra_offset == UWC_NO_SLOT ? UWC_SHAPE_OTHER : UWC_SHAPE_ON_FP;
 	return rule->cfa.offset > 0 ? UWC_SHAPE_ON_SP : UWC_SHAPE_AT_SP;
 }
 

@@ -244,6 +244,53 @@ static void answers_do_not_depend_on_earlier_questions(void)
 	}
 }
 
+/* The leaf takes sp from fp and returns to lr. The dump is full of another return address. */
+static void a_leaf_returns_to_lr_whatever_fp_holds(void)
+{
+	enum {
+		TEXT = 0x400000,
+		SP = 0x7f000000
+	};
+	static struct image image;
+	uint8_t stack[256];
+	uint64_t regs[UNWCORE_AARCH64_PC + 1] = { [UNWCORE_AARCH64_LR] = TEXT + 0x104,
+						  [UNWCORE_AARCH64_SP] = SP,
+						  [UNWCORE_AARCH64_PC] = TEXT + 0x200 };
+	struct unwcore_sample raw = { .size = sizeof(raw),
+				      .arch = UNWCORE_ARCH_AARCH64,
+				      .regs = regs,
+				      .reg_mask = UWC_BIT(UWC_COUNT(regs)) - 1,
+				      .stack = stack,
+				      .stack_size = sizeof(stack) };
+	struct unwcore_result result = { .size = sizeof(result) };
+	struct unwcore_frame frames[2];
+	unwcore_worker *worker;
+	unwcore_space *space;
+
+	put(image.bytes + 0x100, 0x94000040, 4); /* bl leaf */
+	put(image.bytes + 0x104, 0x9400003f, 4); /* bl leaf */
+	put(image.bytes + 0x200, 0x910003bf, 4); /* leaf: mov sp, x29 */
+	put(image.bytes + 0x204, 0xd65f03c0, 4); /* ret */
+	for (size_t offset = 0; offset < sizeof(stack); offset += 8)
+		put(stack + offset, TEXT + 0x108, 8);
+	open_image(&image, UNWCORE_ARCH_AARCH64);
+
+	struct unwcore_mapping mapping = { TEXT, TEXT + sizeof(image.bytes), 0, image.base.module };
+
+	REQUIRE(unwcore_space_new(&mapping, 1, sizeof(mapping), &space) == 0);
+	REQUIRE(unwcore_worker_new(image.store, NULL, &worker) == 0);
+	for (unsigned bit = 4; bit < 64; bit++) {
+		regs[UNWCORE_AARCH64_FP] = SP + UWC_BIT(bit);
+		REQUIRE(unwcore_unwind(worker, space, &raw, frames, UWC_COUNT(frames),
+				       sizeof(frames[0]), &result) == 0);
+		if (CHECK_EQ(result.frame_count, 2))
+			CHECK_EQ(frames[1].ip, TEXT + 0x104);
+	}
+	unwcore_worker_free(worker);
+	unwcore_space_unref(space);
+	unwcore_store_free(image.store);
+}
+
 int main(void)
 {
 	open_sample();
@@ -253,6 +300,7 @@ int main(void)
 	RUN(a_callee_that_drops_arguments_is_read_by_its_record);
 	RUN(threads_and_goroutines_have_roots);
 	RUN(answers_do_not_depend_on_earlier_questions);
+	RUN(a_leaf_returns_to_lr_whatever_fp_holds);
 	uwc_code_free(code);
 	unwcore_store_free(sample.store);
 	return check_done();
