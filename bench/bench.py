@@ -212,7 +212,7 @@ def main() -> None:
                         help="a folder of NAME.data; missing ones are recorded (about 3 GB)")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--repeats", type=int, default=5, help="turns; the best run counts")
+    parser.add_argument("--repeats", type=int, default=10, help="turns; the best run counts")
     parser.add_argument("--timeout", type=float, default=20,
                         help="seconds after which a timed perf is stopped; 0 leaves perf out")
     parser.add_argument("--foreign", nargs=2, action="append", default=[],
