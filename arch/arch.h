@@ -65,8 +65,9 @@ struct uwc_arch {
 	uint8_t stack_align; /* of sp at a call, by the ABI */
 	uint8_t code_align;  /* the least of any mode */
 	uint8_t mode_mask;   /* the bits of a code pointer that choose the instruction set */
-	uint64_t pointer_mask; /* clears the signature of a return address */
-	uint64_t user_end;     /* no user address is this high */
+	uint64_t pointer_mask;	/* clears the signature of a return address */
+	uint8_t cfi_signing_op; /* the DW_CFA_ code that says there is one, or DW_CFA_nop */
+	uint64_t user_end;	/* no user address is this high */
 	uint64_t callee_saved;
 
 	uint8_t syscall_reg;   /* holds the number of a system call */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* AArch64. Its 32-bit tasks belong to the arm folder. */
+#include <dwarf.h>
 #include <elf.h>
 
 #include "arch/aarch64/aarch64.h"
@@ -27,6 +28,7 @@ const struct uwc_arch uwc_arch_aarch64 = {
 	.stack_align = 16,
 	.code_align = 4,
 	.pointer_mask = (UINT64_C(1) << 48) - 1,
+	.cfi_signing_op = DW_CFA_AARCH64_negate_ra_state,
 	.user_end = UINT64_C(1) << 52,
 	.callee_saved = UINT64_C(0x3ff80000), /* x19 to x29 */
 

@@ -3,7 +3,6 @@
 #include "rules/plain.h"
 
 #include <dwarf.h>
-#include <elf.h>
 
 #include "base/array.h"
 #include "base/bytes.h"
@@ -139,11 +138,9 @@ static bool change_row(struct machine *machine, uint8_t op)
 	case DW_CFA_GNU_args_size:
 		take_operand(machine, false);
 		return true;
-	case DW_CFA_AARCH64_negate_ra_state:
-		/* Signatures are stripped from every return address. */
-		return machine->cie->arch->elf_machine == EM_AARCH64;
 	default:
-		return false;
+		/* Signatures are stripped from every return address. */
+		return op == machine->cie->arch->cfi_signing_op;
 	}
 }
 
