@@ -85,28 +85,32 @@ class FilesGone(Case):
         super().setUp()
         self.recorded.clear()
 
-    def chains(self, *arguments):
+    def chains(self, hot, *arguments):
+        """Those of `hot` only: a rare sample in gcc's exit code has no table to cache."""
         samples, _ = self.recorded.replay("--no-symbols", *arguments)
-        return [(sample["end"], [(frame["vaddr"], frame["method"]) for frame in sample["frames"]])
-                for sample in samples]
+        times = {sample["time"] for sample in hot}
+        chains = [(sample["end"], [(frame["vaddr"], frame["method"]) for frame in sample["frames"]])
+                  for sample in samples if sample["time"] in times]
+        self.assertEqual(len(chains), len(hot))
+        return chains
 
     def test_it_unwinds_with_every_binary_gone(self):
         spinning.place(self.recorded.kept, self.recorded.path)
-        self.assert_unwinds(self.recorded.replay())
-        before = self.chains("--cache-dir", self.dir)
+        hot = self.assert_unwinds(self.recorded.replay())
+        before = self.chains(hot, "--cache-dir", self.dir)
         nowhere = ("--sysroot", harness.scratch())
-        self.assertNotEqual(self.chains(*nowhere), before)
-        self.assertEqual(self.chains("--cache-dir", self.dir, *nowhere), before)
+        self.assertNotEqual(self.chains(hot, *nowhere), before)
+        self.assertEqual(self.chains(hot, "--cache-dir", self.dir, *nowhere), before)
 
     def test_a_stripped_copy_does_not_hide_the_full_one(self):
         harness.need("objcopy")
         harness.run("objcopy", "-S", self.recorded.kept, self.recorded.path)
-        self.chains("--cache-dir", self.dir)
+        self.recorded.replay("--no-symbols", "--cache-dir", self.dir)
         spinning.place(self.recorded.kept, self.recorded.path)
-        self.assert_unwinds(self.recorded.replay("--cache-dir", self.dir))
-        full = self.chains()
+        hot = self.assert_unwinds(self.recorded.replay("--cache-dir", self.dir))
+        full = self.chains(hot)
         harness.run("objcopy", "-S", self.recorded.kept, self.recorded.path)
-        self.assertEqual(self.chains("--cache-dir", self.dir), full)
+        self.assertEqual(self.chains(hot, "--cache-dir", self.dir), full)
 
     def test_another_build_lends_nothing(self):
         self.cache("add", spinning.build(self.recorded.path, "-DPAD=400"))
