@@ -4,7 +4,7 @@
 
 /* A run on its own would wait for each word of the dump, so it asks for this many bytes. */
 #define FETCH_AHEAD 3072
-/* From a stack below this, a CFA cannot wrap around, nor UWC_NO_SLOT lead into the dump. */
+/* Higher up, a CFA could wrap past the top, or UWC_NO_SLOT lead back into the dump. */
 #define PLAIN_STACK_LIMIT (UINT64_C(1) << 61)
 
 static size_t length_of(const struct uwc_run *run)

@@ -125,7 +125,7 @@ uwc_run_enter(struct uwc_run *run, const struct uwc_sites *sites, const struct u
 	int64_t fp_at = (int64_t)(cfa - run->dump_start + rule->fp_offset);
 	const uint8_t *ra_slot = UWC_RARELY(ra_at >= word_count) ? NULL : run->dump + ra_at;
 
-	/* Not non-temporal: a Xeon then keeps the line in L1 only, and loses it before its use. */
+	/* A dump is read once, but a non-temporal prefetch makes the walk slower on a Xeon. */
 	__builtin_prefetch(ra_slot ? ra_slot : run->dump);
 	run->ra_slot = ra_slot;
 	/* A slot below the dump has been popped. As a branch, this would often be mispredicted. */
