@@ -24,7 +24,9 @@ static const struct machine machines[] = {
 	  "5.10.0", .regs = AT_RECORD, .flags = FLAGS_WITH_EXACT, .regs_intr = true },
 	{ "late", "fixed-format PEBS: the registers of the interrupt", SKYLAKE, "5.10.0",
 	  .regs = AT_INTERRUPT, .flags = FLAGS_WITH_EXACT },
-	{ "skid", "the same with the interrupt's ip in a kernel-made callchain", SKYLAKE, "5.10.0",
+	{ "mostly", "the same, but 95% of the interrupts are one instruction late", SKYLAKE,
+	  "5.10.0", .regs = AT_INTERRUPT, .flags = FLAGS_WITH_EXACT, .one_late_percent = 95 },
+	{ "skid", "as late, with the interrupt's ip in a kernel-made callchain", SKYLAKE, "5.10.0",
 	  .regs = AT_INTERRUPT, .flags = FLAGS_WITH_EXACT, .skid_ip = true },
 	{ "ibs", "AMD IBS: the registers of the interrupt", ZEN3, "6.1.0", .regs = AT_INTERRUPT,
 	  .flags = FLAGS_WITH_EXACT },
@@ -50,6 +52,17 @@ bool case_parse(const char *name, struct sampling_case *result)
 		}
 	}
 	return false;
+}
+
+unsigned case_delay(const struct sampling_case *sampling, uint64_t draw)
+{
+	unsigned one_late_percent = sampling->machine->one_late_percent;
+
+	if (sampling->max_delay < 2)
+		return sampling->max_delay;
+	if (!one_late_percent)
+		return 1 + draw % sampling->max_delay;
+	return draw % 100 < one_late_percent ? 1 : 2 + draw / 100 % (sampling->max_delay - 1);
 }
 
 void case_list(FILE *file)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 /* Of the three instants of a precise sample, the one that the registers come from. */
@@ -23,6 +24,7 @@ struct machine {
 	enum instant regs;
 	enum flags_source flags;
 	bool regs_intr, skid_ip, branch_stack;
+	unsigned one_late_percent; /* the rest are spread evenly; with 0, all are */
 };
 
 struct sampling_case {
@@ -33,4 +35,6 @@ struct sampling_case {
 
 /* @name is that of a machine, perhaps followed by the largest delay: "late40". */
 bool case_parse(const char *name, struct sampling_case *result);
+/* How many instructions late the interrupt comes, for a random @draw below 2^32. */
+unsigned case_delay(const struct sampling_case *sampling, uint64_t draw);
 void case_list(FILE *file);

@@ -9,6 +9,8 @@
 #include "perfwriter.h"
 #include "util.h"
 
+#define TIMER_MAX 500000
+
 static const char usage[] =
 	"Usage: step -o PREFIX [OPTION]... -- PROGRAM [ARGUMENT]...\n"
 	"Single-step PROGRAM and its threads. Write PREFIX.CASE.data, a perf recording, for each\n"
@@ -19,6 +21,10 @@ static const char usage[] =
 	"                     which PROGRAM is run twice to reach, both times the same way\n"
 	"  --steps N          stop after N instructions (default: at exit)\n"
 	"  --period N         sample each instruction with a chance of 1 in N (default: 100)\n"
+	"  --timer N          let PROGRAM run freely, stop its first thread about every N\n"
+	"                     microseconds, and step it only through the skid. This writes no\n"
+	"                     true chains: the truth is the same sample in the case none\n"
+	"  --samples N        with --timer: stop after N samples (default: at exit)\n"
 	"  --seed N           for the samples and their delays (default: 1)\n"
 	"  --dump-size N      bytes of stack in a sample (default: 8192)\n"
 	"  --trim             leave out the unused end of each dump\n"
@@ -32,6 +38,8 @@ static const struct option long_options[] = {
 	{ "start", required_argument, NULL, 'a' },
 	{ "steps", required_argument, NULL, 'n' },
 	{ "period", required_argument, NULL, 'p' },
+	{ "timer", required_argument, NULL, 'T' },
+	{ "samples", required_argument, NULL, 'S' },
 	{ "seed", required_argument, NULL, 's' },
 	{ "dump-size", required_argument, NULL, 'd' },
 	{ "trim", no_argument, NULL, 't' },
@@ -98,6 +106,12 @@ static void apply(struct options *options, int letter, const char *value)
 	case 'p':
 		options->period = parse_number(value, INT64_MAX);
 		break;
+	case 'T':
+		options->timer = parse_number(value, TIMER_MAX);
+		break;
+	case 'S':
+		options->max_samples = parse_number(value, INT64_MAX);
+		break;
 	case 's':
 		options->seed = parse_number(value, INT64_MAX);
 		break;
@@ -124,9 +138,11 @@ void options_parse(int argc, char **argv, struct options *options)
 {
 	int letter;
 
-	*options = (struct options){
-		.period = 100, .max_steps = UINT64_MAX, .seed = 1, .dump_size = 8192
-	};
+	*options = (struct options){ .period = 100,
+				     .max_steps = UINT64_MAX,
+				     .max_samples = UINT64_MAX,
+				     .seed = 1,
+				     .dump_size = 8192 };
 	while ((letter = getopt_long(argc, argv, "+o:", long_options, NULL)) != -1)
 		apply(options, letter, optarg);
 	if (!options->prefix || optind == argc)

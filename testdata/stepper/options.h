@@ -20,6 +20,8 @@ struct options {
 	size_t case_count;
 	enum start start;
 	uint64_t period, max_steps, seed, dump_size;
+	uint64_t timer; /* in microseconds, or 0 to step all the way */
+	uint64_t max_samples;
 	bool trim_dumps;
 	char **command;
 };

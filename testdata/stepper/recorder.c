@@ -81,7 +81,7 @@ struct recorder *recorder_open(const struct options *options, const struct trace
 
 	recorder->options = options;
 	recorder->tracee = tracee;
-	recorder->truth = truth_open(path);
+	recorder->truth = truth_open(options->timer ? "/dev/null" : path);
 	recorder->time = START_TIME;
 	recorder->random = options->seed;
 	for (size_t i = 0; i < options->case_count; i++) {
@@ -242,11 +242,8 @@ static struct pending *new_sample(struct recorder *recorder, const struct thread
 
 	pending->time = recorder->time;
 	pending->event = pending->record = *thread;
-	for (size_t i = 0; i < recorder->options->case_count; i++) {
-		unsigned max_delay = recorder->options->cases[i].max_delay;
-
-		pending->captures[i].delay = max_delay ? 1 + draw % max_delay : 0;
-	}
+	for (size_t i = 0; i < recorder->options->case_count; i++)
+		pending->captures[i].delay = case_delay(&recorder->options->cases[i], draw);
 	capture_due(recorder, pending, thread, false);
 	return pending;
 }
@@ -267,10 +264,16 @@ void recorder_observe(struct recorder *recorder, const struct thread *thread)
 			pending->record = *thread;
 		capture_due(recorder, pending, thread, false);
 	}
-	if (random_below(&recorder->random, recorder->options->period) == 0)
+	if (recorder->options->timer ? !recorder->oldest
+				     : !random_below(&recorder->random, recorder->options->period))
 		*link = new_sample(recorder, thread);
 	while (recorder->oldest && is_finished(recorder, recorder->oldest))
 		retire_oldest(recorder);
+}
+
+bool recorder_awaits_interrupt(const struct recorder *recorder)
+{
+	return recorder->oldest;
 }
 
 void recorder_interrupt(struct recorder *recorder, const struct thread *thread)

@@ -12,8 +12,12 @@ struct recorder *recorder_open(const struct options *options, const struct trace
 void recorder_new_thread(struct recorder *recorder, const struct thread *thread);
 /* Record the mappings that are new since the last call. */
 void recorder_scan_maps(struct recorder *recorder);
-/* @thread is about to execute an instruction, having finished the previous one. */
+/*
+ * @thread is about to execute an instruction, having finished the previous one. With a timer, that
+ * instruction is sampled unless an earlier sample still awaits an interrupt.
+ */
 void recorder_observe(struct recorder *recorder, const struct thread *thread);
+bool recorder_awaits_interrupt(const struct recorder *recorder);
 /* @thread has just been called. */
 void recorder_called(struct recorder *recorder, const struct thread *thread);
 /* @thread is entering the kernel, so the interrupts that are due come now. */

@@ -9,6 +9,7 @@
 
 #include "recorder.h"
 #include "start.h"
+#include "timer.h"
 #include "util.h"
 
 #define THREADS_MAX 1024
@@ -130,6 +131,14 @@ static bool handle_stop(struct session *session)
 	return true;
 }
 
+static void step_throughout(struct session *session, uint64_t max_steps)
+{
+	tracee_follow_threads(&session->tracee);
+	execute_next(session, &session->threads[0]);
+	while (session->steps < max_steps && handle_stop(session))
+		continue;
+}
+
 int main(int argc, char **argv)
 {
 	struct options options;
@@ -147,10 +156,10 @@ int main(int argc, char **argv)
 	first->recorded_tid = RECORDED_PID;
 	session->tracee = start_program(&options, first, &session->shadow);
 	session->recorder = recorder_open(&options, &session->tracee);
-	tracee_follow_threads(&session->tracee);
-	execute_next(session, first);
-	while (session->steps < options.max_steps && handle_stop(session))
-		continue;
+	if (options.timer)
+		sample_by_timer(&options, &session->tracee, first, session->recorder);
+	else
+		step_throughout(session, options.max_steps);
 	tracee_kill(&session->tracee);
 	recorder_close(session->recorder);
 	shadow_free(&session->shadow);

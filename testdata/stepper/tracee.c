@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/personality.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,6 +22,7 @@
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define TRAP_FLAG 0x100
 #define INT3 0xcc
+#define NO_SYSCALL UINT64_MAX
 
 struct kernel_regs {
 	uint64_t r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi, orig_rax;
@@ -113,6 +115,35 @@ bool tracee_regs(pid_t tid, struct regs *regs)
 bool tracee_step(pid_t tid, int signal)
 {
 	return !ptrace(PTRACE_SINGLESTEP, tid, NULL, (void *)(long)signal);
+}
+
+/* Stop a running thread, passing its own signals on. False if it has ended or called exec. */
+static bool halt(pid_t pid)
+{
+	int status;
+
+	syscall(SYS_tgkill, pid, pid, SIGSTOP);
+	while (waitpid(pid, &status, 0) == pid && WIFSTOPPED(status) && !(status >> 16)) {
+		if (WSTOPSIG(status) == SIGSTOP)
+			return true;
+		request(PTRACE_CONT, pid, WSTOPSIG(status));
+	}
+	if (!WIFSTOPPED(status) && status)
+		die("the program failed with wait status %#x", status);
+	return false;
+}
+
+bool tracee_run_for(const struct tracee *tracee, uint64_t microseconds)
+{
+	struct kernel_regs regs;
+
+	do {
+		request(PTRACE_CONT, tracee->pid, 0);
+		usleep(microseconds);
+		if (!halt(tracee->pid) || !transfer_regs(PTRACE_GETREGSET, tracee->pid, &regs))
+			return false;
+	} while (regs.orig_rax != NO_SYSCALL);
+	return true;
 }
 
 size_t tracee_read(const struct tracee *tracee, uint64_t addr, void *buffer, size_t size)

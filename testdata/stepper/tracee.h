@@ -47,6 +47,8 @@ void tracee_follow_threads(const struct tracee *tracee);
 /* These two return false if the thread has just been killed. */
 bool tracee_regs(pid_t tid, struct regs *regs);
 bool tracee_step(pid_t tid, int signal);
+/* Let the first thread run for a while, and stop it in user code. False once the program ends. */
+bool tracee_run_for(const struct tracee *tracee, uint64_t microseconds);
 
 /* Returns how many bytes there were. */
 size_t tracee_read(const struct tracee *tracee, uint64_t addr, void *buffer, size_t size);
