@@ -47,6 +47,20 @@ struct uwc_index_format {
 };
 
 #define UWC_MAX_INSN_BYTES 15
+#define UWC_MAX_SCANNED_CODE 65536
+
+enum uwc_reference_kind {
+	UWC_REFERENCE_CALL,   /* to the target, or through the word there */
+	UWC_REFERENCE_JUMP,   /* likewise */
+	UWC_REFERENCE_ADDRESS /* puts the target's address in a register */
+};
+
+/* An instruction that names a place. Both are counted from the start of the searched bytes. */
+struct uwc_reference {
+	int32_t target;
+	uint16_t offset;
+	uint16_t kind; /* enum uwc_reference_kind */
+};
 
 struct uwc_arch {
 	const char *name;
@@ -96,11 +110,11 @@ struct uwc_arch {
 	 */
 	void (*mark_call_ends)(struct uwc_bytes code, uint8_t *marks);
 	/*
-	 * A quick search of `code` for bytes that look like a far call or jump to a fixed place, or
-	 * through a word at one, which is then `*target`. Returns their offset, or the size of
-	 * `code` if there are none. NULL where no index of call sites is needed.
+	 * A quick search of `code` for bytes that look like a far reference to a fixed place. Takes
+	 * at most UWC_MAX_SCANNED_CODE bytes, fills `found` in ascending order, and returns how many
+	 * there are: at most one for each byte. NULL where no index of call sites is needed.
 	 */
-	size_t (*find_branch)(struct uwc_bytes code, uint64_t *target);
+	size_t (*find_references)(struct uwc_bytes code, struct uwc_reference *found);
 	/* With a mode_mask: the likelier mode of the instruction at `vaddr`, inside `code`. */
 	uint16_t (*guess_mode)(struct uwc_bytes code, uint64_t vaddr);
 	/* What an instruction does to its frame. NULL where precise samples are not repaired. */

@@ -130,6 +130,10 @@ static void take_sample(struct job *job, size_t index, const struct run *run,
 	must(unwcore_batch_get(job->batch, index, &sample->record, raw));
 	if (sample->record.event >= job->events.count)
 		must(UNWCORE_E_INVALID);
+	if (job->has_skids) {
+		raw->one_late_percent = job->skids[index].one_late_percent;
+		raw->max_skid = job->skids[index].max_skid;
+	}
 	sample->event = job->events.events[sample->record.event];
 	sample->is_chosen = sample->event->is_chosen &&
 			    filter_takes_record(filter, &sample->record) &&
@@ -190,6 +194,7 @@ void job_reset(struct job *job, const struct run *run)
 
 void job_free(struct job *job)
 {
+	free(job->skids);
 	free(job->samples);
 	free(job->frames);
 	free(job);

@@ -7,6 +7,12 @@
 /* Frames in one chain. A dump of the largest size holds at most half as many. */
 #define MAX_CHAIN_FRAMES 32768
 
+/* As in struct unwcore_sample. */
+struct measured_skid {
+	uint8_t one_late_percent;
+	uint8_t max_skid;
+};
+
 struct job {
 	struct job *next;
 	unwcore_batch *batch; /* freed once unwound, unless the format keeps it */
@@ -15,6 +21,10 @@ struct job {
 	uint64_t bytes_read;
 	uint64_t bytes_total;
 	bool is_unwound;
+
+	bool has_skids;
+	struct measured_skid *skids; /* one for each sample */
+	size_t skid_capacity;
 
 	struct sample *samples;
 	size_t count;

@@ -11,6 +11,7 @@
  */
 #include "cli/pipeline.h"
 #include "cli/job.h"
+#include "cli/meters.h"
 #include "cli/parcel.h"
 #include "cli/progress.h"
 #include <pthread.h>
@@ -33,6 +34,7 @@ struct pipeline {
 	/* Each of these belongs to the thread that is in its stage. */
 	unwcore_reader *reader;
 	struct event_map events;
+	struct meters meters;
 	uint64_t samples_read;
 	struct window window;
 	size_t pushed; /* samples of `pushing` that are in the window */
@@ -123,6 +125,8 @@ static int read_batch(struct pipeline *pipeline, struct job *job)
 	job->bytes_read = info.bytes_read;
 	job->bytes_total = info.bytes_total;
 	pipeline->samples_read += job->count;
+	if (!run->options->force_skew)
+		meters_measure(&pipeline->meters, job);
 	return result;
 }
 
@@ -375,6 +379,7 @@ int pipeline_run(struct run *run, unwcore_store *store, unwcore_reader *reader)
 		.run = run,
 		.store = store,
 		.reader = reader,
+		.meters.store = store,
 		.queue_limit = wanted + QUEUED_BEYOND_THREADS,
 		.threads = threads,
 		.wanted_threads = wanted,
@@ -390,6 +395,7 @@ int pipeline_run(struct run *run, unwcore_store *store, unwcore_reader *reader)
 		pthread_join(threads[i].id, NULL);
 	free(threads);
 	free_buffers(&pipeline);
+	meters_free(&pipeline.meters);
 	window_close(&pipeline.window);
 	return pipeline.read_result;
 }

@@ -23,6 +23,7 @@ struct event {
 	bool is_chosen;
 	uint64_t samples;
 	uint64_t period;
+	struct unwcore_skid skid; /* as last measured; belongs to the read stage */
 };
 
 /* A module that frames lie in, or all addresses outside every mapping. */

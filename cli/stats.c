@@ -74,6 +74,16 @@ static void add_totals(struct stats *stats)
 	report_number(report, "unknown_records", "unknown records", summary->unknown_records);
 }
 
+static void add_measured_skid(struct report *report, const struct unwcore_skid *skid)
+{
+	report_open(report, "measured_skid", "measured skid", REPORT_MAP);
+	report_number(report, "one_late_percent", "% one instruction late", skid->one_late_percent);
+	report_number(report, "max_skid", skid->one_late_percent < 100 ? "the rest up to" : NULL,
+		      skid->max_skid);
+	report_number(report, "probes", "samples that show it", skid->probes);
+	report_close(report);
+}
+
 static void add_events(struct report *report, const struct events *events)
 {
 	report_open(report, "events", "Events", REPORT_LIST);
@@ -85,6 +95,8 @@ static void add_events(struct report *report, const struct events *events)
 		report_number(report, "period", "sum of periods", event->period);
 		report_number(report, "precise_ip", "precise_ip", event->precise_ip);
 		report_number(report, "dump_size", "dump size", event->dump_size);
+		if (event->skid.samples)
+			add_measured_skid(report, &event->skid);
 		report_close(report);
 	}
 	report_close(report);

@@ -39,6 +39,7 @@ typedef struct unwcore_store unwcore_store;
 typedef struct unwcore_module unwcore_module;
 typedef struct unwcore_space unwcore_space;
 typedef struct unwcore_worker unwcore_worker;
+typedef struct unwcore_skid_meter unwcore_skid_meter;
 typedef struct unwcore_names unwcore_names;
 typedef struct unwcore_history unwcore_history;
 typedef struct unwcore_reader unwcore_reader;
@@ -327,6 +328,13 @@ struct unwcore_sample {
 	uint32_t kernel_chain_count;
 	uint32_t user_chain_count;
 	const unwcore_space *kernel_space; /* the modules of kernel frames */
+	/*
+	 * With skew, what is known of the event's skid, as from an unwcore_skid_meter: the registers
+	 * of so many percent of its samples are one instruction late, and those of the rest up to
+	 * `max_skid`. If that is 0, nothing is known.
+	 */
+	uint32_t one_late_percent;
+	uint32_t max_skid;
 };
 
 /*
@@ -479,6 +487,31 @@ int unwcore_explain(unwcore_worker *worker, const unwcore_space *space,
 		    void (*note)(void *context, uint32_t frame, const char *topic,
 				 const char *text),
 		    void *context);
+
+/*
+ * ---- Measuring skid. A meter belongs to one thread at a time. ----
+ *
+ * How late a precise sample's registers are depends on the CPU, the kernel and the event. Give a
+ * meter one event's samples in order, and copy what it has found into each before unwinding it.
+ * Repair is then faster and more often right. The meter looks at only some samples, so it is cheap.
+ */
+
+struct unwcore_skid {
+	uint32_t size;
+	/* For the fields of struct unwcore_sample. With no probes, what most hardware shows. */
+	uint32_t one_late_percent;
+	uint32_t max_skid;
+	uint32_t reserved;
+	uint64_t samples; /* that were added, and have skew */
+	uint64_t probes;  /* those on which the estimate rests */
+};
+
+int unwcore_skid_meter_new(unwcore_skid_meter **meter);
+void unwcore_skid_meter_free(unwcore_skid_meter *meter);
+/* Reads code through `worker`, which may be any. The estimate depends on the samples alone. */
+int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,
+			   const unwcore_space *space, const struct unwcore_sample *sample);
+int unwcore_skid_meter_get(const unwcore_skid_meter *meter, struct unwcore_skid *skid);
 
 /* The words that the command prints, such as "cfi" and "no-binary". Static; any thread. */
 const char *unwcore_arch_name(uint32_t arch);

@@ -8,6 +8,7 @@
 #define INDIRECT_CALL 0xff
 #define LOAD_ADDRESS 0x8d
 #define LONGEST_INDIRECT_CALL 7 /* without prefixes */
+#define BLOCK_BYTES 64
 
 typedef uint8_t byte_vector __attribute__((vector_size(16)));
 
@@ -86,52 +87,67 @@ void uwc_x86_64_mark_call_ends(struct uwc_bytes code, uint8_t *marks)
 	}
 }
 
-/* The length of a branch or lea at `bytes` that ends in a 32-bit displacement from the pc, or 0. */
-static size_t far_branch_length(const uint8_t *bytes)
+/*
+ * The instructions that end in a 32-bit displacement from the pc, by their first two bytes:
+ *
+ *     e8        call             ff 15     call through a word
+ *     e9        jmp              ff 25     jmp through a word
+ *     0f 8x     conditional jmp  8d 05     lea, to any register
+ *
+ * Returns a bit for each of 16 bytes that starts one. It reads 17.
+ */
+static uint64_t reference_starts(const uint8_t *bytes)
 {
-	if ((bytes[0] & ~1) == DIRECT_CALL)
-		return DIRECT_CALL_LENGTH;
-	if (bytes[0] == LOAD_ADDRESS)
-		return (bytes[1] & 0xc7) == 0x05 ? 6 : 0;
-	if (bytes[0] == 0x0f)
-		return (bytes[1] & 0xf0) == 0x80 ? 6 : 0;
-	return bytes[0] == INDIRECT_CALL && (bytes[1] == 0x15 || bytes[1] == 0x25) ? 6 : 0;
+	/* Multiplying by this gathers the low bits of eight bytes in the top byte. */
+	const uint64_t gather = UINT64_C(0x0102040810204080);
+	byte_vector first, second, hits;
+
+	memcpy(&first, bytes, sizeof(first));
+	memcpy(&second, bytes + 1, sizeof(second));
+	hits = (byte_vector)(((first & 0xfe) == DIRECT_CALL) |
+			     ((first == LOAD_ADDRESS) & ((second & 0xc7) == 0x05)) |
+			     ((first == 0x0f) & ((second & 0xf0) == 0x80)) |
+			     ((first == INDIRECT_CALL) & ((second == 0x15) | (second == 0x25)))) &
+	       1;
+	return uwc_le64((const uint8_t *)&hits) * gather >> 56 |
+	       uwc_le64((const uint8_t *)&hits + 8) * gather >> 56 << 8;
 }
 
-/* Goes on from `at`, many bytes at a time, while far_branch_length() would give 0. */
-static size_t skip_to_branch(struct uwc_bytes code, size_t at)
+/* The same for the block at `at`, which may be cut short by the end of the code. */
+static uint64_t block_starts(struct uwc_bytes code, size_t at)
 {
-	for (; at + sizeof(byte_vector) < code.size; at += sizeof(byte_vector)) {
-		byte_vector first, second, hits;
+	const uint8_t *bytes = code.data + at;
+	uint8_t padded[BLOCK_BYTES + 1];
 
-		memcpy(&first, code.data + at, sizeof(first));
-		memcpy(&second, code.data + at + 1, sizeof(second));
-		hits = (byte_vector)(((first & 0xfe) == DIRECT_CALL) |
-				     ((first == LOAD_ADDRESS) & ((second & 0xc7) == 0x05)) |
-				     ((first == 0x0f) & ((second & 0xf0) == 0x80)) |
-				     ((first == INDIRECT_CALL) &
-				      ((second == 0x15) | (second == 0x25))));
-
-		uint64_t low = uwc_le64((const uint8_t *)&hits);
-		uint64_t high = uwc_le64((const uint8_t *)&hits + 8);
-
-		if (low | high)
-			return at + (low ? 0 : 8) + __builtin_ctzll(low ? low : high) / 8;
-	}
-	return at;
+	if (code.size - at < sizeof(padded))
+		bytes = memcpy(memset(padded, 0, sizeof(padded)), bytes, code.size - at);
+	return reference_starts(bytes) | reference_starts(bytes + 16) << 16 |
+	       reference_starts(bytes + 32) << 32 | reference_starts(bytes + 48) << 48;
 }
 
-size_t uwc_x86_64_find_branch(struct uwc_bytes code, uint64_t *target)
+size_t uwc_x86_64_find_references(struct uwc_bytes code, struct uwc_reference *found)
 {
-	for (size_t at = 0; (at = skip_to_branch(code, at)) + DIRECT_CALL_LENGTH <= code.size;
-	     at++) {
-		size_t end = at + far_branch_length(code.data + at);
+	size_t count = 0;
 
-		if (end > at && end <= code.size) {
-			*target = code.vaddr + end +
-				  (uint64_t)uwc_sign_extend(uwc_le32(code.data + end - 4), 32);
-			return at;
+	for (size_t block = 0; block < code.size; block += BLOCK_BYTES) {
+		for (uint64_t starts = block_starts(code, block); starts; starts &= starts - 1) {
+			size_t at = block + (size_t)__builtin_ctzll(starts);
+			const uint8_t *bytes = code.data + at;
+			size_t end = at + DIRECT_CALL_LENGTH + ((bytes[0] & 0xfe) != DIRECT_CALL);
+
+			if (end > code.size)
+				continue;
+
+			/* The CPU cannot predict the kind, so it is computed without a branch. */
+			bool is_call = (bytes[0] == DIRECT_CALL) |
+				       ((bytes[0] == INDIRECT_CALL) & (bytes[1] == 0x15));
+
+			found[count++] = (struct uwc_reference){
+				.target = (int32_t)(end + uwc_le32(code.data + end - 4)),
+				.offset = (uint16_t)at,
+				.kind = UWC_REFERENCE_JUMP - is_call + (bytes[0] == LOAD_ADDRESS)
+			};
 		}
 	}
-	return code.size;
+	return count;
 }

@@ -40,7 +40,7 @@ bool uwc_x86_64_decode(struct uwc_bytes code, uint16_t state, struct uwc_insn *i
 bool uwc_x86_64_decode_call_before(struct uwc_bytes code, uint16_t state, unsigned choice,
 				   struct uwc_insn *insn);
 void uwc_x86_64_mark_call_ends(struct uwc_bytes code, uint8_t *marks);
-size_t uwc_x86_64_find_branch(struct uwc_bytes code, uint64_t *target);
+size_t uwc_x86_64_find_references(struct uwc_bytes code, struct uwc_reference *found);
 void uwc_x86_64_fixup(const struct uwc_insn *insn, struct uwc_fixup *fixup);
 void uwc_x86_64_format(struct uwc_bytes code, uint16_t state, char *text, size_t size);
 

@@ -12,15 +12,18 @@
 static bool has_far_jump(const struct uwc_arch *arch, struct uwc_bytes code,
 			 struct uwc_range function)
 {
+	struct uwc_reference found[MAX_EPILOGUE_BYTES];
+	size_t count = arch->find_references ? arch->find_references(code, found) : 0;
 	struct uwc_insn insn;
-	uint64_t target;
 
-	for (size_t at; arch->find_branch && (at = arch->find_branch(code, &target)) < code.size;) {
-		code = (struct uwc_bytes){ code.data + at, code.size - at, code.vaddr + at };
-		if (!uwc_range_has(function, target) && arch->decode(code, 0, &insn) &&
-		    insn.flow == UWC_FLOW_JUMP && !(insn.flags & UWC_INSN_CONDITIONAL))
+	for (size_t i = 0; i < count; i++) {
+		size_t at = found[i].offset;
+		struct uwc_bytes rest = { code.data + at, code.size - at, code.vaddr + at };
+
+		if (!uwc_range_has(function, code.vaddr + found[i].target) &&
+		    arch->decode(rest, 0, &insn) && insn.flow == UWC_FLOW_JUMP &&
+		    !(insn.flags & UWC_INSN_CONDITIONAL))
 			return true;
-		code = (struct uwc_bytes){ code.data + 1, code.size - 1, code.vaddr + 1 };
 	}
 	return false;
 }

@@ -5,12 +5,13 @@
 #include "code/index.h"
 #include "symbols/linkage.h"
 
-#define MAX_ENTRIES 256
-#define MAX_REFERENCES 65536
+#define MAX_ENTRIES 32
+#define MAX_JUMPS 16 /* to one entry */
+#define MAX_RESOLVERS 4
+#define MAX_CALLERS 1024
 #define MAX_NAMES 8
 #define MAX_NAME_BYTES 1024
 #define MAX_SLOTS 4
-#define MAX_SHORT_JUMPS 16
 
 /* Functions, stubs and bound words of one module, each of which leads to the callee. */
 struct entries {
@@ -40,38 +41,25 @@ static bool find_entry(struct uwc_code *code, const struct uwc_place *place,
 	return uwc_code_stub(place, range) || uwc_code_function(code, place, range);
 }
 
-static void add_jumper(struct entries *entries, const struct uwc_site *site,
-		       struct uwc_range target)
-{
-	struct uwc_place source = uwc_place_at(&entries->in, site->vaddr);
-	struct uwc_range range;
-
-	if (site->flow != UWC_FLOW_JUMP || uwc_range_has(target, site->vaddr) ||
-	    !find_entry(entries->code, &source, &range) || has_entry(entries, range.start))
-		return;
-	/* Many bytes only look like a jump into the middle of a function. */
-	if (site->target == target.start ||
-	    uwc_site_is_jump(entries->code, &source, site, range.start))
-		add_range(entries, range);
-}
-
-/* Adds whatever jumps to an entry, and so on. */
+/* Adds whatever jumps to the start of an entry, and so on. */
 static void add_jumpers(struct entries *entries)
 {
-	for (size_t i = 0; i < entries->count; i++) {
+	for (size_t i = 0; i < entries->count && entries->count < MAX_ENTRIES; i++) {
 		struct uwc_range range = entries->ranges[i];
-		struct uwc_site near[MAX_SHORT_JUMPS];
-		size_t count = uwc_short_jumps_to(entries->code, &entries->in, range, near,
-						  UWC_COUNT(near));
-		struct uwc_site_cursor cursor = uwc_sites_into(&entries->in, range);
-		struct uwc_site site;
+		struct uwc_place start = uwc_place_at(&entries->in, range.start);
+		uint64_t jumps[MAX_JUMPS];
+		size_t count = uwc_code_short_jumps(entries->code, &start, jumps, MAX_JUMPS);
 
-		cursor.undecoded = range;
-		while (count-- > 0)
-			add_jumper(entries, &near[count], range);
-		while (entries->count < MAX_ENTRIES && cursor.seen < MAX_REFERENCES &&
-		       uwc_sites_next(entries->code, &cursor, &site))
-			add_jumper(entries, &site, range);
+		count += uwc_code_references(&start, UWC_REFERENCE_JUMP, jumps + count,
+					     MAX_JUMPS - count);
+		for (size_t j = 0; j < count; j++) {
+			struct uwc_place source = uwc_place_at(&start, jumps[j]);
+			struct uwc_range jumper;
+
+			if (!uwc_range_has(range, source.vaddr) &&
+			    find_entry(entries->code, &source, &jumper))
+				add_range(entries, jumper);
+		}
 	}
 }
 
@@ -177,16 +165,15 @@ static bool is_ifunc(unwcore_module *module, uint64_t start)
 /* An IFUNC resolver computes the address of each implementation. */
 static void add_ifunc_slots(struct entries *importer, const struct entries *own, uint64_t start)
 {
-	struct uwc_site_cursor cursor =
-		uwc_sites_into(&own->in, (struct uwc_range){ start, start + 1 });
-	struct uwc_site site;
+	struct uwc_place function = uwc_place_at(&own->in, start);
+	uint64_t users[MAX_RESOLVERS];
+	size_t count = uwc_code_references(&function, UWC_REFERENCE_ADDRESS, users, MAX_RESOLVERS);
 
-	while (cursor.seen < MAX_REFERENCES && uwc_sites_next(own->code, &cursor, &site)) {
-		struct uwc_place user = uwc_place_at(&own->in, site.vaddr);
+	for (size_t i = 0; i < count; i++) {
+		struct uwc_place user = uwc_place_at(&function, users[i]);
 		struct uwc_range resolver;
 
-		if (site.flow != UWC_FLOW_NEXT || !site.length ||
-		    !uwc_code_function(own->code, &user, &resolver))
+		if (!uwc_code_function(own->code, &user, &resolver))
 			continue;
 		if (is_ifunc(user.module, resolver.start))
 			add_slots(importer, user.module, resolver.start);
@@ -204,77 +191,67 @@ static void add_imports(struct entries *importer, const struct entries *own)
 	add_jumpers(importer);
 }
 
-static bool find_own_entries(struct entries *own, const struct uwc_place *callee)
+static size_t find_callers(struct entries *own, unwcore_module *in, uint64_t *vaddrs)
 {
-	const struct entries *known;
-	uint64_t key;
-	size_t size;
-	void *kept;
-
-	uwc_memo_trim(&own->code->memo);
-	if (!callee->arch->find_branch || !callee->module ||
-	    !find_entry(own->code, callee, &own->ranges[0]))
-		return false;
-	/* The end tells apart two readings of one function's bounds. */
-	key = own->ranges[0].start ^ own->ranges[0].end << 32;
-	known = uwc_memo_find(&own->code->memo, UWC_ASK_ENTRIES, callee->module, key);
-	if (known && known->ranges[0].start == own->ranges[0].start) {
-		own->count = known->count;
-		memcpy(own->ranges, known->ranges, own->count * sizeof(own->ranges[0]));
-		return true;
-	}
-	own->count = 1;
-	add_jumpers(own);
-	size = offsetof(struct entries, ranges) + own->count * sizeof(own->ranges[0]);
-	if (!known && (kept = uwc_memo_add(&own->code->memo, UWC_ASK_ENTRIES, callee->module, key,
-					   size)) != NULL)
-		memcpy(kept, own, size);
-	return true;
-}
-
-size_t uwc_code_callers(struct uwc_code *code, unwcore_module *in, const struct uwc_place *callee,
-			struct uwc_site *sites, size_t capacity)
-{
-	struct entries own = { .code = code, .in = *callee };
-	struct entries foreign = own;
-	struct entries *entries = in == callee->module ? &own : &foreign;
+	struct entries foreign = { .code = own->code, .in = own->in };
+	struct entries *entries = in == own->in.module ? own : &foreign;
 	size_t count = 0;
 
 	foreign.in.module = in;
-	if (!in || !find_own_entries(&own, callee))
-		return 0;
-	add_imports(entries, &own);
-	if (entries == &foreign) {
-		/* The module may call its own exports through the PLT too. */
-		add_imports(&own, &own);
-		add_imports(&foreign, &own);
-	}
+	add_jumpers(own);
+	/* A module may call its own exports through the PLT too. */
+	add_imports(own, own);
+	if (entries == &foreign)
+		add_imports(&foreign, own);
 	for (size_t i = 0; i < entries->count; i++) {
-		uint64_t start = entries->ranges[i].start;
-		struct uwc_site_cursor cursor =
-			uwc_sites_into(&entries->in, (struct uwc_range){ start, start + 1 });
+		struct uwc_place entry = uwc_place_at(&entries->in, entries->ranges[i].start);
 
-		while (count < capacity && uwc_sites_next(code, &cursor, &sites[count]))
-			count += sites[count].flow == UWC_FLOW_CALL;
+		count += uwc_code_references(&entry, UWC_REFERENCE_CALL, vaddrs + count,
+					     MAX_CALLERS - count);
 	}
 	return count;
 }
 
-bool uwc_code_address_taken(struct uwc_code *code, const struct uwc_place *place)
+struct callers {
+	size_t count;
+	uint64_t vaddrs[];
+};
+
+/* NULL if the callee's bounds are not known, or out of memory. */
+static const struct callers *callers_of(struct uwc_code *code, unwcore_module *in,
+					const struct uwc_place *callee)
 {
-	struct entries own = { .code = code, .in = *place };
+	struct entries own = { .code = code, .in = *callee, .count = 1 };
+	uint64_t key = uwc_place_inside(callee) ^ (uint64_t)uwc_module_identity(in)->serial << 40;
+	const struct callers *known =
+		uwc_memo_find(&code->memo, UWC_ASK_CALLERS, callee->module, key);
+	uint64_t vaddrs[MAX_CALLERS];
+	struct callers *callers;
+	size_t count;
 
-	if (!find_own_entries(&own, place) || own.count == MAX_ENTRIES)
-		return true;
-	for (size_t i = 0; i < own.count; i++) {
-		uint64_t start = own.ranges[i].start;
-		struct uwc_site_cursor cursor =
-			uwc_sites_into(place, (struct uwc_range){ start, start + 1 });
-		struct uwc_site site;
-
-		while (uwc_sites_next(code, &cursor, &site))
-			if (site.flow == UWC_FLOW_NEXT)
-				return true;
+	if (known || !find_entry(code, callee, &own.ranges[0]))
+		return known;
+	count = find_callers(&own, in, vaddrs);
+	callers = uwc_memo_add(&code->memo, UWC_ASK_CALLERS, callee->module, key,
+			       sizeof(*callers) + count * sizeof(vaddrs[0]));
+	if (callers) {
+		callers->count = count;
+		memcpy(callers->vaddrs, vaddrs, count * sizeof(vaddrs[0]));
 	}
-	return false;
+	return callers;
+}
+
+size_t uwc_code_callers(struct uwc_code *code, unwcore_module *in, const struct uwc_place *callee,
+			uint64_t *vaddrs, size_t capacity)
+{
+	uwc_memo_trim(&code->memo);
+
+	const struct callers *callers = callee->arch->find_references && callee->module && in
+						? callers_of(code, in, callee)
+						: NULL;
+
+	if (!callers)
+		return 0;
+	memcpy(vaddrs, callers->vaddrs, UWC_MIN(callers->count, capacity) * sizeof(vaddrs[0]));
+	return callers->count;
 }

@@ -16,6 +16,7 @@
 struct check {
 	struct uwc_code *code;
 	const struct uwc_place *callee;
+	bool is_direct_only;   /* it goes through stubs, but looks into no function */
 	uint32_t budget;       /* instructions, over all the extents that it looks at */
 	struct uwc_range body; /* what is known to be in the callee's function */
 };
@@ -84,6 +85,8 @@ static enum uwc_verdict check_resolver(struct check *check, const struct uwc_pla
 
 		best = UWC_MAX(best, verdict);
 	}
+	if (check->is_direct_only)
+		return best;
 	/* Only where an address takes one instruction are all of them sure to have been seen. */
 	if (count == 0 || count == MAX_VARIANTS || resolver->arch->link != UWC_NO_REG ||
 	    resolver->module != check->callee->module)
@@ -100,7 +103,8 @@ static enum uwc_verdict check_import(struct check *check, const char *name, unsi
 
 	if (binary) {
 		/* The loader binds lazily within a call to any import, its own included. */
-		if (uwc_linkage_exports(binary, LOADER_EXPORT, symbols, 1))
+		if (!check->is_direct_only &&
+		    uwc_linkage_exports(binary, LOADER_EXPORT, symbols, 1))
 			best = UWC_CALL_UNSEEN;
 		count = uwc_linkage_exports(binary, name, symbols, UWC_COUNT(symbols));
 		uwc_module_unlock(binary);
@@ -113,7 +117,7 @@ static enum uwc_verdict check_import(struct check *check, const char *name, unsi
 
 		best = UWC_MAX(best, verdict);
 	}
-	return count ? best : UWC_CALL_UNSEEN;
+	return count || check->is_direct_only ? best : UWC_CALL_UNSEEN;
 }
 
 static enum uwc_verdict check_slot(struct check *check, const struct uwc_place *from, uint64_t slot,
@@ -139,6 +143,11 @@ static enum uwc_verdict check_target(struct check *check, const struct uwc_place
 
 	if (same_module && uwc_range_has(check->body, target->vaddr))
 		return UWC_CALL_LEADS;
+	if (check->is_direct_only) {
+		uint64_t slot = uwc_code_stub_slot(target);
+
+		return slot ? check_slot(check, target, slot, depth) : UWC_CALL_ELSEWHERE;
+	}
 	if (!uwc_code_executable(check->code, target->module, target->vaddr))
 		return UWC_CALL_NONE;
 	extent = check->budget ? uwc_code_extent(check->code, target) : NULL;
@@ -160,17 +169,14 @@ static enum uwc_verdict check_target(struct check *check, const struct uwc_place
 static enum uwc_verdict check_insn(struct check *check, const struct uwc_place *caller,
 				   const struct uwc_insn *call)
 {
-	const struct uwc_op *op = &call->ops[0];
+	uint64_t slot = uwc_insn_slot(call);
 	struct uwc_place target;
 
 	if (!(call->flags & UWC_INSN_INDIRECT)) {
 		target = uwc_place_at(caller, uwc_insn_target(caller->arch, call));
 		return check_target(check, &target, 0);
 	}
-	if (call->op_count == 1 && op->kind == UWC_OP_LOAD && op->base == UWC_NO_REG &&
-	    op->index == UWC_NO_REG)
-		return check_slot(check, caller, op->imm, 0);
-	return UWC_CALL_POSSIBLE;
+	return slot ? check_slot(check, caller, slot, 0) : UWC_CALL_POSSIBLE;
 }
 
 static bool has_code_before(struct uwc_code *code, const struct uwc_place *caller)
@@ -222,4 +228,19 @@ enum uwc_verdict uwc_code_check_call(struct uwc_code *code, const struct uwc_pla
 		best = UWC_MAX(best, verdict);
 	}
 	return best;
+}
+
+enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct uwc_place *caller,
+					    const struct uwc_place *entry)
+{
+	struct check check = { .code = code,
+			       .callee = entry,
+			       .is_direct_only = true,
+			       .budget = CHECK_BUDGET,
+			       .body = { entry->vaddr, entry->vaddr + 1 } };
+	struct uwc_insn call;
+
+	if (!uwc_code_call_before(code, caller, 0, &call))
+		return uwc_code_follows_call(code, caller);
+	return check_insn(&check, caller, &call);
 }

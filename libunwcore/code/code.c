@@ -78,6 +78,26 @@ bool uwc_code_decode(struct uwc_code *code, const struct uwc_place *place, struc
 	return place->arch->decode(bytes, state, insn);
 }
 
+bool uwc_code_fixup(struct uwc_code *code, const struct uwc_place *place, struct uwc_fixup *fixup)
+{
+	struct uwc_insn insn;
+
+	if (!uwc_code_decode(code, place, &insn))
+		return false;
+	place->arch->fixup(&insn, fixup);
+
+	const struct uwc_binding *binding =
+		fixup->flags & UWC_INSN_INDIRECT && fixup->target
+			? uwc_code_binding(code, place->module, fixup->target)
+			: NULL;
+
+	if (binding && binding->target && !binding->ifunc) {
+		fixup->target = binding->target;
+		fixup->flags &= ~UWC_INSN_INDIRECT;
+	}
+	return true;
+}
+
 bool uwc_code_call_before(struct uwc_code *code, const struct uwc_place *place, unsigned choice,
 			  struct uwc_insn *call)
 {

@@ -6,6 +6,7 @@
 #include "code/decoded.h"
 #include "code/image.h"
 #include "code/memo.h"
+#include "code/sites.h"
 #include "rules/rules.h"
 
 /* One search may run while another waits for its answer, so each purpose has its own. */
@@ -60,6 +61,16 @@ static inline uint64_t uwc_insn_target(const struct uwc_arch *arch, const struct
 	return insn->target | (insn->target_state & arch->mode_mask);
 }
 
+/* The fixed word that an indirect call or jump goes through, or 0. */
+static inline uint64_t uwc_insn_slot(const struct uwc_insn *insn)
+{
+	const struct uwc_op *op = &insn->ops[0];
+	bool is_fixed = insn->op_count == 1 && op->kind == UWC_OP_LOAD && op->base == UWC_NO_REG &&
+			op->index == UWC_NO_REG;
+
+	return is_fixed ? (uint64_t)op->imm : 0;
+}
+
 static inline bool uwc_range_has(struct uwc_range range, uint64_t vaddr)
 {
 	return vaddr >= range.start && vaddr < range.end;
@@ -91,8 +102,8 @@ struct uwc_bounds uwc_code_bounds(const struct uwc_place *place);
 
 /* False if only the look of the code can tell the mode. */
 bool uwc_code_certain_mode(const struct uwc_place *place, uint16_t *mode);
-/* The PLT stub that holds a place. */
-bool uwc_code_stub(const struct uwc_place *place, struct uwc_range *range);
+/* The GOT slot that the PLT stub at a place jumps through, or 0 if there is no stub. */
+uint64_t uwc_code_stub_slot(const struct uwc_place *place);
 
 /* What the loader puts in a word that code calls or jumps through. */
 struct uwc_binding {

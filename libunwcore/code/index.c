@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A module's calls, jumps and other references to code, by target. */
+/*
+ * A module's calls, jumps and other references to code, by target. A large library has millions and
+ * few are ever asked for, so they are not sorted: each goes to the head of a hash chain.
+ */
 #include "code/index.h"
 
 #include <stdlib.h>
@@ -7,23 +10,28 @@
 #include "base/array.h"
 #include "base/bytes.h"
 
-#define CHUNK_BYTES (64 * 1024)
-#define MAX_INDEXED_SITES (16 << 20)
-#define DIGIT_BITS 8
-#define DIGITS (1U << DIGIT_BITS)
-/* In place of a site: the target's address is spelt out somewhere. */
-#define SPELT_OUT UINT32_MAX
-/* Below this, a module is position-independent and its instructions hold no addresses. */
-#define MIN_FIXED_BASE 0x10000
+#define CHUNK_BYTES (UWC_MAX_SCANNED_CODE - UWC_MAX_INSN_BYTES)
+#define TAG_BITS 8
+#define MAX_LINKS (1 << (32 - TAG_BITS))
+#define KINDS (UWC_REFERENCE_ADDRESS + 1)
+/* A query gives up after this many links. Only a hostile file has chains of this length. */
+#define MAX_CHAIN 262144
 #define SHORT_REACH 130
-/* Decoding from an arbitrary byte falls into step with the instructions within this many. */
-#define LEAD_IN_BYTES 64
 
-/* Each key has a target above the address of a site, both as 32 bits from `base`. */
+/* The target is not kept: the chain and the tag together determine it. */
+struct link {
+	uint32_t source; /* from `base` */
+	uint32_t next : 32 - TAG_BITS;
+	uint32_t tag : TAG_BITS;
+};
+
 struct index {
 	uint64_t base;
+	uint64_t size; /* of the image */
 	struct uwc_range text;
-	uint64_t *keys;
+	unsigned chain_bits;
+	uint32_t *heads;    /* for each kind, 1 << chain_bits */
+	struct link *links; /* the first is unused, so that 0 can end a chain */
 	size_t count;
 	size_t capacity;
 };
@@ -32,135 +40,123 @@ static void destroy_index(void *data)
 {
 	struct index *index = data;
 
-	free(index->keys);
+	free(index->heads);
+	free(index->links);
 	free(index);
 }
 
-static bool add_key(struct index *index, uint64_t target, uint64_t site)
+/* Functions are aligned, so the tag is mixed into the low bits to spread them. */
+static uint32_t *head_of(const struct index *index, unsigned kind, uint64_t offset)
 {
-	if (site > UINT32_MAX || target - index->base > UINT32_MAX ||
-	    index->count == MAX_INDEXED_SITES)
-		return true;
-	if (!UWC_RESERVE(index->keys, index->capacity, index->count + 1))
-		return false;
-	index->keys[index->count++] = (target - index->base) << 32 | site;
-	return true;
+	uint64_t mask = (UINT64_C(1) << index->chain_bits) - 1;
+
+	return &index->heads[(uint64_t)kind << index->chain_bits |
+			     ((offset ^ offset >> index->chain_bits) & mask)];
 }
 
-static bool index_branches(struct index *index, struct uwc_binary *binary, struct uwc_bytes chunk)
+/* Goes backwards through the references, as through the chunks, so that each chain ascends. */
+static bool add_references(struct index *index, uint64_t vaddr, const struct uwc_reference *found,
+			   size_t count)
 {
-	uint64_t end = chunk.vaddr + CHUNK_BYTES;
-	uint64_t target;
-	size_t at;
+	uint64_t start = vaddr - index->base;
 
-	while ((at = binary->arch->find_branch(chunk, &target)) < chunk.size &&
-	       chunk.vaddr + at < end) {
-		if (uwc_binary_segment(binary, target) &&
-		    !add_key(index, target, chunk.vaddr + at - index->base))
-			return false;
-		chunk = (struct uwc_bytes){ chunk.data + at + 1, chunk.size - at - 1,
-					    chunk.vaddr + at + 1 };
+	count = UWC_MIN(count, MAX_LINKS - index->count);
+	if (!UWC_RESERVE(index->links, index->capacity, index->count + count))
+		return false;
+	while (count-- > 0) {
+		const struct uwc_reference *reference = &found[count];
+		uint64_t target = start + (uint64_t)reference->target;
+
+		if (target >= index->size || reference->offset >= CHUNK_BYTES ||
+		    (reference->kind == UWC_REFERENCE_ADDRESS &&
+		     !uwc_range_has(index->text, index->base + target)))
+			continue;
+
+		uint32_t *head = head_of(index, reference->kind, target);
+
+		index->links[index->count] = (struct link){ .source = start + reference->offset,
+							    .next = *head,
+							    .tag = target >> index->chain_bits };
+		*head = index->count++;
 	}
 	return true;
 }
 
-/* Aligned words cover data, relocations and exported symbols alike. */
-static inline bool index_addresses(struct index *index, struct uwc_bytes chunk, size_t width,
-				   size_t stride)
+static void widen(struct uwc_range *range, uint64_t start, uint64_t size)
 {
-	size_t end = chunk.size < width ? 0 : UWC_MIN(chunk.size - width + 1, CHUNK_BYTES);
-	uint64_t start = index->text.start;
-	uint64_t size = index->text.end > start ? index->text.end - start : 0;
-
-	for (size_t at = -chunk.vaddr % stride; at < end; at += stride) {
-		uint64_t word = width == 8 ? uwc_le64(chunk.data + at) : uwc_le32(chunk.data + at);
-
-		if (word - start < size && !add_key(index, word, SPELT_OUT))
-			return false;
-	}
-	return true;
+	range->start = UWC_MIN(range->start, start);
+	range->end = UWC_MAX(range->end, start + size);
 }
 
-static bool index_chunk(struct index *index, struct uwc_binary *binary,
-			const struct uwc_segment *segment, struct uwc_bytes chunk)
-{
-	size_t word_size = binary->arch->word_size;
-
-	if (!index_addresses(index, chunk, word_size, word_size))
-		return false;
-	if (!segment->executable)
-		return true;
-	return index_branches(index, binary, chunk) &&
-	       (index->base < MIN_FIXED_BASE || index_addresses(index, chunk, 4, 1));
-}
-
+/* An executable segment may hold as much constant data as code, so the sections come first. */
 static struct uwc_range find_text(const struct uwc_binary *binary)
 {
 	struct uwc_range text = { UINT64_MAX, 0 };
+	GElf_Shdr header;
 
-	for (size_t i = 0; i < binary->segment_count; i++) {
-		const struct uwc_segment *segment = &binary->segments[i];
-
-		if (segment->executable) {
-			text.start = UWC_MIN(text.start, UWC_MAX(segment->vaddr, 1));
-			text.end = UWC_MAX(text.end, segment->vaddr + segment->file_size);
-		}
-	}
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->file->elf, section));)
+		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR)
+			widen(&text, header.sh_addr, header.sh_size);
+	if (text.end)
+		return text;
+	for (size_t i = 0; i < binary->segment_count; i++)
+		if (binary->segments[i].executable)
+			widen(&text, binary->segments[i].vaddr, binary->segments[i].file_size);
 	return text;
 }
 
-/* A radix sort that leaves each target's sites in the order in which they were found. */
-static bool sort_by_target(struct index *index)
+struct chunk {
+	uint8_t bytes[UWC_MAX_SCANNED_CODE];
+	struct uwc_reference found[UWC_MAX_SCANNED_CODE];
+};
+
+static bool index_range(struct index *index, struct uwc_binary *binary, struct uwc_range range,
+			struct chunk *chunk)
 {
-	uint64_t *from = index->keys, *to = malloc((index->count + 1) * sizeof(*to));
-	uint64_t used = 0;
+	for (uint64_t left = (range.end - range.start + CHUNK_BYTES - 1) / CHUNK_BYTES; left--;) {
+		struct uwc_bytes code = { chunk->bytes, 0, range.start + left * CHUNK_BYTES };
 
-	if (!to)
-		return false;
-	for (size_t i = 0; i < index->count; i++)
-		used |= from[i];
-	for (unsigned shift = 32; shift < 64 && used >> shift; shift += DIGIT_BITS) {
-		uint32_t next[DIGITS + 1] = { 0 };
-
-		for (size_t i = 0; i < index->count; i++)
-			next[(from[i] >> shift) % DIGITS + 1]++;
-		for (size_t digit = 1; digit < DIGITS; digit++)
-			next[digit] += next[digit - 1];
-		for (size_t i = 0; i < index->count; i++)
-			to[next[(from[i] >> shift) % DIGITS]++] = from[i];
-		index->keys = to;
-		to = from;
-		from = index->keys;
+		code.size = uwc_binary_read(binary, code.vaddr, chunk->bytes,
+					    UWC_MIN(range.end - code.vaddr, sizeof(chunk->bytes)));
+		if (!add_references(index, code.vaddr, chunk->found,
+				    binary->arch->find_references(code, chunk->found)))
+			return false;
 	}
-	free(to);
 	return true;
 }
 
 static bool fill_index(struct index *index, struct uwc_binary *binary)
 {
-	uint8_t *buffer = malloc(CHUNK_BYTES + UWC_MAX_INSN_BYTES);
-	uint64_t budget = binary->file ? binary->file->size : 0;
-	bool ok = buffer;
+	struct uwc_range image = { UINT64_MAX, 0 };
+	struct chunk *chunk = malloc(sizeof(*chunk));
+	uint64_t budget = binary->file->size;
 
-	index->base = binary->segment_count ? binary->segments[0].vaddr : 0;
+	for (size_t i = 0; i < binary->segment_count; i++)
+		widen(&image, binary->segments[i].vaddr, binary->segments[i].file_size);
+	index->base = image.start;
+	index->size = image.end > image.start ? UWC_MIN(image.end - image.start, INT32_MAX) : 0;
 	index->text = find_text(binary);
-	for (size_t i = 0; ok && i < binary->segment_count; i++) {
+	while (index->size >> index->chain_bits >> TAG_BITS)
+		index->chain_bits++;
+	index->heads = calloc((size_t)KINDS << index->chain_bits, sizeof(index->heads[0]));
+	index->count = 1;
+
+	bool ok = chunk && index->heads;
+
+	for (size_t i = binary->segment_count; ok && i-- > 0;) {
 		const struct uwc_segment *segment = &binary->segments[i];
+		struct uwc_range range = { UWC_MAX(segment->vaddr, index->text.start),
+					   UWC_MIN(segment->vaddr + segment->file_size,
+						   UWC_MIN(index->text.end, index->base + index->size)) };
 
-		for (uint64_t done = 0; ok && budget && done < segment->file_size;
-		     done += CHUNK_BYTES) {
-			struct uwc_bytes chunk = { .data = buffer, .vaddr = segment->vaddr + done };
-
-			chunk.size = uwc_binary_read(binary, chunk.vaddr, buffer,
-						     CHUNK_BYTES + UWC_MAX_INSN_BYTES);
-			if (chunk.size == 0)
-				break;
-			budget -= UWC_MIN(budget, UWC_MIN(chunk.size, CHUNK_BYTES));
-			ok = index_chunk(index, binary, segment, chunk);
-		}
+		if (!segment->executable || range.start >= range.end ||
+		    range.end - range.start > budget)
+			continue;
+		budget -= range.end - range.start;
+		ok = index_range(index, binary, range, chunk);
 	}
-	free(buffer);
-	return ok && sort_by_target(index);
+	free(chunk);
+	return ok;
 }
 
 static const struct index *get_index(struct uwc_binary *binary, const struct uwc_arch *arch)
@@ -168,7 +164,9 @@ static const struct index *get_index(struct uwc_binary *binary, const struct uwc
 	struct uwc_part *part = &binary->parts[UWC_PART_CALLS];
 	struct index *index = part->data;
 
-	if (index || arch != binary->arch || !arch->find_branch)
+	if (arch != binary->arch || !arch->find_references || !binary->file)
+		return NULL;
+	if (index)
 		return index;
 	index = calloc(1, sizeof(*index));
 	if (!index)
@@ -178,101 +176,54 @@ static const struct index *get_index(struct uwc_binary *binary, const struct uwc
 		return NULL;
 	}
 	*part = (struct uwc_part){ index, destroy_index,
-				   sizeof(*index) + index->capacity * sizeof(index->keys[0]) };
+				   sizeof(*index) + index->count * sizeof(index->links[0]) +
+					   (KINDS * sizeof(index->heads[0]) << index->chain_bits) };
 	return index;
 }
 
-static void fetch_batch(struct uwc_site_cursor *cursor)
+size_t uwc_code_references(const struct uwc_place *target, enum uwc_reference_kind kind,
+			   uint64_t *vaddrs, size_t capacity)
 {
-	struct uwc_binary *binary = uwc_module_lock(cursor->in.module);
-	const struct index *index = binary ? get_index(binary, cursor->in.arch) : NULL;
-	uint64_t first = index ? cursor->targets.start - index->base : 0;
+	struct uwc_binary *binary = uwc_module_lock(target->module);
+	const struct index *index = binary ? get_index(binary, target->arch) : NULL;
+	size_t count = 0;
 
-	cursor->count = cursor->next = 0;
-	if (first > 0 && first <= UINT32_MAX) {
-		size_t at =
-			cursor->seen + uwc_count_up_to(index->keys, index->count,
-						       sizeof(index->keys[0]), (first << 32) - 1);
+	if (index && target->vaddr - index->base < index->size) {
+		uint64_t offset = target->vaddr - index->base;
+		uint32_t at = *head_of(index, kind, offset);
 
-		for (; cursor->count < UWC_SITE_BATCH && at < index->count &&
-		       index->base + (index->keys[at] >> 32) < cursor->targets.end;
-		     at++) {
-			uint32_t site = (uint32_t)index->keys[at];
-
-			cursor->batch[cursor->count++] = (struct uwc_site){
-				.vaddr = site == SPELT_OUT ? 0 : index->base + site,
-				.target = index->base + (index->keys[at] >> 32)
-			};
-		}
+		for (size_t left = MAX_CHAIN; at && count < capacity && left--;
+		     at = index->links[at].next)
+			if (index->links[at].tag == offset >> index->chain_bits)
+				vaddrs[count++] = index->base + index->links[at].source;
 	}
-	cursor->seen += cursor->count;
 	if (binary)
 		uwc_module_unlock(binary);
-}
-
-static void describe(struct uwc_site *site, const struct uwc_insn *insn)
-{
-	site->length = insn->length;
-	site->flow = insn->flow;
-	site->indirect = insn->flags & UWC_INSN_INDIRECT;
-}
-
-bool uwc_sites_next(struct uwc_code *code, struct uwc_site_cursor *cursor, struct uwc_site *site)
-{
-	struct uwc_place place;
-	struct uwc_insn insn;
-
-	if (cursor->next == cursor->count && cursor->seen % UWC_SITE_BATCH == 0)
-		fetch_batch(cursor);
-	if (cursor->next == cursor->count)
-		return false;
-	*site = cursor->batch[cursor->next++];
-	place = uwc_place_at(&cursor->in, site->vaddr);
-	if (site->vaddr && !uwc_range_has(cursor->undecoded, site->vaddr) &&
-	    uwc_code_decode(code, &place, &insn))
-		describe(site, &insn);
-	return true;
-}
-
-bool uwc_site_is_jump(struct uwc_code *code, const struct uwc_place *in,
-		      const struct uwc_site *site, uint64_t known)
-{
-	struct uwc_place at =
-		uwc_place_at(in, site->vaddr - UWC_MIN(site->vaddr - known, LEAD_IN_BYTES));
-	struct uwc_insn insn;
-	bool is_valid = false;
-
-	while (at.vaddr <= site->vaddr) {
-		is_valid = uwc_code_decode(code, &at, &insn);
-		at.vaddr += is_valid ? insn.length : at.arch->code_align;
-	}
-	return is_valid && insn.flow == UWC_FLOW_JUMP && at.vaddr == site->vaddr + site->length;
+	return count;
 }
 
 /* A short jump ends in a byte that counts from there to its target. */
-size_t uwc_short_jumps_to(struct uwc_code *code, const struct uwc_place *in,
-			  struct uwc_range function, struct uwc_site *sites, size_t capacity)
+size_t uwc_code_short_jumps(struct uwc_code *code, const struct uwc_place *target, uint64_t *vaddrs,
+			    size_t capacity)
 {
-	struct uwc_place target = uwc_place_at(in, function.start);
 	uint8_t buffer[2 * SHORT_REACH];
-	struct uwc_bytes near = uwc_code_around(code, &target, buffer, SHORT_REACH, SHORT_REACH);
 	size_t count = 0;
 
-	if (!uwc_code_executable(code, in->module, target.vaddr))
+	if (!uwc_code_executable(code, target->module, target->vaddr))
 		return 0;
+
+	struct uwc_bytes near = uwc_code_around(code, target, buffer, SHORT_REACH, SHORT_REACH);
+
 	for (size_t at = 1; at < near.size && count < capacity; at++) {
 		struct uwc_bytes pair = { near.data + at - 1, 2, near.vaddr + at - 1 };
+		struct uwc_place source = uwc_place_at(target, pair.vaddr);
 		struct uwc_insn insn;
 
-		if (pair.vaddr + pair.size + (uint64_t)uwc_sign_extend(near.data[at], 8) !=
-			    target.vaddr ||
-		    uwc_range_has(function, pair.vaddr) || !in->arch->decode(pair, 0, &insn) ||
-		    insn.flow != UWC_FLOW_JUMP || (insn.flags & UWC_INSN_INDIRECT))
-			continue;
-		sites[count] = (struct uwc_site){ .vaddr = pair.vaddr, .target = target.vaddr };
-		describe(&sites[count], &insn);
-		count += uwc_site_is_jump(code, in, &sites[count],
-					  pair.vaddr > target.vaddr ? target.vaddr : 0);
+		if (pair.vaddr + pair.size + (uint64_t)uwc_sign_extend(near.data[at], 8) ==
+			    target->vaddr &&
+		    target->arch->decode(pair, 0, &insn) && insn.flow == UWC_FLOW_JUMP &&
+		    !(insn.flags & UWC_INSN_INDIRECT) && uwc_code_starts_insn(code, &source))
+			vaddrs[count++] = pair.vaddr;
 	}
 	return count;
 }

@@ -218,17 +218,31 @@ uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_place *place)
 		place->vaddr);
 }
 
-bool uwc_code_stub(const struct uwc_place *place, struct uwc_range *range)
+static bool find_stub(const struct uwc_place *place, struct uwc_stub *stub)
 {
 	struct uwc_binary *binary = uwc_module_lock(place->module);
-	struct uwc_stub stub;
-	bool found = binary && uwc_linkage_stub(binary, uwc_place_inside(place), &stub);
+	bool found = binary && uwc_linkage_stub(binary, uwc_place_inside(place), stub);
 
 	if (binary)
 		uwc_module_unlock(binary);
-	if (found)
-		*range = (struct uwc_range){ stub.start, stub.end };
 	return found;
+}
+
+bool uwc_code_stub(const struct uwc_place *place, struct uwc_range *range)
+{
+	struct uwc_stub stub;
+
+	if (!find_stub(place, &stub))
+		return false;
+	*range = (struct uwc_range){ stub.start, stub.end };
+	return true;
+}
+
+uint64_t uwc_code_stub_slot(const struct uwc_place *place)
+{
+	struct uwc_stub stub;
+
+	return find_stub(place, &stub) ? stub.slot : 0;
 }
 
 uint64_t uwc_code_entry(unwcore_module *module)

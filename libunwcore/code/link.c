@@ -16,18 +16,19 @@ bool uwc_code_has_lost_link(struct uwc_code *code, const struct uwc_place *place
 	struct uwc_reading reading;
 	struct uwc_binary *binary;
 	struct uwc_row row;
-	struct uwc_site call;
+	uint64_t call;
 	bool lost;
 
 	if (place->is_return || !returns_by_link(place->arch, rule) ||
 	    (uwc_code_first_reading(code, place, &reading) && reading.trust == UWC_TRUST_SURE))
 		return false;
-	if (!uwc_code_calls_in(code, place, &call, 1) || call.vaddr >= place->vaddr)
+	call = uwc_code_first_call(code, place);
+	if (!call || call >= place->vaddr)
 		return false;
 	binary = uwc_module_lock(place->module);
 	if (!binary)
 		return false;
-	lost = uwc_rules_find(binary, call.vaddr, &row) > 0 &&
+	lost = uwc_rules_find(binary, call, &row) > 0 &&
 	       returns_by_link(place->arch, &row.rule);
 	uwc_module_unlock(binary);
 	return lost;

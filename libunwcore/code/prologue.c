@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The rule at an instruction, from what the code does between its function's start and there. */
 #include "base/array.h"
+#include "base/array.h"
 #include "code/index.h"
 #include "code/profile.h"
 
@@ -111,19 +112,19 @@ static void try_starts_before(struct approach *approach, const struct uwc_place 
 static void try_jumps_to(struct approach *approach, uint64_t head)
 {
 	const struct uwc_place *goal = approach->goal;
-	struct uwc_site_cursor cursor = uwc_sites_into(goal, (struct uwc_range){ head, head + 1 });
-	struct uwc_site site;
+	struct uwc_place start = uwc_place_at(goal, head);
+	uint64_t sources[MAX_COLD_SOURCES];
+	size_t count;
 
-	for (unsigned tries = 0; tries < MAX_COLD_SOURCES && !approach->done &&
-				 uwc_sites_next(approach->code, &cursor, &site);
-	     tries++) {
-		struct uwc_place source = uwc_place_at(goal, site.vaddr);
+	approach->doubted_at = 0;
+	if (uwc_code_references(&start, UWC_REFERENCE_CALL, sources, 1))
+		walk_from(approach, head, true);
+	count = uwc_code_references(&start, UWC_REFERENCE_JUMP, sources, UWC_COUNT(sources));
+	for (size_t i = 0; i < count && !approach->done; i++) {
+		struct uwc_place source = uwc_place_at(goal, sources[i]);
 
 		approach->doubted_at = 0;
-		if (site.flow == UWC_FLOW_CALL)
-			walk_from(approach, head, true);
-		else if (site.flow == UWC_FLOW_JUMP)
-			try_starts_before(approach, &source);
+		try_starts_before(approach, &source);
 	}
 }
 
@@ -137,7 +138,7 @@ static bool try_cold_head(struct approach *approach, uint64_t head)
 static bool is_worth_indexing(const struct uwc_place *place)
 {
 	struct uwc_binary *binary =
-		place->arch->find_branch ? uwc_module_lock(place->module) : NULL;
+		place->arch->find_references ? uwc_module_lock(place->module) : NULL;
 	const struct uwc_segment *segment =
 		binary ? uwc_binary_segment(binary, uwc_place_inside(place)) : NULL;
 	bool worth = segment && segment->file_size <= MAX_INDEXED_BYTES;

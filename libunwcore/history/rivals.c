@@ -5,18 +5,16 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "skew/weights.h"
 
 enum {
 	SET_BITS = 13,
 	WAYS = 4,
 	MAX_COUNT = 4096,
-	/* Each pair that was never seen makes a reading this many times less likely. */
-	UNSEEN_ODDS = 8,
 	MAX_RIVAL_FRAMES = 16,
 	MAX_RECALLED = 3,
-	/* How far below sp a leaf is sought, and how much less likely it is there than at sp. */
+	/* How far below sp a leaf is sought. */
 	MAX_RETURNED_BYTES = 256,
-	DEEPER_ODDS = 7,
 	STACK_WORD = 8,
 	/* Skids are long where one in that many of about the last 2048 chains says so. */
 	SKID_MEMORY_BITS = 11,
@@ -82,7 +80,7 @@ void uwc_pairs_learn(struct uwc_pairs *pairs, const struct unwcore_chain *chain,
 }
 
 /* The frames from the user leaf up to one that the chain has too. */
-struct reading {
+struct inner_chain {
 	struct unwcore_frame frames[MAX_RIVAL_FRAMES];
 	size_t count;
 	size_t joint; /* that last frame's place in the chain */
@@ -90,39 +88,39 @@ struct reading {
 
 /*
  * A chain of calls is no likelier than its rarest one. A count follows time spent and not calls
- * made, so it is taken by its square root; the result is the square of the likelihood.
+ * made, so it is taken by its square root.
  */
-static double score_of(const struct uwc_pairs *pairs, const struct reading *reading)
+static uwc_score score_of(const struct uwc_pairs *pairs, const struct inner_chain *candidate)
 {
-	double score = (double)reading->frames[0].weight * reading->frames[0].weight;
+	uwc_score score = uwc_score_of_count(candidate->frames[0].weight);
 	uint32_t rarest = MAX_COUNT;
 
-	for (size_t i = 1; i < reading->count; i++) {
+	for (size_t i = 1; i < candidate->count; i++) {
 		uint32_t tag;
 		const struct uwc_pair *pair =
-			slot_of(pairs, &reading->frames[i - 1], &reading->frames[i], &tag);
+			slot_of(pairs, &candidate->frames[i - 1], &candidate->frames[i], &tag);
 		uint32_t count = pair->tag == tag ? pair->count : 0;
 
 		rarest = UWC_MIN(rarest, count);
 		if (!count)
-			score /= UNSEEN_ODDS * UNSEEN_ODDS;
+			score += uwc_weights->pair_unseen;
 	}
-	return score * (rarest + 1);
+	return score + uwc_score_of_count(rarest + 1) / 2;
 }
 
-/* Cuts the reading at its first frame from `first` on that the chain has. False if none. */
+/* Cuts the candidate at its first frame from `first` on that the chain has. False if none. */
 static bool join(const struct unwcore_chain *chain, size_t leaf, size_t first,
-		 struct reading *reading)
+		 struct inner_chain *candidate)
 {
 	size_t end = UWC_MIN(chain->frame_count, leaf + MAX_RIVAL_FRAMES);
 
-	for (size_t i = first; i < reading->count; i++) {
-		for (reading->joint = leaf + 1; reading->joint < end; reading->joint++) {
-			const struct unwcore_frame *frame = uwc_chain_frame(chain, reading->joint);
+	for (size_t i = first; i < candidate->count; i++) {
+		for (candidate->joint = leaf + 1; candidate->joint < end; candidate->joint++) {
+			const struct unwcore_frame *frame = uwc_chain_frame(chain, candidate->joint);
 
-			if (frame->ip == reading->frames[i].ip &&
-			    frame->cfa == reading->frames[i].cfa) {
-				reading->count = i + 1;
+			if (frame->ip == candidate->frames[i].ip &&
+			    frame->cfa == candidate->frames[i].cfa) {
+				candidate->count = i + 1;
 				return true;
 			}
 		}
@@ -131,15 +129,15 @@ static bool join(const struct unwcore_chain *chain, size_t leaf, size_t first,
 }
 
 static void read_frames(const struct unwcore_chain *chain, size_t first, size_t end,
-			struct reading *reading)
+			struct inner_chain *candidate)
 {
-	for (reading->count = 0; first < end && reading->count < MAX_RIVAL_FRAMES; first++)
-		reading->frames[reading->count++] = *uwc_chain_frame(chain, first);
+	for (candidate->count = 0; first < end && candidate->count < MAX_RIVAL_FRAMES; first++)
+		candidate->frames[candidate->count++] = *uwc_chain_frame(chain, first);
 }
 
 /* Gives a leaf the callers that it last had with that CFA. False if they do not join the chain. */
 static bool recall_callers(const struct uwc_callers *callers, const struct unwcore_chain *chain,
-			   size_t leaf, struct reading *rival)
+			   size_t leaf, struct inner_chain *rival)
 {
 	rival->count = 1 + uwc_callers_recall(callers, chain->thread, rival->frames,
 					      rival->frames + 1, MAX_RECALLED);
@@ -150,20 +148,20 @@ static bool recall_callers(const struct uwc_callers *callers, const struct unwco
 }
 
 struct choice {
-	struct reading reading;
-	double odds; /* against the chain's own reading */
+	struct inner_chain candidate;
+	uwc_score odds; /* against the chain's own candidate */
 };
 
 static void weigh(const struct uwc_pairs *pairs, const struct unwcore_chain *chain, size_t leaf,
-		  const struct reading *rival, double discount, struct choice *best)
+		  const struct inner_chain *rival, uwc_score prior, struct choice *best)
 {
-	struct reading own;
+	struct inner_chain own;
 
 	read_frames(chain, leaf, rival->joint + 1, &own);
 	if (!own.count || !own.frames[0].weight)
 		return;
 
-	double odds = discount * discount * score_of(pairs, rival) / score_of(pairs, &own);
+	uwc_score odds = prior + score_of(pairs, rival) - score_of(pairs, &own);
 
 	if (odds > best->odds)
 		*best = (struct choice){ *rival, odds };
@@ -171,12 +169,12 @@ static void weigh(const struct uwc_pairs *pairs, const struct unwcore_chain *cha
 
 /* The leaf's callers may have returned too, so its frame can have lain some way below sp. */
 static void weigh_recalled(const struct uwc_pairs *pairs, const struct uwc_callers *callers,
-			   const struct unwcore_chain *chain, size_t leaf, struct reading *rival,
+			   const struct unwcore_chain *chain, size_t leaf, struct inner_chain *rival,
 			   struct choice *best)
 {
 	for (unsigned below = 0; below <= MAX_RETURNED_BYTES; below += STACK_WORD) {
 		if (recall_callers(callers, chain, leaf, rival))
-			weigh(pairs, chain, leaf, rival, below ? 1.0 / DEEPER_ODDS : 1, best);
+			weigh(pairs, chain, leaf, rival, below ? uwc_weights->recalled_deeper : 0, best);
 		rival->frames[0].cfa -= STACK_WORD;
 	}
 }
@@ -216,22 +214,22 @@ bool uwc_rivals_choose(const struct uwc_pairs *pairs, const struct uwc_callers *
 {
 	size_t total = (size_t)chain->frame_count + chain->rival_frame_count;
 	struct choice choice;
-	struct reading *best = &choice.reading;
+	struct inner_chain *best = &choice.candidate;
 	size_t leaf = 0;
 
-	choice.odds = 1;
+	choice.odds = 0;
 	best->count = 0;
 	while (leaf < chain->frame_count &&
 	       uwc_chain_frame(chain, leaf)->method == UNWCORE_METHOD_KERNEL)
 		leaf++;
 	for (size_t first = chain->frame_count; first < total; first = end_of_rival(chain, first)) {
-		struct reading rival;
+		struct inner_chain rival;
 
 		read_frames(chain, first, end_of_rival(chain, first), &rival);
 		if (rival.count == 1)
 			weigh_recalled(pairs, callers, chain, leaf, &rival, &choice);
 		else if (join(chain, leaf, rival.count - 1, &rival))
-			weigh(pairs, chain, leaf, &rival, 1, &choice);
+			weigh(pairs, chain, leaf, &rival, 0, &choice);
 	}
 	if (!best->count)
 		return skids_are_long(pairs) && mark_disputed(chain, leaf, frames);

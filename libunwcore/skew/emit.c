@@ -1,24 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* Writing the best reading of a sample as its chain, with the doubts and the rivals. */
-#include <inttypes.h>
-#include <stdio.h>
+/* Writing the best candidate as the chain, with its doubts marked and its rivals after it. */
+#include "skew/repair.h"
 
-#include "skew/search.h"
-
-enum {
-	LONG_SKID = 16, /* instructions */
-	MAX_RIVALS = 24,
-	MAX_RIVAL_FRAMES = 12,
-};
-
-/* Shares of the total score. */
-#define REAL_DOUBT_AFTER 0.04
-#define REAL_DOUBT_LATE 0.07
-#define LEAST_RIVAL 0.0005
-#define LEAST_OPEN_RIVAL 0.003
+#define LONG_SKID 16 /* instructions */
+#define MAX_RIVALS 24
+#define MAX_RIVAL_FRAMES 12
+/* A rival must join the chain within this many frames. */
+#define MAX_DISPUTED_FRAMES (2 * MAX_RIVAL_FRAMES)
 #define WEIGHT_SCALE 65535
 
-/* A reading beside the chain that was written. */
+/* Another candidate, beside the chain that was written. */
 struct rival {
 	struct unwcore_frame frames[MAX_RIVAL_FRAMES];
 	size_t count;
@@ -26,188 +17,191 @@ struct rival {
 	size_t joining; /* the place of the rival's last frame in the chain; 0 if it has none */
 };
 
-static size_t place_in_chain(const struct unwcore_frame *frames, size_t count,
-			     const struct unwcore_frame *frame)
+/* The user frames of the chain that was written. */
+struct written {
+	struct unwcore_frame *frames;
+	size_t count;
+	size_t own; /* those beyond are what the dump says */
+};
+
+/* A frame that has returned ended where its caller's sp then was. */
+static void write_own_frames(struct uwc_skew_search *search, const struct uwc_candidate *candidate,
+			     struct unwcore_frame *frames)
 {
-	for (size_t i = 1; i < UWC_MIN(count, 2 * MAX_RIVAL_FRAMES); i++)
-		if (frames[i].ip == frame->ip && frames[i].cfa == frame->cfa)
+	const struct uwc_own_frames *own = &candidate->origin.own;
+	struct uwc_spot site;
+
+	memcpy(frames, own->frames, own->count * sizeof(frames[0]));
+	for (size_t i = own->count - 1; i > 0; i--)
+		if (!frames[i - 1].cfa && frames[i].cfa &&
+		    uwc_walk_find(&search->walk, frames[i].ip, true, &site) && site.rule &&
+		    site.rule->cfa.where == UWC_IS_REG && site.rule->cfa.base == search->walk.arch->sp)
+			frames[i - 1].cfa = frames[i].cfa - (uint64_t)(int64_t)site.rule->cfa.offset;
+}
+
+static size_t place_in_chain(const struct written *chain, const struct unwcore_frame *frame)
+{
+	for (size_t i = chain->own; i < UWC_MIN(chain->count, MAX_DISPUTED_FRAMES); i++)
+		if (chain->frames[i].ip == frame->ip && chain->frames[i].cfa == frame->cfa)
 			return i;
 	return 0;
 }
 
-/* Frames up to `own` are the best reading's own; beyond them, its chain is what the dump says. */
-static void compare(const struct uwc_skew_reading *reading, const struct unwcore_frame *frames,
-		    size_t count, size_t own, struct rival *rival)
+static void compare(struct uwc_skew_search *search, const struct uwc_candidate *candidate,
+		    const struct written *chain, struct rival *rival)
 {
-	memcpy(rival->frames, reading->frames, reading->count * sizeof(reading->frames[0]));
-	rival->count = reading->count;
+	write_own_frames(search, candidate, rival->frames);
+	rival->count = candidate->origin.own.count;
 	rival->parting = rival->joining = 0;
-	for (const struct uwc_joint *joint = reading->joint;
-	     joint && joint->stepped && !rival->joining && rival->count < MAX_RIVAL_FRAMES;
-	     joint = joint->caller) {
+	for (struct uwc_live_frame *live = candidate->caller;
+	     live && !rival->joining && rival->count < MAX_RIVAL_FRAMES; live = live->caller) {
 		struct unwcore_frame *frame = &rival->frames[rival->count++];
 
-		*frame = uwc_spot_frame(&joint->spot, joint->state.method);
-		frame->cfa = joint->cfa;
-		rival->joining = place_in_chain(frames, count, frame);
-		if (rival->joining < own)
-			rival->joining = 0;
+		uwc_live_caller(search, live);
+		*frame = uwc_spot_frame(&live->at.spot, live->state.method);
+		frame->cfa = live->cfa;
+		rival->joining = place_in_chain(chain, frame);
 	}
-	for (size_t i = 1; i < UWC_MIN(rival->count, count) && !rival->parting; i++)
-		if (rival->frames[i].ip != frames[i].ip)
+	for (size_t i = 1; i < UWC_MIN(rival->count, chain->count) && !rival->parting; i++)
+		if (rival->frames[i].ip != chain->frames[i].ip)
 			rival->parting = i;
 	/* Recursion repeats return addresses. */
 	if (!rival->parting && rival->joining && rival->joining != rival->count - 1)
 		rival->parting = UWC_MIN(rival->joining, rival->count - 1);
 }
 
-/* Marks the frames that rivals with real weight dispute. */
-static void mark_doubts(const struct uwc_search *search, const struct uwc_skew_reading *best,
-			struct unwcore_frame *frames, size_t count)
+static uint32_t weight_of(uint32_t share)
 {
-	double doubts[2 * MAX_RIVAL_FRAMES] = { 0 };
-	double real_doubt = search->walk->sample->skew == UNWCORE_SKEW_AFTER ? REAL_DOUBT_AFTER
-									     : REAL_DOUBT_LATE;
-	double doubt = 0;
-	struct rival rival;
-
-	for (size_t i = 0; i < search->reading_count; i++) {
-		const struct uwc_skew_reading *reading = &search->readings[i];
-
-		if (reading == best || reading->score < LEAST_RIVAL)
-			continue;
-		compare(reading, frames, count, best->count, &rival);
-		if (!rival.parting)
-			continue;
-		doubt += reading->score;
-		for (size_t at = rival.parting; at == rival.parting || at < rival.joining; at++)
-			doubts[at] += reading->score;
-	}
-	for (size_t i = 1; i < UWC_MIN(count, UWC_COUNT(doubts)); i++)
-		if (doubt > real_doubt && doubts[i] > real_doubt / 2)
-			frames[i].method = UNWCORE_METHOD_INFERRED;
+	return uwc_both(share, WEIGHT_SCALE) + 1;
 }
 
-static uint32_t weight_of(const struct uwc_skew_reading *reading)
+static bool is_rival(const struct uwc_skew_search *search, const struct uwc_candidate *candidate)
 {
-	return (uint32_t)(reading->score * WEIGHT_SCALE) + 1;
+	return candidate != search->best &&
+	       candidate->share >= uwc_probability_of(uwc_weights->least_rival);
 }
 
-/* Whether fewer than MAX_RIVALS readings are better. */
-static bool is_front_runner(const struct uwc_search *search, const struct uwc_skew_reading *reading)
+/* Whether fewer than MAX_RIVALS candidates are better. */
+static bool is_front_runner(const struct uwc_skew_search *search,
+			    const struct uwc_candidate *candidate)
 {
 	size_t better = 0;
 
-	for (const struct uwc_skew_reading *other = search->readings;
-	     other < search->readings + search->reading_count; other++)
-		better += other->score > reading->score ||
-			  (other->score == reading->score && other < reading);
-	return reading->score >= LEAST_RIVAL && better <= MAX_RIVALS;
+	for (const struct uwc_candidate *other = search->candidates;
+	     other < search->candidates + search->candidate_count; other++)
+		better += other->share > candidate->share ||
+			  (other->share == candidate->share && other < candidate);
+	return better <= MAX_RIVALS;
 }
 
-static size_t write_rivals(const struct uwc_search *search, const struct uwc_skew_reading *best,
-			   struct uwc_chain *chain, size_t leaf)
+/* The share that a return of the leaf to a caller that was not found would have. */
+static uint32_t share_of_unknown_caller(const struct uwc_skew_search *search)
 {
-	struct unwcore_frame *frames = chain->frames + leaf;
-	size_t used = chain->count;
+	const struct uwc_return *leaf = &search->returns[0];
+	uwc_score odds;
+
+	if (!search->return_count || leaf->is_recorded)
+		return 0;
+	odds = leaf->weight + uwc_weights->site_unknown - search->evidence;
+	odds -= uwc_score_either(odds, 0);
+	return odds < uwc_weights->least_rival ? 0 : uwc_probability_of(odds);
+}
+
+/* Marks the frames that candidates with real weight dispute. */
+static void mark_doubts(struct uwc_skew_search *search, const struct written *chain,
+			uint32_t real_doubt)
+{
+	uint64_t doubts[MAX_DISPUTED_FRAMES] = { [1] = share_of_unknown_caller(search) };
+	uint64_t doubt = doubts[1];
 	struct rival rival;
 
-	for (size_t i = 0; i < search->reading_count; i++) {
-		const struct uwc_skew_reading *reading = &search->readings[i];
+	for (size_t i = 0; i < search->candidate_count; i++) {
+		const struct uwc_candidate *candidate = &search->candidates[i];
 
-		if (reading == best || !is_front_runner(search, reading))
+		if (!is_rival(search, candidate))
 			continue;
-		compare(reading, frames, chain->count - leaf, best->count, &rival);
-		if (!rival.parting || !rival.joining || rival.count > chain->capacity - used)
+		compare(search, candidate, chain, &rival);
+		if (!rival.parting)
 			continue;
-		rival.frames[rival.count - 1] = frames[rival.joining];
+		doubt += candidate->share;
+		for (size_t at = rival.parting; at == rival.parting || at < rival.joining; at++)
+			doubts[at] += candidate->share;
+	}
+	for (size_t i = 1; i < UWC_MIN(chain->count, UWC_COUNT(doubts)); i++)
+		if (doubt > real_doubt && doubts[i] > real_doubt / 2)
+			chain->frames[i].method = UNWCORE_METHOD_INFERRED;
+}
+
+/* Returns how many frames were written. */
+static size_t write_rivals(struct uwc_skew_search *search, const struct written *chain, size_t room)
+{
+	struct unwcore_frame *next = chain->frames + chain->count;
+	uint32_t unknown = share_of_unknown_caller(search);
+	size_t used = 0;
+	struct rival rival;
+
+	for (size_t i = 0; i < search->candidate_count; i++) {
+		const struct uwc_candidate *candidate = &search->candidates[i];
+
+		if (!is_rival(search, candidate) || !is_front_runner(search, candidate))
+			continue;
+		compare(search, candidate, chain, &rival);
+		if (!rival.parting || !rival.joining || rival.count > room - used)
+			continue;
+		rival.frames[rival.count - 1] = chain->frames[rival.joining];
 		for (size_t at = rival.parting; at == rival.parting || at + 1 < rival.count; at++)
 			rival.frames[at].method = UNWCORE_METHOD_INFERRED;
 		rival.frames[0].flags |= UNWCORE_FRAME_RIVAL;
-		rival.frames[0].weight = weight_of(reading);
-		memcpy(chain->frames + used, rival.frames, rival.count * sizeof(rival.frames[0]));
+		rival.frames[0].weight = weight_of(candidate->share);
+		memcpy(next + used, rival.frames, rival.count * sizeof(rival.frames[0]));
 		used += rival.count;
 	}
-	return used - chain->count;
-}
-
-/* The leaf alone stands for a return to a caller that only other samples can name. */
-static size_t write_open_rival(const struct uwc_search *search, const struct uwc_skew_reading *best,
-			       const struct uwc_chain *chain, size_t used)
-{
-	double weight = best->score * search->return_weight / best->weight;
-
-	if ((best->gain == UWC_GAIN_CERTAIN && best->count == 1) || weight < LEAST_OPEN_RIVAL ||
-	    used == chain->capacity)
-		return 0;
-	chain->frames[used] = best->frames[0];
-	chain->frames[used].cfa = search->return_cfa;
-	chain->frames[used].flags |= UNWCORE_FRAME_RIVAL;
-	chain->frames[used].weight = (uint32_t)(UWC_MIN(weight, 1) * WEIGHT_SCALE);
-	return 1;
-}
-
-static void describe(const struct uwc_search *search, const struct uwc_skew_reading *best,
-		     size_t leaf)
-{
-	uwc_skew_note_leaf(search->walk, leaf, &search->leaf, search->sampled, best->frames[0].cfa);
-	for (size_t i = 0; i < search->reading_count; i++) {
-		const struct uwc_skew_reading *reading = &search->readings[i];
-		char text[(UWC_MAX_OWN_FRAMES + 1) * 40] = "";
-		size_t length = 0;
-
-		if (reading->score < LEAST_RIVAL)
-			continue;
-		for (size_t at = 1; at < reading->count; at++)
-			length += snprintf(text + length, sizeof(text) - length,
-					   "%#" PRIx64 "%s, then ", reading->frames[at].ip,
-					   reading->frames[at].method == UNWCORE_METHOD_INFERRED
-						   ? " (gone)"
-						   : "");
-		if (reading->joint)
-			uwc_walk_note(search->walk, leaf, "repair",
-				      "%s (%.1f%%): returns to %s%#" PRIx64 " with sp %#" PRIx64,
-				      reading == best ? "chosen" : "rival", 100 * reading->score,
-				      text, reading->joint->spot.addr,
-				      uwc_joint_sp(search, reading->joint));
-		else
-			uwc_walk_note(search->walk, leaf, "repair",
-				      "%s (%.1f%%): returns to %sa caller beyond the dump",
-				      reading == best ? "chosen" : "rival", 100 * reading->score,
-				      text);
+	/* The leaf alone stands for the callers that other samples show for it. */
+	if (unknown && used < room) {
+		next[used] = search->returns[0].origin.own.frames[0];
+		if (!next[used].cfa)
+			next[used].cfa = search->walk.stack.start;
+		next[used].flags |= UNWCORE_FRAME_RIVAL;
+		next[used++].weight = weight_of(unknown);
 	}
+	return used;
 }
 
-/* With no path to it, or no clear way on to the callee, a return address may be a newer one. */
-static bool may_be_later_call(const struct uwc_skew_reading *reading)
+static bool has_rivals(const struct uwc_skew_search *search)
 {
-	return reading->method == UNWCORE_METHOD_SCAN || reading->gain < UWC_GAIN_UNSEEN;
+	for (size_t i = 0; i < search->candidate_count; i++)
+		if (is_rival(search, &search->candidates[i]))
+			return true;
+	return share_of_unknown_caller(search);
 }
 
-size_t uwc_readings_emit(struct uwc_search *search, const struct uwc_skew_reading *best,
-			 struct uwc_chain *chain)
+bool uwc_emit_best(struct uwc_skew_search *search, struct uwc_walk *walk, uwc_score doubt,
+		   struct uwc_state *state, struct uwc_chain *chain, struct unwcore_result *result)
 {
-	size_t leaf = chain->count;
-	size_t own = UWC_MIN(best->count, chain->capacity - leaf);
-	size_t rivals;
+	const struct uwc_candidate *best = search->best;
+	struct written written = { chain->frames + chain->count, 0, best->origin.own.count };
+	struct unwcore_frame own[UWC_MAX_OWN_FRAMES];
 
-	if (search->walk->note)
-		describe(search, best, leaf);
-	memcpy(chain->frames + leaf, best->frames, own * sizeof(best->frames[0]));
-	chain->count += own;
-	chain->end = own < best->count ? UNWCORE_END_TOO_DEEP : UNWCORE_END_TRUNCATED;
-	if (own == best->count && best->joint) {
-		struct uwc_state caller = best->joint->state;
-
-		caller.method = may_be_later_call(best) ? UNWCORE_METHOD_INFERRED : best->method;
-		uwc_walk_chain(search->walk, &caller, chain);
+	write_own_frames(search, best, own);
+	if (best->origin.own.steps > LONG_SKID)
+		own[0].flags |= UNWCORE_FRAME_LONG_SKID;
+	if (walk->note)
+		uwc_note_repair(search, walk, chain->count, own[0].cfa);
+	for (size_t i = 0; i < written.own; i++)
+		if (!uwc_chain_add(chain, own[i]))
+			return false;
+	chain->end = UNWCORE_END_TRUNCATED;
+	if (best->caller) {
+		*state = best->caller->state;
+		state->method = best->is_scanned ? UNWCORE_METHOD_INFERRED : best->method;
+		if (!has_rivals(search))
+			return true;
+		uwc_walk_chain(walk, state, chain);
 	}
-	if (best->steps > LONG_SKID)
-		chain->frames[leaf].flags |= UNWCORE_FRAME_LONG_SKID;
-	mark_doubts(search, best, chain->frames + leaf, chain->count - leaf);
-	rivals = write_rivals(search, best, chain, leaf);
-	rivals += write_open_rival(search, best, chain, chain->count + rivals);
-	if (rivals)
-		chain->frames[leaf].weight = weight_of(best);
-	return rivals;
+	written.count = (size_t)(chain->frames + chain->count - written.frames);
+	mark_doubts(search, &written, uwc_probability_of(doubt));
+	result->rival_frame_count = write_rivals(search, &written, chain->capacity - chain->count);
+	if (result->rival_frame_count)
+		written.frames[0].weight = weight_of(best->share);
+	return false;
 }

@@ -1,329 +1,250 @@
 /* SPDX-License-Identifier: MIT */
-/* Readings of a sample whose registers and dump are an unknown number of instructions late. */
-#include "skew/search.h"
+/*
+ * Candidates for a sample whose registers and dump are from the interrupt. Each stop of the paths
+ * says where return addresses must lie. Here the function has made a call, and that has pushed:
+ *
+ *     cfa - 8 | return address   |  must follow a call that leads to the function
+ *             | its frame        |  <- sp + depth: the sp that the rule at the start expects
+ *     sp + 8  | return address   |  must be that of the call that the path made
+ *     sp      | a saved register |  <- the sampled sp
+ */
+#include "skew/repair.h"
 
-enum {
-	MAX_NESTING = 4, /* of calls made since the sampled instruction */
+/* The chance that unseen code has moved sp by n words falls with the square of n plus this. */
+#define USUAL_FRAME_WORDS 7
+
+/* The paths from one origin. */
+struct survey {
+	struct uwc_skew_search *search;
+	const struct uwc_origin *origin;
+	struct uwc_paths paths;
 };
 
-/* What a path explains by ending at the very pc of the interrupt. */
-#define GAIN_SKID_IP 15.0F
-/* The share of code that was not followed in which the frame makes one particular call. */
-#define LOST_CALL_SHARE 0.03F
-/* No path is ever ruled out altogether: a signal may have come, or a rule may be wrong. */
-#define ALWAYS_LOST 0.00003F
-/* Paths with less chance than these are dropped. */
-#define LEAST_LOST 0.00002F
-/* A reading this heavy leaves room only for rivals with at least that share of its weight. */
-#define STRONG_EVIDENCE 2
-#define REAL_RIVAL 0.003
-
-/* One frame of a reading: the paths from its pc, and the mass of getting to that pc. */
-struct stage {
-	const struct uwc_spot *spot;
-	const struct uwc_paths *paths;
-	struct uwc_mass mass;
-};
-
-static unsigned path_flags(const struct uwc_search *search)
+static uint64_t addr_of(const struct survey *survey, uint64_t vaddr)
 {
-	return (search->skid_ip ? UWC_PATHS_EACH_STOP : 0) |
-	       (search->pass->all_callers || search->depth <= 2 ? 0 : UWC_PATHS_NEAR);
+	return uwc_spot_addr(&survey->origin->at.spot, vaddr);
 }
 
-static uint64_t sampled_sp(const struct uwc_search *search)
+/* Where a call in progress has put its return address. 0 if sp has since moved unknowably. */
+static uint64_t slot_of(const struct survey *survey, const struct uwc_made_call *call,
+			struct uwc_stack_change change, uint64_t sp)
 {
-	return search->sampled->value[search->walk->arch->sp];
+	if (call->before.unknown_moves != change.unknown_moves)
+		return 0;
+	return sp + (uint64_t)((int64_t)change.depth - call->before.depth) -
+	       survey->search->walk.arch->call_push;
 }
 
-/* The chance that code which was not followed has taken the stack from `cfa` to the sampled sp. */
-static float lost_weight(const struct uwc_search *search, struct uwc_mass mass, uint64_t cfa)
+/* The score of the return addresses of the calls in progress; IMPOSSIBLE if one is missing. */
+static uwc_score weigh_made_calls(const struct survey *survey, struct uwc_stack_change change,
+				  uint64_t sp)
 {
-	const struct uwc_arch *arch = search->walk->arch;
-	float words = (float)(cfa - arch->call_push - sampled_sp(search)) / (float)arch->word_size;
-	float weight = uwc_mass_ends(uwc_mass_times(mass, UWC_MASS_INSIDE_UNSEEN));
+	uwc_score score = 0;
 
-	return weight * (words < 1 ? 0.3F : 4 / ((words + 7) * (words + 7)));
+	for (size_t i = change.call; i; i = survey->paths.calls[i].before.call) {
+		const struct uwc_made_call *call = &survey->paths.calls[i];
+		uint64_t slot = slot_of(survey, call, change, sp);
+		uint64_t word;
+
+		if (slot && (!uwc_stack_word(&survey->search->walk.stack, slot, &word) ||
+			     word != addr_of(survey, call->return_vaddr)))
+			return UWC_IMPOSSIBLE;
+		score += uwc_weights->call_made;
+	}
+	return score;
 }
 
-/* The weight of being at an ending's instructions; 0 if the skid ip is elsewhere. */
-static float stay_weight(const struct uwc_search *search, const struct stage *stage,
-			 const struct uwc_ending *ending)
+/* The origin's CFA, if its rule and the change of sp are enough to tell; else 0. */
+static uint64_t predict_cfa(const struct survey *survey, struct uwc_stack_change change,
+			    uint64_t sp)
 {
-	float weight = uwc_mass_ends(uwc_mass_times(stage->mass, ending->mass));
+	const struct uwc_rule *rule = survey->origin->at.spot.rule;
 
-	if (!search->skid_ip)
-		return weight;
-	return uwc_spot_addr(stage->spot, ending->vaddr) == search->skid_ip ? weight * GAIN_SKID_IP
-									    : 0;
+	if (!rule || rule->cfa.where != UWC_IS_REG || change.unknown_moves ||
+	    rule->cfa.base != survey->search->walk.arch->sp || rule->flags & UWC_RULE_OVERWRITTEN)
+		return 0;
+	return sp + (uint64_t)((int64_t)change.depth + rule->cfa.offset);
 }
 
-static const struct uwc_rule *rule_of(struct uwc_search *search, const struct stage *stage,
-				      const struct uwc_ending *ending)
+/* Most stops are ruled out by this one word, which spares finding their rules. */
+static bool has_no_return_address(const struct survey *survey, uint64_t cfa)
+{
+	struct uwc_walk *walk = &survey->search->walk;
+	uint64_t word;
+
+	return uwc_stack_word(&walk->stack, cfa - walk->arch->call_push, &word) &&
+	       uwc_link_read(walk, word, &survey->origin->at) == UWC_LINK_NONE;
+}
+
+/* Adds the candidate that the thread is in this state, having changed the stack in this way. */
+static struct uwc_candidate *propose(const struct survey *survey, struct uwc_stack_change change,
+				     struct uwc_state *state, uwc_score score)
+{
+	struct uwc_skew_search *search = survey->search;
+	uint64_t sp = state->regs.value[search->walk.arch->sp];
+	uint64_t cfa = predict_cfa(survey, change, sp);
+	struct uwc_candidate *known;
+	enum uwc_step step;
+
+	score += weigh_made_calls(survey, change, sp);
+	if (score < UWC_IMPOSSIBLE / 2)
+		return NULL;
+	if (cfa && (known = uwc_candidate_support(search, survey->origin, cfa, score)))
+		return known;
+	if (cfa && change.breaks_rule && has_no_return_address(survey, cfa))
+		return NULL;
+	step = uwc_leave_from_stop(&search->walk, &survey->origin->at.spot, &survey->paths, change,
+				   state, &cfa);
+	if (step != UWC_STEP_OK && step != UWC_STEP_BEYOND)
+		return NULL;
+	return uwc_candidate_add(search, survey->origin, cfa, step == UWC_STEP_OK ? state : NULL,
+				 score);
+}
+
+static void propose_at_stop(const struct survey *survey, const struct uwc_stop *stop,
+			    uwc_score score)
+{
+	struct uwc_skew_search *search = survey->search;
+	struct uwc_state state = { .regs = search->sampled };
+	struct uwc_candidate *candidate;
+
+	state.regs.value[search->walk.arch->pc] = addr_of(survey, stop->vaddr);
+	candidate = propose(survey, stop->change, &state, score);
+	if (candidate && !candidate->has_steps) {
+		candidate->origin.own.steps += stop->steps;
+		candidate->has_steps = true;
+		candidate->reaches_skid_ip = search->skid_ip;
+	}
+}
+
+/* That unseen code has run, and has left so many bytes on the stack. */
+static uwc_score weigh_unseen(const struct survey *survey, const struct uwc_stop *stop,
+			      uint64_t bytes)
+{
+	uwc_score beyond = uwc_score_of_probability(stop->beyond);
+
+	if (bytes)
+		return beyond + uwc_weights->lost_moved_sp -
+		       2 * uwc_score_of_count(bytes / survey->search->walk.arch->word_size +
+					      USUAL_FRAME_WORDS);
+	return uwc_score_either(uwc_score_of_probability(stop->probability),
+				beyond + uwc_weights->lost_same_sp);
+}
+
+/* The path is lost inside a call that it made, so that call's return address is in the dump. */
+static void try_lost_in_call(const struct survey *survey, const struct uwc_stop *stop)
+{
+	struct uwc_skew_search *search = survey->search;
+	const struct uwc_stack *stack = &search->walk.stack;
+	const struct uwc_made_call *call = &survey->paths.calls[stop->change.call];
+	uint64_t expected = slot_of(survey, call, stop->change, stack->start);
+	uint64_t addr = addr_of(survey, call->return_vaddr);
+	struct uwc_dump_return found;
+
+	for (found.sp = 0; uwc_dump_find(search, addr, stop->beyond ? 0 : expected, &found);) {
+		uint64_t slot = found.sp - search->walk.arch->call_push;
+		uint64_t base = expected ? expected : stack->start;
+		struct uwc_state state;
+
+		uwc_dump_resume(search, &found, &state);
+		propose(survey, call->before, &state,
+			weigh_unseen(survey, stop, slot > base ? slot - base : base - slot) +
+				uwc_weights->call_made);
+	}
+}
+
+static bool is_in_function(struct uwc_skew_search *search, const struct uwc_dump_return *found,
+			   const struct uwc_spot *function)
 {
 	struct uwc_spot spot;
 
-	return uwc_walk_find(search->walk, uwc_spot_addr(stage->spot, ending->vaddr),
-			     ending->kind == UWC_CALLS, &spot)
-		       ? spot.rule
-		       : NULL;
-}
-
-static uint64_t cfa_of(struct uwc_search *search, const struct stage *stage,
-		       const struct uwc_ending *ending, const struct uwc_regs *regs)
-{
-	const struct uwc_walk *walk = search->walk;
-	const struct uwc_rule *rule;
-	struct uwc_regs caller;
-	uint64_t cfa = 0;
-
-	if (uwc_shape_is_known(ending->shape))
-		return uwc_shape_cfa(ending->shape, walk->arch, regs);
-	rule = rule_of(search, stage, ending);
-	if (rule && !(rule->flags & UWC_RULE_SIGNAL))
-		uwc_rule_apply(rule, walk->arch, &walk->stack, regs, &caller, &cfa);
-	return cfa;
-}
-
-static float weigh_call(struct uwc_search *search, const struct stage *caller,
-			const struct uwc_ending *call, uint64_t cfa, unsigned nesting,
-			struct uwc_regs *regs);
-
-/* The weight of an ending in a new frame with this CFA. Sets the registers in that frame. */
-static float weigh_ending(struct uwc_search *search, const struct stage *stage,
-			  const struct uwc_ending *ending, uint64_t cfa, unsigned nesting,
-			  struct uwc_regs *regs)
-{
-	uint64_t return_address = uwc_spot_addr(stage->spot, ending->vaddr);
-	uint64_t sp = sampled_sp(search);
-	float weight;
-
-	if (ending->kind == UWC_STAYS) {
-		weight = stay_weight(search, stage, ending);
-		if (!weight || cfa_of(search, stage, ending, search->sampled) != cfa)
-			return 0;
-		*regs = *search->sampled;
-		return weight;
-	}
-	while ((sp = uwc_dump_find(search, return_address, sp)) && sp < cfa) {
-		if (uwc_shape_has_depth(ending->shape) && sp + ending->shape.depth != cfa)
-			continue;
-		weight = weigh_call(search, stage, ending, sp, nesting + 1, regs);
-		if (cfa_of(search, stage, ending, regs) == cfa)
-			return weight;
-	}
-	return 0;
+	return function->function && found->place.module == function->place.module &&
+	       found->place.vaddr >= function->function &&
+	       uwc_walk_find(&search->walk, found->addr, found->place.is_return, &spot) &&
+	       spot.function == function->function;
 }
 
 /*
- * The weight of being in a call whose return address is just below `cfa`, with the gain of that
- * word. Sets the registers that the caller gets back.
+ * The path is lost in the origin's own frame, at a jump through a pointer. That may be a `switch`,
+ * after which the function goes on; or a tail call, which keeps only its return address.
  */
-static float weigh_call(struct uwc_search *search, const struct stage *caller,
-			const struct uwc_ending *call, uint64_t cfa, unsigned nesting,
-			struct uwc_regs *regs)
+static void try_lost_in_frame(const struct survey *survey, const struct uwc_stop *stop)
 {
-	struct uwc_spot entry;
-	struct stage stage = { .spot = &entry, .mass = uwc_mass_times(caller->mass, call->mass) };
-	float heaviest = 0;
-	float sum;
+	static const struct uwc_stack_change unknown = { .unknown_moves = 1, .breaks_rule = true };
+	struct uwc_skew_search *search = survey->search;
 
-	if (nesting == MAX_NESTING || !uwc_link_callee(search, caller->spot, call->vaddr, &entry)) {
-		uwc_dump_resume(search, cfa, regs);
-		return UWC_GAIN_CERTAIN * lost_weight(search, stage.mass, cfa);
-	}
-	stage.paths = uwc_paths_from(search->explorer, search->walk->code, &entry.place, NULL,
-				     UWC_PATHS_ENTRY | path_flags(search));
-	sum = lost_weight(search, uwc_mass_times(stage.mass, stage.paths->lost), cfa);
-	for (size_t i = 0; i < stage.paths->count; i++) {
-		const struct uwc_ending *ending = &stage.paths->endings[i];
-		struct uwc_regs inside;
-		float weight = weigh_ending(search, &stage, ending, cfa, nesting, &inside);
-
-		sum += weight;
-		if (weight > heaviest) {
-			heaviest = weight;
-			uwc_leave_frame(search->walk, rule_of(search, &stage, ending), cfa,
-					&inside);
-			*regs = inside;
-		}
-	}
-	if (!heaviest)
-		uwc_dump_resume(search, cfa, regs);
-	return UWC_GAIN_CERTAIN * sum;
-}
-
-/* Ends the reading with the stage's frame, if the word below its CFA can be its return address. */
-static void propose(struct uwc_search *search, const struct stage *stage,
-		    const struct uwc_ending *ending, const struct uwc_regs *regs, float weight)
-{
-	const struct uwc_arch *arch = search->walk->arch;
-	uint64_t cfa = cfa_of(search, stage, ending, regs);
-	struct uwc_state caller;
-	uint64_t return_address;
-	float gain;
-
-	if (!(weight > 0) || cfa < regs->value[arch->sp] + arch->call_push)
-		return;
-	if (!uwc_stack_word(&search->walk->stack, cfa - arch->call_push, &return_address)) {
-		if (uwc_may_be_beyond(search, cfa))
-			uwc_reading_add(search, cfa, NULL, weight, 1);
-		return;
-	}
-	gain = uwc_link_gain_at(search, return_address, stage->spot);
-	if (!gain)
-		return;
-	caller.regs = *regs;
-	uwc_leave_frame(search->walk, rule_of(search, stage, ending), cfa, &caller.regs);
-	caller.regs.value[arch->pc] = return_address;
-	caller.is_return = true;
-	caller.method = stage->spot->rule ? stage->spot->method : UNWCORE_METHOD_CODE;
-	search->is_in_call = ending->kind == UWC_CALLS;
-	search->steps += ending->steps;
-	uwc_reading_add(search, cfa, &caller, weight, gain);
-	search->steps -= ending->steps;
-	search->is_in_call = false;
-}
-
-static void try_ending(struct uwc_search *search, const struct stage *stage,
-		       const struct uwc_ending *ending)
-{
-	uint64_t return_address = uwc_spot_addr(stage->spot, ending->vaddr);
-	uint64_t sp = sampled_sp(search);
-	struct uwc_regs regs;
-
-	if (ending->kind == UWC_STAYS) {
-		float weight = stay_weight(search, stage, ending);
-
-		if (weight)
-			propose(search, stage, ending, search->sampled, weight);
-		return;
-	}
-	while ((sp = uwc_dump_find(search, return_address, sp))) {
-		float weight = weigh_call(search, stage, ending, sp, 0, &regs);
-
-		propose(search, stage, ending, &regs, weight);
-	}
-}
-
-/* Where paths were not followed, any call of the frame, or into it, may be in the dump. */
-static void try_anchors(struct uwc_search *search, const struct stage *stage, struct uwc_mass lost)
-{
-	for (size_t i = 0; i < uwc_dump_anchors(search); i++) {
-		const struct uwc_anchor *anchor = &search->anchors[i];
+	if (!search->skid_ip && (stop->probability || stop->steps))
+		propose_at_stop(survey, stop, weigh_unseen(survey, stop, 0));
+	for (size_t i = 0; (stop->beyond || search->skid_ip) && i < uwc_dump_returns(search); i++) {
+		const struct uwc_dump_return *found = &search->dump_returns[i];
+		uint64_t bytes = found->sp - search->walk.stack.start;
+		uwc_score score = weigh_unseen(survey, stop, bytes - UWC_MIN(bytes, search->walk.arch->call_push));
+		size_t count = search->candidate_count;
+		struct uwc_candidate *candidate;
 		struct uwc_state state;
-		float weight;
-		float gain;
 
-		if (!anchor->spot.place.is_return)
+		if (score + uwc_weights->call_made < uwc_weights->least_score)
 			continue;
-		weight = lost_weight(search, lost, anchor->sp);
-		gain = uwc_link_gain(search, &anchor->spot, stage->spot);
-		if (gain) {
-			uwc_dump_resume(search, anchor->sp, &state.regs);
-			state.regs.value[search->walk->arch->pc] = anchor->spot.addr;
-			state.is_return = true;
-			state.method = UNWCORE_METHOD_SCAN;
-			uwc_reading_add(search, anchor->sp, &state, weight, gain);
+		if (is_in_function(search, found, &survey->origin->at.spot)) {
+			uwc_dump_resume(search, found, &state);
+			propose(survey, unknown, &state,
+				score + (found->place.is_return ? uwc_weights->lost_makes_call +
+									  uwc_weights->call_made
+								: 0));
+			count = search->candidate_count;
 		}
-		if (uwc_same_function(&anchor->spot, stage->spot)) {
-			struct uwc_ending call = { .shape = uwc_shape_of_rule(&anchor->spot.place,
-									      anchor->spot.rule),
-						   .kind = UWC_CALLS,
-						   .vaddr = anchor->spot.place.vaddr };
-
-			uwc_dump_resume(search, anchor->sp, &state.regs);
-			propose(search, stage, &call, &state.regs,
-				weight * LOST_CALL_SHARE * UWC_GAIN_CERTAIN);
-		}
+		if (!found->place.is_return)
+			continue;
+		uwc_dump_resume(search, found, &state);
+		candidate = uwc_candidate_add(search, survey->origin, found->sp, &state, score);
+		if (candidate && search->candidate_count > count)
+			candidate->is_scanned = true;
 	}
 }
 
-/* Only a return and a new call from the same functions can leave such a chain in the dump. */
-static void narrow_if_strong(struct uwc_search *search)
-{
-	double evidence;
-	const struct uwc_skew_reading *best = uwc_readings_rank(search, &evidence);
+static uwc_site_visitor visit_site;
 
-	if (!best || evidence < STRONG_EVIDENCE || best->gain != UWC_GAIN_CERTAIN)
-		return;
-	uwc_dump_narrow(search, best);
-	search->least_weight =
-		UWC_MAX(search->least_weight, UWC_MIN(evidence / best->gain, 1) * REAL_RIVAL);
+static struct uwc_return *try_origin(struct uwc_skew_search *search,
+				     const struct uwc_origin *origin, const struct uwc_law *law,
+				     int32_t pops)
+{
+	struct survey survey;
+	const struct uwc_stop *end;
+
+	survey.search = search;
+	survey.origin = origin;
+	uwc_follow_from(search, origin, law, pops, &survey.paths);
+	end = survey.paths.stops + survey.paths.stop_count;
+	/* Followed paths come first, since they restore the registers exactly. */
+	for (const struct uwc_stop *stop = survey.paths.stops; stop < end; stop++)
+		if (!stop->is_lost)
+			propose_at_stop(&survey, stop,
+					uwc_score_of_probability(stop->probability) +
+						(search->skid_ip ? uwc_weights->skid_ip_reached : 0));
+	for (const struct uwc_stop *stop = survey.paths.stops; stop < end; stop++)
+		if (stop->is_lost)
+			(stop->change.call ? try_lost_in_call : try_lost_in_frame)(&survey, stop);
+	return uwc_return_add(search, origin, &survey.paths, visit_site);
 }
 
-static void visit_site(struct uwc_search *search, const struct uwc_candidate *candidate,
-		       const void *context);
-
-static void try_frame(struct uwc_search *search, const struct uwc_spot *spot, struct uwc_mass mass)
+static void visit_site(struct uwc_skew_search *search, const struct uwc_return *from,
+		       struct uwc_origin *site)
 {
-	struct stage stage = { spot, uwc_search_paths(search, spot, path_flags(search)), mass };
-	struct uwc_mass returns = uwc_mass_times(mass, stage.paths->returns);
-	struct uwc_mass lost = stage.paths->lost;
-	float return_weight = uwc_mass_ends(uwc_mass_times(returns, UWC_MASS_INSIDE_UNSEEN));
-	bool is_leaf = spot == &search->leaf;
-
-	for (size_t i = 0; i < stage.paths->count; i++) {
-		struct uwc_ending ending = stage.paths->endings[i];
-
-		/* The sampled instruction has run, in any case. */
-		if (is_leaf && i == 0)
-			uwc_mass_add(&ending.mass, uwc_mass_scaled(UWC_MASS_WHOLE, -1));
-		try_ending(search, &stage, &ending);
-	}
-	if (is_leaf && search->pass->all_callers)
-		uwc_mass_add(&lost, uwc_mass_scaled(UWC_MASS_WHOLE, ALWAYS_LOST));
-	if (!stage.paths->count ||
-	    (!spot->rule && !uwc_shape_is_known(stage.paths->endings->shape)))
-		lost = UWC_MASS_STEP;
-	lost = uwc_mass_times(mass, lost);
-	if (uwc_mass_ends(lost) > LEAST_LOST)
-		try_anchors(search, &stage, lost);
-	if (is_leaf && !search->pass->all_callers)
-		narrow_if_strong(search);
-	if (is_leaf) {
-		search->return_weight = return_weight * UWC_UNNAMED_CALLER;
-		search->return_cfa = sampled_sp(search);
-	}
-	search->steps += stage.paths->return_steps;
-	uwc_sites_visit(search, spot, return_weight, visit_site, &returns);
-	search->steps -= stage.paths->return_steps;
+	try_origin(search, site, &from->law, from->pops);
 }
 
-static void visit_site(struct uwc_search *search, const struct uwc_candidate *candidate,
-		       const void *context)
+void uwc_search_late(struct uwc_skew_search *search, const struct uwc_law *law, uwc_score prior)
 {
-	const struct uwc_mass *mass = context;
-	bool was_among_many = search->is_among_many;
-
-	search->is_among_many |= candidate->is_one_of_many;
-	uwc_search_push(search, &candidate->site, UNWCORE_METHOD_INFERRED);
-	try_frame(search, &candidate->site, uwc_mass_scaled(*mass, candidate->prior));
-	search->depth--;
-	search->is_among_many = was_among_many;
+	search->leaf.own.score = prior;
+	uwc_return_use_branch_record(search, try_origin(search, &search->leaf, law, 0));
 }
 
-/* A branch record settles the first step. False if there is none that fits. */
-static bool follow_branch_record(struct uwc_search *search, struct uwc_mass mass)
+void uwc_search_without_path(struct uwc_skew_search *search, uwc_score prior)
 {
-	uint64_t target = search->walk->sample->branch_target;
-	bool returns = search->first->fixup.flow == UWC_FLOW_RETURN;
-	struct uwc_spot spot;
+	struct survey survey;
 
-	if (!target || !returns || !uwc_link_find(search, target, &spot))
-		return false;
-	uwc_search_push(search, &spot, UNWCORE_METHOD_RECORDED);
-	try_frame(search, &spot, uwc_mass_times(mass, UWC_MASS_STEP));
-	search->depth--;
-	return true;
-}
-
-void uwc_late_search(struct uwc_search *search, float prior)
-{
-	struct uwc_mass mass = uwc_mass_scaled(UWC_MASS_WHOLE, prior);
-
-	search->depth = 0;
-	uwc_search_push(search, &search->leaf, UNWCORE_METHOD_SAMPLE);
-	if (!follow_branch_record(search, mass))
-		try_frame(search, &search->leaf, mass);
+	survey.search = search;
+	survey.origin = &search->leaf;
+	search->leaf.own.score = prior;
+	try_lost_in_frame(&survey, &(struct uwc_stop){ .beyond = UWC_CERTAIN, .is_lost = true });
 }

@@ -1,33 +1,24 @@
 /* SPDX-License-Identifier: MIT */
-/* Describing the frames that a repair makes, for unwcore_explain(). */
-#include "skew/notes.h"
-
+/* Describing a repair, for unwcore_explain(). */
 #include <inttypes.h>
+#include <stdio.h>
 
-#include "skew/frame.h"
+#include "skew/repair.h"
 #include "unwind/explain.h"
 
-/* The rule that is shown is the repaired one, so say what it replaces. */
-static void note_change(struct uwc_walk *walk, size_t frame, const struct uwc_spot *leaf,
-			const struct uwc_regs *sampled, uint64_t cfa)
-{
-	uint64_t plain =
-		uwc_shape_cfa(uwc_shape_of_rule(&leaf->place, leaf->rule), walk->arch, sampled);
+#define TEXT_PER_FRAME 40
 
-	if (plain && plain != cfa)
-		uwc_walk_note(walk, frame, "repair",
-			      "the rule is as repaired; unrepaired, it gives cfa = %#" PRIx64,
-			      plain);
-}
-
-void uwc_skew_note_leaf(struct uwc_walk *walk, size_t frame, const struct uwc_spot *leaf,
-			const struct uwc_regs *sampled, uint64_t cfa)
+/* The rule that is shown is the repaired one, so this also says what it replaces. */
+static void note_leaf(const struct uwc_skew_search *search, struct uwc_walk *walk, size_t frame,
+		      uint64_t cfa)
 {
 	const struct uwc_arch *arch = walk->arch;
-	struct uwc_state state = { .regs = *sampled };
+	const struct uwc_spot *leaf = &search->leaf.at.spot;
+	struct uwc_state state = { .regs = search->sampled };
 	struct uwc_outcome repaired = { .caller.method = leaf->method };
-	int64_t depth = (int64_t)(cfa - sampled->value[arch->sp]);
+	int64_t depth = (int64_t)(cfa - search->sampled.value[arch->sp]);
 	bool has_cfa = cfa && depth == (int32_t)depth;
+	uint64_t unrepaired = uwc_unrepaired_cfa(search);
 
 	if (leaf->rule)
 		memcpy(&repaired.rule, leaf->rule, uwc_rule_size(leaf->rule));
@@ -36,6 +27,49 @@ void uwc_skew_note_leaf(struct uwc_walk *walk, size_t frame, const struct uwc_sp
 	repaired.rule.cfa = uwc_is_reg(arch->sp, (int32_t)depth);
 	repaired.rule.ra = uwc_at_cfa(-arch->call_push);
 	uwc_explain_step(walk, frame, &state, leaf, has_cfa ? &repaired : NULL);
-	if (has_cfa)
-		note_change(walk, frame, leaf, sampled, cfa);
+	if (has_cfa && unrepaired && unrepaired != cfa)
+		uwc_walk_note(walk, frame, "repair",
+			      "the rule is as repaired; unrepaired, it gives cfa = %#" PRIx64,
+			      unrepaired);
+	if (has_cfa && walk->sample->skew == UNWCORE_SKEW_AFTER && search->attempts == 1)
+		uwc_walk_note(walk, frame, "repair",
+			      "%s: the registers are from just after the instruction, so cfa = %#" PRIx64,
+			      unwcore_repair_name(search->instruction.repair), cfa);
+}
+
+static void note_candidate(const struct uwc_walk *walk, size_t frame, const char *role,
+			   const struct uwc_candidate *candidate)
+{
+	const struct uwc_own_frames *own = &candidate->origin.own;
+	char text[(UWC_MAX_OWN_FRAMES + 1) * TEXT_PER_FRAME];
+	uint32_t permille = uwc_both(candidate->share + UWC_CERTAIN / 2000, 1000);
+	size_t length = 0;
+
+	for (size_t i = 1; i < own->count; i++)
+		length += snprintf(text + length, sizeof(text) - length, "%#" PRIx64 "%s, then ",
+				   own->frames[i].ip,
+				   own->frames[i].method == UNWCORE_METHOD_INFERRED ? " (gone)" : "");
+	if (candidate->caller)
+		snprintf(text + length, sizeof(text) - length, "%#" PRIx64 " with sp %#" PRIx64,
+			 candidate->caller->at.spot.addr, uwc_live_sp(candidate->caller));
+	else
+		snprintf(text + length, sizeof(text) - length, "a caller beyond the dump");
+	uwc_walk_note(walk, frame, "repair", "%s (%" PRIu32 ".%" PRIu32 "%%): returns to %s", role,
+		      permille / 10, permille % 10, text);
+}
+
+void uwc_note_repair(const struct uwc_skew_search *search, struct uwc_walk *walk, size_t leaf,
+		     uint64_t cfa)
+{
+	note_leaf(search, walk, leaf, cfa);
+	if (!search->best) {
+		uwc_walk_note(walk, leaf, "repair",
+			      "no path from the instruction leads to callers that check out");
+		return;
+	}
+	note_candidate(walk, leaf, "chosen", search->best);
+	for (size_t i = 0; i < search->candidate_count; i++)
+		if (&search->candidates[i] != search->best &&
+		    search->candidates[i].share >= uwc_probability_of(uwc_weights->least_rival))
+			note_candidate(walk, leaf, "rival", &search->candidates[i]);
 }

@@ -1,405 +1,228 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Mass flows from the start through a graph of (instruction, frame shape) nodes, which is built as
- * the mass reaches it. It stops where it has become negligible, so straight code is followed far
- * and code that branches much is not.
- */
+/* Following all paths at once, one instruction at a time. Paths that meet go on as one. */
 #include "skew/paths.h"
 
-#include <stdlib.h>
+#include "base/array.h"
+#include "skew/weights.h"
 
-#include "code/sites.h"
+/* Beyond this many paths at one step, the least likely are dropped. */
+#define MAX_POSITIONS 32
+#define MAX_DEPTH (1 << 28)
 
-enum {
-	MAX_NODES = 512,
-	BUCKETS = 2 * MAX_NODES,
-	MAX_MOVES = 4 * MAX_NODES,
-	MAX_CASES = 64, /* of a jump table that is followed */
-	/* A callee's own paths give the mass of its return; those of its callees do not. */
-	LEVELS = 2,
-	LEVEL_SHIFT = 8,
+enum visibility {
+	FOLLOWED,
+	JUST_LOST, /* at the first instruction beyond a branch that cannot be followed */
+	LOST
 };
 
-#define NEGLIGIBLE 0.003F
-/* A call with less mass is not worth looking into. */
-#define FAINT 0.03F
-/* A word that the loader fills may be bound lazily or elsewhere, or be changed later. */
-#define SLOT_HOLDS 0.9F
-
-struct node {
+/* The paths that are in the same state after the same number of steps. */
+struct position {
 	uint64_t vaddr;
-	/* The instruction that began this frame. Frames that began apart may save differently. */
-	uint64_t opened;
-	struct uwc_shape shape;
-	struct uwc_mass total;
-	struct uwc_mass waiting;
-	struct uwc_fixup fixup;
-	struct uwc_mass resumes; /* after a call */
-	struct uwc_shape after;
-	uint64_t destination; /* of a branch, or 0 */
-	uint8_t steps;
-	bool decoded;
-	bool queued;
+	struct uwc_stack_change change;
+	uint32_t probability;
+	enum visibility visibility;
 };
 
-struct graph {
-	struct uwc_explorer *explorer;
+struct frontier {
+	size_t count;
+	struct position positions[MAX_POSITIONS];
+};
+
+struct follower {
 	struct uwc_code *code;
-	struct uwc_place place;
-	unsigned flags;
-	unsigned level;
-	struct uwc_mass returns;
-	struct uwc_mass lost;
-	uint8_t return_steps;
-	bool escapes;
-	unsigned count;
-	unsigned queue_start;
-	unsigned queue_end;
-	uint16_t queue[MAX_NODES];
-	uint16_t buckets[BUCKETS]; /* a node's index plus one */
-	struct node nodes[MAX_NODES];
+	const struct uwc_path_start *start;
+	struct uwc_paths *paths;
+	unsigned steps; /* that lead to `next` */
+	struct frontier *next;
 };
 
-struct uwc_explorer {
-	struct uwc_stash *stash;
-	struct graph graphs[LEVELS];
-	struct uwc_ending endings[2 * MAX_NODES];
-	uint64_t opened[2 * MAX_NODES];
-};
-
-static const struct uwc_paths no_paths;
-
-struct uwc_explorer *uwc_explorer_new(struct uwc_stash *stash)
+static bool same_change(const struct uwc_stack_change *one, const struct uwc_stack_change *other)
 {
-	struct uwc_explorer *explorer = malloc(sizeof(*explorer));
-
-	if (explorer)
-		explorer->stash = stash;
-	return explorer;
+	return memcmp(one, other, sizeof(*one)) == 0;
 }
 
-void uwc_explorer_free(struct uwc_explorer *explorer)
+static void add_stop(const struct follower *follower, const struct position *position)
 {
-	free(explorer);
-}
+	const struct uwc_path_start *start = follower->start;
+	struct uwc_paths *paths = follower->paths;
+	uint32_t probability = uwc_both(position->probability, start->law->at[follower->steps]);
+	bool is_lost = position->visibility != FOLLOWED;
+	struct uwc_stop *stop = paths->stops;
 
-static const struct uwc_paths *paths_at_level(struct uwc_explorer *explorer, struct uwc_code *code,
-					      const struct uwc_place *place,
-					      const struct uwc_rule *rule, unsigned flags,
-					      unsigned level);
-
-static struct uwc_place place_of(const struct graph *graph, uint64_t vaddr)
-{
-	return (struct uwc_place){ .arch = graph->place.arch,
-				   .module = graph->place.module,
-				   .vaddr = vaddr };
-}
-
-static struct uwc_mass return_of_callee(const struct graph *graph, uint64_t callee)
-{
-	struct uwc_place entry = place_of(graph, callee);
-
-	if (!callee || graph->level + 1 == LEVELS)
-		return UWC_MASS_RETURN_UNSEEN;
-	return paths_at_level(graph->explorer, graph->code, &entry, NULL,
-			      UWC_PATHS_ENTRY | UWC_PATHS_NEAR, LEVELS - 1)
-		->returns;
-}
-
-static void decode(struct graph *graph, struct node *node)
-{
-	struct uwc_place place = place_of(graph, node->vaddr);
-	struct uwc_stash *stash = graph->explorer->stash;
-	struct uwc_fixup *fixup = &node->fixup;
-
-	node->decoded = true;
-	if (!uwc_fixups_get(&stash->fixups, graph->code, &place, node->vaddr, fixup)) {
-		fixup->flow = UWC_FLOW_TRAP;
+	if (!probability || (start->has_goal && !is_lost && position->vaddr != start->goal))
 		return;
-	}
-	node->destination = uwc_stash_destination(stash, place.module, fixup);
-	if (fixup->flow == UWC_FLOW_CALL) {
-		node->after = node->shape;
-		node->resumes = return_of_callee(
-			graph, node->total.part[UWC_USUAL] < FAINT ? 0 : node->destination);
-	} else {
-		node->after = uwc_shape_after(stash, graph->code, &place, node->shape, fixup);
-	}
-}
-
-/* NULL if the graph is full. */
-static struct node *node_at(struct graph *graph, uint64_t vaddr, struct uwc_shape shape,
-			    uint64_t opened)
-{
-	unsigned at = uwc_mix(vaddr) >> 48;
-	struct node *node;
-
-	for (; graph->buckets[at % BUCKETS]; at++) {
-		node = &graph->nodes[graph->buckets[at % BUCKETS] - 1];
-		if (node->vaddr == vaddr && node->opened == opened &&
-		    uwc_shape_equal(node->shape, shape))
-			return node;
-	}
-	if (graph->count == MAX_NODES)
-		return NULL;
-	node = &graph->nodes[graph->count++];
-	*node = (struct node){
-		.vaddr = vaddr, .opened = opened, .shape = shape, .steps = UINT8_MAX
-	};
-	graph->buckets[at % BUCKETS] = graph->count;
-	return node;
-}
-
-static void arrive(struct graph *graph, struct node *node, struct uwc_mass mass, unsigned steps)
-{
-	unsigned law = graph->flags & UWC_PATHS_NEAR ? UWC_USUAL : UWC_LONG;
-	float enough = graph->flags & UWC_PATHS_NEAR ? 4 * NEGLIGIBLE : NEGLIGIBLE;
-
-	uwc_mass_add(&node->total, mass);
-	uwc_mass_add(&node->waiting, mass);
-	node->steps = UWC_MIN(node->steps, steps);
-	if (!node->queued && node->waiting.part[law] >= enough) {
-		node->queued = true;
-		graph->queue[graph->queue_end++ % MAX_NODES] = node - graph->nodes;
-	}
-}
-
-static void go_to(struct graph *graph, const struct node *from, uint64_t vaddr,
-		  struct uwc_mass mass)
-{
-	int32_t frameless = graph->place.arch->call_push;
-	uint64_t opened = from->shape.depth == frameless ? from->vaddr : from->opened;
-	struct node *node;
-
-	/* Only what follows a call that never returns pops its own return address. */
-	if (uwc_shape_has_depth(from->after) && from->after.depth < frameless)
+	while (stop < paths->stops + paths->stop_count &&
+	       (stop->is_lost != is_lost || !same_change(&stop->change, &position->change)))
+		stop++;
+	if (stop == paths->stops + UWC_MAX_STOPS)
 		return;
-	node = node_at(graph, vaddr, from->after, from->after.depth == frameless ? 0 : opened);
-	if (node)
-		arrive(graph, node, mass, from->steps + 1U);
-	else
-		uwc_mass_add(&graph->lost, mass);
+	if (stop == paths->stops + paths->stop_count)
+		paths->stops[paths->stop_count++] = (struct uwc_stop){ .vaddr = position->vaddr,
+								       .change = position->change,
+								       .steps = follower->steps,
+								       .is_lost = is_lost };
+	*(position->visibility == LOST ? &stop->beyond : &stop->probability) += probability;
 }
 
-static void lose(struct graph *graph, struct uwc_mass mass)
+static void arrive(const struct follower *follower, const struct position *position)
 {
-	uwc_mass_add(&graph->lost, mass);
-	uwc_mass_add(&graph->returns, uwc_mass_times(mass, UWC_MASS_RETURN_UNSEEN));
-}
+	struct frontier *next = follower->next;
+	struct position *least = next->positions;
 
-/* Where a jump through a table can go. More than MAX_CASES stands for too many. */
-struct cases {
-	struct uwc_stash_key key;
-	size_t count;
-	uint64_t vaddrs[];
-};
-
-/* NULL if out of memory. */
-static const struct cases *cases_of(const struct graph *graph, const struct uwc_place *jump)
-{
-	struct uwc_stash_key key = { .kind = UWC_STASH_CASES,
-				     .module = jump->module,
-				     .vaddr = jump->vaddr };
-	struct cases *cases = uwc_stash_find(graph->explorer->stash, &key);
-	uint64_t vaddrs[MAX_CASES + 1];
-	size_t count;
-
-	if (cases)
-		return cases;
-	count = uwc_code_jump_targets(graph->code, jump, vaddrs, UWC_COUNT(vaddrs));
-	cases = uwc_stash_add(graph->explorer->stash, &key,
-			      sizeof(*cases) + count * sizeof(vaddrs[0]));
-	if (cases) {
-		cases->count = count;
-		memcpy(cases->vaddrs, vaddrs, count * sizeof(vaddrs[0]));
-	}
-	return cases;
-}
-
-static void jump_indirectly(struct graph *graph, struct node *node, struct uwc_mass mass)
-{
-	struct uwc_place place = place_of(graph, node->vaddr);
-	const struct cases *cases;
-	size_t count;
-
-	if (node->destination) {
-		go_to(graph, node, node->destination, uwc_mass_scaled(mass, SLOT_HOLDS));
-		lose(graph, uwc_mass_scaled(mass, 1 - SLOT_HOLDS));
-		graph->escapes |=
-			!uwc_stash_is_bound(graph->explorer->stash, place.module, &node->fixup);
-		return;
-	}
-	cases = node->fixup.target ? NULL : cases_of(graph, &place);
-	count = cases ? cases->count : 0;
-	if (count && count <= MAX_CASES) {
-		for (size_t i = 0; i < count; i++)
-			go_to(graph, node, cases->vaddrs[i],
-			      uwc_mass_scaled(mass, 1.0F / (float)count));
-		return;
-	}
-	/* With its frame still up, the jump stays in the function. */
-	if (node->shape.depth != graph->place.arch->call_push) {
-		mass = uwc_mass_scaled(mass, 0.5F);
-		uwc_mass_add(&node->total, uwc_mass_times(mass, UWC_MASS_INSIDE_UNSEEN));
-	} else {
-		graph->escapes = true;
-	}
-	lose(graph, mass);
-}
-
-static void run(struct graph *graph, struct node *node)
-{
-	struct uwc_mass mass = uwc_mass_times(node->waiting, UWC_MASS_STEP);
-	const struct uwc_fixup *fixup = &node->fixup;
-	uint64_t next;
-
-	node->waiting = UWC_MASS_NONE;
-	node->queued = false;
-	if (!node->decoded)
-		decode(graph, node);
-	next = node->vaddr + fixup->length;
-	if (fixup->flags & (UWC_INSN_CONDITIONAL | UWC_INSN_REPEATS)) {
-		mass = uwc_mass_scaled(mass, 0.5F);
-		go_to(graph, node, fixup->flags & UWC_INSN_REPEATS ? node->vaddr : next, mass);
-	}
-	switch (fixup->flow) {
-	case UWC_FLOW_JUMP:
-		if (fixup->flags & UWC_INSN_INDIRECT)
-			jump_indirectly(graph, node, mass);
-		else
-			go_to(graph, node, node->destination, mass);
-		break;
-	case UWC_FLOW_CALL:
-		if (node->resumes.part[UWC_LONG] > 0)
-			go_to(graph, node, next, uwc_mass_times(mass, node->resumes));
-		break;
-	case UWC_FLOW_RETURN:
-		if (uwc_shape_has_depth(node->shape) &&
-		    node->shape.depth != graph->place.arch->call_push)
-			break;
-		uwc_mass_add(&graph->returns, mass);
-		if (!graph->return_steps || node->steps + 1 < graph->return_steps)
-			graph->return_steps = UWC_MIN(node->steps + 1, UINT8_MAX);
-		break;
-	case UWC_FLOW_TRAP:
-		break;
-	default:
-		go_to(graph, node, next, mass);
-	}
-}
-
-static void flow(struct graph *graph, struct uwc_shape shape)
-{
-	graph->returns = graph->lost = UWC_MASS_NONE;
-	graph->return_steps = 0;
-	graph->escapes = false;
-	graph->count = graph->queue_start = graph->queue_end = 0;
-	memset(graph->buckets, 0, sizeof(graph->buckets));
-	arrive(graph, node_at(graph, graph->place.vaddr, shape, 0), UWC_MASS_WHOLE, 0);
-	while (graph->queue_start < graph->queue_end && graph->queue_start < MAX_MOVES)
-		run(graph, &graph->nodes[graph->queue[graph->queue_start++ % MAX_NODES]]);
-	for (unsigned i = 0; i < graph->count; i++)
-		lose(graph, uwc_mass_times(graph->nodes[i].waiting, UWC_MASS_STEP));
-}
-
-/* Adds to the ending that covers the node, and returns the new count. */
-static unsigned add_ending(const struct graph *graph, unsigned count, const struct node *node,
-			   struct uwc_ending ending)
-{
-	struct uwc_explorer *explorer = graph->explorer;
-	bool merges = ending.kind == UWC_STAYS && !(graph->flags & UWC_PATHS_EACH_STOP) &&
-		      uwc_shape_is_known(node->shape);
-
-	for (unsigned i = 0; merges && i < count; i++) {
-		struct uwc_ending *old = &explorer->endings[i];
-
-		if (old->kind == UWC_STAYS && explorer->opened[i] == node->opened &&
-		    uwc_shape_equal(old->shape, node->shape)) {
-			uwc_mass_add(&old->mass, ending.mass);
-			/* By a call, every register that the frame saves has been saved. */
-			if (node->fixup.flow == UWC_FLOW_CALL)
-				old->vaddr = node->vaddr;
-			return count;
+	add_stop(follower, position);
+	for (struct position *other = next->positions; other < next->positions + next->count;
+	     other++) {
+		if (other->vaddr == position->vaddr && other->visibility == position->visibility &&
+		    same_change(&other->change, &position->change)) {
+			other->probability += position->probability;
+			return;
 		}
+		if (other->probability < least->probability)
+			least = other;
 	}
-	explorer->opened[count] = node->opened;
-	explorer->endings[count] = ending;
-	return count + 1;
+	if (next->count < MAX_POSITIONS)
+		next->positions[next->count++] = *position;
+	else if (least->probability < position->probability)
+		*least = *position;
 }
 
-static unsigned gather_endings(const struct graph *graph)
+static void take_return(const struct follower *follower, struct position position, int32_t pops)
 {
-	unsigned count = 0;
+	struct uwc_paths *paths = follower->paths;
+	const struct uwc_made_call *call = &paths->calls[position.change.call];
 
-	for (const struct node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
-		struct uwc_ending ending = { .mass = node->total,
-					     .shape = node->shape,
-					     .kind = UWC_STAYS,
-					     .steps = node->steps,
-					     .vaddr = node->vaddr };
-
-		count = add_ending(graph, count, node, ending);
-		if (node->fixup.flow != UWC_FLOW_CALL)
-			continue;
-		ending.mass = uwc_mass_times(node->total, UWC_MASS_STEP);
-		ending.kind = UWC_CALLS;
-		ending.steps = UWC_MIN(node->steps + 1, UINT8_MAX);
-		ending.vaddr += node->fixup.length;
-		ending.call_length = node->fixup.length;
-		count = add_ending(graph, count, node, ending);
+	if (position.change.call) {
+		position = (struct position){ call->return_vaddr, call->before, position.probability,
+					      FOLLOWED };
+		position.change.depth -= pops;
+		arrive(follower, &position);
+		return;
 	}
-	return count;
+	uwc_law_add_rest(&paths->after_return, follower->start->law, follower->steps,
+			 position.probability);
+	if (!paths->return_steps) {
+		paths->return_steps = follower->steps;
+		paths->return_pops = pops;
+	}
 }
 
-static const struct uwc_paths *paths_at_level(struct uwc_explorer *explorer, struct uwc_code *code,
-					      const struct uwc_place *place,
-					      const struct uwc_rule *rule, unsigned flags,
-					      unsigned level)
+/* False if there is no room for the call. */
+static bool make_call(const struct follower *follower, struct position *position,
+		      uint64_t return_vaddr)
 {
-	struct uwc_stash_key key = { .kind = level ? UWC_STASH_RETURNS : UWC_STASH_PATHS,
-				     .module = place->module,
-				     .vaddr = place->vaddr,
-				     .detail = (2 * level + place->is_return) << LEVEL_SHIFT |
-					       flags };
-	struct uwc_paths *paths = uwc_stash_find(explorer->stash, &key);
-	struct graph *graph = &explorer->graphs[level];
-	unsigned count;
+	struct uwc_paths *paths = follower->paths;
+	size_t i = 1;
 
-	if (paths)
-		return paths;
-	graph->explorer = explorer;
-	graph->code = code;
-	graph->place = *place;
-	graph->flags = flags;
-	graph->level = level;
-	flow(graph, flags & UWC_PATHS_ENTRY ? uwc_shape_at_depth(place->arch->call_push)
-					    : uwc_shape_at(explorer->stash, code, place, rule));
-	count = level + 1 == LEVELS ? 0 : gather_endings(graph);
-	paths = uwc_stash_add(explorer->stash, &key,
-			      sizeof(*paths) + count * sizeof(paths->endings[0]));
-	if (!paths)
-		return &no_paths;
-	paths->returns = graph->returns;
-	paths->lost = graph->lost;
-	paths->return_steps = graph->return_steps;
-	paths->escapes = graph->escapes;
-	paths->count = count;
-	memcpy(paths->endings, explorer->endings, count * sizeof(paths->endings[0]));
-	return paths;
+	while (i < paths->call_count && (paths->calls[i].return_vaddr != return_vaddr ||
+					 !same_change(&paths->calls[i].before, &position->change)))
+		i++;
+	if (i == UWC_MAX_MADE_CALLS)
+		return false;
+	if (i == paths->call_count)
+		paths->calls[paths->call_count++] =
+			(struct uwc_made_call){ return_vaddr, position->change, 0 };
+	paths->calls[i].probability = UWC_MIN(
+		UWC_CERTAIN,
+		paths->calls[i].probability +
+			uwc_both(position->probability,
+				 uwc_law_from(follower->start->law, follower->steps)));
+	position->change.call = i;
+	return true;
 }
 
-const struct uwc_paths *uwc_paths_from(struct uwc_explorer *explorer, struct uwc_code *code,
-				       const struct uwc_place *place, const struct uwc_rule *rule,
-				       unsigned flags)
+void uwc_stack_change_add(struct uwc_stack_change *change, const struct uwc_arch *arch,
+			  uint64_t bases, const struct uwc_fixup *fixup)
 {
-	return paths_at_level(explorer, code, place, rule, flags & ~UWC_PATHS_RETURNS,
-			      flags & UWC_PATHS_RETURNS ? 1 : 0);
+	int64_t depth = (int64_t)change->depth - fixup->sp_offset;
+
+	change->breaks_rule |= (fixup->overwrites & bases) != 0;
+	if (fixup->sp_base != arch->sp || depth < -MAX_DEPTH || depth > MAX_DEPTH) {
+		change->unknown_moves++;
+		change->breaks_rule = true;
+		change->depth = 0;
+		return;
+	}
+	/* A push after a pop overwrites the slot in which the start's rule finds a register. */
+	change->breaks_rule |= change->has_popped && depth > change->depth;
+	change->has_popped |= depth < 0;
+	change->depth = (int32_t)depth;
 }
 
-bool uwc_paths_escape(struct uwc_explorer *explorer, struct uwc_code *code,
-		      const struct uwc_place *entry)
+/* Splits off a share of the paths at a position. */
+static struct position split(struct position *position, uint32_t share)
 {
-	return paths_at_level(explorer, code, entry, NULL, UWC_PATHS_ENTRY | UWC_PATHS_NEAR,
-			      LEVELS - 1)
-		->escapes;
+	struct position part = *position;
+
+	part.probability = uwc_both(position->probability, share);
+	position->probability -= part.probability;
+	return part;
+}
+
+static void step_unseen(const struct follower *follower, struct position position)
+{
+	take_return(follower, split(&position, uwc_probability_of(uwc_weights->lost_returns)), 0);
+	position.visibility = LOST;
+	arrive(follower, &position);
+}
+
+static void step(const struct follower *follower, struct position position)
+{
+	struct uwc_place place = follower->start->place;
+	struct uwc_fixup fixup;
+
+	place.vaddr = position.vaddr;
+	place.is_return = false;
+	if (position.visibility != FOLLOWED || !uwc_code_fixup(follower->code, &place, &fixup)) {
+		step_unseen(follower, position);
+		return;
+	}
+
+	uint64_t following = position.vaddr + fixup.length;
+
+	if (fixup.flags & (UWC_INSN_CONDITIONAL | UWC_INSN_REPEATS)) {
+		struct position other = split(&position, UWC_CERTAIN / 2);
+
+		if (!(fixup.flags & UWC_INSN_REPEATS))
+			other.vaddr = following;
+		arrive(follower, &other);
+	}
+	if (fixup.flow == UWC_FLOW_RETURN) {
+		take_return(follower, position, fixup.sp_offset - place.arch->call_push);
+		return;
+	}
+	if (fixup.flow == UWC_FLOW_TRAP ||
+	    (fixup.flow == UWC_FLOW_CALL && !make_call(follower, &position, following)))
+		return;
+	uwc_stack_change_add(&position.change, place.arch, follower->start->bases, &fixup);
+	if (fixup.flow != UWC_FLOW_CALL && fixup.flow != UWC_FLOW_JUMP)
+		position.vaddr = following;
+	else if (fixup.flags & UWC_INSN_INDIRECT)
+		position.visibility = JUST_LOST;
+	else
+		position.vaddr = fixup.target;
+	arrive(follower, &position);
+}
+
+void uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
+		      struct uwc_paths *paths)
+{
+	struct frontier frontiers[2];
+	struct follower follower = { code, start, paths, 0, &frontiers[0] };
+	struct position first = { .vaddr = start->place.vaddr,
+				  .change.depth = start->depth,
+				  .probability = UWC_CERTAIN };
+
+	paths->stop_count = paths->return_steps = paths->return_pops = 0;
+	paths->call_count = 1;
+	uwc_law_clear(&paths->after_return);
+	follower.next->count = 0;
+	arrive(&follower, &first);
+	while (follower.steps < start->law->reach && follower.next->count) {
+		const struct frontier *last = follower.next;
+
+		follower.next = &frontiers[++follower.steps % 2];
+		follower.next->count = 0;
+		for (size_t i = 0; i < last->count; i++)
+			step(&follower, last->positions[i]);
+	}
 }

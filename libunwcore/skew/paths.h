@@ -1,52 +1,65 @@
 /* SPDX-License-Identifier: MIT */
-/* Where a thread can get to in a few instructions, without leaving the frame that it starts in. */
+/* Where a thread can be when the interrupt comes, given where it was some instructions earlier. */
 #pragma once
 
-#include "skew/frame.h"
-#include "skew/mass.h"
+#include "code/code.h"
+#include "skew/law.h"
 
-enum uwc_ending_kind {
-	UWC_STAYS, /* it is in the frame, perhaps by now that of a tail call */
-	UWC_CALLS  /* it is in a call that the frame has made */
+#define UWC_MAX_STOPS 48
+#define UWC_MAX_MADE_CALLS 32
+
+/* What a path has done to the stack since its start. */
+struct uwc_stack_change {
+	int32_t depth; /* bytes by which sp is lower */
+	/* How often sp has moved by an unknown amount. If it has, `depth` counts from the last time. */
+	uint8_t unknown_moves;
+	/* The start's rule no longer restores the registers, even with sp put back. */
+	bool breaks_rule;
+	bool has_popped; /* sp has been above where it started */
+	uint8_t call;	 /* the innermost call that is still in progress, or 0 */
 };
 
-struct uwc_ending {
-	/* STAYS: the sum over the instructions with this shape. CALLS: at the callee's first. */
-	struct uwc_mass mass;
-	struct uwc_shape shape; /* CALLS: at the return address */
-	uint8_t kind;		/* enum uwc_ending_kind */
-	uint8_t steps;		/* the fewest that lead here */
-	uint8_t call_length;
-	uint64_t vaddr; /* STAYS: one of the instructions. CALLS: the return address */
+/* Adds an instruction. A change of one of `bases` breaks the start's rule. */
+void uwc_stack_change_add(struct uwc_stack_change *change, const struct uwc_arch *arch,
+			  uint64_t bases, const struct uwc_fixup *fixup);
+
+/* A call that a path has made. */
+struct uwc_made_call {
+	uint64_t return_vaddr;
+	struct uwc_stack_change before; /* as the caller will find it again */
+	uint32_t probability;		/* that it is made before the interrupt */
 };
 
-/* The endings of all paths from one address. The first is to stay as at that address. */
+/* The instructions at which the interrupt can find the stack changed in one way. */
+struct uwc_stop {
+	uint64_t vaddr; /* the nearest of them; if lost, the branch that could not be followed */
+	struct uwc_stack_change change;
+	uint32_t probability; /* if lost, of the first instruction beyond the branch */
+	uint32_t beyond;      /* if lost, of all later ones */
+	uint8_t steps;	      /* to `vaddr` */
+	bool is_lost;
+};
+
 struct uwc_paths {
-	struct uwc_stash_key key;
-	struct uwc_mass returns; /* at the caller's next instruction */
-	struct uwc_mass lost;	 /* where paths go on into code that was not followed */
-	uint8_t return_steps;	 /* the fewest, or 0 if no path was followed to a return */
-	bool escapes;		 /* by a tail call that was not followed */
-	uint32_t count;
-	struct uwc_ending endings[];
+	size_t stop_count;
+	size_t call_count;
+	struct uwc_stop stops[UWC_MAX_STOPS];
+	struct uwc_made_call calls[UWC_MAX_MADE_CALLS]; /* the first is unused */
+	/* Of the paths on which the start's function has returned, from then on. */
+	struct uwc_law after_return;
+	unsigned return_steps; /* the fewest */
+	int32_t return_pops;   /* bytes of arguments that the return takes off the stack */
 };
 
-enum uwc_paths_flags {
-	UWC_PATHS_EACH_STOP = 1 << 0, /* a STAYS ending for every instruction */
-	UWC_PATHS_NEAR = 1 << 1,      /* only as far as the usual delay reaches */
-	UWC_PATHS_RETURNS = 1 << 3,   /* no endings, and no looking into calls */
-	UWC_PATHS_ENTRY = 1 << 2      /* the address is the first of a call, and needs no rule */
+struct uwc_path_start {
+	struct uwc_place place;
+	const struct uwc_law *law;
+	int32_t depth;
+	uint64_t bases; /* the registers, other than sp, whose change breaks the start's rule */
+	bool has_goal;	/* then only `goal` is a stop, unless a path is lost */
+	uint64_t goal;	/* a vaddr */
 };
 
-/* Scratch space for finding paths. */
-struct uwc_explorer;
-
-struct uwc_explorer *uwc_explorer_new(struct uwc_stash *stash);
-void uwc_explorer_free(struct uwc_explorer *explorer);
-/* `rule` is the one at `place`, or NULL. Without memory there are no endings. */
-const struct uwc_paths *uwc_paths_from(struct uwc_explorer *explorer, struct uwc_code *code,
-				       const struct uwc_place *place, const struct uwc_rule *rule,
-				       unsigned flags);
-/* Whether the function that starts at `entry` soon goes on by a jump that cannot be followed. */
-bool uwc_paths_escape(struct uwc_explorer *explorer, struct uwc_code *code,
-		      const struct uwc_place *entry);
+/* Follows jumps, calls and returns within one module, and takes each branch as often as not. */
+void uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
+		      struct uwc_paths *paths);

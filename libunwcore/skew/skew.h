@@ -4,19 +4,10 @@
 
 #include "unwind/walk.h"
 
-/* One worker's caches and scratch space. */
-struct uwc_skew;
-
-/* Its memory is bounded by about `bytes`, and taken only when it is first needed. */
-struct uwc_skew *uwc_skew_new(size_t bytes);
-void uwc_skew_free(struct uwc_skew *skew);
-/* Drops everything that is cached, because a module's files have changed. */
-void uwc_skew_forget(struct uwc_skew *skew);
-
 /*
- * In place of uwc_walk_chain() for a sample with skew: appends the user frames as they were at the
- * sampled pc, and any rivals beyond the chain's count. Sets the result's `repair`, `skid` and
- * `rival_frame_count`.
+ * `state` comes with the sampled registers. Appends the first user frames as they were at the
+ * sampled pc, and sets the result's `repair` and `skid`. Returns true if the rest of the chain is to
+ * be walked from `state`. Otherwise the chain has its end, and any rivals lie beyond its count.
  */
-void uwc_skew_unwind(struct uwc_skew *skew, struct uwc_walk *walk, const struct uwc_regs *sampled,
-		     struct uwc_chain *chain, struct unwcore_result *result);
+bool uwc_skew_repair(struct uwc_walk *walk, struct uwc_state *state, struct uwc_chain *chain,
+		     struct unwcore_result *result);

@@ -6,8 +6,6 @@
 #include "unwind/explain.h"
 #include "unwind/sample.h"
 
-#define KNOWN_SAMPLE_FLAGS                                                                         \
-	(UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_WHOLE_STACK | UNWCORE_SAMPLE_UNWOUND)
 #define EXPLAINED_FRAMES 16384
 #define LANES 64
 
@@ -17,41 +15,17 @@ struct uwc_lane {
 	struct unwcore_sample copy; /* of a sample with another size than ours */
 };
 
-static int check_sample(const struct unwcore_sample *sample)
-{
-	if ((sample->reg_mask && !sample->regs) || (sample->stack_size && !sample->stack) ||
-	    (sample->kernel_chain_count && !sample->kernel_chain) ||
-	    (sample->user_chain_count && !sample->user_chain))
-		return UNWCORE_E_INVALID;
-	if (sample->flags & ~KNOWN_SAMPLE_FLAGS || sample->skew > UNWCORE_SKEW_LATE)
-		return UNWCORE_E_UNSUPPORTED;
-	return 0;
-}
-
 /* Checks a request, and makes the lane ready to begin it. */
 static int accept(struct uwc_lane *lane, unwcore_worker *worker,
 		  const struct unwcore_request *request)
 {
-	static const struct uwc_mapping nowhere;
-	const struct unwcore_sample *sample = request->sample;
-	int error = 0;
-
-	if (!worker || !request->space || !sample || !request->frames || !request->result)
+	if (!request->frames || !request->result)
 		return UNWCORE_E_INVALID;
-	if (sample->size != sizeof(*sample)) {
-		error = uwc_sized_in(&lane->copy, sizeof(lane->copy), sample);
-		sample = &lane->copy;
-	}
-	lane->unwinding.walk = (struct uwc_walk){ .worker = worker,
-						  .code = worker->code,
-						  .arch = uwc_arch_by_id(sample->arch),
-						  .space = request->space,
-						  .sample = sample,
-						  .recent = &nowhere };
 	lane->unwinding.chain =
 		(struct uwc_chain){ .frames = request->frames,
 				    .capacity = UWC_MIN(request->capacity, INT32_MAX) };
-	return error ? error : check_sample(sample);
+	return uwc_walk_init(&lane->unwinding.walk, worker, request->space, request->sample,
+			     &lane->copy);
 }
 
 static int unwind_alone(unwcore_worker *worker, const struct unwcore_request *request,

@@ -148,6 +148,25 @@ bool uwc_walk_find(struct uwc_walk *walk, uint64_t pointer, bool is_return, stru
 	return site != NULL;
 }
 
+bool uwc_walk_locate(struct uwc_walk *walk, uint64_t pointer, struct uwc_place *place)
+{
+	const struct uwc_mapping *mapping = uwc_walk_mapping(walk, pointer, true);
+	struct uwc_binary *binary = mapping ? uwc_module_lock(mapping->module) : NULL;
+	bool is_placed = true;
+
+	walk->worker->out_of_memory |= mapping && !binary;
+	if (!binary)
+		return false;
+	*place = place_of(walk->arch, NULL, pointer, 0, true);
+	if (binary->file && binary->arch == walk->arch) {
+		is_placed = uwc_binary_vaddr(binary, pointer + mapping->to_offset - 1, &place->vaddr);
+		place->module = mapping->module;
+		place->vaddr++;
+	}
+	uwc_module_unlock(binary);
+	return is_placed;
+}
+
 enum uwc_verdict uwc_walk_check(struct uwc_walk *walk, const struct uwc_spot *caller,
 				const struct uwc_spot *callee)
 {

@@ -2,9 +2,46 @@
 /* Putting a sample's chain together: kernel frames, then whatever it has of user mode. */
 #include "unwind/sample.h"
 
+#include "base/sized.h"
 #include "skew/skew.h"
 
+#define KNOWN_SAMPLE_FLAGS                                                                         \
+	(UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_WHOLE_STACK | UNWCORE_SAMPLE_UNWOUND)
 #define LOWEST_CODE_ADDR 4096
+
+static int check_sample(const struct unwcore_sample *sample)
+{
+	if ((sample->reg_mask && !sample->regs) || (sample->stack_size && !sample->stack) ||
+	    (sample->kernel_chain_count && !sample->kernel_chain) ||
+	    (sample->user_chain_count && !sample->user_chain) || sample->one_late_percent > 100)
+		return UNWCORE_E_INVALID;
+	if (sample->flags & ~KNOWN_SAMPLE_FLAGS || sample->skew > UNWCORE_SKEW_LATE)
+		return UNWCORE_E_UNSUPPORTED;
+	return 0;
+}
+
+int uwc_walk_init(struct uwc_walk *walk, unwcore_worker *worker, const unwcore_space *space,
+		  const struct unwcore_sample *sample, struct unwcore_sample *copy)
+{
+	static const struct uwc_mapping nowhere;
+
+	if (!worker || !space || !sample)
+		return UNWCORE_E_INVALID;
+	if (sample->size != sizeof(*sample)) {
+		int error = uwc_sized_in(copy, sizeof(*copy), sample);
+
+		if (error)
+			return error;
+		sample = copy;
+	}
+	*walk = (struct uwc_walk){ .worker = worker,
+				   .code = worker->code,
+				   .arch = uwc_arch_by_id(sample->arch),
+				   .space = space,
+				   .sample = sample,
+				   .recent = &nowhere };
+	return check_sample(sample);
+}
 
 static bool add_kernel_frame(const struct unwcore_sample *sample, uint64_t addr,
 			     struct uwc_chain *chain)
@@ -143,6 +180,21 @@ static uint64_t signature_bits(const struct uwc_walk *walk, uint64_t sp)
 	return ~(UINT64_MAX >> __builtin_clzll(highest | 1));
 }
 
+bool uwc_walk_load(struct uwc_walk *walk, struct uwc_regs *regs)
+{
+	const struct unwcore_sample *sample = walk->sample;
+	const struct uwc_arch *arch = walk->arch;
+
+	import_registers(walk, regs);
+	if (!(regs->known & UWC_BIT(arch->pc)) || !(regs->known & UWC_BIT(arch->sp)) ||
+	    !sample->stack_size)
+		return false;
+	walk->stack = (struct uwc_stack){ sample->stack, regs->value[arch->sp], sample->stack_size,
+					  arch->word_size,
+					  signature_bits(walk, regs->value[arch->sp]) };
+	return true;
+}
+
 /* A frame's ip has lost its mode bits, so a call in any mode will do. */
 static bool follows_no_call(struct uwc_walk *walk, const struct unwcore_frame *frame)
 {
@@ -183,22 +235,14 @@ static bool add_user_frames(struct uwc_unwinding *unwinding)
 	const struct uwc_arch *arch = walk->arch;
 	bool in_kernel = sample->flags & UNWCORE_SAMPLE_KERNEL;
 
-	import_registers(walk, regs);
-
-	bool has_pc = regs->known & UWC_BIT(arch->pc);
-
-	if (has_pc && regs->known & UWC_BIT(arch->sp) && sample->stack_size) {
-		walk->stack = (struct uwc_stack){ sample->stack, regs->value[arch->sp],
-						  sample->stack_size, arch->word_size,
-						  signature_bits(walk, regs->value[arch->sp]) };
-		if (!sample->skew || in_kernel)
-			return true;
-		uwc_skew_unwind(walk->worker->skew, walk, regs, chain, &unwinding->result);
-	} else if (sample->user_chain_count && sample->flags & UNWCORE_SAMPLE_UNWOUND) {
+	if (uwc_walk_load(walk, regs))
+		return !sample->skew || in_kernel ||
+		       uwc_skew_repair(walk, &unwinding->run.state, chain, &unwinding->result);
+	if (sample->user_chain_count && sample->flags & UNWCORE_SAMPLE_UNWOUND) {
 		add_unwound_frames(walk, chain);
 	} else if (sample->user_chain_count) {
 		uwc_walk_recorded(walk, chain);
-	} else if (has_pc) {
+	} else if (regs->known & UWC_BIT(arch->pc)) {
 		add_lone_leaf(walk, regs->value[arch->pc], chain);
 	} else {
 		add_lone_leaf(walk, in_kernel ? 0 : sample->ip, chain);
@@ -209,7 +253,9 @@ static bool add_user_frames(struct uwc_unwinding *unwinding)
 static void cut_before_guess(struct uwc_chain *chain)
 {
 	for (size_t i = 0; i < chain->count; i++) {
-		if (chain->frames[i].method >= UNWCORE_METHOD_SCAN) {
+		uint16_t method = chain->frames[i].method;
+
+		if (method == UNWCORE_METHOD_SCAN || method == UNWCORE_METHOD_INFERRED) {
 			chain->count = i;
 			chain->end = UNWCORE_END_STRICT;
 		}
@@ -245,7 +291,13 @@ int uwc_unwinding_end(struct uwc_unwinding *unwinding)
 		if (chain->end == UNWCORE_END_TRUNCATED &&
 		    walk->sample->flags & UNWCORE_SAMPLE_WHOLE_STACK)
 			chain->end = UNWCORE_END_BAD_FRAME;
+
+		size_t count = chain->count;
+
 		drop_stray_frames(walk, chain);
+		/* The rivals follow the chain, and may have joined it at a dropped frame. */
+		if (chain->count != count)
+			result->rival_frame_count = 0;
 	}
 	worker->counters.hits += chain->count - unwinding->kernel_frames;
 	if (worker->flags & UNWCORE_WORKER_STRICT) {

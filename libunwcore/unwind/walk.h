@@ -53,6 +53,11 @@ struct uwc_spot {
 
 /* Looks a code pointer up through the worker's cache. False if it is in no mapping. */
 bool uwc_walk_find(struct uwc_walk *walk, uint64_t pointer, bool is_return, struct uwc_spot *spot);
+/*
+ * Only the place of a return address, which is far cheaper for a word that may be no such thing.
+ * Its module is NULL where the bytes are not at hand.
+ */
+bool uwc_walk_locate(struct uwc_walk *walk, uint64_t pointer, struct uwc_place *place);
 /* uwc_code_check_call(), cached. */
 enum uwc_verdict uwc_walk_check(struct uwc_walk *walk, const struct uwc_spot *caller,
 				const struct uwc_spot *callee);

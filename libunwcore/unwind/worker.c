@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
-#include "skew/skew.h"
 
 #define DEFAULT_CACHE_BYTES (32U << 20)
 #define MAX_CACHE_BYTES (1U << 30)
@@ -32,9 +31,8 @@ int unwcore_worker_new(unwcore_store *store, const struct unwcore_worker_options
 	made->store = store;
 	made->flags = wanted.flags;
 	made->generation = uwc_store_generation(store);
-	made->code = uwc_code_new(bytes / 4);
-	made->skew = uwc_skew_new(bytes / 2);
-	if (!made->code || !made->skew || !uwc_sites_init(&made->sites, bytes / 8)) {
+	made->code = uwc_code_new(bytes / 4 * 3);
+	if (!made->code || !uwc_sites_init(&made->sites, bytes / 8)) {
 		unwcore_worker_free(made);
 		return UNWCORE_E_NO_MEMORY;
 	}
@@ -47,8 +45,7 @@ void unwcore_worker_free(unwcore_worker *worker)
 	if (!worker)
 		return;
 	uwc_sites_destroy(&worker->sites);
-	if (worker->skew)
-		uwc_skew_free(worker->skew);
+	free(worker->skew_search);
 	if (worker->code)
 		uwc_code_free(worker->code);
 	free(worker->spare_frames);
@@ -76,7 +73,6 @@ void uwc_worker_refresh(unwcore_worker *worker)
 	if (generation != worker->generation || worker->out_of_memory) {
 		uwc_sites_clear(&worker->sites);
 		uwc_code_forget(worker->code);
-		uwc_skew_forget(worker->skew);
 		worker->generation = generation;
 		worker->out_of_memory = false;
 	}

@@ -11,7 +11,7 @@ struct unwcore_worker {
 	struct uwc_sites sites;
 	unwcore_store *store;
 	struct uwc_code *code;
-	struct uwc_skew *skew;
+	struct uwc_skew_search *skew_search; /* scratch space, from the first skewed sample */
 	uint32_t flags;
 	unsigned generation;	 /* of the store, when the caches were last emptied */
 	bool out_of_memory;	 /* in this sample */

@@ -123,14 +123,12 @@ static void calls_are_checked_without_function_bounds(void)
 static void callers_include_those_of_tail_callers(void)
 {
 	struct uwc_place leaf = at(0x203, false);
-	struct uwc_place stuck = at(0x601, false);
-	struct uwc_site sites[8];
+	uint64_t sites[8];
 
 	REQUIRE(uwc_code_callers(code, leaf.module, &leaf, sites, UWC_COUNT(sites)) == 3);
-	CHECK_EQ(sites[0].vaddr, 0x101);
-	CHECK_EQ(sites[1].vaddr, 0x601);
-	CHECK_EQ(sites[2].vaddr, 0x106);
-	CHECK(uwc_code_address_taken(code, &stuck));
+	CHECK_EQ(sites[0], 0x101);
+	CHECK_EQ(sites[1], 0x601);
+	CHECK_EQ(sites[2], 0x106);
 }
 
 static void a_function_that_never_returns_is_read_from_its_start(void)
@@ -183,7 +181,7 @@ static uint64_t answers(struct uwc_code *asked, const struct image *image, uint6
 	struct uwc_place callee =
 		uwc_place_at(&image->base, CODE_VADDR + (random >> 32) % CODE_BYTES / 4 * 4);
 	struct uwc_reading reading;
-	struct uwc_site sites[4];
+	uint64_t sites[4];
 	uint64_t sum = 0;
 
 	place.is_return = random >> 21 & 1;

@@ -164,26 +164,48 @@ static void marks_are_where_calls_end(void)
 	}
 }
 
-static bool starts_with_far_branch(struct uwc_bytes code, size_t at)
+/* The reference that the decoder reads at `at`, if its displacement follows the opcode. */
+static bool decodes_as_reference(struct uwc_bytes code, size_t at, struct uwc_reference *reference)
 {
-	struct uwc_bytes piece = { code.data + at, code.size - at < 6 ? code.size - at : 6, VADDR };
-	uint64_t target;
+	struct uwc_bytes rest = { code.data + at, code.size - at, at };
+	struct uwc_insn insn;
 
-	return arch->find_branch(piece, &target) == 0;
+	if (!arch->decode(rest, 0, &insn) || insn.length < 5 ||
+	    !memchr("\xe8\xe9\x0f\xff\x8d", rest.data[0], 5))
+		return false;
+
+	bool is_branch = insn.flow == UWC_FLOW_CALL || insn.flow == UWC_FLOW_JUMP;
+	bool is_direct = is_branch && !(insn.flags & UWC_INSN_INDIRECT);
+
+	if (!is_direct && !((is_branch || rest.data[0] == 0x8d) && insn.op_count &&
+			    insn.ops[0].flags & UWC_OP_VADDR))
+		return false;
+	*reference = (struct uwc_reference){
+		.target = (int32_t)(is_direct ? insn.target : at + 6 + uwc_le32(rest.data + 2)),
+		.offset = (uint16_t)at,
+		.kind = insn.flow == UWC_FLOW_CALL ? UWC_REFERENCE_CALL
+			: is_branch		   ? UWC_REFERENCE_JUMP
+						   : UWC_REFERENCE_ADDRESS
+	};
+	return true;
 }
 
-static void branches_are_found_in_bulk_as_one_by_one(void)
+static void references_are_found_in_bulk_as_by_the_decoder(void)
 {
-	uint8_t bytes[80];
-	uint64_t seed = 3, target;
+	uint8_t bytes[160];
+	struct uwc_reference found[sizeof(bytes)], expected;
+	uint64_t seed = 3;
 
-	for (unsigned round = 0; round < 20000; round++) {
+	for (unsigned round = 0; round < 5000; round++) {
 		struct uwc_bytes code = branchy_code(&seed, bytes, sizeof(bytes));
-		size_t first = 0;
+		size_t count = arch->find_references(code, found);
+		size_t next = 0;
 
-		while (first < code.size && !starts_with_far_branch(code, first))
-			first++;
-		REQUIRE(arch->find_branch(code, &target) == first);
+		for (size_t at = 0; at < code.size; at++)
+			if (decodes_as_reference(code, at, &expected))
+				REQUIRE(next < count &&
+					!memcmp(&found[next++], &expected, sizeof(expected)));
+		REQUIRE(next == count);
 	}
 }
 
@@ -236,7 +258,7 @@ int main(void)
 	RUN(short_cut_agrees_with_zydis);
 	RUN(calls_are_read_backwards);
 	RUN(marks_are_where_calls_end);
-	RUN(branches_are_found_in_bulk_as_one_by_one);
+	RUN(references_are_found_in_bulk_as_by_the_decoder);
 	RUN(fillers_are_unknown_only_in_kernel_mode);
 	RUN(foreign_registers_are_refused);
 	RUN(trampoline_is_known_at_each_instruction);

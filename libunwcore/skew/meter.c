@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Measuring the skid of an event from its own samples. A sample is a probe if straight code leads
+ * from it to an instruction that moves the frame's base, here the fourth:
+ *
+ *     mov   ...       <- sampled
+ *     add   ...
+ *     mov   ...
+ *     pop   %rbx
+ *
+ * Unwound as one instruction late, it has a return address in the right place if the skid was below
+ * four, and seldom otherwise. The law that best explains all such hits and misses is the estimate.
+ */
+#include <stdlib.h>
+
+#include "base/sized.h"
+#include "skew/repair.h"
+#include "unwind/sample.h"
+
+#define MAX_DISTANCE 48
+/* So many samples are all looked at. Of the later ones, one in THINNING is. */
+#define FIRST_SAMPLES 1024
+#define THINNING 16
+
+/* Laws in which every skid up to the reach is as likely as one instruction. */
+#define EVEN 0
+
+/* The first of each is what real hardware has shown, and holds until probes say otherwise. */
+static const uint8_t percents[] = { 95, 100, 98, 90, 80, 65, 50, 30, EVEN };
+static const uint8_t reaches[] = { 12, 4, 8, 16, 24, 32, 40, 48 };
+
+struct unwcore_skid_meter {
+	uint64_t samples;
+	uint64_t probes;
+	/* For each law, in units of uwc_fine_log(). */
+	int64_t log_likelihoods[UWC_COUNT(percents)][UWC_COUNT(reaches)];
+	size_t best_percent, best_reach;
+};
+
+static unsigned percent_of(size_t percent, size_t reach)
+{
+	return percents[percent] == EVEN ? 100 / reaches[reach] : percents[percent];
+}
+
+int unwcore_skid_meter_new(unwcore_skid_meter **meter)
+{
+	if (!meter)
+		return UNWCORE_E_INVALID;
+	*meter = calloc(1, sizeof(**meter));
+	if (!*meter)
+		return UNWCORE_E_NO_MEMORY;
+	for (size_t p = 0; p < UWC_COUNT(percents); p++)
+		for (size_t r = 0; r < UWC_COUNT(reaches); r++)
+			(*meter)->log_likelihoods[p][r] =
+				((p > 0) + (r > 0)) * uwc_weights->unusual_law * UWC_FINE_PER_BIT / 10;
+	return 0;
+}
+
+void unwcore_skid_meter_free(unwcore_skid_meter *meter)
+{
+	free(meter);
+}
+
+/* The number of the first instruction after the sampled one that moves the frame's base; or 0. */
+static unsigned distance_to_move(struct uwc_skew_search *search)
+{
+	const struct uwc_arch *arch = search->walk.arch;
+	const struct uwc_rule *rule = search->leaf.at.spot.rule;
+	struct uwc_place place = search->leaf.at.spot.place;
+	struct uwc_fixup fixup = search->instruction;
+
+	if (!rule || rule->cfa.where != UWC_IS_REG || rule->cfa.base >= UWC_MAX_REGS ||
+	    fixup.overwrites & UWC_BIT(rule->cfa.base))
+		return 0;
+	for (unsigned distance = 2; distance <= MAX_DISTANCE; distance++) {
+		if (fixup.flags & (UWC_INSN_CONDITIONAL | UWC_INSN_INDIRECT | UWC_INSN_REPEATS) ||
+		    fixup.flow == UWC_FLOW_TRAP)
+			break;
+		place.vaddr = fixup.flow == UWC_FLOW_JUMP || fixup.flow == UWC_FLOW_CALL
+				      ? fixup.target
+				      : place.vaddr + fixup.length;
+		if (!uwc_code_fixup(search->walk.code, &place, &fixup))
+			break;
+		if (rule->cfa.base == arch->sp ? fixup.sp_base != arch->sp || fixup.sp_offset
+					       : fixup.overwrites & UWC_BIT(rule->cfa.base))
+			return distance;
+	}
+	return 0;
+}
+
+static void count_probe(unwcore_skid_meter *meter, unsigned distance, bool is_hit)
+{
+	meter->probes++;
+	for (size_t p = 0; p < UWC_COUNT(percents); p++) {
+		for (size_t r = 0; r < UWC_COUNT(reaches); r++) {
+			uint64_t tail = (uint64_t)UWC_CERTAIN / 100 * (100 - percent_of(p, r));
+			uint32_t too_late = tail * (reaches[r] + 1 - UWC_MIN(distance, reaches[r] + 1U)) /
+					    (reaches[r] - 1);
+			uint32_t miss = uwc_both(too_late, uwc_probability_of(uwc_weights->probe_sees_skid)) +
+					uwc_probability_of(uwc_weights->probe_fails);
+
+			meter->log_likelihoods[p][r] +=
+				uwc_fine_log(is_hit ? UWC_CERTAIN - miss : miss) - uwc_fine_log(UWC_CERTAIN);
+		}
+	}
+	for (size_t p = 0; p < UWC_COUNT(percents); p++) {
+		for (size_t r = 0; r < UWC_COUNT(reaches); r++) {
+			if (meter->log_likelihoods[p][r] >
+			    meter->log_likelihoods[meter->best_percent][meter->best_reach]) {
+				meter->best_percent = p;
+				meter->best_reach = r;
+			}
+		}
+	}
+}
+
+static void probe(unwcore_skid_meter *meter, struct uwc_walk *walk, const struct uwc_regs *sampled)
+{
+	struct uwc_skew_search *search = uwc_skew_search_begin(walk, sampled);
+	unsigned distance = search ? distance_to_move(search) : 0;
+	struct uwc_state caller;
+	enum uwc_link link;
+	uint64_t cfa;
+
+	if (!distance || uwc_leave_leaf_after(search, &caller, &cfa) == UWC_STEP_BEYOND)
+		return;
+	link = cfa ? uwc_link_read(walk, caller.regs.value[walk->arch->pc], &search->leaf.at) : UWC_LINK_NONE;
+	/* A call to another function may be a tail call, or one made since: it says nothing. */
+	if (link != UWC_LINK_UNCHECKED)
+		count_probe(meter, distance, link != UWC_LINK_NONE);
+}
+
+int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,
+			   const unwcore_space *space, const struct unwcore_sample *sample)
+{
+	struct unwcore_sample copy;
+	struct uwc_regs sampled;
+	struct uwc_walk walk;
+	int error = meter ? uwc_walk_init(&walk, worker, space, sample, &copy) : UNWCORE_E_INVALID;
+
+	if (error || !walk.sample->skew || walk.sample->flags & UNWCORE_SAMPLE_KERNEL || !walk.arch ||
+	    !walk.arch->fixup)
+		return error;
+	if (++meter->samples > FIRST_SAMPLES && meter->samples % THINNING)
+		return 0;
+	uwc_worker_refresh(worker);
+	if (uwc_walk_load(&walk, &sampled))
+		probe(meter, &walk, &sampled);
+	return worker->out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+}
+
+int unwcore_skid_meter_get(const unwcore_skid_meter *meter, struct unwcore_skid *skid)
+{
+	if (!meter)
+		return UNWCORE_E_INVALID;
+
+	struct unwcore_skid found = {
+		.size = sizeof(found),
+		.one_late_percent = percent_of(meter->best_percent, meter->best_reach),
+		.max_skid = reaches[meter->best_reach],
+		.samples = meter->samples,
+		.probes = meter->probes,
+	};
+
+	return uwc_sized_out(skid, &found, sizeof(found));
+}

@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: MIT */
+/* The state of the search for one sample's chain. docs/skew.md explains the search. */
+#pragma once
+
+#include "base/array.h"
+#include "skew/links.h"
+#include "skew/paths.h"
+#include "skew/weights.h"
+
+#define UWC_MAX_OWN_FRAMES 7
+#define UWC_MAX_CANDIDATES 48
+#define UWC_MAX_LIVE_FRAMES 96
+#define UWC_MAX_RETURNS 48
+#define UWC_MAX_TRIED_SITES 96
+#define UWC_MAX_DUMP_RETURNS 12
+
+/* A frame whose return address is in the dump. Candidates share these. */
+struct uwc_live_frame {
+	struct uwc_state state;
+	struct uwc_callee at;
+	/* The rest is set by uwc_live_caller(). */
+	bool is_stepped;
+	uint64_t cfa;
+	struct uwc_live_frame *caller; /* NULL at the end of the chain */
+	enum uwc_link link;	       /* from that caller; UNSEEN at a true end, NONE at another */
+};
+
+/* The leaf and the callers that it has returned to since the sample, with what that assumes. */
+struct uwc_own_frames {
+	size_t count;
+	struct unwcore_frame frames[UWC_MAX_OWN_FRAMES];
+	uwc_score score; /* of the priors and of the words explained so far */
+	unsigned steps;	 /* the fewest instructions that lead to the last frame */
+};
+
+/* The last of some frames, from whose pc paths are followed. */
+struct uwc_origin {
+	struct uwc_own_frames own;
+	struct uwc_callee at;
+};
+
+/* One account of the sample: own frames, and then the chain that the dump gives. */
+struct uwc_candidate {
+	struct uwc_origin origin;
+	struct uwc_live_frame *caller; /* NULL if it lies beyond the dump */
+	enum uwc_link link;	       /* from that caller */
+	uint16_t method; /* that gave the caller */
+	bool is_scanned;	       /* no path says where the caller's return address lies */
+	bool has_steps;		       /* its own steps reach to a stop */
+	bool reaches_skid_ip;
+	/* Set by uwc_candidates_rank(). */
+	uwc_score score;
+	uint64_t functions; /* a hash, equal for chains that differ only in their call sites */
+	uint32_t share;	    /* a probability */
+};
+
+/* The places in which the call that made a returned frame is sought, from cheap to dear. */
+enum uwc_site_source {
+	UWC_SITES_NEAR,
+	UWC_SITES_NAMED,
+	UWC_SITES_INDEXED,
+	UWC_SITES_POINTERS,
+	UWC_SITES_OTHERS,
+	UWC_SITE_SOURCES
+};
+
+struct uwc_skew_search;
+struct uwc_return;
+
+/* Goes on from a call site. Its origin has the frames of `from` and the site's own. */
+typedef void uwc_site_visitor(struct uwc_skew_search *search, const struct uwc_return *from,
+			      struct uwc_origin *site);
+
+/* A frame that may have returned, to a caller that is yet to be found. */
+struct uwc_return {
+	struct uwc_origin origin;
+	struct uwc_law law; /* from the return on */
+	uwc_score weight;   /* the origin's score times the probability of the return */
+	int32_t pops;
+	uwc_site_visitor *visit;
+	struct uwc_state caller; /* only where the registers are one instruction late */
+	bool is_recorded; /* the sample says where it went */
+	enum uwc_site_source next_source;
+	size_t tried_count;
+	uint64_t tried[UWC_MAX_TRIED_SITES];
+};
+
+/* A word of the dump that follows a call; or the interrupt's pc. */
+struct uwc_dump_return {
+	uint64_t addr;
+	uint64_t sp; /* once it is popped */
+	uint64_t callee; /* the function that the call names, or 0 */
+	struct uwc_place place;
+	struct uwc_regs regs; /* only in the chain of the interrupt's pc */
+};
+
+struct uwc_skew_search {
+	struct uwc_walk walk; /* the sample's, but it makes no notes */
+	struct uwc_regs sampled;
+	struct uwc_origin leaf;
+	struct uwc_fixup instruction; /* the sampled one */
+	uint64_t skid_ip; /* if the sample has it, and the registers are taken to be from there */
+	uint64_t goal; /* the same, or where only the dump is from there */
+	unsigned sites_left;
+	unsigned attempts;
+
+	struct uwc_candidate *best; /* NULL if there is none */
+	uwc_score evidence;	    /* for it, to hold against what has not been tried */
+	bool is_ranked;
+
+	bool has_dump_returns;
+	size_t candidate_count, live_count, return_count, dump_return_count;
+	struct uwc_candidate candidates[UWC_MAX_CANDIDATES];
+	struct uwc_live_frame live[UWC_MAX_LIVE_FRAMES];
+	struct uwc_return returns[UWC_MAX_RETURNS];
+	struct uwc_dump_return dump_returns[UWC_MAX_DUMP_RETURNS];
+};
+
+/* skew.c */
+
+/* The worker's search, set to a sample. NULL if the sampled instruction is not at hand. */
+struct uwc_skew_search *uwc_skew_search_begin(struct uwc_walk *walk, const struct uwc_regs *sampled);
+/* The leaf's CFA by its rule and the sampled registers, or 0. */
+uint64_t uwc_unrepaired_cfa(const struct uwc_skew_search *search);
+
+/* unwinding.c: from registers to those of a caller. */
+
+/*
+ * Turns the state of the frame at a spot into its caller's, whose pc is not checked. Sets *cfa as
+ * far as it is known.
+ */
+enum uwc_step uwc_leave_frame(struct uwc_walk *walk, const struct uwc_spot *spot,
+			      struct uwc_state *state, uint64_t *cfa);
+/* The registers, other than sp, whose change breaks a rule. It may be NULL. */
+uint64_t uwc_rule_bases(const struct uwc_arch *arch, const struct uwc_rule *rule);
+/* Follows the paths from an origin. */
+void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_origin *origin,
+		     const struct uwc_law *law, int32_t pops, struct uwc_paths *paths);
+/*
+ * The same as uwc_leave_frame() for the frame in which paths started, from the state at one of their
+ * stops. It fails if the calls that are in progress there do not return where they should.
+ */
+enum uwc_step uwc_leave_from_stop(struct uwc_walk *walk, const struct uwc_spot *start,
+				  const struct uwc_paths *paths, struct uwc_stack_change change,
+				  struct uwc_state *state, uint64_t *cfa);
+/*
+ * Mends the frame pointer in registers that have passed through code that could not be followed.
+ * Its true value is the given one, or was saved in the dump just below their sp.
+ */
+void uwc_settle_fp(struct uwc_walk *walk, struct uwc_regs *regs);
+
+/* dump.c */
+
+/* Fills `dump_returns` at the first call, lowest first, and returns their count. */
+size_t uwc_dump_returns(struct uwc_skew_search *search);
+/*
+ * Finds the next copy of a return address above found->sp, which starts as 0. It looks only at
+ * `only_slot`, unless that is 0.
+ */
+bool uwc_dump_find(struct uwc_skew_search *search, uint64_t addr, uint64_t only_slot,
+		   struct uwc_dump_return *found);
+/* The state in which a return address of the dump is returned to. */
+void uwc_dump_resume(struct uwc_skew_search *search, const struct uwc_dump_return *found,
+		     struct uwc_state *state);
+
+/* candidates.c */
+
+/*
+ * Adds the candidate that an origin's frame has this CFA and caller, or with NULL one beyond the
+ * dump. Returns NULL if the caller cannot be true, or if there is no room.
+ */
+struct uwc_candidate *uwc_candidate_add(struct uwc_skew_search *search,
+					const struct uwc_origin *origin, uint64_t cfa,
+					const struct uwc_state *caller, uwc_score score);
+/* Adds a score to that candidate if it exists. */
+struct uwc_candidate *uwc_candidate_support(struct uwc_skew_search *search,
+					    const struct uwc_origin *origin, uint64_t cfa,
+					    uwc_score score);
+struct uwc_live_frame *uwc_live_caller(struct uwc_skew_search *search,
+				       struct uwc_live_frame *frame);
+/* Brings `best`, `evidence` and the candidates' shares up to date. */
+void uwc_candidates_rank(struct uwc_skew_search *search);
+
+static inline uint64_t uwc_live_sp(const struct uwc_live_frame *frame)
+{
+	return frame->state.regs.value[frame->at.spot.place.arch->sp];
+}
+
+/* call_sites.c */
+
+/* Notes that paths from an origin return. NULL if none does, or if there is no room. */
+struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct uwc_origin *origin,
+				  const struct uwc_paths *paths, uwc_site_visitor *visit);
+/* Visits one site, unless it has been. */
+void uwc_return_try(struct uwc_skew_search *search, struct uwc_return *from, uint64_t addr,
+		    uwc_score score, uint16_t method);
+/* Visits the call sites of all returns, for as long as that promises a better candidate. */
+void uwc_returns_explore(struct uwc_skew_search *search);
+/* Tries only the target of a sampled return, if the sample has it. */
+void uwc_return_use_branch_record(struct uwc_skew_search *search, struct uwc_return *from);
+
+/* late.c and after.c add candidates and returns, each with a prior. */
+
+/* The registers and the dump are from the interrupt. */
+void uwc_search_late(struct uwc_skew_search *search, const struct uwc_law *law, uwc_score prior);
+/* Nothing is known of the way from the sampled instruction to the interrupt. */
+void uwc_search_without_path(struct uwc_skew_search *search, uwc_score prior);
+/* The registers are one instruction late, and only the dump is from the interrupt. */
+void uwc_search_after(struct uwc_skew_search *search, uwc_score prior);
+
+/* uwc_leave_frame() for the leaf, in that case. After a return, the caller's pc is 0. */
+enum uwc_step uwc_leave_leaf_after(struct uwc_skew_search *search, struct uwc_state *state,
+				   uint64_t *cfa);
+
+/* emit.c */
+
+/*
+ * Writes the best candidate as uwc_skew_repair() does, and marks the frames that more than `doubt`
+ * of the likelihood disputes.
+ */
+bool uwc_emit_best(struct uwc_skew_search *search, struct uwc_walk *walk, uwc_score doubt,
+		   struct uwc_state *state, struct uwc_chain *chain, struct unwcore_result *result);
+
+/* notes.c */
+
+/* Describes the leaf, which has this CFA or 0, and the candidates for unwcore_explain(). */
+void uwc_note_repair(const struct uwc_skew_search *search, struct uwc_walk *walk, size_t leaf,
+		     uint64_t cfa);

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+/* Single steps up the stack, from registers that the search supposes. */
+#include "skew/repair.h"
+#include "unwind/guess.h"
+
+/* Words that a prologue may push before the frame pointer. */
+#define MAX_SAVED_WORDS 8
+#define MAX_FP_LINKS 8
+#define MAX_FRAME_BYTES (1 << 23)
+
+static enum uwc_step leave_without_rule(struct uwc_walk *walk, const struct uwc_spot *spot,
+					struct uwc_state *state, uint64_t *cfa)
+{
+	struct uwc_outcome outcome;
+	bool has_caller = uwc_step_carefully(walk, state, spot, &outcome);
+
+	*cfa = outcome.cfa;
+	if (has_caller) {
+		*state = outcome.caller;
+		return UWC_STEP_OK;
+	}
+	return outcome.end == UNWCORE_END_COMPLETE    ? UWC_STEP_ROOT
+	       : outcome.end == UNWCORE_END_TRUNCATED ? UWC_STEP_BEYOND
+	       : outcome.end == UNWCORE_END_NO_BINARY ? UWC_STEP_NO_REGISTER
+						      : UWC_STEP_BAD;
+}
+
+enum uwc_step uwc_leave_frame(struct uwc_walk *walk, const struct uwc_spot *spot,
+			      struct uwc_state *state, uint64_t *cfa)
+{
+	uint64_t sp = state->regs.value[walk->arch->sp];
+	struct uwc_regs caller;
+	enum uwc_step step;
+
+	if (!spot->rule || spot->rule->flags & UWC_RULE_OVERWRITTEN)
+		return leave_without_rule(walk, spot, state, cfa);
+	step = uwc_rule_apply(spot->rule, walk->arch, &walk->stack, &state->regs, &caller, cfa);
+	state->is_return = !(spot->rule->flags & UWC_RULE_SIGNAL);
+	/* A register that holds no frame pointer gives a CFA anywhere. */
+	if (*cfa && step != UWC_STEP_ROOT && state->is_return && *cfa - sp - 1 >= MAX_FRAME_BYTES)
+		return UWC_STEP_BAD;
+	if (step == UWC_STEP_OK)
+		state->regs = caller;
+	state->method = spot->method;
+	return step;
+}
+
+uint64_t uwc_rule_bases(const struct uwc_arch *arch, const struct uwc_rule *rule)
+{
+	bool has_base = rule && rule->cfa.where != UWC_IS_EXPR && rule->cfa.base < UWC_MAX_REGS;
+
+	/* Any caller's rule may need the frame pointer. */
+	return UWC_BIT(arch->fp) | (has_base ? UWC_BIT(rule->cfa.base) : 0);
+}
+
+void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_origin *origin,
+		     const struct uwc_law *law, int32_t pops, struct uwc_paths *paths)
+{
+	const struct uwc_spot *spot = &origin->at.spot;
+	struct uwc_path_start start = { .place = spot->place,
+					.law = law,
+					.depth = -pops,
+					.bases = uwc_rule_bases(search->walk.arch, spot->rule),
+					.has_goal = search->goal,
+					.goal = search->goal - uwc_spot_addr(spot, 0) };
+
+	uwc_paths_follow(search->walk.code, &start, paths);
+}
+
+enum uwc_step uwc_leave_from_stop(struct uwc_walk *walk, const struct uwc_spot *start,
+				  const struct uwc_paths *paths, struct uwc_stack_change change,
+				  struct uwc_state *state, uint64_t *cfa)
+{
+	uint64_t *pc = &state->regs.value[walk->arch->pc];
+
+	*cfa = 0;
+	while (change.breaks_rule) {
+		struct uwc_spot spot;
+		enum uwc_step step = uwc_walk_find(walk, *pc, state->is_return, &spot)
+					     ? uwc_leave_frame(walk, &spot, state, cfa)
+					     : UWC_STEP_BAD;
+
+		if (!change.call)
+			return step;
+		if (step != UWC_STEP_OK || *pc != uwc_spot_addr(start, paths->calls[change.call].return_vaddr))
+			return UWC_STEP_BAD;
+		change = paths->calls[change.call].before;
+	}
+	*pc = start->addr;
+	state->is_return = start->place.is_return;
+	state->regs.value[walk->arch->sp] += (uint64_t)(int64_t)change.depth;
+	return uwc_leave_frame(walk, start, state, cfa);
+}
+
+/* Whether `fp` can point at the frame record of a frame at or above `sp`. */
+static bool is_record(struct uwc_walk *walk, uint64_t fp, uint64_t sp)
+{
+	uint64_t return_address;
+
+	if (fp - sp >= MAX_FRAME_BYTES)
+		return false;
+	return !uwc_stack_word(&walk->stack, fp + walk->arch->word_size, &return_address) ||
+	       uwc_space_find(walk->space, return_address);
+}
+
+void uwc_settle_fp(struct uwc_walk *walk, struct uwc_regs *regs)
+{
+	const struct uwc_arch *arch = walk->arch;
+	uint64_t sp = regs->value[arch->sp];
+	uint64_t fp = regs->known & UWC_BIT(arch->fp) ? regs->value[arch->fp] : 0;
+	uint64_t slot = sp - arch->call_push;
+
+	for (unsigned i = 0; i < MAX_FP_LINKS && fp < sp; i++)
+		if (!uwc_stack_word(&walk->stack, fp, &fp))
+			break;
+	for (unsigned i = 0; !is_record(walk, fp, sp); i++) {
+		slot -= arch->word_size;
+		if (i == MAX_SAVED_WORDS || !uwc_stack_word(&walk->stack, slot, &fp))
+			return;
+	}
+	regs->value[arch->fp] = fp;
+	regs->known |= UWC_BIT(arch->fp);
+}
