@@ -8,7 +8,6 @@
 #define MAX_ENTRIES 32
 #define MAX_JUMPS 16 /* to one entry */
 #define MAX_RESOLVERS 4
-#define MAX_CALLERS 1024
 #define MAX_NAMES 8
 #define MAX_NAME_BYTES 1024
 #define MAX_SLOTS 4
@@ -50,7 +49,7 @@ static void add_jumpers(struct entries *entries)
 		uint64_t jumps[MAX_JUMPS];
 		size_t count = uwc_code_short_jumps(entries->code, &start, jumps, MAX_JUMPS);
 
-		count += uwc_code_references(&start, UWC_REFERENCE_JUMP, jumps + count,
+		count += uwc_code_references(&start, UWC_REFERENCE_JUMP, uwc_code_neighbourhood(&start), jumps + count,
 					     MAX_JUMPS - count);
 		for (size_t j = 0; j < count; j++) {
 			struct uwc_place source = uwc_place_at(&start, jumps[j]);
@@ -61,6 +60,21 @@ static void add_jumpers(struct entries *entries)
 				add_range(entries, jumper);
 		}
 	}
+}
+
+/* The PLT may be far from the slot, in a module that is too large to index. */
+static void add_slot(struct entries *importer, uint64_t slot)
+{
+	struct uwc_binary *binary = uwc_module_lock(importer->in.module);
+	const struct uwc_stub *stubs;
+	size_t count = binary ? uwc_linkage_stubs(binary, &stubs) : 0;
+
+	add_range(importer, (struct uwc_range){ slot, slot + 1 });
+	for (size_t i = 0; i < count; i++)
+		if (stubs[i].slot == slot)
+			add_range(importer, (struct uwc_range){ stubs[i].start, stubs[i].end });
+	if (binary)
+		uwc_module_unlock(binary);
 }
 
 /* Adds the slots that `importer` binds to the names of a function of another module, or its own. */
@@ -84,7 +98,7 @@ static void add_slots(struct entries *importer, unwcore_module *exporter, uint64
 		count = uwc_linkage_import_slots(binary, name, slots, MAX_SLOTS);
 		uwc_module_unlock(binary);
 		while (count-- > 0)
-			add_range(importer, (struct uwc_range){ slots[count], slots[count] + 1 });
+			add_slot(importer, slots[count]);
 	}
 }
 
@@ -146,8 +160,7 @@ static void add_resolved_slots(struct entries *importer, uint64_t resolver)
 
 	for (size_t i = 0; slots && i < slots->count; i++)
 		if (slots->items[i].resolver == resolver)
-			add_range(importer, (struct uwc_range){ slots->items[i].slot,
-								slots->items[i].slot + 1 });
+			add_slot(importer, slots->items[i].slot);
 }
 
 static bool is_ifunc(unwcore_module *module, uint64_t start)
@@ -167,7 +180,7 @@ static void add_ifunc_slots(struct entries *importer, const struct entries *own,
 {
 	struct uwc_place function = uwc_place_at(&own->in, start);
 	uint64_t users[MAX_RESOLVERS];
-	size_t count = uwc_code_references(&function, UWC_REFERENCE_ADDRESS, users, MAX_RESOLVERS);
+	size_t count = uwc_code_references(&function, UWC_REFERENCE_ADDRESS, uwc_code_neighbourhood(&function), users, MAX_RESOLVERS);
 
 	for (size_t i = 0; i < count; i++) {
 		struct uwc_place user = uwc_place_at(&function, users[i]);
@@ -191,67 +204,56 @@ static void add_imports(struct entries *importer, const struct entries *own)
 	add_jumpers(importer);
 }
 
-static size_t find_callers(struct entries *own, unwcore_module *in, uint64_t *vaddrs)
-{
-	struct entries foreign = { .code = own->code, .in = own->in };
-	struct entries *entries = in == own->in.module ? own : &foreign;
-	size_t count = 0;
-
-	foreign.in.module = in;
-	add_jumpers(own);
-	/* A module may call its own exports through the PLT too. */
-	add_imports(own, own);
-	if (entries == &foreign)
-		add_imports(&foreign, own);
-	for (size_t i = 0; i < entries->count; i++) {
-		struct uwc_place entry = uwc_place_at(&entries->in, entries->ranges[i].start);
-
-		count += uwc_code_references(&entry, UWC_REFERENCE_CALL, vaddrs + count,
-					     MAX_CALLERS - count);
-	}
-	return count;
-}
-
-struct callers {
-	size_t count;
-	uint64_t vaddrs[];
-};
-
 /* NULL if the callee's bounds are not known, or out of memory. */
-static const struct callers *callers_of(struct uwc_code *code, unwcore_module *in,
-					const struct uwc_place *callee)
+static const uint64_t *entries_of(struct uwc_code *code, unwcore_module *in,
+				  const struct uwc_place *callee)
 {
-	struct entries own = { .code = code, .in = *callee, .count = 1 };
-	uint64_t key = uwc_place_inside(callee) ^ (uint64_t)uwc_module_identity(in)->serial << 40;
-	const struct callers *known =
-		uwc_memo_find(&code->memo, UWC_ASK_CALLERS, callee->module, key);
-	uint64_t vaddrs[MAX_CALLERS];
-	struct callers *callers;
-	size_t count;
+	uint64_t key = uwc_memo_key_with(uwc_place_inside(callee), in);
+	/* The count, then the starts. */
+	const uint64_t *known = uwc_memo_find(&code->memo, UWC_ASK_ENTRIES, callee->module, key);
 
-	if (known || !find_entry(code, callee, &own.ranges[0]))
+	if (known)
 		return known;
-	count = find_callers(&own, in, vaddrs);
-	callers = uwc_memo_add(&code->memo, UWC_ASK_CALLERS, callee->module, key,
-			       sizeof(*callers) + count * sizeof(vaddrs[0]));
-	if (callers) {
-		callers->count = count;
-		memcpy(callers->vaddrs, vaddrs, count * sizeof(vaddrs[0]));
-	}
-	return callers;
+
+	struct entries own = { .code = code, .in = *callee, .count = 1 };
+	struct entries foreign = { .code = code, .in = *callee };
+	struct entries *entries = in == callee->module ? &own : &foreign;
+	uint64_t *starts;
+
+	if (!find_entry(code, callee, &own.ranges[0]))
+		return NULL;
+	foreign.in.module = in;
+	add_jumpers(&own);
+	/* A module may call its own exports through the PLT too. */
+	add_imports(&own, &own);
+	if (entries == &foreign)
+		add_imports(&foreign, &own);
+	starts = uwc_memo_add(&code->memo, UWC_ASK_ENTRIES, callee->module, key,
+			      (entries->count + 1) * sizeof(starts[0]));
+	if (!starts)
+		return NULL;
+	starts[0] = entries->count;
+	for (size_t i = 0; i < entries->count; i++)
+		starts[i + 1] = entries->ranges[i].start;
+	return starts;
 }
 
-size_t uwc_code_callers(struct uwc_code *code, unwcore_module *in, const struct uwc_place *callee,
-			uint64_t *vaddrs, size_t capacity)
+size_t uwc_code_callers(struct uwc_code *code, const struct uwc_place *near,
+			const struct uwc_place *callee, uint64_t *vaddrs, size_t capacity)
 {
+	if (!callee->arch->find_references || !callee->module || !near->module)
+		return 0;
 	uwc_memo_trim(&code->memo);
 
-	const struct callers *callers = callee->arch->find_references && callee->module && in
-						? callers_of(code, in, callee)
-						: NULL;
+	const uint64_t *entries = entries_of(code, near->module, callee);
+	struct uwc_range within = uwc_code_neighbourhood(near);
+	size_t count = 0;
 
-	if (!callers)
-		return 0;
-	memcpy(vaddrs, callers->vaddrs, UWC_MIN(callers->count, capacity) * sizeof(vaddrs[0]));
-	return callers->count;
+	for (size_t i = 1; entries && i <= entries[0]; i++) {
+		struct uwc_place entry = uwc_place_at(near, entries[i]);
+
+		count += uwc_code_references(&entry, UWC_REFERENCE_CALL, within, vaddrs + count,
+					     capacity - count);
+	}
+	return count;
 }

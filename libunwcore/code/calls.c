@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "code/context.h"
+#include "code/imports.h"
 #include "symbols/linkage.h"
 
 #define MAX_FUNCTION_BYTES (256 << 10)
+#define MAX_NEAR_BYTES 512
 /* Decoding from an arbitrary byte falls into step with the instructions within this many. */
 #define LEAD_IN_BYTES 32
 
@@ -22,19 +23,19 @@ static bool classify(struct uwc_binary *binary, uint64_t return_vaddr, const str
 	const struct uwc_segment *segment;
 	struct uwc_stub stub;
 
-	*call = (struct uwc_call){ .return_vaddr = return_vaddr, .kind = UWC_CALLS_POINTER };
+	*call = (struct uwc_call){ .return_vaddr = return_vaddr };
 	if (insn->flags & UWC_INSN_INDIRECT) {
 		uint64_t slot = uwc_insn_slot(insn);
 		struct uwc_slot bound;
 
 		if (slot && uwc_linkage_slot(binary, slot, &bound) && bound.kind != UWC_SLOT_ADDRESS)
-			call->kind = UWC_CALLS_IMPORT;
+			call->slot = slot;
 		return true;
 	}
 	segment = uwc_binary_segment(binary, insn->target);
-	call->reach = (int32_t)(insn->target - return_vaddr);
-	call->kind = uwc_linkage_stub(binary, insn->target, &stub) ? UWC_CALLS_IMPORT
-								   : UWC_CALLS_FUNCTION;
+	call->target = insn->target;
+	if (uwc_linkage_stub(binary, insn->target, &stub))
+		call->slot = stub.slot;
 	return segment && segment->executable;
 }
 
@@ -50,37 +51,29 @@ bool uwc_code_call_at(struct uwc_code *code, const struct uwc_place *place, stru
 	return is_call;
 }
 
-/* `marks` has a byte more than `bytes`. */
-static const struct calls *list_calls(struct uwc_code *code, const struct uwc_place *start,
-				      struct uwc_bytes bytes, uint8_t *marks)
+/* `marks` is as mark_call_ends() leaves it. */
+static size_t list_calls(const struct uwc_place *in, struct uwc_bytes bytes, const uint8_t *marks,
+			 struct uwc_call *calls, size_t capacity)
 {
 	const uint8_t *end = marks + bytes.size + 1;
-	struct uwc_binary *binary = uwc_module_lock(start->module);
-	struct calls *calls;
-	size_t most = 0;
+	struct uwc_binary *binary = uwc_module_lock(in->module);
+	size_t count = 0;
 
 	if (!binary)
-		return NULL;
-	start->arch->mark_call_ends(bytes, marks);
-	for (const uint8_t *mark = marks; (mark = memchr(mark, true, end - mark)); mark++)
-		most++;
-	calls = uwc_memo_add(&code->memo, UWC_ASK_CALLS, start->module, start->vaddr,
-			     sizeof(*calls) + most * sizeof(calls->items[0]));
-	if (calls) {
-		calls->count = 0;
-		for (const uint8_t *mark = marks; (mark = memchr(mark, true, end - mark)); mark++) {
-			struct uwc_insn insn;
+		return 0;
+	for (const uint8_t *mark = marks;
+	     count < capacity && (mark = memchr(mark, true, end - mark)); mark++) {
+		struct uwc_insn insn;
 
-			bytes.size = mark - marks;
-			calls->count += start->arch->decode_call_before(bytes, 0, 0, &insn) &&
-					classify(binary, bytes.vaddr + bytes.size, &insn,
-						 &calls->items[calls->count]);
-		}
+		bytes.size = mark - marks;
+		count += in->arch->decode_call_before(bytes, 0, 0, &insn) &&
+			 classify(binary, bytes.vaddr + bytes.size, &insn, &calls[count]);
 	}
 	uwc_module_unlock(binary);
-	return calls;
+	return count;
 }
 
+/* NULL if the function's bounds are not known, or out of memory. */
 static const struct calls *find_calls(struct uwc_code *code, const struct uwc_place *place)
 {
 	struct uwc_range range;
@@ -88,20 +81,26 @@ static const struct calls *find_calls(struct uwc_code *code, const struct uwc_pl
 	if (!uwc_code_function(code, place, &range))
 		return NULL;
 
-	struct uwc_place start = uwc_place_at(place, range.start);
 	size_t size = UWC_MIN(range.end - range.start, MAX_FUNCTION_BYTES);
-	const struct calls *calls =
-		uwc_memo_find(&code->memo, UWC_ASK_CALLS, start.module, start.vaddr);
-	uint8_t *buffer = calls ? NULL : malloc(2 * size + 1);
-	struct uwc_binary *binary = buffer ? uwc_module_lock(start.module) : NULL;
+	const struct calls *known =
+		uwc_memo_find(&code->memo, UWC_ASK_CALLS, place->module, range.start);
+	uint8_t *buffer = known ? NULL : malloc(2 * size + 1);
+	size_t most = 0;
 
-	if (binary) {
-		/* One read, which spares the cache of blocks. */
-		size = uwc_binary_read(binary, start.vaddr, buffer, size);
-		uwc_module_unlock(binary);
-		calls = list_calls(code, &start, (struct uwc_bytes){ buffer, size, start.vaddr },
-				   buffer + size);
-	}
+	if (!buffer)
+		return known;
+
+	struct uwc_bytes bytes = { buffer, uwc_code_read(code, place->module, range.start, buffer, size), range.start };
+	uint8_t *marks = buffer + size;
+	struct calls *calls;
+
+	place->arch->mark_call_ends(bytes, marks);
+	for (const uint8_t *mark = marks; (mark = memchr(mark, true, marks + bytes.size + 1 - mark)); mark++)
+		most++;
+	calls = uwc_memo_add(&code->memo, UWC_ASK_CALLS, place->module, range.start,
+			     sizeof(*calls) + most * sizeof(calls->items[0]));
+	if (calls)
+		calls->count = list_calls(place, bytes, marks, calls->items, most);
 	free(buffer);
 	return calls;
 }
@@ -111,10 +110,52 @@ size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 {
 	uwc_memo_trim(&code->memo);
 
-	const struct calls *found = find_calls(code, place);
+	const struct calls *found = uwc_memo_find(&code->memo, UWC_ASK_CALLS, place->module, uwc_place_inside(place));
 
+	if (!found)
+		found = find_calls(code, place);
 	*calls = found ? found->items : NULL;
 	return found ? found->count : 0;
+}
+
+size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place, size_t reach,
+			   struct uwc_call *calls, size_t capacity)
+{
+	uint8_t buffer[2 * MAX_NEAR_BYTES];
+	uint8_t marks[2 * MAX_NEAR_BYTES + 1];
+	size_t half = UWC_MIN(reach, MAX_NEAR_BYTES);
+	struct uwc_bytes bytes = uwc_code_around(code, place, buffer, half, half);
+
+	place->arch->mark_call_ends(bytes, marks);
+	return list_calls(place, bytes, marks, calls, capacity);
+}
+
+size_t uwc_code_call_targets(struct uwc_code *code, const struct uwc_place *in,
+			     const struct uwc_call *call, unwcore_module *module,
+			     uint64_t targets[UWC_MAX_TARGETS + 1])
+{
+	size_t count = call->slot ? uwc_code_slot_targets(code, in, call->slot, module, targets) : 0;
+
+	if (call->target && module == in->module)
+		targets[count++] = call->target;
+	return count;
+}
+
+enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct uwc_place *caller,
+					    const struct uwc_place *entry)
+{
+	uint64_t targets[UWC_MAX_TARGETS + 1];
+	struct uwc_call call;
+
+	uwc_memo_trim(&code->memo);
+	if (!uwc_code_call_at(code, caller, &call))
+		return uwc_code_follows_call(code, caller);
+	if (!call.target && !call.slot)
+		return UWC_CALL_POSSIBLE;
+	for (size_t i = uwc_code_call_targets(code, caller, &call, entry->module, targets); i > 0; i--)
+		if (targets[i - 1] == entry->vaddr)
+			return UWC_CALL_LEADS;
+	return UWC_CALL_ELSEWHERE;
 }
 
 bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place)

@@ -2,21 +2,18 @@
 /* Whether the call before a return address can have made a frame. */
 #include "base/array.h"
 #include "code/extent.h"
+#include "code/imports.h"
 #include "code/readings.h"
 #include "symbols/linkage.h"
 
 #define CHECK_BUDGET 400000
 #define VISIT_COST 200
 #define MAX_IMPORT_DEPTH 3
-#define MAX_VERSIONS 4
 #define LOADER_EXPORT "_dl_rtld_di_serinfo"
-#define RESOLVER_BUDGET 400
-#define MAX_VARIANTS 32
 
 struct check {
 	struct uwc_code *code;
 	const struct uwc_place *callee;
-	bool is_direct_only;   /* it goes through stubs, but looks into no function */
 	uint32_t budget;       /* instructions, over all the extents that it looks at */
 	struct uwc_range body; /* what is known to be in the callee's function */
 };
@@ -24,60 +21,12 @@ struct check {
 static enum uwc_verdict check_target(struct check *check, const struct uwc_place *target,
 				     unsigned depth);
 
-/* The functions whose addresses an IFUNC resolver computes. */
-static size_t search_variants(struct uwc_code *code, const struct uwc_place *resolver,
-			      uint64_t variants[MAX_VARIANTS])
-{
-	struct uwc_search *search =
-		uwc_search_start(code, UWC_SEARCH_FRAME, resolver, RESOLVER_BUDGET);
-	size_t count = 0;
-
-	while (search && uwc_search_next(search)) {
-		const struct uwc_op *op = &search->insn.ops[0];
-		const struct uwc_value *value;
-
-		if (uwc_search_step(search) != UWC_EVENT_NEXT || search->insn.op_count != 1 ||
-		    op->kind != UWC_OP_SET || count == MAX_VARIANTS)
-			continue;
-		value = uwc_search_reg(search, op->reg);
-		if (value->kind == UWC_VALUE_CONSTANT &&
-		    uwc_code_executable(code, resolver->module, value->offset))
-			variants[count++] = value->offset;
-	}
-	return count;
-}
-
-static size_t find_variants(struct uwc_code *code, const struct uwc_place *resolver,
-			    uint64_t variants[MAX_VARIANTS])
-{
-	uint64_t pointer = uwc_place_pointer(resolver);
-	/* The count, then the functions. */
-	const uint64_t *known =
-		uwc_memo_find(&code->memo, UWC_ASK_VARIANTS, resolver->module, pointer);
-	uint64_t *kept;
-	size_t count;
-
-	if (known) {
-		memcpy(variants, known + 1, known[0] * sizeof(variants[0]));
-		return known[0];
-	}
-	count = search_variants(code, resolver, variants);
-	kept = count ? uwc_memo_add(&code->memo, UWC_ASK_VARIANTS, resolver->module, pointer,
-				    (count + 1) * sizeof(kept[0]))
-		     : NULL;
-	if (kept) {
-		kept[0] = count;
-		memcpy(kept + 1, variants, count * sizeof(variants[0]));
-	}
-	return count;
-}
-
 static enum uwc_verdict check_resolver(struct check *check, const struct uwc_place *resolver,
 				       unsigned depth)
 {
 	enum uwc_verdict best = UWC_CALL_ELSEWHERE;
-	uint64_t variants[MAX_VARIANTS];
-	size_t count = find_variants(check->code, resolver, variants);
+	uint64_t variants[UWC_MAX_TARGETS];
+	size_t count = uwc_code_variants(check->code, resolver, variants);
 
 	for (size_t i = 0; i < count && best != UWC_CALL_LEADS; i++) {
 		struct uwc_place variant = uwc_place_at(resolver, variants[i]);
@@ -85,10 +34,8 @@ static enum uwc_verdict check_resolver(struct check *check, const struct uwc_pla
 
 		best = UWC_MAX(best, verdict);
 	}
-	if (check->is_direct_only)
-		return best;
 	/* Only where an address takes one instruction are all of them sure to have been seen. */
-	if (count == 0 || count == MAX_VARIANTS || resolver->arch->link != UWC_NO_REG ||
+	if (count == 0 || count == UWC_MAX_TARGETS || resolver->arch->link != UWC_NO_REG ||
 	    resolver->module != check->callee->module)
 		return UWC_MAX(best, UWC_CALL_POSSIBLE);
 	return best;
@@ -98,13 +45,12 @@ static enum uwc_verdict check_import(struct check *check, const char *name, unsi
 {
 	struct uwc_binary *binary = uwc_module_lock(check->callee->module);
 	enum uwc_verdict best = UWC_CALL_ELSEWHERE;
-	struct uwc_symbol symbols[MAX_VERSIONS];
+	struct uwc_symbol symbols[UWC_MAX_VERSIONS];
 	size_t count = 0;
 
 	if (binary) {
 		/* The loader binds lazily within a call to any import, its own included. */
-		if (!check->is_direct_only &&
-		    uwc_linkage_exports(binary, LOADER_EXPORT, symbols, 1))
+		if (uwc_linkage_exports(binary, LOADER_EXPORT, symbols, 1))
 			best = UWC_CALL_UNSEEN;
 		count = uwc_linkage_exports(binary, name, symbols, UWC_COUNT(symbols));
 		uwc_module_unlock(binary);
@@ -117,7 +63,7 @@ static enum uwc_verdict check_import(struct check *check, const char *name, unsi
 
 		best = UWC_MAX(best, verdict);
 	}
-	return count || check->is_direct_only ? best : UWC_CALL_UNSEEN;
+	return count ? best : UWC_CALL_UNSEEN;
 }
 
 static enum uwc_verdict check_slot(struct check *check, const struct uwc_place *from, uint64_t slot,
@@ -143,11 +89,6 @@ static enum uwc_verdict check_target(struct check *check, const struct uwc_place
 
 	if (same_module && uwc_range_has(check->body, target->vaddr))
 		return UWC_CALL_LEADS;
-	if (check->is_direct_only) {
-		uint64_t slot = uwc_code_stub_slot(target);
-
-		return slot ? check_slot(check, target, slot, depth) : UWC_CALL_ELSEWHERE;
-	}
 	if (!uwc_code_executable(check->code, target->module, target->vaddr))
 		return UWC_CALL_NONE;
 	extent = check->budget ? uwc_code_extent(check->code, target) : NULL;
@@ -228,19 +169,4 @@ enum uwc_verdict uwc_code_check_call(struct uwc_code *code, const struct uwc_pla
 		best = UWC_MAX(best, verdict);
 	}
 	return best;
-}
-
-enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct uwc_place *caller,
-					    const struct uwc_place *entry)
-{
-	struct check check = { .code = code,
-			       .callee = entry,
-			       .is_direct_only = true,
-			       .budget = CHECK_BUDGET,
-			       .body = { entry->vaddr, entry->vaddr + 1 } };
-	struct uwc_insn call;
-
-	if (!uwc_code_call_before(code, caller, 0, &call))
-		return uwc_code_follows_call(code, caller);
-	return check_insn(&check, caller, &call);
 }

@@ -89,9 +89,3 @@ enum uwc_verdict uwc_code_follows_call(struct uwc_code *code, const struct uwc_p
 /* Whether the call that ends at `caller` can have made the frame that is at `callee`. */
 enum uwc_verdict uwc_code_check_call(struct uwc_code *code, const struct uwc_place *caller,
 				     const struct uwc_place *callee);
-/*
- * The same for the function or stub that starts at `entry`, without a look into any function. So it
- * is cheap, and says ELSEWHERE of a call that goes on to `entry` by a tail call.
- */
-enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct uwc_place *caller,
-					    const struct uwc_place *entry);

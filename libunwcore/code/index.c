@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A module's calls, jumps and other references to code, by target. A large library has millions and
- * few are ever asked for, so they are not sorted: each goes to the head of a hash chain.
+ * few are ever asked for, so each chunk of its code gets a hash table only when a query covers it.
  */
 #include "code/index.h"
 
@@ -9,77 +9,46 @@
 
 #include "base/array.h"
 #include "base/bytes.h"
+#include "base/map.h"
 
-#define CHUNK_BYTES (UWC_MAX_SCANNED_CODE - UWC_MAX_INSN_BYTES)
-#define TAG_BITS 8
-#define MAX_LINKS (1 << (32 - TAG_BITS))
+#define CHUNK_BYTES (32 << 10)
+#define CHAIN_BITS 9
 #define KINDS (UWC_REFERENCE_ADDRESS + 1)
-/* A query gives up after this many links. Only a hostile file has chains of this length. */
-#define MAX_CHAIN 262144
 #define SHORT_REACH 130
+/* Indexing takes about a millisecond for each MiB. */
+#define MAX_WHOLE_BYTES (4 << 20)
+#define NEIGHBOURHOOD_BYTES (64 << 10)
 
-/* The target is not kept: the chain and the tag together determine it. */
+/* Its addresses count from the start of the chunk. */
 struct link {
-	uint32_t source; /* from `base` */
-	uint32_t next : 32 - TAG_BITS;
-	uint32_t tag : TAG_BITS;
+	int32_t target;
+	uint16_t source;
+	uint16_t next;
+};
+
+struct chunk {
+	uint16_t heads[KINDS][1 << CHAIN_BITS];
+	struct link links[]; /* the first is unused, so that 0 can end a chain */
 };
 
 struct index {
-	uint64_t base;
-	uint64_t size; /* of the image */
 	struct uwc_range text;
-	unsigned chain_bits;
-	uint32_t *heads;    /* for each kind, 1 << chain_bits */
-	struct link *links; /* the first is unused, so that 0 can end a chain */
-	size_t count;
-	size_t capacity;
+	size_t chunk_count;
+	struct chunk *chunks[]; /* NULL until it is asked for */
 };
 
 static void destroy_index(void *data)
 {
 	struct index *index = data;
 
-	free(index->heads);
-	free(index->links);
+	for (size_t i = 0; i < index->chunk_count; i++)
+		free(index->chunks[i]);
 	free(index);
 }
 
-/* Functions are aligned, so the tag is mixed into the low bits to spread them. */
-static uint32_t *head_of(const struct index *index, unsigned kind, uint64_t offset)
+static size_t chain_of(uint64_t target)
 {
-	uint64_t mask = (UINT64_C(1) << index->chain_bits) - 1;
-
-	return &index->heads[(uint64_t)kind << index->chain_bits |
-			     ((offset ^ offset >> index->chain_bits) & mask)];
-}
-
-/* Goes backwards through the references, as through the chunks, so that each chain ascends. */
-static bool add_references(struct index *index, uint64_t vaddr, const struct uwc_reference *found,
-			   size_t count)
-{
-	uint64_t start = vaddr - index->base;
-
-	count = UWC_MIN(count, MAX_LINKS - index->count);
-	if (!UWC_RESERVE(index->links, index->capacity, index->count + count))
-		return false;
-	while (count-- > 0) {
-		const struct uwc_reference *reference = &found[count];
-		uint64_t target = start + (uint64_t)reference->target;
-
-		if (target >= index->size || reference->offset >= CHUNK_BYTES ||
-		    (reference->kind == UWC_REFERENCE_ADDRESS &&
-		     !uwc_range_has(index->text, index->base + target)))
-			continue;
-
-		uint32_t *head = head_of(index, reference->kind, target);
-
-		index->links[index->count] = (struct link){ .source = start + reference->offset,
-							    .next = *head,
-							    .tag = target >> index->chain_bits };
-		*head = index->count++;
-	}
-	return true;
+	return uwc_mix(target) >> (64 - CHAIN_BITS);
 }
 
 static void widen(struct uwc_range *range, uint64_t start, uint64_t size)
@@ -105,97 +74,111 @@ static struct uwc_range find_text(const struct uwc_binary *binary)
 	return text;
 }
 
-struct chunk {
-	uint8_t bytes[UWC_MAX_SCANNED_CODE];
-	struct uwc_reference found[UWC_MAX_SCANNED_CODE];
-};
-
-static bool index_range(struct index *index, struct uwc_binary *binary, struct uwc_range range,
-			struct chunk *chunk)
-{
-	for (uint64_t left = (range.end - range.start + CHUNK_BYTES - 1) / CHUNK_BYTES; left--;) {
-		struct uwc_bytes code = { chunk->bytes, 0, range.start + left * CHUNK_BYTES };
-
-		code.size = uwc_binary_read(binary, code.vaddr, chunk->bytes,
-					    UWC_MIN(range.end - code.vaddr, sizeof(chunk->bytes)));
-		if (!add_references(index, code.vaddr, chunk->found,
-				    binary->arch->find_references(code, chunk->found)))
-			return false;
-	}
-	return true;
-}
-
-static bool fill_index(struct index *index, struct uwc_binary *binary)
-{
-	struct uwc_range image = { UINT64_MAX, 0 };
-	struct chunk *chunk = malloc(sizeof(*chunk));
-	uint64_t budget = binary->file->size;
-
-	for (size_t i = 0; i < binary->segment_count; i++)
-		widen(&image, binary->segments[i].vaddr, binary->segments[i].file_size);
-	index->base = image.start;
-	index->size = image.end > image.start ? UWC_MIN(image.end - image.start, INT32_MAX) : 0;
-	index->text = find_text(binary);
-	while (index->size >> index->chain_bits >> TAG_BITS)
-		index->chain_bits++;
-	index->heads = calloc((size_t)KINDS << index->chain_bits, sizeof(index->heads[0]));
-	index->count = 1;
-
-	bool ok = chunk && index->heads;
-
-	for (size_t i = binary->segment_count; ok && i-- > 0;) {
-		const struct uwc_segment *segment = &binary->segments[i];
-		struct uwc_range range = { UWC_MAX(segment->vaddr, index->text.start),
-					   UWC_MIN(segment->vaddr + segment->file_size,
-						   UWC_MIN(index->text.end, index->base + index->size)) };
-
-		if (!segment->executable || range.start >= range.end ||
-		    range.end - range.start > budget)
-			continue;
-		budget -= range.end - range.start;
-		ok = index_range(index, binary, range, chunk);
-	}
-	free(chunk);
-	return ok;
-}
-
-static const struct index *get_index(struct uwc_binary *binary, const struct uwc_arch *arch)
+/* NULL if out of memory, or if the module cannot be indexed. */
+static struct index *get_index(struct uwc_binary *binary, const struct uwc_arch *arch)
 {
 	struct uwc_part *part = &binary->parts[UWC_PART_CALLS];
-	struct index *index = part->data;
 
 	if (arch != binary->arch || !arch->find_references || !binary->file)
 		return NULL;
-	if (index)
-		return index;
-	index = calloc(1, sizeof(*index));
+	if (part->data)
+		return part->data;
+
+	struct uwc_range text = find_text(binary);
+	uint64_t bytes = text.end > text.start ? UWC_MIN(text.end - text.start, INT32_MAX) : 0;
+	size_t count = (bytes + CHUNK_BYTES - 1) / CHUNK_BYTES;
+	size_t size = sizeof(struct index) + count * sizeof(struct chunk *);
+	struct index *index = calloc(1, size);
+
 	if (!index)
 		return NULL;
-	if (!fill_index(index, binary)) {
-		destroy_index(index);
-		return NULL;
-	}
-	*part = (struct uwc_part){ index, destroy_index,
-				   sizeof(*index) + index->count * sizeof(index->links[0]) +
-					   (KINDS * sizeof(index->heads[0]) << index->chain_bits) };
+	index->text = (struct uwc_range){ text.start, text.start + bytes };
+	index->chunk_count = count;
+	*part = (struct uwc_part){ index, destroy_index, size };
 	return index;
 }
 
+/* Goes backwards through the references, so that each chain ascends. */
+static struct chunk *link_references(struct uwc_part *part, uint64_t start,
+				     const struct uwc_reference *found, size_t count)
+{
+	size_t size = sizeof(struct chunk) + (count + 1) * sizeof(struct link);
+	struct chunk *chunk = malloc(size);
+
+	if (!chunk)
+		return NULL;
+	part->bytes += size;
+	memset(chunk->heads, 0, sizeof(chunk->heads));
+	for (size_t i = count; i > 0; i--) {
+		const struct uwc_reference *reference = &found[i - 1];
+		uint16_t *head = &chunk->heads[reference->kind][chain_of(start + (uint64_t)reference->target)];
+
+		chunk->links[i] = (struct link){ reference->target, reference->offset, *head };
+		*head = (uint16_t)i;
+	}
+	return chunk;
+}
+
+/* NULL if out of memory, or if there is no code at `start`. */
+static struct chunk *index_chunk(struct uwc_binary *binary, uint64_t start)
+{
+	const struct uwc_segment *segment = uwc_binary_segment(binary, start);
+	struct {
+		uint8_t bytes[CHUNK_BYTES + UWC_MAX_INSN_BYTES];
+		struct uwc_reference found[CHUNK_BYTES + UWC_MAX_INSN_BYTES];
+	} *scratch = segment && segment->executable ? malloc(sizeof(*scratch)) : NULL;
+
+	if (!scratch)
+		return NULL;
+
+	struct uwc_bytes code = { scratch->bytes, uwc_binary_read(binary, start, scratch->bytes, sizeof(scratch->bytes)), start };
+	size_t count = binary->arch->find_references(code, scratch->found);
+	struct chunk *chunk;
+
+	while (count && scratch->found[count - 1].offset >= CHUNK_BYTES)
+		count--;
+	chunk = link_references(&binary->parts[UWC_PART_CALLS], start, scratch->found, count);
+	free(scratch);
+	return chunk;
+}
+
+struct uwc_range uwc_code_neighbourhood(const struct uwc_place *place)
+{
+	struct uwc_binary *binary = uwc_module_lock(place->module);
+	const struct index *index = binary ? get_index(binary, place->arch) : NULL;
+	struct uwc_range range = index ? index->text : (struct uwc_range){ 0, 0 };
+
+	if (binary)
+		uwc_module_unlock(binary);
+	if (range.end - range.start <= MAX_WHOLE_BYTES)
+		return range;
+	return (struct uwc_range){ place->vaddr - UWC_MIN(place->vaddr, NEIGHBOURHOOD_BYTES),
+				   place->vaddr + NEIGHBOURHOOD_BYTES };
+}
+
 size_t uwc_code_references(const struct uwc_place *target, enum uwc_reference_kind kind,
-			   uint64_t *vaddrs, size_t capacity)
+			   struct uwc_range within, uint64_t *vaddrs, size_t capacity)
 {
 	struct uwc_binary *binary = uwc_module_lock(target->module);
-	const struct index *index = binary ? get_index(binary, target->arch) : NULL;
+	struct index *index = binary ? get_index(binary, target->arch) : NULL;
+	size_t first = index && within.start > index->text.start ? (within.start - index->text.start) / CHUNK_BYTES : 0;
+	size_t chain = chain_of(target->vaddr);
 	size_t count = 0;
 
-	if (index && target->vaddr - index->base < index->size) {
-		uint64_t offset = target->vaddr - index->base;
-		uint32_t at = *head_of(index, kind, offset);
+	for (size_t i = first; index && i < index->chunk_count && count < capacity; i++) {
+		uint64_t start = index->text.start + i * CHUNK_BYTES;
 
-		for (size_t left = MAX_CHAIN; at && count < capacity && left--;
-		     at = index->links[at].next)
-			if (index->links[at].tag == offset >> index->chain_bits)
-				vaddrs[count++] = index->base + index->links[at].source;
+		if (start >= within.end)
+			break;
+		if (!index->chunks[i])
+			index->chunks[i] = index_chunk(binary, start);
+
+		const struct chunk *chunk = index->chunks[i];
+
+		for (size_t at = chunk ? chunk->heads[kind][chain] : 0; at && count < capacity;
+		     at = chunk->links[at].next)
+			if (start + (uint64_t)chunk->links[at].target == target->vaddr)
+				vaddrs[count++] = start + chunk->links[at].source;
 	}
 	if (binary)
 		uwc_module_unlock(binary);

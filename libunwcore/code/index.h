@@ -4,9 +4,14 @@
 
 #include "code/context.h"
 
-/* Those with a far reach, in ascending order. The first use indexes the module, for all workers. */
+#define UWC_ANYWHERE ((struct uwc_range){ 0, UINT64_MAX })
+
+/*
+ * Those with a far reach, in ascending order. The code `within` a range, and some to either side, is
+ * indexed at the first use, for all workers.
+ */
 size_t uwc_code_references(const struct uwc_place *target, enum uwc_reference_kind kind,
-			   uint64_t *vaddrs, size_t capacity);
+			   struct uwc_range within, uint64_t *vaddrs, size_t capacity);
 /* The jumps that are too short for the index. */
 size_t uwc_code_short_jumps(struct uwc_code *code, const struct uwc_place *target, uint64_t *vaddrs,
 			    size_t capacity);

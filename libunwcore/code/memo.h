@@ -14,7 +14,9 @@ enum uwc_question {
 	UWC_ASK_PROFILE,
 	UWC_ASK_FUNCTION,
 	UWC_ASK_CALLS,
-	UWC_ASK_CALLERS,
+	UWC_ASK_EXITS,
+	UWC_ASK_ENTRIES,
+	UWC_ASK_TARGETS,
 	UWC_ASK_VARIANTS,
 	UWC_ASK_RESOLVED_SLOTS,
 	UWC_ASK_READINGS,
@@ -28,6 +30,12 @@ struct uwc_memo {
 	struct uwc_arena arena;
 	size_t limit;
 };
+
+/* What to give as `vaddr` for a question that is about a second module too. */
+static inline uint64_t uwc_memo_key_with(uint64_t vaddr, const unwcore_module *other)
+{
+	return vaddr ^ (uint64_t)uwc_module_identity(other)->serial << 40;
+}
 
 const void *uwc_memo_find(const struct uwc_memo *memo, enum uwc_question question,
 			  const unwcore_module *module, uint64_t vaddr);

@@ -15,32 +15,53 @@ uint64_t uwc_code_first_call(struct uwc_code *code, const struct uwc_place *plac
 
 /* The rest is for architectures with a `fixup` hook. */
 
-enum uwc_call_kind {
-	UWC_CALLS_FUNCTION, /* of the same module */
-	UWC_CALLS_IMPORT,   /* by a PLT stub or a GOT slot */
-	UWC_CALLS_POINTER
-};
+#define UWC_MAX_TARGETS 32
 
+/* A call through a pointer has neither a target nor a slot. */
 struct uwc_call {
 	uint64_t return_vaddr;
-	int32_t reach; /* with FUNCTION: from the return address to the callee */
-	uint32_t kind; /* enum uwc_call_kind */
+	uint64_t target; /* of a direct call */
+	uint64_t slot;	 /* the GOT slot that it goes through, itself or by a PLT stub */
 };
 
 /* The call that ends at a return address. */
 bool uwc_code_call_at(struct uwc_code *code, const struct uwc_place *place, struct uwc_call *call);
 /*
  * The calls in the function that holds a place, in ascending order. They are found without decoding
- * it, so some are only bytes that look like a call. They last until the next call into `code`.
+ * it, so some are only bytes that look like a call. They last until the next call into `code` other
+ * than uwc_code_call_targets().
  */
 size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 			 const struct uwc_call **calls);
+/* The same for the calls up to `reach` bytes from a place. Fills at most `capacity`. */
+size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place, size_t reach,
+			   struct uwc_call *calls, size_t capacity);
 /* Whether decoding the bytes before a place comes to an instruction that starts there. */
 bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place);
+/* The stub and the functions of `module` that a call in the module of `in` may go straight to. */
+size_t uwc_code_call_targets(struct uwc_code *code, const struct uwc_place *in,
+			     const struct uwc_call *call, unwcore_module *module,
+			     uint64_t targets[UWC_MAX_TARGETS + 1]);
+
 /*
- * The calls in module `in` that lead to the function or stub that holds `callee`: directly, through
- * the PLT or the GOT, by IFUNCs and by jumps. Fills at most `capacity` with their vaddrs, and returns
- * how many there are. The first use indexes the callee's module, and `in` if that imports it.
+ * Cheaper forms of uwc_code_check_call(). The first is for the function or stub that starts at
+ * `entry`. It looks into no function, and so says ELSEWHERE of a call that goes on by a tail call.
+ * The second follows the jumps of a few functions, but no paths through them.
  */
-size_t uwc_code_callers(struct uwc_code *code, unwcore_module *in, const struct uwc_place *callee,
-			uint64_t *vaddrs, size_t capacity);
+enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct uwc_place *caller,
+					    const struct uwc_place *entry);
+enum uwc_verdict uwc_code_check_tail_call(struct uwc_code *code, const struct uwc_place *caller,
+					  const struct uwc_place *callee);
+/* Where the function that starts at a place jumps to in its module. Fills at most `capacity`. */
+size_t uwc_code_tail_calls(struct uwc_code *code, const struct uwc_place *start, uint64_t *targets,
+			   size_t capacity);
+
+/* The part of a module that is worth indexing for calls near a place: all of a small one. */
+struct uwc_range uwc_code_neighbourhood(const struct uwc_place *place);
+/*
+ * The calls in the neighbourhood of `near` that lead to the function or stub that holds `callee`:
+ * directly, through the PLT or the GOT, by IFUNCs and by jumps. Fills at most `capacity` with their
+ * vaddrs, and returns how many it filled.
+ */
+size_t uwc_code_callers(struct uwc_code *code, const struct uwc_place *near,
+			const struct uwc_place *callee, uint64_t *vaddrs, size_t capacity);

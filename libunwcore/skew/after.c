@@ -59,8 +59,6 @@ static struct uwc_return *try_frame(struct uwc_skew_search *search, const struct
 	uint32_t stays = uwc_law_from(law, 0) - uwc_law_from(&paths->after_return, 0);
 	uint64_t word = caller ? pc_of(search, caller) : 0;
 	struct uwc_return *returned;
-	struct uwc_spot site;
-	enum uwc_link link;
 
 	if (stays && (word || !caller))
 		try_staying(search, origin, paths, stays, caller);
@@ -68,11 +66,8 @@ static struct uwc_return *try_frame(struct uwc_skew_search *search, const struct
 	if (!returned)
 		return NULL;
 	returned->caller = *caller;
-	link = uwc_link_read(&search->walk, word, &origin->at);
-	if (link == UWC_LINK_UNCHECKED && uwc_walk_find(&search->walk, word, true, &site))
-		link = uwc_link_check(&search->walk, &site, &origin->at);
-	if (link != UWC_LINK_NONE)
-		uwc_return_try(search, returned, word, uwc_link_score(link), caller->method);
+	if (uwc_link_read(&search->walk, word, &origin->at) != UWC_LINK_NONE)
+	uwc_return_try(search, returned, word, 0, caller->method);
 	return returned;
 }
 
@@ -101,6 +96,17 @@ static uwc_score weigh_slot(const struct uwc_origin *site, const struct uwc_law 
 	       uwc_score_of_probability(all);
 }
 
+/* The score of the link from a site that is itself the word in the return slot. */
+static uwc_score weigh_kept(struct uwc_skew_search *search, const struct uwc_return *from,
+			    const struct uwc_origin *site)
+{
+	enum uwc_link link = uwc_link_read(&search->walk, site->at.spot.addr, &from->origin.at);
+
+	if (link == UWC_LINK_UNCHECKED)
+		link = uwc_link_check(&search->walk, &site->at.spot, &from->origin.at);
+	return link > UWC_LINK_ELSEWHERE ? uwc_link_score(link) : UWC_IMPOSSIBLE;
+}
+
 static void visit_site(struct uwc_skew_search *search, const struct uwc_return *from,
 		       struct uwc_origin *site)
 {
@@ -108,8 +114,11 @@ static void visit_site(struct uwc_skew_search *search, const struct uwc_return *
 	uint64_t word = pc_of(search, &from->caller);
 	struct uwc_state state = from->caller;
 	struct uwc_paths paths;
+	uwc_score slot = word == site->at.spot.addr ? weigh_kept(search, from, site) : 0;
 	enum uwc_step step;
 
+	if (slot == UWC_IMPOSSIBLE)
+		return;
 	state.regs.value[search->walk.arch->pc] = site->at.spot.addr;
 	/* The callee's saved registers have been overwritten along with its return address. */
 	if (word && word != site->at.spot.addr)
@@ -118,8 +127,12 @@ static void visit_site(struct uwc_skew_search *search, const struct uwc_return *
 	if (step != UWC_STEP_OK && step != UWC_STEP_BEYOND)
 		return;
 	uwc_follow_from(search, site, &from->law, 0, &paths);
-	if (word)
-		site->own.score += weigh_slot(site, &from->law, &paths, word);
+	if (word) {
+		slot += weigh_slot(site, &from->law, &paths, word);
+		site->own.score += slot;
+		site->own.slots += UWC_MAX(slot, 0);
+		site->own.weakest_slot = UWC_MIN(site->own.weakest_slot, UWC_MAX(slot, 0));
+	}
 	try_frame(search, site, &from->law, &paths, step == UWC_STEP_OK ? &state : NULL);
 }
 

@@ -12,12 +12,16 @@
 #include "skew/repair.h"
 #include "unwind/worker.h"
 
-#define NEAR_FRAMES 3
+#define NEAR_FRAMES 2
+#define MAX_TAIL_CALLS 4
+/* How far a call may be from a later one, for each instruction between them. */
+#define BYTES_PER_STEP 16
+#define MAX_NEAR_CALLS 96
 /* Of one function, or of one module's index. */
 #define MAX_SITES 32
 #define MAX_UNLIKELY_SITES 8
 #define MAX_INDEXED_CALLERS 1024
-#define MAX_INDEXED_MODULES 3
+#define MAX_NEIGHBOURHOODS 4
 /* Unlikely calls are tried only in the functions that so many return addresses name. */
 #define MAX_UNLIKELY_RETURNS 6
 
@@ -31,7 +35,7 @@ struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct u
 				  const struct uwc_paths *paths, uwc_site_visitor *visit)
 {
 	uwc_score weight =
-		origin->own.score + uwc_score_of_probability(uwc_law_from(&paths->after_return, 0));
+		origin->own.score - origin->own.slots + uwc_score_of_probability(uwc_law_from(&paths->after_return, 0));
 	struct uwc_return *added = &search->returns[search->return_count];
 
 	if (weight + uwc_weights->promise_near < uwc_weights->least_score ||
@@ -85,78 +89,108 @@ void uwc_return_use_branch_record(struct uwc_skew_search *search, struct uwc_ret
 static bool leads_to(struct uwc_code *code, const struct uwc_place *in, const struct uwc_call *call,
 		     const struct uwc_place *entry)
 {
-	struct uwc_place caller = *in;
+	uint64_t targets[UWC_MAX_TARGETS + 1];
 
-	if (call->kind == UWC_CALLS_POINTER)
-		return false;
-	if (in->module == entry->module && call->return_vaddr + call->reach == entry->vaddr)
-		return true;
-	caller.vaddr = call->return_vaddr;
-	caller.is_return = true;
-	return call->kind == UWC_CALLS_IMPORT &&
-	       uwc_code_check_direct_call(code, &caller, entry) == UWC_CALL_LEADS;
+	if (!call->slot)
+		return call->target && call->target == entry->vaddr && in->module == entry->module;
+	for (size_t i = uwc_code_call_targets(code, in, call, entry->module, targets); i > 0; i--)
+		if (targets[i - 1] == entry->vaddr)
+			return true;
+	return false;
 }
 
-/* Copies calls of a function, going backwards from the named place and round from the end. */
-static size_t copy_calls(struct uwc_code *code, const struct named *function,
-			 const struct uwc_place *entry, enum uwc_site_source source,
-			 struct uwc_call *copies, size_t capacity)
-{
-	const struct uwc_call *calls;
-	size_t total = uwc_code_calls_in(code, &function->place, &calls);
-	size_t at = uwc_count_up_to(calls, total, sizeof(*calls), function->place.vaddr);
-	size_t count = 0;
-
-	for (size_t left = total; left > 0 && count < capacity; left--) {
-		const struct uwc_call *call = &calls[at = (at ? at : total) - 1];
-
-		if (source == UWC_SITES_POINTERS  ? call->kind == UWC_CALLS_POINTER
-		    : source == UWC_SITES_OTHERS ? call->kind != UWC_CALLS_POINTER
-						 : leads_to(code, &function->place, call, entry))
-			copies[count++] = *call;
-	}
-	return count;
-}
-
-static void try_function(struct uwc_skew_search *search, struct uwc_return *from,
-			 const struct named *function, enum uwc_site_source source)
+/* Tries those of a function's calls that are the source's, backwards from the named place. */
+static void try_calls(struct uwc_skew_search *search, struct uwc_return *from,
+		      const struct named *function, const struct uwc_call *calls, size_t total,
+		      enum uwc_site_source source)
 {
 	bool is_unlikely = source == UWC_SITES_POINTERS || source == UWC_SITES_OTHERS;
 	uwc_score prior = source == UWC_SITES_POINTERS ? uwc_weights->site_pointer
 			  : source == UWC_SITES_OTHERS ? uwc_weights->site_other
 						       : uwc_weights->site_direct;
-	struct uwc_call calls[MAX_SITES];
-	size_t count = copy_calls(search->walk.code, function, &from->origin.at.entry, source, calls,
-				  is_unlikely ? MAX_UNLIKELY_SITES : MAX_SITES);
+	size_t at = uwc_count_up_to(calls, total, sizeof(*calls), function->place.vaddr);
+	size_t most = is_unlikely ? MAX_UNLIKELY_SITES : MAX_SITES;
+	struct uwc_place site = function->place;
+	uint64_t vaddrs[MAX_SITES];
+	size_t count = 0;
 
+	for (size_t left = total; left > 0 && count < most; left--) {
+		const struct uwc_call *call = &calls[at = (at ? at : total) - 1];
+		bool by_pointer = !call->target && !call->slot;
+
+		if (is_unlikely ? by_pointer == (source == UWC_SITES_POINTERS)
+				: leads_to(search->walk.code, &site, call, &from->origin.at.entry))
+			vaddrs[count++] = call->return_vaddr;
+	}
 	for (size_t i = 0; i < count; i++) {
-		struct uwc_place site = function->place;
-
 		/* Bytes within other instructions often look like a call through a register. */
-		site.vaddr = calls[i].return_vaddr;
+		site.vaddr = vaddrs[i];
 		if (!is_unlikely || uwc_code_starts_insn(search->walk.code, &site))
 			uwc_return_try(search, from, function->bias + site.vaddr, prior,
 				       UNWCORE_METHOD_INFERRED);
 	}
 }
 
-/* Tries the function that holds a return address, and the one that it called. */
+static void try_function(struct uwc_skew_search *search, struct uwc_return *from,
+			 const struct named *function, enum uwc_site_source source)
+{
+	const struct uwc_call *calls;
+	size_t count = uwc_code_calls_in(search->walk.code, &function->place, &calls);
+
+	try_calls(search, from, function, calls, count, source);
+}
+
+/* The caller has gone on to this place since the return, so its call is not far away. */
+static void try_before(struct uwc_skew_search *search, struct uwc_return *from,
+		       const struct named *place, enum uwc_site_source source)
+{
+	struct uwc_call calls[MAX_NEAR_CALLS];
+	size_t count = uwc_code_calls_near(search->walk.code, &place->place,
+					   BYTES_PER_STEP * from->law.reach, calls, MAX_NEAR_CALLS);
+
+	try_calls(search, from, place, calls, count, source);
+}
+
+/* The function that a call went to, if it is in the caller's module or in the returned frame's. */
+static bool find_called(struct uwc_skew_search *search, const struct uwc_return *from,
+			const struct named *caller, struct named *called)
+{
+	const struct uwc_spot *returned = &from->origin.at.spot;
+	uint64_t targets[UWC_MAX_TARGETS + 1];
+	struct uwc_call call;
+
+	if (!caller->place.is_return || !uwc_code_call_at(search->walk.code, &caller->place, &call))
+		return false;
+	*called = call.slot ? (struct named){ returned->place, uwc_spot_addr(returned, 0) } : *caller;
+	call.target = call.slot ? 0 : call.target;
+	if (!uwc_code_call_targets(search->walk.code, &caller->place, &call, called->place.module, targets))
+		return false;
+	called->place.vaddr = targets[0];
+	called->place.is_return = false;
+	return true;
+}
+
+/* Tries the function that holds a return address, the one that it called, and its tail calls. */
 static void try_named_by(struct uwc_skew_search *search, struct uwc_return *from, uint64_t addr,
 			 const struct uwc_place *place, enum uwc_site_source source)
 {
-	struct named function = { *place, addr - place->vaddr };
-	struct uwc_call call;
+	struct named holder = { *place, addr - place->vaddr };
+	uint64_t targets[MAX_TAIL_CALLS];
+	struct named called;
+	size_t count;
 
 	if (!place->module)
 		return;
-	try_function(search, from, &function, source);
-	if (!place->is_return || !uwc_code_call_at(search->walk.code, place, &call) ||
-	    call.kind != UWC_CALLS_FUNCTION)
+	try_before(search, from, &holder, source);
+	if (!find_called(search, from, &holder, &called) ||
+	    (source == UWC_SITES_NEAR && called.place.vaddr == from->origin.at.entry.vaddr))
 		return;
-	function.place.vaddr = call.return_vaddr + call.reach;
-	function.place.is_return = false;
-	if (source != UWC_SITES_NEAR || function.place.vaddr != from->origin.at.entry.vaddr)
-		try_function(search, from, &function, source);
+	try_function(search, from, &called, source);
+	count = source == UWC_SITES_NAMED ? uwc_code_tail_calls(search->walk.code, &called.place, targets, MAX_TAIL_CALLS) : 0;
+	for (size_t i = 0; i < count; i++) {
+		called.place.vaddr = targets[i];
+		try_function(search, from, &called, source);
+	}
 }
 
 static uwc_score promise_of(const struct uwc_return *from, enum uwc_site_source source)
@@ -170,7 +204,8 @@ static uwc_score promise_of(const struct uwc_return *from, enum uwc_site_source 
 		[UWC_SITE_SOURCES] = UWC_IMPOSSIBLE,
 	};
 
-	return from->weight + promises[source];
+	return from->weight + promises[source] +
+ (uwc_score)(from->origin.own.count - 1) * uwc_weights->promise_deeper;
 }
 
 static bool is_worth_trying(struct uwc_skew_search *search, const struct uwc_return *from,
@@ -192,8 +227,11 @@ static void try_near(struct uwc_skew_search *search, struct uwc_return *from)
 	if (last.place.is_return)
 		try_named_by(search, from, last.addr, &last.place, UWC_SITES_NEAR);
 	for (unsigned i = 0; frame && i < NEAR_FRAMES; i++) {
-		try_named_by(search, from, frame->at.spot.addr, &frame->at.spot.place,
-			     UWC_SITES_NEAR);
+		const struct uwc_spot *spot = &frame->at.spot;
+
+		if (spot->function && spot->function == from->origin.at.spot.function)
+			try_function(search, from, &(struct named){ spot->place, uwc_spot_addr(spot, 0) }, UWC_SITES_NEAR);
+		try_named_by(search, from, spot->addr, &spot->place, UWC_SITES_NEAR);
 		frame = i + 1 < NEAR_FRAMES ? uwc_live_caller(search, frame) : NULL;
 	}
 }
@@ -233,7 +271,7 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from
 		uint64_t distance;
 		uint64_t vaddr;
 	} calls[MAX_INDEXED_CALLERS];
-	size_t count = uwc_code_callers(search->walk.code, module->place.module,
+	size_t count = uwc_code_callers(search->walk.code, &module->place,
 					callee->entry.vaddr ? &callee->entry : &callee->spot.place,
 					vaddrs, MAX_INDEXED_CALLERS);
 
@@ -242,7 +280,7 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from
 		calls[i].vaddr = vaddrs[i];
 	}
 	search->walk.worker->out_of_memory |= !uwc_sort_by_key(calls, count, sizeof(calls[0]));
-	for (size_t i = 0; i < UWC_MIN(count, MAX_SITES); i++) {
+	for (size_t i = 0; i < UWC_MIN(count, MAX_SITES) && is_worth_trying(search, from, UWC_SITES_INDEXED); i++) {
 		struct uwc_place place = module->place;
 		struct uwc_fixup call;
 
@@ -255,24 +293,31 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from
 	}
 }
 
+/* Searches the neighbourhood of the callee, and those of the first places that the dump names. */
 static void try_indexed(struct uwc_skew_search *search, struct uwc_return *from)
 {
 	const struct uwc_spot *callee = &from->origin.at.spot;
-	struct named modules[MAX_INDEXED_MODULES] = { { callee->place, uwc_spot_addr(callee, 0) } };
-	size_t count = 1;
+	struct uwc_range searched[MAX_NEIGHBOURHOODS];
+	size_t count = 0;
 
-	for (size_t i = 0; i < uwc_dump_returns(search) && count < MAX_INDEXED_MODULES; i++) {
-		const struct uwc_dump_return *found = &search->dump_returns[i];
+	for (size_t i = 0; i <= 2 * uwc_dump_returns(search) && count < MAX_NEIGHBOURHOODS; i++) {
+		const struct uwc_dump_return *found = &search->dump_returns[i ? (i - 1) / 2 : 0];
+		struct named near = i ? (struct named){ found->place, found->addr - found->place.vaddr } : (struct named){ callee->place, uwc_spot_addr(callee, 0) };
 		size_t known = 0;
 
-		while (known < count && modules[known].place.module != found->place.module)
+		if (i % 2 && found->callee)
+			near.place.vaddr = found->callee - near.bias;
+		while (known < count && near.place.vaddr + near.bias - searched[known].start >= searched[known].end - searched[known].start)
 			known++;
-		if (known == count && found->place.module)
-			modules[count++] =
-				(struct named){ found->place, found->addr - found->place.vaddr };
+		if (known < count || !near.place.module)
+			continue;
+		if (!is_worth_trying(search, from, UWC_SITES_INDEXED))
+			return;
+		searched[count] = uwc_code_neighbourhood(&near.place);
+		searched[count].start += near.bias;
+		searched[count++].end += near.bias;
+		try_index_of(search, from, &near);
 	}
-	for (size_t i = 0; i < count && is_worth_trying(search, from, UWC_SITES_INDEXED); i++)
-		try_index_of(search, from, &modules[i]);
 }
 
 void uwc_returns_explore(struct uwc_skew_search *search)

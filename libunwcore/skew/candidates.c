@@ -249,6 +249,7 @@ static uwc_score weigh_evidence(struct uwc_skew_search *search)
 		if (!alone.share || alone.functions != search->best->functions)
 			continue;
 		weigh(search, &alone, 0, false);
+		alone.score -= alone.origin.own.slots + UWC_MAX(uwc_link_score(alone.link) - alone.origin.own.weakest_slot, 0) * (alone.origin.own.slots > 0);
 		evidence = uwc_score_either(evidence, alone.score);
 	}
 	return evidence;
@@ -266,14 +267,12 @@ void uwc_candidates_rank(struct uwc_skew_search *search)
 	for (size_t i = 0; i < search->candidate_count; i++)
 		search->candidates[i].score = 0;
 	top = weigh_all(search, 0, false);
-	/* Checks are dear, so only candidates that could win get them. Most samples have just one. */
-	if (search->candidate_count > 1 || search->return_count) {
-		uwc_score checked = weigh_all(search, top - OUT_OF_REACH, true);
+	/* Checks are dear, so only candidates that could win get them. */
+	uwc_score checked = weigh_all(search, top - OUT_OF_REACH, true);
 
-		for (size_t i = 0; checked < top - OUT_OF_REACH / 2 && i < search->candidate_count; i++)
-			search->candidates[i].score = 0;
-		top = checked < top - OUT_OF_REACH / 2 ? weigh_all(search, 0, true) : checked;
-	}
+	for (size_t i = 0; checked < top - OUT_OF_REACH / 2 && i < search->candidate_count; i++)
+		search->candidates[i].score = 0;
+	top = checked < top - OUT_OF_REACH / 2 ? weigh_all(search, 0, true) : checked;
 	if (top < UWC_IMPOSSIBLE / 2)
 		return;
 	share_out(search, top);

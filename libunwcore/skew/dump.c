@@ -51,8 +51,8 @@ static void name_callee(struct uwc_code *code, struct uwc_dump_return *found)
 
 	found->callee = 0;
 	if (found->place.module && found->place.is_return &&
-	    uwc_code_call_at(code, &found->place, &call) && call.kind == UWC_CALLS_FUNCTION)
-		found->callee = found->addr + call.reach;
+	    uwc_code_call_at(code, &found->place, &call) && call.target)
+		found->callee = found->addr - call.return_vaddr + call.target;
 }
 
 size_t uwc_dump_returns(struct uwc_skew_search *search)

@@ -59,7 +59,7 @@ enum uwc_link uwc_link_read(struct uwc_walk *walk, uint64_t word, const struct u
 enum uwc_link uwc_link_check(struct uwc_walk *walk, const struct uwc_spot *caller,
 			     const struct uwc_callee *callee)
 {
-	switch (uwc_walk_check(walk, caller, &callee->spot)) {
+	switch (uwc_code_check_tail_call(walk->code, &caller->place, &callee->spot.place)) {
 	case UWC_CALL_LEADS:
 		return UWC_LINK_TAIL;
 	case UWC_CALL_POSSIBLE:
@@ -67,7 +67,7 @@ enum uwc_link uwc_link_check(struct uwc_walk *walk, const struct uwc_spot *calle
 	case UWC_CALL_UNSEEN:
 		return UWC_LINK_UNSEEN;
 	default:
-		return UWC_LINK_NONE;
+		return UWC_LINK_ELSEWHERE;
 	}
 }
 
@@ -84,6 +84,8 @@ uwc_score uwc_link_score(enum uwc_link link)
 		return uwc_weights->link_open;
 	case UWC_LINK_UNSEEN:
 		return uwc_weights->link_unseen;
+	case UWC_LINK_ELSEWHERE:
+		return uwc_weights->link_elsewhere;
 	case UWC_LINK_UNCHECKED:
 		return uwc_weights->link_unchecked;
 	default:

@@ -8,6 +8,7 @@
 /* weights.def describes each. */
 enum uwc_link {
 	UWC_LINK_NONE,
+	UWC_LINK_ELSEWHERE,
 	UWC_LINK_UNCHECKED,
 	UWC_LINK_UNSEEN,
 	UWC_LINK_OPEN,

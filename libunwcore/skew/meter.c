@@ -119,15 +119,18 @@ static void probe(unwcore_skid_meter *meter, struct uwc_walk *walk, const struct
 	struct uwc_skew_search *search = uwc_skew_search_begin(walk, sampled);
 	unsigned distance = search ? distance_to_move(search) : 0;
 	struct uwc_state caller;
+	struct uwc_spot site;
 	enum uwc_link link;
 	uint64_t cfa;
 
 	if (!distance || uwc_leave_leaf_after(search, &caller, &cfa) == UWC_STEP_BEYOND)
 		return;
 	link = cfa ? uwc_link_read(walk, caller.regs.value[walk->arch->pc], &search->leaf.at) : UWC_LINK_NONE;
-	/* A call to another function may be a tail call, or one made since: it says nothing. */
-	if (link != UWC_LINK_UNCHECKED)
-		count_probe(meter, distance, link != UWC_LINK_NONE);
+	if (link == UWC_LINK_UNCHECKED && uwc_walk_find(walk, caller.regs.value[walk->arch->pc], true, &site))
+		link = uwc_link_check(walk, &site, &search->leaf.at);
+	/* A call to a function that may jump anywhere says nothing. */
+	if (link != UWC_LINK_OPEN && link != UWC_LINK_UNSEEN)
+		count_probe(meter, distance, link > UWC_LINK_ELSEWHERE);
 }
 
 int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,

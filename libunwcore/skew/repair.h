@@ -30,6 +30,8 @@ struct uwc_own_frames {
 	size_t count;
 	struct unwcore_frame frames[UWC_MAX_OWN_FRAMES];
 	uwc_score score; /* of the priors and of the words explained so far */
+	/* Of the words in their own return slots: their part of `score`, and the least convincing. */
+	uwc_score slots, weakest_slot;
 	unsigned steps;	 /* the fewest instructions that lead to the last frame */
 };
 

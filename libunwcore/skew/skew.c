@@ -45,7 +45,8 @@ static bool begin(struct uwc_skew_search *search, const struct uwc_walk *walk,
 		return false;
 	leaf->own.frames[0] = uwc_spot_frame(&leaf->at.spot, UNWCORE_METHOD_SAMPLE);
 	leaf->own.count = 1;
-	leaf->own.steps = 0;
+	leaf->own.steps = leaf->own.slots = 0;
+	leaf->own.weakest_slot = uwc_weights->link_direct;
 	return uwc_code_fixup(walk->code, &leaf->at.spot.place, &search->instruction);
 }
 

@@ -125,7 +125,7 @@ static void callers_include_those_of_tail_callers(void)
 	struct uwc_place leaf = at(0x203, false);
 	uint64_t sites[8];
 
-	REQUIRE(uwc_code_callers(code, leaf.module, &leaf, sites, UWC_COUNT(sites)) == 3);
+	REQUIRE(uwc_code_callers(code, &leaf, &leaf, sites, UWC_COUNT(sites)) == 3);
 	CHECK_EQ(sites[0], 0x101);
 	CHECK_EQ(sites[1], 0x601);
 	CHECK_EQ(sites[2], 0x106);
@@ -191,7 +191,7 @@ static uint64_t answers(struct uwc_code *asked, const struct image *image, uint6
 		      reading.trust;
 	if (uwc_code_first_reading(asked, &place, &reading))
 		sum = uwc_mix(sum) + uwc_hash(&reading.rule, uwc_rule_size(&reading.rule));
-	sum = uwc_mix(sum) + uwc_code_callers(asked, place.module, &place, sites, UWC_COUNT(sites));
+	sum = uwc_mix(sum) + uwc_code_callers(asked, &place, &place, sites, UWC_COUNT(sites));
 	place.is_return = place.state_known = true;
 	return uwc_mix(sum) + uwc_code_check_call(asked, &place, &callee);
 }

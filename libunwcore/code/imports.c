@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: MIT */
+/* The functions that a GOT slot can lead to, by name and through IFUNC resolvers. */
+#include "code/imports.h"
+
+#include "base/array.h"
+#include "code/search.h"
+#include "symbols/linkage.h"
+
+#define RESOLVER_BUDGET 400
+
+/* Answers are kept as a count, and then that many addresses. */
+static size_t recall(const uint64_t *known, uint64_t targets[UWC_MAX_TARGETS])
+{
+	for (size_t i = 0; i < known[0]; i++)
+		targets[i] = known[i + 1];
+	return known[0];
+}
+
+static void keep(struct uwc_code *code, enum uwc_question question, unwcore_module *module,
+		 uint64_t key, const uint64_t *targets, size_t count)
+{
+	uint64_t *kept =
+		uwc_memo_add(&code->memo, question, module, key, (count + 1) * sizeof(kept[0]));
+
+	if (kept) {
+		kept[0] = count;
+		memcpy(kept + 1, targets, count * sizeof(targets[0]));
+	}
+}
+
+/* The functions whose addresses an IFUNC resolver computes. */
+static size_t search_variants(struct uwc_code *code, const struct uwc_place *resolver,
+			      uint64_t variants[UWC_MAX_TARGETS])
+{
+	struct uwc_search *search =
+		uwc_search_start(code, UWC_SEARCH_FRAME, resolver, RESOLVER_BUDGET);
+	size_t count = 0;
+
+	while (search && uwc_search_next(search)) {
+		const struct uwc_op *op = &search->insn.ops[0];
+		const struct uwc_value *value;
+
+		if (uwc_search_step(search) != UWC_EVENT_NEXT || search->insn.op_count != 1 ||
+		    op->kind != UWC_OP_SET || count == UWC_MAX_TARGETS)
+			continue;
+		value = uwc_search_reg(search, op->reg);
+		if (value->kind == UWC_VALUE_CONSTANT &&
+		    uwc_code_executable(code, resolver->module, value->offset))
+			variants[count++] = value->offset;
+	}
+	return count;
+}
+
+size_t uwc_code_variants(struct uwc_code *code, const struct uwc_place *resolver,
+			 uint64_t variants[UWC_MAX_TARGETS])
+{
+	uint64_t pointer = uwc_place_pointer(resolver);
+	const uint64_t *known =
+		uwc_memo_find(&code->memo, UWC_ASK_VARIANTS, resolver->module, pointer);
+	size_t count = known ? recall(known, variants) : search_variants(code, resolver, variants);
+
+	if (count && !known)
+		keep(code, UWC_ASK_VARIANTS, resolver->module, pointer, variants, count);
+	return count;
+}
+
+static size_t find_exports(struct uwc_code *code, const struct uwc_place *exporter,
+			   const char *name, uint64_t targets[UWC_MAX_TARGETS])
+{
+	struct uwc_binary *binary = uwc_module_lock(exporter->module);
+	struct uwc_symbol symbols[UWC_MAX_VERSIONS];
+	size_t count = binary ? uwc_linkage_exports(binary, name, symbols, UWC_COUNT(symbols)) : 0;
+
+	if (binary)
+		uwc_module_unlock(binary);
+	for (size_t i = 0; i < count; i++) {
+		struct uwc_place function = uwc_place_at(exporter, symbols[i].start);
+
+		if (symbols[i].ifunc)
+			return uwc_code_variants(code, &function, targets);
+		targets[i] = function.vaddr;
+	}
+	return count;
+}
+
+size_t uwc_code_slot_targets(struct uwc_code *code, const struct uwc_place *importer, uint64_t slot,
+			     unwcore_module *exporter, uint64_t targets[UWC_MAX_TARGETS])
+{
+	uint64_t key = uwc_memo_key_with(slot, exporter);
+	const uint64_t *known = uwc_memo_find(&code->memo, UWC_ASK_TARGETS, importer->module, key);
+	const struct uwc_binding *binding =
+		known ? NULL : uwc_code_binding(code, importer->module, slot);
+	size_t count = 0;
+
+	if (!binding)
+		return known ? recall(known, targets) : 0;
+
+	struct uwc_place target = uwc_place_at(importer, binding->target);
+
+	target.module = exporter;
+	if (binding->name[0])
+		count = find_exports(code, &target, binding->name, targets);
+	else if (binding->ifunc && exporter == importer->module)
+		count = uwc_code_variants(code, &target, targets);
+	keep(code, UWC_ASK_TARGETS, importer->module, key, targets, count);
+	return count;
+}
