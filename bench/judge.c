@@ -5,8 +5,8 @@
  * Scores the repair of stepped recordings. PLAIN has the same samples as SKEWED without skew, and
  * its chains count as true. Each line of input is a trial, with weights to change such as
  * "link_direct=110 call_made=120". For each trial and SKEWED this prints a line of the samples, how
- * many are right, silent and inferred as in testdata/score.py, and the microseconds of the CPU in
- * all and for the slowest sample. With -v it lists the wrong samples too.
+ * many are right, silent and inferred as in testdata/score.py, the microseconds of the CPU in
+ * all and for the slowest sample, and the work that the search counts. With -v it lists the wrong samples too.
  */
 #include <err.h>
 #include <inttypes.h>
@@ -15,7 +15,8 @@
 #include <time.h>
 
 #include "base/array.h"
-#include "skew/weights.h"
+#include "skew/repair.h"
+#include "unwind/worker.h"
 #include "unwcore.h"
 
 #define MAX_FRAMES 4096
@@ -42,7 +43,7 @@ struct recording {
 };
 
 struct tally {
-	size_t right, silent, inferred;
+	size_t right, silent, inferred, work;
 	int64_t microseconds, slowest;
 };
 
@@ -124,6 +125,10 @@ static void unwind_all(unwcore_worker *worker, struct recording *recording, stru
 
 		int64_t spent = cpu_microseconds() - start;
 
+		if (worker->skew_search) {
+			tally->work += worker->skew_search->work;
+			worker->skew_search->work = 0;
+		}
 		tally->microseconds += spent;
 		tally->slowest = UWC_MAX(tally->slowest, spent);
 		keep_chain(at, record.thread, frames, &result);
@@ -184,8 +189,8 @@ static void run_trial(unwcore_worker *worker, const struct recording *plain,
 			judge(&plain->samples[popped].chain, &chain, &tally, lists, popped);
 	}
 	unwcore_history_free(history);
-	printf("%s %zu %zu %zu %zu %" PRId64 " %" PRId64 "\n", skewed->path, skewed->count,
-	       tally.right, tally.silent, tally.inferred, tally.microseconds, tally.slowest);
+	printf("%s %zu %zu %zu %zu %" PRId64 " %" PRId64 " %zu\n", skewed->path, skewed->count,
+	       tally.right, tally.silent, tally.inferred, tally.microseconds, tally.slowest, tally.work);
 }
 
 static void set_weight(char *assignment)

@@ -7,7 +7,7 @@
 #include "symbols/linkage.h"
 
 #define MAX_FUNCTION_BYTES (256 << 10)
-#define MAX_NEAR_BYTES 512
+#define NEAR_BYTES 128
 /* Decoding from an arbitrary byte falls into step with the instructions within this many. */
 #define LEAD_IN_BYTES 32
 
@@ -53,7 +53,7 @@ bool uwc_code_call_at(struct uwc_code *code, const struct uwc_place *place, stru
 
 /* `marks` is as mark_call_ends() leaves it. */
 static size_t list_calls(const struct uwc_place *in, struct uwc_bytes bytes, const uint8_t *marks,
-			 struct uwc_call *calls, size_t capacity)
+			 struct uwc_call *calls)
 {
 	const uint8_t *end = marks + bytes.size + 1;
 	struct uwc_binary *binary = uwc_module_lock(in->module);
@@ -62,7 +62,7 @@ static size_t list_calls(const struct uwc_place *in, struct uwc_bytes bytes, con
 	if (!binary)
 		return 0;
 	for (const uint8_t *mark = marks;
-	     count < capacity && (mark = memchr(mark, true, end - mark)); mark++) {
+	     (mark = memchr(mark, true, end - mark)); mark++) {
 		struct uwc_insn insn;
 
 		bytes.size = mark - marks;
@@ -73,17 +73,13 @@ static size_t list_calls(const struct uwc_place *in, struct uwc_bytes bytes, con
 	return count;
 }
 
-/* NULL if the function's bounds are not known, or out of memory. */
-static const struct calls *find_calls(struct uwc_code *code, const struct uwc_place *place)
+/* Lists the calls in a range, as the answer to a question. NULL if out of memory. */
+static const struct calls *find_calls(struct uwc_code *code, enum uwc_question question,
+				      const struct uwc_place *place, uint64_t key,
+				      struct uwc_range range)
 {
-	struct uwc_range range;
-
-	if (!uwc_code_function(code, place, &range))
-		return NULL;
-
 	size_t size = UWC_MIN(range.end - range.start, MAX_FUNCTION_BYTES);
-	const struct calls *known =
-		uwc_memo_find(&code->memo, UWC_ASK_CALLS, place->module, range.start);
+	const struct calls *known = uwc_memo_find(&code->memo, question, place->module, key);
 	uint8_t *buffer = known ? NULL : malloc(2 * size + 1);
 	size_t most = 0;
 
@@ -97,10 +93,10 @@ static const struct calls *find_calls(struct uwc_code *code, const struct uwc_pl
 	place->arch->mark_call_ends(bytes, marks);
 	for (const uint8_t *mark = marks; (mark = memchr(mark, true, marks + bytes.size + 1 - mark)); mark++)
 		most++;
-	calls = uwc_memo_add(&code->memo, UWC_ASK_CALLS, place->module, range.start,
+	calls = uwc_memo_add(&code->memo, question, place->module, key,
 			     sizeof(*calls) + most * sizeof(calls->items[0]));
 	if (calls)
-		calls->count = list_calls(place, bytes, marks, calls->items, most);
+		calls->count = list_calls(place, bytes, marks, calls->items);
 	free(buffer);
 	return calls;
 }
@@ -110,24 +106,26 @@ size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 {
 	uwc_memo_trim(&code->memo);
 
+	/* Most places are a function's start, which spares finding its bounds again. */
 	const struct calls *found = uwc_memo_find(&code->memo, UWC_ASK_CALLS, place->module, uwc_place_inside(place));
+	struct uwc_range range;
 
-	if (!found)
-		found = find_calls(code, place);
+	if (!found && uwc_code_function(code, place, &range))
+		found = find_calls(code, UWC_ASK_CALLS, place, range.start, range);
 	*calls = found ? found->items : NULL;
 	return found ? found->count : 0;
 }
 
-size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place, size_t reach,
-			   struct uwc_call *calls, size_t capacity)
+size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place,
+			   const struct uwc_call **calls)
 {
-	uint8_t buffer[2 * MAX_NEAR_BYTES];
-	uint8_t marks[2 * MAX_NEAR_BYTES + 1];
-	size_t half = UWC_MIN(reach, MAX_NEAR_BYTES);
-	struct uwc_bytes bytes = uwc_code_around(code, place, buffer, half, half);
+	struct uwc_range range = { place->vaddr - UWC_MIN(place->vaddr, NEAR_BYTES), place->vaddr + NEAR_BYTES };
+	const struct calls *found;
 
-	place->arch->mark_call_ends(bytes, marks);
-	return list_calls(place, bytes, marks, calls, capacity);
+	uwc_memo_trim(&code->memo);
+	found = find_calls(code, UWC_ASK_NEAR_CALLS, place, place->vaddr, range);
+	*calls = found ? found->items : NULL;
+	return found ? found->count : 0;
 }
 
 size_t uwc_code_call_targets(struct uwc_code *code, const struct uwc_place *in,

@@ -9,7 +9,7 @@
 #define LONGEST_CALL 8
 #define MAX_DECODED_BYTES (2 << 20)
 
-#define MAX_FIXUPS 4096
+#define MAX_FIXUPS 16384
 
 struct uwc_known_fixup {
 	const unwcore_module *module;
@@ -25,7 +25,7 @@ struct uwc_code *uwc_code_new(size_t bytes)
 		return NULL;
 	code->image.block_count = uwc_image_block_count(bytes / 4);
 	code->decoded.capacity = UWC_MIN(bytes / 5, MAX_DECODED_BYTES);
-	code->fixup_count = UWC_MIN(code->image.block_count, MAX_FIXUPS);
+	code->fixup_count = UWC_MIN(4 * code->image.block_count, MAX_FIXUPS);
 	code->memo.limit = bytes / 2;
 	return code;
 }

@@ -18,7 +18,8 @@ struct exit {
 struct exits {
 	struct uwc_range range;
 	bool is_bounded; /* if not, nothing is known */
-	bool is_open;	 /* it may have other exits */
+	bool is_open;	 /* it also goes on to a place that its code does not name */
+	bool is_partial; /* not all of its exits have been looked for */
 	size_t count;
 	struct exit items[MAX_EXITS]; /* the memo has only `count` */
 };
@@ -33,7 +34,7 @@ static void add_exit(struct exits *exits, struct exit exit)
 	if (exits->count < MAX_EXITS)
 		exits->items[exits->count++] = exit;
 	else
-		exits->is_open = true;
+		exits->is_partial = true;
 }
 
 static void add_jump(struct exits *exits, const struct uwc_insn *insn)
@@ -55,7 +56,7 @@ static void decode_exits(struct uwc_code *code, const struct uwc_place *start, s
 
 	do {
 		if (!uwc_code_decode(code, &at, &insn)) {
-			exits->is_open = true;
+			exits->is_partial = true;
 			return;
 		}
 		add_jump(exits, &insn);
@@ -77,7 +78,7 @@ static bool scan_exits(struct uwc_code *code, const struct uwc_place *start, str
 	struct uwc_bytes bytes = uwc_code_around(code, start, (uint8_t *)(found + size), 0, size);
 	size_t count = start->arch->find_references(bytes, found);
 
-	exits->is_open = true;
+	exits->is_partial = true;
 	for (const struct uwc_reference *jump = found; jump < found + count; jump++) {
 		struct uwc_place source = uwc_place_at(start, start->vaddr + jump->offset);
 		struct uwc_insn insn;
@@ -161,7 +162,7 @@ static void reach(struct tail_check *check, struct uwc_place target)
 	if (check->count < MAX_VISITED_FUNCTIONS)
 		check->queue[check->count++] = target;
 	else
-		admit(check, UWC_CALL_POSSIBLE);
+		admit(check, UWC_CALL_UNSEEN);
 }
 
 static void reach_through(struct tail_check *check, const struct uwc_place *from, uint64_t slot)
@@ -199,8 +200,8 @@ enum uwc_verdict uwc_code_check_tail_call(struct uwc_code *code, const struct uw
 
 		if (!exits || !exits->is_bounded)
 			return uwc_code_check_call(code, caller, callee);
-		if (exits->is_open)
-			admit(&check, UWC_CALL_POSSIBLE);
+		if (exits->is_open || exits->is_partial)
+			admit(&check, exits->is_open ? UWC_CALL_POSSIBLE : UWC_CALL_UNSEEN);
 		for (const struct exit *exit = exits->items; exit < exits->items + exits->count; exit++) {
 			if (exit->is_slot)
 				reach_through(&check, function, exit->target);

@@ -10,7 +10,7 @@ struct key {
 
 static uint64_t hash_key(const struct key *key)
 {
-	return key->vaddr ^ (uint64_t)key->serial << 36 ^ (uint64_t)key->question << 60;
+	return key->vaddr ^ (uint64_t)key->serial << 36 ^ (uint64_t)key->question << 59;
 }
 
 static bool has_key(const void *entry, const void *wanted)

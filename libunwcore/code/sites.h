@@ -33,9 +33,9 @@ bool uwc_code_call_at(struct uwc_code *code, const struct uwc_place *place, stru
  */
 size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 			 const struct uwc_call **calls);
-/* The same for the calls up to `reach` bytes from a place. Fills at most `capacity`. */
-size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place, size_t reach,
-			   struct uwc_call *calls, size_t capacity);
+/* The same for the calls within some thirty instructions of a place. */
+size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place,
+			   const struct uwc_call **calls);
 /* Whether decoding the bytes before a place comes to an instruction that starts there. */
 bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place);
 /* The stub and the functions of `module` that a call in the module of `in` may go straight to. */
@@ -46,7 +46,8 @@ size_t uwc_code_call_targets(struct uwc_code *code, const struct uwc_place *in,
 /*
  * Cheaper forms of uwc_code_check_call(). The first is for the function or stub that starts at
  * `entry`. It looks into no function, and so says ELSEWHERE of a call that goes on by a tail call.
- * The second follows the jumps of a few functions, but no paths through them.
+ * The second follows the jumps of a few functions, but no paths through them. It says UNSEEN where
+ * a function is too long for all of its jumps to be found that way.
  */
 enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct uwc_place *caller,
 					    const struct uwc_place *entry);

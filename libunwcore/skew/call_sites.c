@@ -12,11 +12,17 @@
 #include "skew/repair.h"
 #include "unwind/worker.h"
 
+/* The work of a step of the search, in instructions followed. */
+#define SITE_WORK 10
+#define LIST_WORK 8
+#define CALLS_PER_WORK 8
+#define INDEX_WORK 200
+
 #define NEAR_FRAMES 2
 #define MAX_TAIL_CALLS 4
-/* How far a call may be from a later one, for each instruction between them. */
-#define BYTES_PER_STEP 16
-#define MAX_NEAR_CALLS 96
+/* Up to this skid, a caller has not got far from its call. */
+#define SHORT_REACH 16
+#define MAX_INNER_FUNCTIONS 48
 /* Of one function, or of one module's index. */
 #define MAX_SITES 32
 #define MAX_UNLIKELY_SITES 8
@@ -50,7 +56,7 @@ struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct u
 	added->pops = paths->return_pops;
 	added->visit = visit;
 	added->is_recorded = false;
-	added->next_source = UWC_SITES_NEAR;
+	added->tried_sources = 0;
 	added->tried_count = 0;
 	return added;
 }
@@ -63,11 +69,11 @@ void uwc_return_try(struct uwc_skew_search *search, struct uwc_return *from, uin
 	for (size_t i = 0; i < from->tried_count; i++)
 		if (from->tried[i] == addr)
 			return;
-	if (from->tried_count == UWC_MAX_TRIED_SITES || !search->sites_left ||
+	if (from->tried_count == UWC_MAX_TRIED_SITES || score == UWC_IMPOSSIBLE || search->work > UWC_MAX_WORK ||
 	    !uwc_callee_find(&search->walk, addr, true, &site.at))
 		return;
 	from->tried[from->tried_count++] = addr;
-	search->sites_left--;
+	search->work += SITE_WORK;
 	site.own = from->origin.own;
 	site.own.frames[site.own.count++] = uwc_spot_frame(&site.at.spot, method);
 	site.own.score += score;
@@ -82,7 +88,7 @@ void uwc_return_use_branch_record(struct uwc_skew_search *search, struct uwc_ret
 	    uwc_link_read(&search->walk, target, &from->origin.at) == UWC_LINK_NONE)
 		return;
 	from->is_recorded = true;
-	from->next_source = UWC_SITE_SOURCES;
+	from->tried_sources = UWC_BIT(UWC_SITE_SOURCES) - 1;
 	uwc_return_try(search, from, target, uwc_weights->link_direct, UNWCORE_METHOD_RECORDED);
 }
 
@@ -99,22 +105,43 @@ static bool leads_to(struct uwc_code *code, const struct uwc_place *in, const st
 	return false;
 }
 
+/* The prior of a call that a source has found. */
+static uwc_score weigh_site(struct uwc_skew_search *search, const struct uwc_return *from,
+			    const struct uwc_place *site, enum uwc_site_source source)
+{
+	struct uwc_code *code = search->walk.code;
+
+	/* Bytes within other instructions often look like a call through a register. */
+	if (source == UWC_SITES_POINTERS)
+		return uwc_code_starts_insn(code, site) ? uwc_weights->site_pointer : UWC_IMPOSSIBLE;
+	if (source != UWC_SITES_OTHERS)
+		return uwc_weights->site_direct;
+	search->work += LIST_WORK;
+	switch (uwc_code_check_tail_call(code, site, &from->origin.at.spot.place)) {
+	case UWC_CALL_LEADS:
+		return uwc_weights->site_direct;
+	case UWC_CALL_POSSIBLE:
+		return uwc_weights->site_open;
+	case UWC_CALL_UNSEEN:
+		return uwc_weights->site_unseen;
+	default:
+		return UWC_IMPOSSIBLE;
+	}
+}
+
 /* Tries those of a function's calls that are the source's, backwards from the named place. */
 static void try_calls(struct uwc_skew_search *search, struct uwc_return *from,
 		      const struct named *function, const struct uwc_call *calls, size_t total,
 		      enum uwc_site_source source)
 {
 	bool is_unlikely = source == UWC_SITES_POINTERS || source == UWC_SITES_OTHERS;
-	uwc_score prior = source == UWC_SITES_POINTERS ? uwc_weights->site_pointer
-			  : source == UWC_SITES_OTHERS ? uwc_weights->site_other
-						       : uwc_weights->site_direct;
 	size_t at = uwc_count_up_to(calls, total, sizeof(*calls), function->place.vaddr);
-	size_t most = is_unlikely ? MAX_UNLIKELY_SITES : MAX_SITES;
+	size_t last = from->tried_count + (is_unlikely ? MAX_UNLIKELY_SITES : MAX_SITES);
 	struct uwc_place site = function->place;
 	uint64_t vaddrs[MAX_SITES];
 	size_t count = 0;
 
-	for (size_t left = total; left > 0 && count < most; left--) {
+	for (size_t left = total; left > 0 && count < MAX_SITES; left--) {
 		const struct uwc_call *call = &calls[at = (at ? at : total) - 1];
 		bool by_pointer = !call->target && !call->slot;
 
@@ -122,12 +149,15 @@ static void try_calls(struct uwc_skew_search *search, struct uwc_return *from,
 				: leads_to(search->walk.code, &site, call, &from->origin.at.entry))
 			vaddrs[count++] = call->return_vaddr;
 	}
+	search->work += LIST_WORK + total / CALLS_PER_WORK;
+	site.is_return = true;
 	for (size_t i = 0; i < count; i++) {
-		/* Bytes within other instructions often look like a call through a register. */
 		site.vaddr = vaddrs[i];
-		if (!is_unlikely || uwc_code_starts_insn(search->walk.code, &site))
-			uwc_return_try(search, from, function->bias + site.vaddr, prior,
-				       UNWCORE_METHOD_INFERRED);
+
+		uwc_score prior = weigh_site(search, from, &site, source);
+
+		if (from->tried_count < last || prior >= uwc_weights->site_direct)
+			uwc_return_try(search, from, function->bias + site.vaddr, prior, UNWCORE_METHOD_INFERRED);
 	}
 }
 
@@ -144,9 +174,8 @@ static void try_function(struct uwc_skew_search *search, struct uwc_return *from
 static void try_before(struct uwc_skew_search *search, struct uwc_return *from,
 		       const struct named *place, enum uwc_site_source source)
 {
-	struct uwc_call calls[MAX_NEAR_CALLS];
-	size_t count = uwc_code_calls_near(search->walk.code, &place->place,
-					   BYTES_PER_STEP * from->law.reach, calls, MAX_NEAR_CALLS);
+	const struct uwc_call *calls;
+	size_t count = (from->law.reach <= SHORT_REACH ? uwc_code_calls_near : uwc_code_calls_in)(search->walk.code, &place->place, &calls);
 
 	try_calls(search, from, place, calls, count, source);
 }
@@ -170,6 +199,31 @@ static bool find_called(struct uwc_skew_search *search, const struct uwc_return 
 	return true;
 }
 
+/* The caller may have returned too. Then it is one of the functions that this one calls. */
+static void try_inner(struct uwc_skew_search *search, struct uwc_return *from,
+		      const struct named *outer, bool only_near)
+{
+	const struct uwc_call *calls;
+	size_t total = (only_near ? uwc_code_calls_near : uwc_code_calls_in)(search->walk.code, &outer->place, &calls);
+	uint64_t targets[MAX_INNER_FUNCTIONS];
+	struct named inner = *outer;
+	size_t count = 0;
+
+	for (const struct uwc_call *call = calls; call < calls + total && count < MAX_INNER_FUNCTIONS; call++) {
+		size_t known = 0;
+
+		while (known < count && targets[known] != call->target)
+			known++;
+		if (known == count && call->target && !call->slot)
+			targets[count++] = call->target;
+	}
+	inner.place.is_return = false;
+	for (size_t i = 0; i < count; i++) {
+		inner.place.vaddr = targets[i];
+		try_function(search, from, &inner, UWC_SITES_INNER);
+	}
+}
+
 /* Tries the function that holds a return address, the one that it called, and its tail calls. */
 static void try_named_by(struct uwc_skew_search *search, struct uwc_return *from, uint64_t addr,
 			 const struct uwc_place *place, enum uwc_site_source source)
@@ -181,12 +235,18 @@ static void try_named_by(struct uwc_skew_search *search, struct uwc_return *from
 
 	if (!place->module)
 		return;
+	if (source == UWC_SITES_INNER) {
+		try_inner(search, from, &holder, true);
+		if (find_called(search, from, &holder, &called))
+			try_inner(search, from, &called, false);
+		return;
+	}
 	try_before(search, from, &holder, source);
 	if (!find_called(search, from, &holder, &called) ||
 	    (source == UWC_SITES_NEAR && called.place.vaddr == from->origin.at.entry.vaddr))
 		return;
 	try_function(search, from, &called, source);
-	count = source == UWC_SITES_NAMED ? uwc_code_tail_calls(search->walk.code, &called.place, targets, MAX_TAIL_CALLS) : 0;
+	count = source != UWC_SITES_NEAR ? uwc_code_tail_calls(search->walk.code, &called.place, targets, MAX_TAIL_CALLS) : 0;
 	for (size_t i = 0; i < count; i++) {
 		called.place.vaddr = targets[i];
 		try_function(search, from, &called, source);
@@ -195,13 +255,13 @@ static void try_named_by(struct uwc_skew_search *search, struct uwc_return *from
 
 static uwc_score promise_of(const struct uwc_return *from, enum uwc_site_source source)
 {
-	const uwc_score promises[UWC_SITE_SOURCES + 1] = {
+	const uwc_score promises[UWC_SITE_SOURCES] = {
 		[UWC_SITES_NEAR] = uwc_weights->promise_near,
 		[UWC_SITES_NAMED] = uwc_weights->promise_named,
-		[UWC_SITES_INDEXED] = uwc_weights->promise_indexed,
 		[UWC_SITES_POINTERS] = uwc_weights->promise_pointers,
 		[UWC_SITES_OTHERS] = uwc_weights->promise_others,
-		[UWC_SITE_SOURCES] = UWC_IMPOSSIBLE,
+		[UWC_SITES_INDEXED] = uwc_weights->promise_indexed,
+		[UWC_SITES_INNER] = uwc_weights->promise_inner,
 	};
 
 	return from->weight + promises[source] +
@@ -209,10 +269,10 @@ static uwc_score promise_of(const struct uwc_return *from, enum uwc_site_source 
 }
 
 static bool is_worth_trying(struct uwc_skew_search *search, const struct uwc_return *from,
-			    enum uwc_site_source source)
+			    enum uwc_site_source source, size_t rank)
 {
 	uwc_candidates_rank(search);
-	return search->sites_left && promise_of(from, source) > search->evidence;
+	return search->work <= UWC_MAX_WORK && promise_of(from, source) + (uwc_score)rank * uwc_weights->promise_further > search->evidence;
 }
 
 /* The best chain may be what a return and a new call, or a recursion, have made of the true one. */
@@ -229,7 +289,7 @@ static void try_near(struct uwc_skew_search *search, struct uwc_return *from)
 	for (unsigned i = 0; frame && i < NEAR_FRAMES; i++) {
 		const struct uwc_spot *spot = &frame->at.spot;
 
-		if (spot->function && spot->function == from->origin.at.spot.function)
+		if (uwc_same_function(spot, &from->origin.at.spot))
 			try_function(search, from, &(struct named){ spot->place, uwc_spot_addr(spot, 0) }, UWC_SITES_NEAR);
 		try_named_by(search, from, spot->addr, &spot->place, UWC_SITES_NEAR);
 		frame = i + 1 < NEAR_FRAMES ? uwc_live_caller(search, frame) : NULL;
@@ -243,7 +303,7 @@ static void try_named(struct uwc_skew_search *search, struct uwc_return *from,
 								 ? UWC_MAX_DUMP_RETURNS
 								 : MAX_UNLIKELY_RETURNS);
 
-	for (size_t i = 0; i < count && is_worth_trying(search, from, source); i++)
+	for (size_t i = 0; i < count && is_worth_trying(search, from, source, i); i++)
 		try_named_by(search, from, search->dump_returns[i].addr,
 			     &search->dump_returns[i].place, source);
 }
@@ -275,12 +335,13 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from
 					callee->entry.vaddr ? &callee->entry : &callee->spot.place,
 					vaddrs, MAX_INDEXED_CALLERS);
 
+	search->work += INDEX_WORK + count;
 	for (size_t i = 0; i < count; i++) {
 		calls[i].distance = distance_from_dump(search, module->bias + vaddrs[i]);
 		calls[i].vaddr = vaddrs[i];
 	}
 	search->walk.worker->out_of_memory |= !uwc_sort_by_key(calls, count, sizeof(calls[0]));
-	for (size_t i = 0; i < UWC_MIN(count, MAX_SITES) && is_worth_trying(search, from, UWC_SITES_INDEXED); i++) {
+	for (size_t i = 0; i < UWC_MIN(count, MAX_SITES) && is_worth_trying(search, from, UWC_SITES_INDEXED, uwc_score_of_count(i + 1) / 10); i++) {
 		struct uwc_place place = module->place;
 		struct uwc_fixup call;
 
@@ -311,7 +372,7 @@ static void try_indexed(struct uwc_skew_search *search, struct uwc_return *from)
 			known++;
 		if (known < count || !near.place.module)
 			continue;
-		if (!is_worth_trying(search, from, UWC_SITES_INDEXED))
+		if (!is_worth_trying(search, from, UWC_SITES_INDEXED, count))
 			return;
 		searched[count] = uwc_code_neighbourhood(&near.place);
 		searched[count].start += near.bias;
@@ -320,19 +381,31 @@ static void try_indexed(struct uwc_skew_search *search, struct uwc_return *from)
 	}
 }
 
+/* The return whose untried source promises most, or NULL. */
+static struct uwc_return *most_promising(struct uwc_skew_search *search, enum uwc_site_source *best)
+{
+	struct uwc_return *next = NULL;
+	uwc_score most = UWC_IMPOSSIBLE;
+
+	for (struct uwc_return *from = search->returns; from < search->returns + search->return_count; from++) {
+		for (enum uwc_site_source source = 0; source < UWC_SITE_SOURCES; source++) {
+			if (!(from->tried_sources & UWC_BIT(source)) && promise_of(from, source) > most) {
+				most = promise_of(from, source);
+				next = from;
+				*best = source;
+			}
+		}
+	}
+	return next;
+}
+
 void uwc_returns_explore(struct uwc_skew_search *search)
 {
-	while (search->return_count) {
-		struct uwc_return *next = search->returns;
-		enum uwc_site_source source;
+	enum uwc_site_source source = 0;
+	struct uwc_return *next;
 
-		for (struct uwc_return *other = next + 1;
-		     other < search->returns + search->return_count; other++)
-			if (promise_of(other, other->next_source) > promise_of(next, next->next_source))
-				next = other;
-		if (!is_worth_trying(search, next, next->next_source))
-			break;
-		source = next->next_source++;
+	while ((next = most_promising(search, &source)) && is_worth_trying(search, next, source, 0)) {
+		next->tried_sources |= UWC_BIT(source);
 		if (source == UWC_SITES_NEAR)
 			try_near(search, next);
 		else if (source == UWC_SITES_INDEXED)

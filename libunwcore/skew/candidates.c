@@ -249,7 +249,7 @@ static uwc_score weigh_evidence(struct uwc_skew_search *search)
 		if (!alone.share || alone.functions != search->best->functions)
 			continue;
 		weigh(search, &alone, 0, false);
-		alone.score -= alone.origin.own.slots + UWC_MAX(uwc_link_score(alone.link) - alone.origin.own.weakest_slot, 0) * (alone.origin.own.slots > 0);
+		alone.score -= alone.origin.own.slots + UWC_MAX(uwc_link_score(alone.link) - alone.origin.own.weakest_slot, 0);
 		evidence = uwc_score_either(evidence, alone.score);
 	}
 	return evidence;

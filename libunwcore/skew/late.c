@@ -153,17 +153,6 @@ static void try_lost_in_call(const struct survey *survey, const struct uwc_stop 
 	}
 }
 
-static bool is_in_function(struct uwc_skew_search *search, const struct uwc_dump_return *found,
-			   const struct uwc_spot *function)
-{
-	struct uwc_spot spot;
-
-	return function->function && found->place.module == function->place.module &&
-	       found->place.vaddr >= function->function &&
-	       uwc_walk_find(&search->walk, found->addr, found->place.is_return, &spot) &&
-	       spot.function == function->function;
-}
-
 /*
  * The path is lost in the origin's own frame, at a jump through a pointer. That may be a `switch`,
  * after which the function goes on; or a tail call, which keeps only its return address.
@@ -185,7 +174,7 @@ static void try_lost_in_frame(const struct survey *survey, const struct uwc_stop
 
 		if (score + uwc_weights->call_made < uwc_weights->least_score)
 			continue;
-		if (is_in_function(search, found, &survey->origin->at.spot)) {
+		if (found->place.module == survey->origin->at.spot.place.module && uwc_is_in_function(&search->walk, found->addr, found->place.is_return, &survey->origin->at.spot)) {
 			uwc_dump_resume(search, found, &state);
 			propose(survey, unknown, &state,
 				score + (found->place.is_return ? uwc_weights->lost_makes_call +

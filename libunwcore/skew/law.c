@@ -3,6 +3,7 @@
 #include "skew/law.h"
 
 #include "base/array.h"
+#include "skew/weights.h"
 
 static void widen(struct uwc_law *law, unsigned reach)
 {
@@ -19,12 +20,11 @@ void uwc_law_extend(struct uwc_law *law, unsigned first, unsigned last, uint32_t
 
 void uwc_law_init(struct uwc_law *law, unsigned one_late_percent, unsigned reach)
 {
-	uint32_t one_late = UWC_CERTAIN / 100 * UWC_MIN(one_late_percent, 100);
+	uint32_t one_late = UWC_MIN(UWC_CERTAIN / 100 * UWC_MIN(one_late_percent, 100), UWC_CERTAIN - uwc_probability_of(uwc_weights->least_tail));
 
 	uwc_law_clear(law);
 	uwc_law_extend(law, 1, 1, one_late);
-	if (one_late_percent < 100)
-		uwc_law_extend(law, 2, UWC_MIN(reach, UWC_MAX_SKID), UWC_CERTAIN - one_late);
+	uwc_law_extend(law, 2, UWC_MIN(reach, UWC_MAX_SKID), UWC_CERTAIN - one_late);
 }
 
 uint32_t uwc_law_from(const struct uwc_law *law, unsigned steps)

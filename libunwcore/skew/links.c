@@ -23,6 +23,15 @@ bool uwc_callee_find(struct uwc_walk *walk, uint64_t addr, bool is_return,
 	return true;
 }
 
+bool uwc_is_in_function(struct uwc_walk *walk, uint64_t addr, bool is_return,
+			const struct uwc_spot *other)
+{
+	struct uwc_spot spot;
+
+	return other->function && addr >= uwc_spot_addr(other, other->function) &&
+	       uwc_walk_find(walk, addr, is_return, &spot) && uwc_same_function(&spot, other);
+}
+
 /* The kernel makes a signal handler return to a trampoline, which follows no call. */
 static bool is_trampoline(struct uwc_walk *walk, const struct uwc_place *place)
 {

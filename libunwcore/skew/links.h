@@ -26,6 +26,9 @@ struct uwc_callee {
 /* False if the address is in no mapping. */
 bool uwc_callee_find(struct uwc_walk *walk, uint64_t addr, bool is_return,
 		     struct uwc_callee *callee);
+/* Whether an address is in the function that holds another. */
+bool uwc_is_in_function(struct uwc_walk *walk, uint64_t addr, bool is_return,
+			const struct uwc_spot *other);
 /* Reads only the call, and so never gives OPEN or TAIL. */
 enum uwc_link uwc_link_read(struct uwc_walk *walk, uint64_t word, const struct uwc_callee *callee);
 /* Settles an UNCHECKED link by following the jumps of the function that the call names. */
@@ -37,6 +40,11 @@ uwc_score uwc_link_score(enum uwc_link link);
 static inline bool uwc_link_is_proof(enum uwc_link link)
 {
 	return link == UWC_LINK_DIRECT || link == UWC_LINK_TAIL;
+}
+
+static inline bool uwc_same_function(const struct uwc_spot *one, const struct uwc_spot *other)
+{
+	return one->function && one->function == other->function && one->place.module == other->place.module;
 }
 
 /* The run-time address of a vaddr in the module of a spot. */

@@ -203,7 +203,7 @@ static void step(const struct follower *follower, struct position position)
 	arrive(follower, &position);
 }
 
-void uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
+size_t uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
 		      struct uwc_paths *paths)
 {
 	struct frontier frontiers[2];
@@ -211,6 +211,8 @@ void uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
 	struct position first = { .vaddr = start->place.vaddr,
 				  .change.depth = start->depth,
 				  .probability = UWC_CERTAIN };
+
+	size_t work = 0;
 
 	paths->stop_count = paths->return_steps = paths->return_pops = 0;
 	paths->call_count = 1;
@@ -224,5 +226,7 @@ void uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
 		follower.next->count = 0;
 		for (size_t i = 0; i < last->count; i++)
 			step(&follower, last->positions[i]);
+		work += last->count;
 	}
+	return work;
 }

@@ -60,6 +60,6 @@ struct uwc_path_start {
 	uint64_t goal;	/* a vaddr */
 };
 
-/* Follows jumps, calls and returns within one module, and takes each branch as often as not. */
-void uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
+/* Follows jumps, calls and returns within one module, and takes each branch as often as not. Returns how many instructions that took. */
+size_t uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
 		      struct uwc_paths *paths);

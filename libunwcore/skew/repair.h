@@ -13,6 +13,8 @@
 #define UWC_MAX_RETURNS 48
 #define UWC_MAX_TRIED_SITES 96
 #define UWC_MAX_DUMP_RETURNS 12
+/* Beyond this much work for one sample, no more call sites are tried. */
+#define UWC_MAX_WORK 30000
 
 /* A frame whose return address is in the dump. Candidates share these. */
 struct uwc_live_frame {
@@ -63,6 +65,7 @@ enum uwc_site_source {
 	UWC_SITES_INDEXED,
 	UWC_SITES_POINTERS,
 	UWC_SITES_OTHERS,
+	UWC_SITES_INNER,
 	UWC_SITE_SOURCES
 };
 
@@ -82,7 +85,7 @@ struct uwc_return {
 	uwc_site_visitor *visit;
 	struct uwc_state caller; /* only where the registers are one instruction late */
 	bool is_recorded; /* the sample says where it went */
-	enum uwc_site_source next_source;
+	uint32_t tried_sources; /* a bit for each */
 	size_t tried_count;
 	uint64_t tried[UWC_MAX_TRIED_SITES];
 };
@@ -103,7 +106,7 @@ struct uwc_skew_search {
 	struct uwc_fixup instruction; /* the sampled one */
 	uint64_t skid_ip; /* if the sample has it, and the registers are taken to be from there */
 	uint64_t goal; /* the same, or where only the dump is from there */
-	unsigned sites_left;
+	size_t work; /* in instructions followed, or what takes as long */
 	unsigned attempts;
 
 	struct uwc_candidate *best; /* NULL if there is none */

@@ -10,16 +10,14 @@
 /* The law of a skid that has not been measured. */
 #define DEFAULT_ONE_LATE_PERCENT 50
 #define DEFAULT_REACH 16
-/* No measurement rules out a longer skid. */
-#define MAX_ONE_LATE_PERCENT 99
 /* From this share on, one instruction is tried alone first. */
 #define MOSTLY_ONE_LATE_PERCENT 80
+/* The few other samples then say little about their reach, so it is taken to be at least this. */
+#define LEAST_TAIL_REACH 12
 /* Below this share, registers that the recording makes out to be one instruction late are not. */
 #define LEAST_AFTER_PERCENT 60
 /* So many callers of the leaf are searched for the leaf's own function. */
 #define RECURSION_FRAMES 3
-/* The bound on the work for one sample. */
-#define MAX_VISITED_SITES 256
 
 static void clear_candidates(struct uwc_skew_search *search)
 {
@@ -37,7 +35,7 @@ static bool begin(struct uwc_skew_search *search, const struct uwc_walk *walk,
 	search->walk.note = NULL;
 	search->sampled = *sampled;
 	search->skid_ip = search->goal = 0;
-	search->sites_left = MAX_VISITED_SITES;
+	search->work = 0;
 	search->attempts = 1;
 	search->has_dump_returns = false;
 	clear_candidates(search);
@@ -82,8 +80,7 @@ static bool recurs(struct uwc_skew_search *search, struct uwc_live_frame *frame)
 	const struct uwc_spot *leaf = &search->leaf.at.spot;
 
 	for (unsigned i = 1; frame; i++) {
-		if (frame->at.spot.function == leaf->function &&
-		    frame->at.spot.place.module == leaf->place.module)
+		if (uwc_same_function(&frame->at.spot, leaf))
 			return true;
 		frame = i < RECURSION_FRAMES ? uwc_live_caller(search, frame) : NULL;
 	}
@@ -95,7 +92,8 @@ static bool try_one_late(struct uwc_skew_search *search)
 {
 	struct uwc_law law;
 
-	uwc_law_init(&law, 100, 1);
+	uwc_law_clear(&law);
+	uwc_law_extend(&law, 1, 1, UWC_CERTAIN);
 	uwc_search_late(search, &law, 0);
 	uwc_candidates_rank(search);
 	if (search->best && search->evidence >= uwc_weights->enough_one_late &&
@@ -124,13 +122,15 @@ static void use_skid_ip(struct uwc_skew_search *search, uint64_t skid_ip)
 static uwc_score find_best(struct uwc_skew_search *search)
 {
 	const struct unwcore_sample *sample = search->walk.sample;
-	unsigned percent = sample->max_skid ? UWC_MIN(sample->one_late_percent, MAX_ONE_LATE_PERCENT) : DEFAULT_ONE_LATE_PERCENT;
+	unsigned percent = sample->max_skid ? sample->one_late_percent : DEFAULT_ONE_LATE_PERCENT;
 	unsigned reach = sample->max_skid ? UWC_MAX(sample->max_skid, 2) : DEFAULT_REACH;
 	bool is_after = sample->skew == UNWCORE_SKEW_AFTER &&
 			(!sample->max_skid || percent >= LEAST_AFTER_PERCENT);
 	bool is_mostly_one_late = is_after || percent >= MOSTLY_ONE_LATE_PERCENT;
 	struct uwc_law law;
 
+	if (is_mostly_one_late)
+		reach = UWC_MAX(reach, LEAST_TAIL_REACH);
 	uwc_law_init(&law, is_after ? 0 : percent, is_after ? DEFAULT_REACH : reach);
 	if (is_after) {
 		search->goal = sample->skid_ip;

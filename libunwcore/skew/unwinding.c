@@ -64,7 +64,7 @@ void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_origin *or
 					.has_goal = search->goal,
 					.goal = search->goal - uwc_spot_addr(spot, 0) };
 
-	uwc_paths_follow(search->walk.code, &start, paths);
+	search->work += uwc_paths_follow(search->walk.code, &start, paths);
 }
 
 enum uwc_step uwc_leave_from_stop(struct uwc_walk *walk, const struct uwc_spot *start,
