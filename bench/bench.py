@@ -14,6 +14,7 @@ from typing import Callable
 
 import chains
 import measure
+import precise
 import report
 from measure import Cost
 from reshape import reshape
@@ -184,6 +185,54 @@ class Bench:
         report.table("% of chains", ["stitched", "as from the whole dump", "with a wrong frame",
                                      "targets"], rows)
 
+    def precise_speed(self, folder: pathlib.Path) -> None:
+        names = precise.record(self.options.build, folder, [*precise.LARGE, precise.HELD_OUT])
+        labels = [label for label in (BARE, SAMPLY, PERF_PLAIN) if label in self.commands()]
+        rows, ratios = [], []
+        for case, title in {"none": "no skew", **precise.CASES}.items():
+            progress(f"timing {title}")
+            costs = {name: dict(zip(labels, measure.best(
+                [self.timed(label, folder / f"{name}.{case}.data") for label in labels],
+                self.options.repeats))) for name in names}
+            rows += [[f"{title}: {label}", *(figure(costs[name][label], "cpu") for name in names),
+                      f"{max(costs[name][label].mib for name in names):.0f}"] for label in labels]
+            for peer in labels[1:]:
+                ratio = {name: costs[name][peer].cpu / costs[name][BARE].cpu for name in names}
+                mean = statistics.geometric_mean(ratio[name] for name in names
+                                                 if name in precise.LARGE)
+                ratios.append([f"{title}: {peer}", *(f"{ratio[name]:.2f}" for name in names),
+                               f"{mean:.2f}",
+                               str(precise.SPEED_TARGETS.get(case, "-")) if peer == SAMPLY else "-"])
+        report.table("CPU seconds, with simulated skew", [*names, "peak MiB"], rows)
+        report.table("Their CPU over unwcore's",
+                     [*names, f"geometric mean without {precise.HELD_OUT}", "target"], ratios)
+
+    def precise_accuracy(self, folder: pathlib.Path) -> None:
+        rows = []
+        for row in precise.ROWS:
+            row = row._replace(programs=precise.record(self.options.build, folder, row.programs))
+            if not row.programs:
+                continue
+            judge = precise.Judge(self.options.build, folder, row)
+            tallies, unrepaired = judge.trial(), judge.trial("unrepaired")
+            judge.close()
+            whole = precise.total(tallies)
+            gain = min(ours.percent("right") - plain.percent("right")
+                       for ours, plain in zip(tallies, unrepaired))
+            rows.append([f"{row.label}: {precise.CASES[row.case]}",
+                         *(f"{whole.percent(kind):.2f}" for kind in ("right", "silent", "inferred")),
+                         ", ".join(str(target or "-") for target in row[3:]),
+                         f"{precise.total(unrepaired).percent('right'):.2f}", f"{gain:.2f}",
+                         f"{whole.slowest / 1000:.1f}"])
+        report.table("% of chains, with simulated skew",
+                     ["right", "silent", "inferred", "targets", "right unrepaired",
+                      "least gain of a program", "slowest sample, ms"], rows)
+
+    def skewed(self) -> None:
+        folder = pathlib.Path(self.options.recordings, "precise")
+        self.precise_speed(folder)
+        self.precise_accuracy(folder)
+
     def library(self) -> None:
         def row(label: str, *arguments: str) -> list[str]:
             return [label, *subprocess.run([self.options.build / "bench/warm", *arguments],
@@ -200,7 +249,7 @@ class Bench:
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     "speed": Bench.speed, "startup": Bench.startup, "library": Bench.library, "scale": Bench.scale,
-    "roots": Bench.roots, "stitching": Bench.stitching,
+    "roots": Bench.roots, "stitching": Bench.stitching, "precise": Bench.skewed,
 }
 
 

@@ -4,7 +4,7 @@
  *
  * Scores the repair of stepped recordings. PLAIN has the same samples as SKEWED without skew, and
  * its chains count as true. Each line of input is a trial, with weights to change such as
- * "link_direct=110 call_made=120". For each trial and SKEWED this prints a line of the samples, how
+ * "link_direct=110 call_made=120", or "unrepaired". For each trial and SKEWED this prints a line of the samples, how
  * many are right, silent and inferred as in testdata/score.py, the microseconds of the CPU in
  * all and for the slowest sample, and the work that the search counts. With -v it lists the wrong samples too.
  */
@@ -27,6 +27,7 @@ static const struct uwc_weights built_in = {
 };
 #undef UWC_WEIGHT
 
+static bool ignores_skew;
 static struct uwc_weights tried;
 const struct uwc_weights *const uwc_weights = &tried;
 
@@ -116,6 +117,8 @@ static void unwind_all(unwcore_worker *worker, struct recording *recording, stru
 		int64_t start = cpu_microseconds();
 
 		must(unwcore_batch_get(at->batch, at->index, &record, &sample));
+		if (ignores_skew)
+			sample.skew = UNWCORE_SKEW_NONE;
 		must(unwcore_skid_meter_add(meter, worker, record.space, &sample));
 		must(unwcore_skid_meter_get(meter, &skid));
 		sample.one_late_percent = skid.one_late_percent;
@@ -243,7 +246,8 @@ int main(int argc, char **argv)
 	}
 	while (getline(&line, &line_size, stdin) > 0) {
 		tried = built_in;
-		for (char *word = strtok(line, " \n"); word; word = strtok(NULL, " \n"))
+		ignores_skew = !strcmp(line, "unrepaired\n");
+		for (char *word = strtok(line, " \n"); word && !ignores_skew; word = strtok(NULL, " \n"))
 			set_weight(word);
 		for (int i = 0; i < count; i += 2)
 			run_trial(worker, &recordings[i], &recordings[i + 1], lists);

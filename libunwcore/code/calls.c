@@ -39,16 +39,21 @@ static bool classify(struct uwc_binary *binary, uint64_t return_vaddr, const str
 	return segment && segment->executable;
 }
 
-bool uwc_code_call_at(struct uwc_code *code, const struct uwc_place *place, struct uwc_call *call)
+static bool classify_at(const struct uwc_place *place, const struct uwc_insn *insn, struct uwc_call *call)
 {
-	struct uwc_insn insn;
-	struct uwc_binary *binary =
-		uwc_code_call_before(code, place, 0, &insn) ? uwc_module_lock(place->module) : NULL;
-	bool is_call = binary && classify(binary, place->vaddr, &insn, call);
+	struct uwc_binary *binary = uwc_module_lock(place->module);
+	bool is_call = binary && classify(binary, place->vaddr, insn, call);
 
 	if (binary)
 		uwc_module_unlock(binary);
 	return is_call;
+}
+
+bool uwc_code_call_at(struct uwc_code *code, const struct uwc_place *place, struct uwc_call *call)
+{
+	struct uwc_insn insn;
+
+	return uwc_code_call_before(code, place, 0, &insn) && classify_at(place, &insn, call);
 }
 
 /* `marks` is as mark_call_ends() leaves it. */
@@ -116,6 +121,23 @@ size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 	return found ? found->count : 0;
 }
 
+size_t uwc_code_calls_from(struct uwc_code *code, const struct uwc_place *start,
+			   const struct uwc_call **calls)
+{
+	uwc_memo_trim(&code->memo);
+
+	const struct calls *found = uwc_memo_find(&code->memo, UWC_ASK_CALLS, start->module, start->vaddr);
+
+	if (!found) {
+		struct uwc_bounds bounds = uwc_code_bounds(start);
+
+		if (bounds.exact && bounds.range.start == start->vaddr)
+			found = find_calls(code, UWC_ASK_CALLS, start, start->vaddr, bounds.range);
+	}
+	*calls = found ? found->items : NULL;
+	return found ? found->count : 0;
+}
+
 size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place,
 			   const struct uwc_call **calls)
 {
@@ -143,13 +165,19 @@ enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct 
 					    const struct uwc_place *entry)
 {
 	uint64_t targets[UWC_MAX_TARGETS + 1];
+	struct uwc_insn insn;
 	struct uwc_call call;
 
-	uwc_memo_trim(&code->memo);
-	if (!uwc_code_call_at(code, caller, &call))
+	if (!uwc_code_call_before(code, caller, 0, &insn))
 		return uwc_code_follows_call(code, caller);
+	if (!(insn.flags & UWC_INSN_INDIRECT) && insn.target == entry->vaddr && caller->module == entry->module)
+		return UWC_CALL_LEADS;
+	/* Bytes that call no code may still be the end of a call through a pointer. */
+	if (!classify_at(caller, &insn, &call))
+		return uwc_code_call_before(code, caller, 1, &insn) || uwc_is_injected(caller) ? UWC_CALL_POSSIBLE : UWC_CALL_NONE;
 	if (!call.target && !call.slot)
 		return UWC_CALL_POSSIBLE;
+	uwc_memo_trim(&code->memo);
 	for (size_t i = uwc_code_call_targets(code, caller, &call, entry->module, targets); i > 0; i--)
 		if (targets[i - 1] == entry->vaddr)
 			return UWC_CALL_LEADS;
@@ -160,9 +188,9 @@ bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place)
 {
 	struct uwc_place at =
 		uwc_place_at(place, place->vaddr - UWC_MIN(place->vaddr, LEAD_IN_BYTES));
-	struct uwc_insn insn;
+	struct uwc_fixup fixup;
 
 	while (at.vaddr < place->vaddr)
-		at.vaddr += uwc_code_decode(code, &at, &insn) ? insn.length : at.arch->code_align;
+		at.vaddr += uwc_code_fixup(code, &at, &fixup) ? fixup.length : at.arch->code_align;
 	return at.vaddr == place->vaddr;
 }

@@ -135,8 +135,7 @@ enum uwc_verdict uwc_code_follows_call(struct uwc_code *code, const struct uwc_p
 	return has_code_before(code, caller) ? UWC_CALL_NONE : UWC_CALL_UNSEEN;
 }
 
-/* perf inject --jit makes a file of each function, so direct calls lead from file to file. */
-static bool is_injected(const struct uwc_place *place)
+bool uwc_is_injected(const struct uwc_place *place)
 {
 	const char *name = strrchr(uwc_module_identity(place->module)->id.path, '/');
 
@@ -152,8 +151,8 @@ enum uwc_verdict uwc_code_check_call(struct uwc_code *code, const struct uwc_pla
 	struct uwc_bounds bounds;
 	struct uwc_insn call;
 
-	if (best != UWC_CALL_POSSIBLE || !callee->module || is_injected(caller) ||
-	    is_injected(callee))
+	if (best != UWC_CALL_POSSIBLE || !callee->module || uwc_is_injected(caller) ||
+	    uwc_is_injected(callee))
 		return best;
 	uwc_memo_trim(&code->memo);
 	bounds = uwc_code_bounds(callee);

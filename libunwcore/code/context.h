@@ -102,6 +102,9 @@ struct uwc_bounds {
 
 struct uwc_bounds uwc_code_bounds(const struct uwc_place *place);
 
+/* perf inject --jit makes a file of each function, so direct calls lead from file to file. */
+bool uwc_is_injected(const struct uwc_place *place);
+
 /* False if only the look of the code can tell the mode. */
 bool uwc_code_certain_mode(const struct uwc_place *place, uint16_t *mode);
 /* The GOT slot that the PLT stub at a place jumps through, or 0 if there is no stub. */

@@ -184,7 +184,7 @@ enum uwc_verdict uwc_code_check_tail_call(struct uwc_code *code, const struct uw
 	struct uwc_bounds bounds = uwc_code_bounds(callee);
 	struct uwc_call call;
 
-	if (!bounds.exact || !uwc_code_call_at(code, caller, &call) || !(call.target || call.slot))
+	if (!bounds.exact || uwc_is_injected(callee) || !uwc_code_call_at(code, caller, &call) || !(call.target || call.slot))
 		return uwc_code_check_call(code, caller, callee);
 	uwc_memo_trim(&code->memo);
 	check.body = bounds.range;

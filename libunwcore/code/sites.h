@@ -33,6 +33,9 @@ bool uwc_code_call_at(struct uwc_code *code, const struct uwc_place *place, stru
  */
 size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 			 const struct uwc_call **calls);
+/* The same, but only if tables or symbols say that a function starts at the place. */
+size_t uwc_code_calls_from(struct uwc_code *code, const struct uwc_place *start,
+			   const struct uwc_call **calls);
 /* The same for the calls within some thirty instructions of a place. */
 size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place,
 			   const struct uwc_call **calls);

@@ -8,10 +8,13 @@
  *     cfa - 8 | after `call leaf`  |    | after `call other` |
  *     sp      | the leaf's frame   |    | other's frame      |
  */
+#include "code/sites.h"
 #include "skew/repair.h"
 
 /* The dump is taken up to this many instructions after the sampled one. */
 #define DUMP_SKID 12
+/* Few functions are so short that more than this many return in that time, and another is called. */
+#define INTACT_LINKS 2
 
 static uwc_site_visitor visit_site;
 
@@ -157,6 +160,37 @@ enum uwc_step uwc_leave_leaf_after(struct uwc_skew_search *search, struct uwc_st
 	return uwc_leave_from_stop(&search->walk, leaf, NULL, change, state, cfa);
 }
 
+/* Whether the call before a return address is the only one near it that goes to its target. */
+static bool is_only_call(struct uwc_code *code, const struct uwc_place *site)
+{
+	const struct uwc_call *calls;
+	size_t count = uwc_code_calls_near(code, site, &calls);
+	size_t at = uwc_count_up_to(calls, count, sizeof(*calls), site->vaddr);
+
+	for (size_t i = 0; at && i < count; i++)
+		if (i != at - 1 && calls[i].target == calls[at - 1].target && calls[i].slot == calls[at - 1].slot)
+			return false;
+	return at;
+}
+
+/*
+ * If each of the first return addresses follows a call of the function below it, none has been
+ * overwritten, short of a second call of the same function. That spares following any path.
+ */
+static bool is_intact(struct uwc_skew_search *search, const struct uwc_origin *leaf,
+		      const struct uwc_state *caller)
+{
+	struct uwc_candidate *candidate = search->candidate_count || !pc_of(search, caller) ? NULL : uwc_candidate_add(search, leaf, leaf->own.frames[0].cfa, caller, 0);
+	struct uwc_live_frame *frame = candidate ? candidate->caller : NULL;
+	bool is_intact = frame && candidate->link == UWC_LINK_DIRECT;
+
+	for (unsigned i = 1; is_intact && i < INTACT_LINKS; i++, frame = frame->caller)
+		is_intact = uwc_live_caller(search, frame) && frame->link == UWC_LINK_DIRECT;
+	is_intact = is_intact && is_only_call(search->walk.code, &candidate->caller->at.spot.place);
+	search->candidate_count -= candidate && !is_intact;
+	return is_intact;
+}
+
 void uwc_search_after(struct uwc_skew_search *search, uwc_score prior)
 {
 	struct uwc_origin leaf = search->leaf;
@@ -168,6 +202,8 @@ void uwc_search_after(struct uwc_skew_search *search, uwc_score prior)
 	if (step != UWC_STEP_OK && step != UWC_STEP_BEYOND)
 		return;
 	leaf.own.score = prior;
+	if (step == UWC_STEP_OK && !search->goal && is_intact(search, &leaf, &caller))
+		return;
 	uwc_law_clear(&law);
 	uwc_law_extend(&law, 1, DUMP_SKID, UWC_CERTAIN);
 	uwc_follow_from(search, &leaf, &law, 0, &paths);

@@ -111,11 +111,14 @@ static uwc_score weigh_site(struct uwc_skew_search *search, const struct uwc_ret
 {
 	struct uwc_code *code = search->walk.code;
 
-	/* Bytes within other instructions often look like a call through a register. */
-	if (source == UWC_SITES_POINTERS)
-		return uwc_code_starts_insn(code, site) ? uwc_weights->site_pointer : UWC_IMPOSSIBLE;
-	if (source != UWC_SITES_OTHERS)
+	if (source != UWC_SITES_POINTERS && source != UWC_SITES_OTHERS)
 		return uwc_weights->site_direct;
+	search->work += LIST_WORK;
+	/* Bytes within other instructions often look like a call. */
+	if (!uwc_code_starts_insn(code, site))
+		return UWC_IMPOSSIBLE;
+	if (source == UWC_SITES_POINTERS)
+		return uwc_weights->site_pointer;
 	search->work += LIST_WORK;
 	switch (uwc_code_check_tail_call(code, site, &from->origin.at.spot.place)) {
 	case UWC_CALL_LEADS:
@@ -220,7 +223,9 @@ static void try_inner(struct uwc_skew_search *search, struct uwc_return *from,
 	inner.place.is_return = false;
 	for (size_t i = 0; i < count; i++) {
 		inner.place.vaddr = targets[i];
-		try_function(search, from, &inner, UWC_SITES_INNER);
+		total = uwc_code_calls_from(search->walk.code, &inner.place, &calls);
+		search->work += LIST_WORK;
+		try_calls(search, from, &inner, calls, total, UWC_SITES_INNER);
 	}
 }
 

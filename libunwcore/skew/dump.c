@@ -7,6 +7,9 @@
 /* What a call that could not be followed may have put on the stack. */
 #define MAX_UNSEEN_BYTES 2048
 #define MAX_SKID_FRAMES 6
+/* A skid seldom passes through a recursion of large frames or of a long function. */
+#define RECURSION_WORDS 32
+#define RECURSION_BYTES 2048
 
 static void unwind_from_skid_ip(struct uwc_skew_search *search)
 {
@@ -119,3 +122,16 @@ void uwc_dump_resume(struct uwc_skew_search *search, const struct uwc_dump_retur
 	if (found->sp != search->walk.stack.start + arch->call_push)
 		uwc_settle_fp(&search->walk, &state->regs);
 }
+
+bool uwc_dump_shows_recursion(struct uwc_skew_search *search, uint64_t cfa)
+{
+	const struct uwc_spot *leaf = &search->leaf.at.spot;
+	const struct uwc_stack *stack = &search->walk.stack;
+	uint64_t word;
+
+	for (unsigned i = 0; i < RECURSION_WORDS && uwc_stack_word(stack, cfa - search->walk.arch->call_push + (uint64_t)i * stack->word_size, &word); i++)
+		if (word - uwc_spot_addr(leaf, leaf->function) < RECURSION_BYTES && uwc_is_in_function(&search->walk, word, true, leaf))
+			return true;
+	return false;
+}
+

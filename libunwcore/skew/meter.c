@@ -21,9 +21,6 @@
 /* So many samples are all looked at. Of the later ones, one in THINNING is. */
 #define FIRST_SAMPLES 1024
 #define THINNING 16
-/* A recursion confuses a probe only if its frames are small and its function is short. */
-#define RECURSION_WORDS 32
-#define RECURSION_BYTES 1024
 
 /* Laws in which every skid up to the reach is as likely as one instruction. */
 #define EVEN 0
@@ -117,19 +114,6 @@ static void count_probe(unwcore_skid_meter *meter, unsigned distance, uwc_score 
 	}
 }
 
-/* Whether the words just above the leaf's frame have a return address into its function. */
-static bool is_recursive(struct uwc_skew_search *search, uint64_t cfa)
-{
-	const struct uwc_spot *leaf = &search->leaf.at.spot;
-	const struct uwc_stack *stack = &search->walk.stack;
-	uint64_t word;
-
-	for (unsigned i = 0; i < RECURSION_WORDS && uwc_stack_word(stack, cfa + (uint64_t)i * stack->word_size, &word); i++)
-		if (word - uwc_spot_addr(leaf, leaf->function) < RECURSION_BYTES && uwc_is_in_function(&search->walk, word, true, leaf))
-			return true;
-	return false;
-}
-
 static void probe(unwcore_skid_meter *meter, struct uwc_walk *walk, const struct uwc_regs *sampled)
 {
 	struct uwc_skew_search *search = uwc_skew_search_begin(walk, sampled);
@@ -146,7 +130,7 @@ static void probe(unwcore_skid_meter *meter, struct uwc_walk *walk, const struct
 		link = uwc_link_check(walk, &site, &search->leaf.at);
 	/* A call to a function that may jump anywhere says nothing. */
 	if (link != UWC_LINK_OPEN && link != UWC_LINK_UNSEEN)
-		count_probe(meter, distance, is_recursive(search, cfa) ? uwc_weights->probe_sees_skid_in_recursion : uwc_weights->probe_sees_skid, link > UWC_LINK_ELSEWHERE);
+		count_probe(meter, distance, uwc_dump_shows_recursion(search, cfa) ? uwc_weights->probe_sees_skid_in_recursion : uwc_weights->probe_sees_skid, link > UWC_LINK_ELSEWHERE);
 }
 
 int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,

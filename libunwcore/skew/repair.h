@@ -168,6 +168,12 @@ bool uwc_dump_find(struct uwc_skew_search *search, uint64_t addr, uint64_t only_
 void uwc_dump_resume(struct uwc_skew_search *search, const struct uwc_dump_return *found,
 		     struct uwc_state *state);
 
+/*
+ * Whether the words from the leaf's return slot up have a return address into its own function. A
+ * recursion explains such words at any depth, so they say little about the skid.
+ */
+bool uwc_dump_shows_recursion(struct uwc_skew_search *search, uint64_t cfa);
+
 /* candidates.c */
 
 /*

@@ -16,8 +16,6 @@
 #define LEAST_TAIL_REACH 12
 /* Below this share, registers that the recording makes out to be one instruction late are not. */
 #define LEAST_AFTER_PERCENT 60
-/* So many callers of the leaf are searched for the leaf's own function. */
-#define RECURSION_FRAMES 3
 
 static void clear_candidates(struct uwc_skew_search *search)
 {
@@ -74,19 +72,6 @@ static bool needs_no_search(const struct uwc_skew_search *search)
 	       !uwc_unrepaired_cfa(search);
 }
 
-/* A recursion explains its return addresses at any depth, so they say little about the skid. */
-static bool recurs(struct uwc_skew_search *search, struct uwc_live_frame *frame)
-{
-	const struct uwc_spot *leaf = &search->leaf.at.spot;
-
-	for (unsigned i = 1; frame; i++) {
-		if (uwc_same_function(&frame->at.spot, leaf))
-			return true;
-		frame = i < RECURSION_FRAMES ? uwc_live_caller(search, frame) : NULL;
-	}
-	return false;
-}
-
 /* Whether one instruction explains the sample so well that longer skids need not be followed. */
 static bool try_one_late(struct uwc_skew_search *search)
 {
@@ -97,7 +82,7 @@ static bool try_one_late(struct uwc_skew_search *search)
 	uwc_search_late(search, &law, 0);
 	uwc_candidates_rank(search);
 	if (search->best && search->evidence >= uwc_weights->enough_one_late &&
-	    !recurs(search, search->best->caller))
+	    !uwc_dump_shows_recursion(search, search->best->origin.own.frames[0].cfa))
 		return true;
 	clear_candidates(search);
 	return false;
