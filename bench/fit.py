@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import concurrent.futures
+import math
 import os
 import pathlib
 import re
@@ -37,7 +38,7 @@ def loss_of(row: Row, tally: precise.Tally) -> float:
     shares = [figure / allowed for figure, allowed in figures if allowed]
     work = tally.work / tally.samples / ALLOWED_WORK[row.case]
     # The speed targets are for the large programs.
-    return (sum(min(share, 1) ** 2 + MISS_FACTOR * min(max(share - 1, 0), 0.5) for share in shares)
+    return (sum(min(share, 1) ** 2 + MISS_FACTOR * math.log(max(share, 1)) for share in shares)
             + (work ** 2 if row.programs == precise.LARGE else work / 10))
 
 
