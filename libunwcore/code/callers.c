@@ -17,6 +17,7 @@ struct entries {
 	struct uwc_code *code;
 	struct uwc_place in; /* any place of that module */
 	size_t count;
+	size_t searched; /* for the jumps to them */
 	struct uwc_range ranges[MAX_ENTRIES];
 };
 
@@ -43,8 +44,8 @@ static bool find_entry(struct uwc_code *code, const struct uwc_place *place,
 /* Adds whatever jumps to the start of an entry, and so on. */
 static void add_jumpers(struct entries *entries)
 {
-	for (size_t i = 0; i < entries->count && entries->count < MAX_ENTRIES; i++) {
-		struct uwc_range range = entries->ranges[i];
+	while (entries->searched < entries->count && entries->count < MAX_ENTRIES) {
+		struct uwc_range range = entries->ranges[entries->searched++];
 		struct uwc_place start = uwc_place_at(&entries->in, range.start);
 		uint64_t jumps[MAX_JUMPS];
 		size_t count = uwc_code_short_jumps(entries->code, &start, jumps, MAX_JUMPS);

@@ -4,12 +4,11 @@
 
 #include "base/array.h"
 #include "code/imports.h"
+#include "code/index.h"
 #include "symbols/linkage.h"
 
 #define MAX_FUNCTION_BYTES (256 << 10)
 #define NEAR_BYTES 128
-/* Decoding from an arbitrary byte falls into step with the instructions within this many. */
-#define LEAD_IN_BYTES 32
 
 struct calls {
 	size_t count;
@@ -20,7 +19,6 @@ struct calls {
 static bool classify(struct uwc_binary *binary, uint64_t return_vaddr, const struct uwc_insn *insn,
 		     struct uwc_call *call)
 {
-	const struct uwc_segment *segment;
 	struct uwc_stub stub;
 
 	*call = (struct uwc_call){ .return_vaddr = return_vaddr };
@@ -32,11 +30,10 @@ static bool classify(struct uwc_binary *binary, uint64_t return_vaddr, const str
 			call->slot = slot;
 		return true;
 	}
-	segment = uwc_binary_segment(binary, insn->target);
 	call->target = insn->target;
 	if (uwc_linkage_stub(binary, insn->target, &stub))
 		call->slot = stub.slot;
-	return segment && segment->executable;
+	return uwc_range_has(uwc_binary_text(binary), insn->target);
 }
 
 static bool classify_at(const struct uwc_place *place, const struct uwc_insn *insn, struct uwc_call *call)
@@ -182,15 +179,4 @@ enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct 
 		if (targets[i - 1] == entry->vaddr)
 			return UWC_CALL_LEADS;
 	return UWC_CALL_ELSEWHERE;
-}
-
-bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place)
-{
-	struct uwc_place at =
-		uwc_place_at(place, place->vaddr - UWC_MIN(place->vaddr, LEAD_IN_BYTES));
-	struct uwc_fixup fixup;
-
-	while (at.vaddr < place->vaddr)
-		at.vaddr += uwc_code_fixup(code, &at, &fixup) ? fixup.length : at.arch->code_align;
-	return at.vaddr == place->vaddr;
 }

@@ -9,13 +9,6 @@
 #define LONGEST_CALL 8
 #define MAX_DECODED_BYTES (2 << 20)
 
-#define MAX_FIXUPS 16384
-
-struct uwc_known_fixup {
-	const unwcore_module *module;
-	uint64_t vaddr;
-	struct uwc_fixup fixup;
-};
 
 struct uwc_code *uwc_code_new(size_t bytes)
 {
@@ -25,7 +18,6 @@ struct uwc_code *uwc_code_new(size_t bytes)
 		return NULL;
 	code->image.block_count = uwc_image_block_count(bytes / 4);
 	code->decoded.capacity = UWC_MIN(bytes / 5, MAX_DECODED_BYTES);
-	code->fixup_count = UWC_MIN(4 * code->image.block_count, MAX_FIXUPS);
 	code->memo.limit = bytes / 2;
 	return code;
 }
@@ -45,8 +37,8 @@ void uwc_code_forget(struct uwc_code *code)
 	uwc_image_clear(&code->image);
 	uwc_decoded_clear(&code->decoded);
 	uwc_memo_clear(&code->memo);
-	free(code->fixups);
-	code->fixups = NULL;
+	free(code->stretches);
+	code->stretches = NULL;
 }
 
 size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, void *buffer,
@@ -87,47 +79,6 @@ bool uwc_code_decode(struct uwc_code *code, const struct uwc_place *place, struc
 	if (bytes.size < sizeof(copy))
 		bytes = uwc_code_around(code, place, copy, 0, sizeof(copy));
 	return place->arch->decode(bytes, state, insn);
-}
-
-static bool find_fixup(struct uwc_code *code, const struct uwc_place *place, struct uwc_fixup *fixup)
-{
-	struct uwc_insn insn;
-
-	if (!uwc_code_decode(code, place, &insn))
-		return false;
-	place->arch->fixup(&insn, fixup);
-
-	const struct uwc_binding *binding =
-		fixup->flags & UWC_INSN_INDIRECT && fixup->target
-			? uwc_code_binding(code, place->module, fixup->target)
-			: NULL;
-
-	if (binding && binding->target && !binding->ifunc) {
-		fixup->target = binding->target;
-		fixup->flags &= ~UWC_INSN_INDIRECT;
-	}
-	return true;
-}
-
-bool uwc_code_fixup(struct uwc_code *code, const struct uwc_place *place, struct uwc_fixup *fixup)
-{
-	if (!code->fixups)
-		code->fixups = calloc(code->fixup_count, sizeof(code->fixups[0]));
-	if (!code->fixups || !place->module)
-		return find_fixup(code, place, fixup);
-
-	/* Most instructions are longer than two bytes, so those of a run of code lie close together. */
-	struct uwc_known_fixup *known = &code->fixups[place->vaddr / 2 & (code->fixup_count - 1)];
-
-	if (known->module != place->module || known->vaddr != place->vaddr) {
-		known->module = NULL;
-		if (!find_fixup(code, place, &known->fixup))
-			return false;
-		known->module = place->module;
-		known->vaddr = place->vaddr;
-	}
-	*fixup = known->fixup;
-	return true;
 }
 
 bool uwc_code_call_before(struct uwc_code *code, const struct uwc_place *place, unsigned choice,

@@ -31,11 +31,6 @@ struct uwc_place {
 size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, void *buffer,
 		     size_t size);
 bool uwc_code_decode(struct uwc_code *code, const struct uwc_place *place, struct uwc_insn *insn);
-/*
- * What the instruction does to its frame; the architecture must have the hook. A call or jump
- * through a GOT slot that the module itself defines is given as a direct one.
- */
-bool uwc_code_fixup(struct uwc_code *code, const struct uwc_place *place, struct uwc_fixup *fixup);
 /* The decoder state of a place, or the likeliest one if it is not known. */
 uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_place *place);
 

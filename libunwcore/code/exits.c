@@ -17,7 +17,6 @@ struct exit {
 
 struct exits {
 	struct uwc_range range;
-	bool is_bounded; /* if not, nothing is known */
 	bool is_open;	 /* it also goes on to a place that its code does not name */
 	bool is_partial; /* not all of its exits have been looked for */
 	size_t count;
@@ -85,7 +84,7 @@ static bool scan_exits(struct uwc_code *code, const struct uwc_place *start, str
 
 		if (jump->kind == UWC_REFERENCE_JUMP &&
 		    !uwc_range_has(exits->range, start->vaddr + (uint64_t)jump->target) &&
-		    uwc_code_starts_insn(code, &source) && uwc_code_decode(code, &source, &insn))
+		    uwc_code_decode(code, &source, &insn))
 			add_jump(exits, &insn);
 	}
 	free(found);
@@ -100,7 +99,7 @@ static const struct exits *exits_of(struct uwc_code *code, const struct uwc_plac
 	if (known)
 		return known;
 
-	struct exits exits = { .range = { entry->vaddr, entry->vaddr + 1 }, .is_bounded = true };
+	struct exits exits = { .range = { entry->vaddr, entry->vaddr + 1 } };
 	uint64_t slot = uwc_code_stub_slot(entry);
 	struct exits *kept;
 	size_t size;
@@ -109,13 +108,13 @@ static const struct exits *exits_of(struct uwc_code *code, const struct uwc_plac
 		add_exit(&exits, (struct exit){ slot, true });
 	} else {
 		struct uwc_bounds bounds = uwc_code_bounds(entry);
-		struct uwc_place start = uwc_place_at(entry, bounds.range.start);
 
 		exits.range = bounds.range;
-		exits.is_bounded = bounds.exact;
-		if (bounds.exact && bounds.range.end - bounds.range.start <= MAX_DECODED_BYTES)
-			decode_exits(code, &start, &exits);
-		else if (bounds.exact && !scan_exits(code, &start, &exits))
+		if (!bounds.exact || bounds.range.start != entry->vaddr)
+			exits.is_partial = true;
+		else if (bounds.range.end - bounds.range.start <= MAX_DECODED_BYTES)
+			decode_exits(code, entry, &exits);
+		else if (!scan_exits(code, entry, &exits))
 			return NULL;
 	}
 	size = offsetof(struct exits, items) + exits.count * sizeof(exits.items[0]);
@@ -198,8 +197,8 @@ enum uwc_verdict uwc_code_check_tail_call(struct uwc_code *code, const struct uw
 		const struct uwc_place *function = &check.queue[i];
 		const struct exits *exits = exits_of(code, function);
 
-		if (!exits || !exits->is_bounded)
-			return uwc_code_check_call(code, caller, callee);
+		if (!exits)
+			return UWC_CALL_UNSEEN;
 		if (exits->is_open || exits->is_partial)
 			admit(&check, exits->is_open ? UWC_CALL_POSSIBLE : UWC_CALL_UNSEEN);
 		for (const struct exit *exit = exits->items; exit < exits->items + exits->count; exit++) {

@@ -9,6 +9,8 @@
 
 #define BLOCK_BYTES 1024
 #define MIN_BLOCKS 16
+/* More is read from the file at once, and displaces no block. */
+#define MAX_CACHED_READ 2048
 
 /* The part of an aligned block that lies in one segment. */
 struct uwc_block {
@@ -144,7 +146,13 @@ size_t uwc_image_read(struct uwc_image_cache *cache, unwcore_module *module, uin
 {
 	struct uwc_block spare;
 	size_t done = 0;
+	struct uwc_binary *binary = size > MAX_CACHED_READ ? uwc_module_lock(module) : NULL;
 
+	if (binary) {
+		done = uwc_binary_read(binary, vaddr, buffer, size);
+		vaddr += done;
+		uwc_module_unlock(binary);
+	}
 	while (done < size) {
 		const struct uwc_block *block = find_block(cache, module, vaddr, &spare);
 		size_t part;

@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "base/bytes.h"
 #include "base/map.h"
+#include "code/fixups.h"
 
 #define CHUNK_BYTES (32 << 10)
 #define CHAIN_BITS 9
@@ -79,7 +80,7 @@ static struct index *get_index(struct uwc_binary *binary, const struct uwc_arch 
 {
 	struct uwc_part *part = &binary->parts[UWC_PART_CALLS];
 
-	if (arch != binary->arch || !arch->find_references || !binary->file)
+	if (!binary->file || !arch || arch != binary->arch || !arch->find_references)
 		return NULL;
 	if (part->data)
 		return part->data;
@@ -142,11 +143,17 @@ static struct chunk *index_chunk(struct uwc_binary *binary, uint64_t start)
 	return chunk;
 }
 
+struct uwc_range uwc_binary_text(struct uwc_binary *binary)
+{
+	const struct index *index = get_index(binary, binary->arch);
+
+	return index ? index->text : (struct uwc_range){ 0, 0 };
+}
+
 struct uwc_range uwc_code_neighbourhood(const struct uwc_place *place)
 {
 	struct uwc_binary *binary = uwc_module_lock(place->module);
-	const struct index *index = binary ? get_index(binary, place->arch) : NULL;
-	struct uwc_range range = index ? index->text : (struct uwc_range){ 0, 0 };
+	struct uwc_range range = binary ? uwc_binary_text(binary) : (struct uwc_range){ 0, 0 };
 
 	if (binary)
 		uwc_module_unlock(binary);

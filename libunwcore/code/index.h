@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* The instructions that refer to a place. Both functions return how many vaddrs they filled. */
+/* The instructions that refer to a place. Those that fill `vaddrs` return how many they filled. */
 #pragma once
 
 #include "code/context.h"
 
 #define UWC_ANYWHERE ((struct uwc_range){ 0, UINT64_MAX })
 
+/* The range that holds the code of a locked binary. An executable segment may have data beside it. */
+struct uwc_range uwc_binary_text(struct uwc_binary *binary);
 /*
  * Those with a far reach, in ascending order. The code `within` a range, and some to either side, is
  * indexed at the first use, for all workers.

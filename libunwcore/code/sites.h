@@ -39,8 +39,6 @@ size_t uwc_code_calls_from(struct uwc_code *code, const struct uwc_place *start,
 /* The same for the calls within some thirty instructions of a place. */
 size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place,
 			   const struct uwc_call **calls);
-/* Whether decoding the bytes before a place comes to an instruction that starts there. */
-bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place);
 /* The stub and the functions of `module` that a call in the module of `in` may go straight to. */
 size_t uwc_code_call_targets(struct uwc_code *code, const struct uwc_place *in,
 			     const struct uwc_call *call, unwcore_module *module,

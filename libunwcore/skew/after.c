@@ -185,7 +185,7 @@ static bool is_intact(struct uwc_skew_search *search, const struct uwc_origin *l
 	bool is_intact = frame && candidate->link == UWC_LINK_DIRECT;
 
 	for (unsigned i = 1; is_intact && i < INTACT_LINKS; i++, frame = frame->caller)
-		is_intact = uwc_live_caller(search, frame) && frame->link == UWC_LINK_DIRECT;
+		is_intact = uwc_live_caller(search, frame) && (frame->link == UWC_LINK_DIRECT || frame->link == UWC_LINK_POINTER);
 	is_intact = is_intact && is_only_call(search->walk.code, &candidate->caller->at.spot.place);
 	search->candidate_count -= candidate && !is_intact;
 	return is_intact;

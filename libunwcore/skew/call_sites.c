@@ -8,7 +8,7 @@
  *     sp      | f's frame      |  f has a `call leaf`, after which its frame has this size
  *     sp - 8  |     (gone)     |
  */
-#include "code/sites.h"
+#include "code/imports.h"
 #include "skew/repair.h"
 #include "unwind/worker.h"
 
@@ -173,6 +173,17 @@ static void try_function(struct uwc_skew_search *search, struct uwc_return *from
 	try_calls(search, from, function, calls, count, source);
 }
 
+/* For the target of what may only look like a call or a jump. */
+static void try_start(struct uwc_skew_search *search, struct uwc_return *from,
+		      const struct named *start, enum uwc_site_source source)
+{
+	const struct uwc_call *calls;
+	size_t count = uwc_code_calls_from(search->walk.code, &start->place, &calls);
+
+	search->work += LIST_WORK;
+	try_calls(search, from, start, calls, count, source);
+}
+
 /* The caller has gone on to this place since the return, so its call is not far away. */
 static void try_before(struct uwc_skew_search *search, struct uwc_return *from,
 		       const struct named *place, enum uwc_site_source source)
@@ -183,23 +194,38 @@ static void try_before(struct uwc_skew_search *search, struct uwc_return *from,
 	try_calls(search, from, place, calls, count, source);
 }
 
-/* The function that a call went to, if it is in the caller's module or in the returned frame's. */
+/* The function of a module, given by any place in it, that a call goes to; or 0. */
+static uint64_t target_in(struct uwc_code *code, const struct uwc_place *caller, const struct uwc_call *call, const struct uwc_place *module)
+{
+	uint64_t targets[UWC_MAX_TARGETS + 1];
+
+	if (!call->slot)
+		return module->module == caller->module ? call->target : 0;
+	return module->module && uwc_code_slot_targets(code, caller, call->slot, module->module, targets) ? targets[0] : 0;
+}
+
+/* The function that a call went to. An import is sought in the modules that the sample names. */
 static bool find_called(struct uwc_skew_search *search, const struct uwc_return *from,
 			const struct named *caller, struct named *called)
 {
+	struct uwc_code *code = search->walk.code;
 	const struct uwc_spot *returned = &from->origin.at.spot;
-	uint64_t targets[UWC_MAX_TARGETS + 1];
 	struct uwc_call call;
+	uint64_t target;
 
-	if (!caller->place.is_return || !uwc_code_call_at(search->walk.code, &caller->place, &call))
+	if (!caller->place.is_return || !uwc_code_call_at(code, &caller->place, &call))
 		return false;
-	*called = call.slot ? (struct named){ returned->place, uwc_spot_addr(returned, 0) } : *caller;
-	call.target = call.slot ? 0 : call.target;
-	if (!uwc_code_call_targets(search->walk.code, &caller->place, &call, called->place.module, targets))
-		return false;
-	called->place.vaddr = targets[0];
+	*called = *caller;
+	target = target_in(code, &caller->place, &call, &called->place);
+	for (size_t i = 0; !target && call.slot && i <= uwc_dump_returns(search); i++) {
+		const struct uwc_dump_return *found = &search->dump_returns[i ? i - 1 : 0];
+
+		*called = i ? (struct named){ found->place, found->addr - found->place.vaddr } : (struct named){ returned->place, uwc_spot_addr(returned, 0) };
+		target = target_in(code, &caller->place, &call, &called->place);
+	}
+	called->place.vaddr = target;
 	called->place.is_return = false;
-	return true;
+	return target;
 }
 
 /* The caller may have returned too. Then it is one of the functions that this one calls. */
@@ -213,19 +239,18 @@ static void try_inner(struct uwc_skew_search *search, struct uwc_return *from,
 	size_t count = 0;
 
 	for (const struct uwc_call *call = calls; call < calls + total && count < MAX_INNER_FUNCTIONS; call++) {
+		uint64_t target = target_in(search->walk.code, &outer->place, call, &outer->place);
 		size_t known = 0;
 
-		while (known < count && targets[known] != call->target)
+		while (known < count && targets[known] != target)
 			known++;
-		if (known == count && call->target && !call->slot)
-			targets[count++] = call->target;
+		if (known == count && target)
+			targets[count++] = target;
 	}
 	inner.place.is_return = false;
 	for (size_t i = 0; i < count; i++) {
 		inner.place.vaddr = targets[i];
-		total = uwc_code_calls_from(search->walk.code, &inner.place, &calls);
-		search->work += LIST_WORK;
-		try_calls(search, from, &inner, calls, total, UWC_SITES_INNER);
+		try_start(search, from, &inner, UWC_SITES_INNER);
 	}
 }
 
@@ -254,7 +279,7 @@ static void try_named_by(struct uwc_skew_search *search, struct uwc_return *from
 	count = source != UWC_SITES_NEAR ? uwc_code_tail_calls(search->walk.code, &called.place, targets, MAX_TAIL_CALLS) : 0;
 	for (size_t i = 0; i < count; i++) {
 		called.place.vaddr = targets[i];
-		try_function(search, from, &called, source);
+		try_start(search, from, &called, source);
 	}
 }
 
@@ -277,7 +302,7 @@ static bool is_worth_trying(struct uwc_skew_search *search, const struct uwc_ret
 			    enum uwc_site_source source, size_t rank)
 {
 	uwc_candidates_rank(search);
-	return search->work <= UWC_MAX_WORK && promise_of(from, source) + (uwc_score)rank * uwc_weights->promise_further > search->evidence;
+	return search->work <= UWC_MAX_WORK && promise_of(from, source) + uwc_score_of_count(rank + 1) * uwc_weights->promise_further / 10 > search->evidence;
 }
 
 /* The best chain may be what a return and a new call, or a recursion, have made of the true one. */
@@ -346,7 +371,7 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from
 		calls[i].vaddr = vaddrs[i];
 	}
 	search->walk.worker->out_of_memory |= !uwc_sort_by_key(calls, count, sizeof(calls[0]));
-	for (size_t i = 0; i < UWC_MIN(count, MAX_SITES) && is_worth_trying(search, from, UWC_SITES_INDEXED, uwc_score_of_count(i + 1) / 10); i++) {
+	for (size_t i = 0; i < UWC_MIN(count, MAX_SITES) && is_worth_trying(search, from, UWC_SITES_INDEXED, i); i++) {
 		struct uwc_place place = module->place;
 		struct uwc_fixup call;
 

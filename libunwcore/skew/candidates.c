@@ -13,6 +13,7 @@
 /* So many callers are followed in search of a link that is proof. */
 #define MAX_UNPROVEN_LINKS 3
 #define MAX_WEIGHED_LINKS 16
+#define MAX_STALE_FRAMES 6
 /* Checking its links cannot lift a candidate by more than this. */
 #define OUT_OF_REACH 140
 
@@ -34,7 +35,7 @@ static struct uwc_live_frame *find_live_frame(struct uwc_skew_search *search,
 		return NULL;
 	search->live_count++;
 	frame->state = *state;
-	frame->is_stepped = false;
+	frame->is_stepped = frame->is_followed = false;
 	return frame;
 }
 
@@ -157,18 +158,44 @@ static bool goes_astray(struct uwc_skew_search *search, struct uwc_live_frame *f
 	return false;
 }
 
+/* Whether a frame is what earlier calls left behind. Its links are then true, but soon break off. */
+static bool is_stale(struct uwc_skew_search *search, struct uwc_live_frame *frame)
+{
+	if (frame->is_followed)
+		return frame->is_stale;
+
+	struct uwc_state state = frame->state;
+	struct uwc_spot spot = frame->at.spot;
+	enum uwc_step step = UWC_STEP_OK;
+	uint64_t cfa;
+
+	for (unsigned i = 0; i < MAX_STALE_FRAMES && step == UWC_STEP_OK && spot.method == UNWCORE_METHOD_CFI; i++) {
+		step = uwc_leave_frame(&search->walk, &spot, &state, &cfa);
+		if (step == UWC_STEP_OK && !uwc_walk_find(&search->walk, state.regs.value[search->walk.arch->pc], state.is_return, &spot))
+			step = UWC_STEP_BAD;
+	}
+	frame->is_followed = true;
+	return frame->is_stale = step == UWC_STEP_BAD;
+}
+
 /* Sets the candidate's score and functions. With `checks`, no link is left unchecked. */
 static void weigh(struct uwc_skew_search *search, struct uwc_candidate *candidate, uint64_t horizon,
 		  bool checks)
 {
 	const struct uwc_own_frames *own = &candidate->origin.own;
 	struct uwc_live_frame *frame = candidate->caller;
+	bool is_guessed = candidate->is_scanned || (own->count > 1 && !own->slots);
 	enum uwc_link link;
 
 	if (checks)
 		check_link(search, &candidate->link, frame, &candidate->origin.at);
 	link = candidate->link;
 	candidate->score = own->score + (frame ? uwc_link_score(link) : uwc_weights->beyond_dump);
+	/* Earlier calls leave whole chains behind, so further links cannot save a hopeless start. */
+	if (candidate->score < uwc_weights->least_score) {
+		candidate->score = UWC_IMPOSSIBLE;
+		return;
+	}
 	candidate->functions = 0;
 	for (size_t i = 1; i < own->count; i++)
 		candidate->functions = add_function(candidate->functions, own->frames[i].ip,
@@ -179,7 +206,9 @@ static void weigh(struct uwc_skew_search *search, struct uwc_candidate *candidat
 		candidate->functions = add_function(candidate->functions, spot->addr,
 						    spot->place.vaddr, spot->function);
 		if (uwc_live_sp(frame) >= horizon || i == MAX_WEIGHED_LINKS) {
-			if (!uwc_link_is_proof(link) && goes_astray(search, frame))
+			if (is_guessed && is_stale(search, frame))
+				candidate->score += uwc_weights->chain_stale;
+			else if (!uwc_link_is_proof(link) && goes_astray(search, frame))
 				candidate->score += uwc_weights->chain_broken;
 			break;
 		}
@@ -190,8 +219,6 @@ static void weigh(struct uwc_skew_search *search, struct uwc_candidate *candidat
 		if (link == UWC_LINK_NONE || (frame->caller && uwc_live_sp(frame->caller) <= horizon))
 			candidate->score += uwc_link_score(link);
 	}
-	if (candidate->link == UWC_LINK_NONE)
-		candidate->score = UWC_IMPOSSIBLE;
 }
 
 /* Weighs the candidates whose score is at least `least`, rules out the rest, and returns the top. */

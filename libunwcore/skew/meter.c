@@ -20,7 +20,7 @@
 #define MAX_DISTANCE 48
 /* So many samples are all looked at. Of the later ones, one in THINNING is. */
 #define FIRST_SAMPLES 1024
-#define THINNING 16
+#define THINNING 32
 
 /* Laws in which every skid up to the reach is as likely as one instruction. */
 #define EVEN 0

@@ -6,7 +6,8 @@
 #include "skew/weights.h"
 
 /* Beyond this many paths at one step, the least likely are dropped. */
-#define MAX_POSITIONS 32
+#define MAX_WIDTH 12
+#define MAX_POSITIONS (MAX_WIDTH * UWC_MAX_SKID + 1)
 #define MAX_DEPTH (1 << 28)
 
 enum visibility {
@@ -20,20 +21,18 @@ struct position {
 	uint64_t vaddr;
 	struct uwc_stack_change change;
 	uint32_t probability;
-	enum visibility visibility;
-};
-
-struct frontier {
-	size_t count;
-	struct position positions[MAX_POSITIONS];
+	uint16_t visibility; /* enum visibility */
+	uint16_t next;	     /* in the list of those with as many steps, or 0 */
 };
 
 struct follower {
 	struct uwc_code *code;
 	const struct uwc_path_start *start;
 	struct uwc_paths *paths;
-	unsigned steps; /* that lead to `next` */
-	struct frontier *next;
+	unsigned steps; /* that the path in hand has taken */
+	uint16_t lists[UWC_MAX_SKID + 1]; /* by steps */
+	size_t count;
+	struct position positions[MAX_POSITIONS]; /* the first is unused */
 };
 
 static bool same_change(const struct uwc_stack_change *one, const struct uwc_stack_change *other)
@@ -41,11 +40,11 @@ static bool same_change(const struct uwc_stack_change *one, const struct uwc_sta
 	return memcmp(one, other, sizeof(*one)) == 0;
 }
 
-static void add_stop(const struct follower *follower, const struct position *position)
+static void add_stop(const struct follower *follower, const struct position *position, uint32_t chance)
 {
 	const struct uwc_path_start *start = follower->start;
 	struct uwc_paths *paths = follower->paths;
-	uint32_t probability = uwc_both(position->probability, start->law->at[follower->steps]);
+	uint32_t probability = uwc_both(position->probability, chance);
 	bool is_lost = position->visibility != FOLLOWED;
 	struct uwc_stop *stop = paths->stops;
 
@@ -64,43 +63,54 @@ static void add_stop(const struct follower *follower, const struct position *pos
 	*(position->visibility == LOST ? &stop->beyond : &stop->probability) += probability;
 }
 
-static void arrive(const struct follower *follower, const struct position *position)
+static void arrive(struct follower *follower, const struct position *position)
 {
-	struct frontier *next = follower->next;
-	struct position *least = next->positions;
+	const struct uwc_law *law = follower->start->law;
+	uint16_t *list = &follower->lists[follower->steps];
+	struct position *least = NULL;
+	size_t width = 0;
 
-	add_stop(follower, position);
-	for (struct position *other = next->positions; other < next->positions + next->count;
-	     other++) {
+	add_stop(follower, position, law->at[follower->steps]);
+	if (follower->steps == law->reach)
+		return;
+	for (size_t i = *list; i; i = follower->positions[i].next, width++) {
+		struct position *other = &follower->positions[i];
+
 		if (other->vaddr == position->vaddr && other->visibility == position->visibility &&
 		    same_change(&other->change, &position->change)) {
 			other->probability += position->probability;
 			return;
 		}
-		if (other->probability < least->probability)
+		if (!least || other->probability < least->probability)
 			least = other;
 	}
-	if (next->count < MAX_POSITIONS)
-		next->positions[next->count++] = *position;
-	else if (least->probability < position->probability)
+	if (width < MAX_WIDTH) {
+		follower->positions[follower->count] = *position;
+		follower->positions[follower->count].next = *list;
+		*list = follower->count++;
+	} else if (least->probability < position->probability) {
+		uint16_t next = least->next;
+
 		*least = *position;
+		least->next = next;
+	}
 }
 
-static void take_return(const struct follower *follower, struct position position, int32_t pops)
+static void take_return(struct follower *follower, struct position position, int32_t pops)
 {
 	struct uwc_paths *paths = follower->paths;
 	const struct uwc_made_call *call = &paths->calls[position.change.call];
 
 	if (position.change.call) {
 		position = (struct position){ call->return_vaddr, call->before, position.probability,
-					      FOLLOWED };
+					      FOLLOWED, 0 };
 		position.change.depth -= pops;
 		arrive(follower, &position);
 		return;
 	}
 	uwc_law_add_rest(&paths->after_return, follower->start->law, follower->steps,
 			 position.probability);
-	if (!paths->return_steps) {
+	if (!paths->return_steps || follower->steps < paths->return_steps) {
 		paths->return_steps = follower->steps;
 		paths->return_pops = pops;
 	}
@@ -158,75 +168,115 @@ static struct position split(struct position *position, uint32_t share)
 	return part;
 }
 
-static void step_unseen(const struct follower *follower, struct position position)
+static void step_unseen(struct follower *follower, struct position position)
 {
 	take_return(follower, split(&position, uwc_probability_of(uwc_weights->lost_returns)), 0);
 	position.visibility = LOST;
 	arrive(follower, &position);
 }
 
-static void step(const struct follower *follower, struct position position)
+static bool read_stretch(const struct follower *follower, uint64_t vaddr, struct uwc_stretch *stretch)
 {
-	struct uwc_place place = follower->start->place;
-	struct uwc_fixup fixup;
+	const struct uwc_path_start *start = follower->start;
+	struct uwc_place place = start->place;
 
-	place.vaddr = position.vaddr;
+	place.vaddr = vaddr;
 	place.is_return = false;
-	if (position.visibility != FOLLOWED || !uwc_code_fixup(follower->code, &place, &fixup)) {
+	if (start->bases == UWC_BIT(place.arch->fp) && follower->steps + 1 < start->law->reach)
+		return uwc_code_stretch(follower->code, &place, stretch);
+	*stretch = (struct uwc_stretch){ .starts = 1 };
+	return uwc_code_fixup(follower->code, &place, &stretch->last);
+}
+
+/* Goes to the last instruction of a stretch. The interrupt can come before that. */
+static void pass(struct follower *follower, struct position *position, const struct uwc_stretch *stretch)
+{
+	const struct uwc_path_start *start = follower->start;
+	uint32_t starts = stretch->starts;
+	uint64_t first = position->vaddr;
+	unsigned before = follower->steps;
+	unsigned end = UWC_MIN(before + stretch->count, start->law->reach);
+	uint32_t chance = 0;
+
+	for (unsigned steps = before + 1; steps <= end; steps++) {
+		starts &= starts - 1;
+		if (start->has_goal && first + __builtin_ctz(starts) != start->goal)
+			continue;
+		if (!chance) {
+			follower->steps = steps;
+			position->vaddr = first + __builtin_ctz(starts);
+		}
+		chance += start->law->at[steps];
+	}
+	add_stop(follower, position, chance);
+	follower->steps = end;
+	position->vaddr = first + stretch->bytes;
+}
+
+static void step(struct follower *follower, struct position position)
+{
+	const struct uwc_arch *arch = follower->start->place.arch;
+	struct uwc_stretch stretch;
+
+	if (position.visibility != FOLLOWED || !read_stretch(follower, position.vaddr, &stretch)) {
+		follower->steps++;
 		step_unseen(follower, position);
 		return;
 	}
+	pass(follower, &position, &stretch);
+	if (follower->steps++ == follower->start->law->reach)
+		return;
 
-	uint64_t following = position.vaddr + fixup.length;
+	const struct uwc_fixup *fixup = &stretch.last;
+	uint64_t following = position.vaddr + fixup->length;
 
-	if (fixup.flags & (UWC_INSN_CONDITIONAL | UWC_INSN_REPEATS)) {
+	if (fixup->flags & (UWC_INSN_CONDITIONAL | UWC_INSN_REPEATS)) {
 		struct position other = split(&position, UWC_CERTAIN / 2);
 
-		if (!(fixup.flags & UWC_INSN_REPEATS))
+		if (!(fixup->flags & UWC_INSN_REPEATS))
 			other.vaddr = following;
 		arrive(follower, &other);
 	}
-	if (fixup.flow == UWC_FLOW_RETURN) {
-		take_return(follower, position, fixup.sp_offset - place.arch->call_push);
+	if (fixup->flow == UWC_FLOW_RETURN) {
+		take_return(follower, position, fixup->sp_offset - arch->call_push);
 		return;
 	}
-	if (fixup.flow == UWC_FLOW_TRAP ||
-	    (fixup.flow == UWC_FLOW_CALL && !make_call(follower, &position, following)))
+	if (fixup->flow == UWC_FLOW_TRAP ||
+	    (fixup->flow == UWC_FLOW_CALL && !make_call(follower, &position, following)))
 		return;
-	uwc_stack_change_add(&position.change, place.arch, follower->start->bases, &fixup);
-	if (fixup.flow != UWC_FLOW_CALL && fixup.flow != UWC_FLOW_JUMP)
+	uwc_stack_change_add(&position.change, arch, follower->start->bases, fixup);
+	if (fixup->flow != UWC_FLOW_CALL && fixup->flow != UWC_FLOW_JUMP)
 		position.vaddr = following;
-	else if (fixup.flags & UWC_INSN_INDIRECT)
+	else if (fixup->flags & UWC_INSN_INDIRECT)
 		position.visibility = JUST_LOST;
 	else
-		position.vaddr = fixup.target;
+		position.vaddr = fixup->target;
 	arrive(follower, &position);
 }
 
 size_t uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
 		      struct uwc_paths *paths)
 {
-	struct frontier frontiers[2];
-	struct follower follower = { code, start, paths, 0, &frontiers[0] };
+	struct follower follower;
 	struct position first = { .vaddr = start->place.vaddr,
 				  .change.depth = start->depth,
 				  .probability = UWC_CERTAIN };
 
-	size_t work = 0;
-
+	follower.code = code;
+	follower.start = start;
+	follower.paths = paths;
+	follower.steps = 0;
+	follower.count = 1;
+	memset(follower.lists, 0, sizeof(follower.lists));
 	paths->stop_count = paths->return_steps = paths->return_pops = 0;
 	paths->call_count = 1;
 	uwc_law_clear(&paths->after_return);
-	follower.next->count = 0;
 	arrive(&follower, &first);
-	while (follower.steps < start->law->reach && follower.next->count) {
-		const struct frontier *last = follower.next;
-
-		follower.next = &frontiers[++follower.steps % 2];
-		follower.next->count = 0;
-		for (size_t i = 0; i < last->count; i++)
-			step(&follower, last->positions[i]);
-		work += last->count;
+	for (unsigned steps = 0; steps < start->law->reach; steps++) {
+		for (size_t i = follower.lists[steps]; i; i = follower.positions[i].next) {
+			follower.steps = steps;
+			step(&follower, follower.positions[i]);
+		}
 	}
-	return work;
+	return 2 * follower.count;
 }

@@ -2,7 +2,7 @@
 /* Where a thread can be when the interrupt comes, given where it was some instructions earlier. */
 #pragma once
 
-#include "code/code.h"
+#include "code/fixups.h"
 #include "skew/law.h"
 
 #define UWC_MAX_STOPS 48

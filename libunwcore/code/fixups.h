@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* What instructions do to their frame. The architecture must have the `fixup` hook. */
+#pragma once
+
+#include "code/code.h"
+
+/* A call or jump through a GOT slot that the module itself defines is given as a direct one. */
+bool uwc_code_fixup(struct uwc_code *code, const struct uwc_place *place, struct uwc_fixup *fixup);
+
+/* Some instructions that neither branch nor change sp or the frame pointer, and the one after. */
+struct uwc_stretch {
+	struct uwc_fixup last;
+	uint32_t starts; /* bit n is set if one of them, the last included, starts n bytes in */
+	uint8_t count;	 /* before the last */
+	uint8_t bytes;	 /* likewise */
+};
+
+/* The stretch that starts at a place. Cached, and so far cheaper than its single instructions. */
+bool uwc_code_stretch(struct uwc_code *code, const struct uwc_place *place,
+		      struct uwc_stretch *stretch);
+/* Whether decoding the bytes before a place comes to an instruction that starts there. */
+bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place);
