@@ -8,6 +8,7 @@
 #define MAX_ENTRIES 32
 #define MAX_JUMPS 16 /* to one entry */
 #define MAX_RESOLVERS 4
+#define MAX_CALLERS 1024 /* of one entry */
 #define MAX_NAMES 8
 #define MAX_NAME_BYTES 1024
 #define MAX_SLOTS 4
@@ -205,12 +206,11 @@ static void add_imports(struct entries *importer, const struct entries *own)
 	add_jumpers(importer);
 }
 
-/* NULL if the callee's bounds are not known, or out of memory. */
+/* A list of their starts. NULL if the callee's bounds are not known, or out of memory. */
 static const uint64_t *entries_of(struct uwc_code *code, unwcore_module *in,
 				  const struct uwc_place *callee)
 {
 	uint64_t key = uwc_memo_key_with(uwc_place_inside(callee), in);
-	/* The count, then the starts. */
 	const uint64_t *known = uwc_memo_find(&code->memo, UWC_ASK_ENTRIES, callee->module, key);
 
 	if (known)
@@ -219,7 +219,7 @@ static const uint64_t *entries_of(struct uwc_code *code, unwcore_module *in,
 	struct entries own = { .code = code, .in = *callee, .count = 1 };
 	struct entries foreign = { .code = code, .in = *callee };
 	struct entries *entries = in == callee->module ? &own : &foreign;
-	uint64_t *starts;
+	uint64_t starts[MAX_ENTRIES];
 
 	if (!find_entry(code, callee, &own.ranges[0]))
 		return NULL;
@@ -229,14 +229,19 @@ static const uint64_t *entries_of(struct uwc_code *code, unwcore_module *in,
 	add_imports(&own, &own);
 	if (entries == &foreign)
 		add_imports(&foreign, &own);
-	starts = uwc_memo_add(&code->memo, UWC_ASK_ENTRIES, callee->module, key,
-			      (entries->count + 1) * sizeof(starts[0]));
-	if (!starts)
-		return NULL;
-	starts[0] = entries->count;
 	for (size_t i = 0; i < entries->count; i++)
-		starts[i + 1] = entries->ranges[i].start;
-	return starts;
+		starts[i] = entries->ranges[i].start;
+	return uwc_memo_add_list(&code->memo, UWC_ASK_ENTRIES, callee->module, key, starts, entries->count);
+}
+
+/* The calls to one entry from within a neighbourhood, as a list. */
+static const uint64_t *calls_to(struct uwc_code *code, const struct uwc_place *entry, struct uwc_range within)
+{
+	uint64_t key = entry->vaddr ^ within.start << 32;
+	const uint64_t *known = uwc_memo_find(&code->memo, UWC_ASK_CALLERS, entry->module, key);
+	uint64_t vaddrs[MAX_CALLERS];
+
+	return known ? known : uwc_memo_add_list(&code->memo, UWC_ASK_CALLERS, entry->module, key, vaddrs, uwc_code_references(entry, UWC_REFERENCE_CALL, within, vaddrs, MAX_CALLERS));
 }
 
 size_t uwc_code_callers(struct uwc_code *code, const struct uwc_place *near,
@@ -253,8 +258,7 @@ size_t uwc_code_callers(struct uwc_code *code, const struct uwc_place *near,
 	for (size_t i = 1; entries && i <= entries[0]; i++) {
 		struct uwc_place entry = uwc_place_at(near, entries[i]);
 
-		count += uwc_code_references(&entry, UWC_REFERENCE_CALL, within, vaddrs + count,
-					     capacity - count);
+		count += uwc_memo_copy_list(calls_to(code, &entry, within), vaddrs + count, capacity - count);
 	}
 	return count;
 }

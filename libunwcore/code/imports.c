@@ -8,26 +8,6 @@
 
 #define RESOLVER_BUDGET 400
 
-/* Answers are kept as a count, and then that many addresses. */
-static size_t recall(const uint64_t *known, uint64_t targets[UWC_MAX_TARGETS])
-{
-	for (size_t i = 0; i < known[0]; i++)
-		targets[i] = known[i + 1];
-	return known[0];
-}
-
-static void keep(struct uwc_code *code, enum uwc_question question, unwcore_module *module,
-		 uint64_t key, const uint64_t *targets, size_t count)
-{
-	uint64_t *kept =
-		uwc_memo_add(&code->memo, question, module, key, (count + 1) * sizeof(kept[0]));
-
-	if (kept) {
-		kept[0] = count;
-		memcpy(kept + 1, targets, count * sizeof(targets[0]));
-	}
-}
-
 /* The functions whose addresses an IFUNC resolver computes. */
 static size_t search_variants(struct uwc_code *code, const struct uwc_place *resolver,
 			      uint64_t variants[UWC_MAX_TARGETS])
@@ -57,10 +37,10 @@ size_t uwc_code_variants(struct uwc_code *code, const struct uwc_place *resolver
 	uint64_t pointer = uwc_place_pointer(resolver);
 	const uint64_t *known =
 		uwc_memo_find(&code->memo, UWC_ASK_VARIANTS, resolver->module, pointer);
-	size_t count = known ? recall(known, variants) : search_variants(code, resolver, variants);
+	size_t count = known ? uwc_memo_copy_list(known, variants, UWC_MAX_TARGETS) : search_variants(code, resolver, variants);
 
 	if (count && !known)
-		keep(code, UWC_ASK_VARIANTS, resolver->module, pointer, variants, count);
+		uwc_memo_add_list(&code->memo, UWC_ASK_VARIANTS, resolver->module, pointer, variants, count);
 	return count;
 }
 
@@ -93,7 +73,7 @@ size_t uwc_code_slot_targets(struct uwc_code *code, const struct uwc_place *impo
 	size_t count = 0;
 
 	if (!binding)
-		return known ? recall(known, targets) : 0;
+		return uwc_memo_copy_list(known, targets, UWC_MAX_TARGETS);
 
 	struct uwc_place target = uwc_place_at(importer, binding->target);
 
@@ -102,6 +82,6 @@ size_t uwc_code_slot_targets(struct uwc_code *code, const struct uwc_place *impo
 		count = find_exports(code, &target, binding->name, targets);
 	else if (binding->ifunc && exporter == importer->module)
 		count = uwc_code_variants(code, &target, targets);
-	keep(code, UWC_ASK_TARGETS, importer->module, key, targets, count);
+	uwc_memo_add_list(&code->memo, UWC_ASK_TARGETS, importer->module, key, targets, count);
 	return count;
 }

@@ -159,8 +159,10 @@ struct uwc_range uwc_code_neighbourhood(const struct uwc_place *place)
 		uwc_module_unlock(binary);
 	if (range.end - range.start <= MAX_WHOLE_BYTES)
 		return range;
-	return (struct uwc_range){ place->vaddr - UWC_MIN(place->vaddr, NEIGHBOURHOOD_BYTES),
-				   place->vaddr + NEIGHBOURHOOD_BYTES };
+
+	uint64_t chunk = place->vaddr - (place->vaddr - range.start) % CHUNK_BYTES;
+
+	return (struct uwc_range){ chunk - UWC_MIN(chunk, NEIGHBOURHOOD_BYTES), chunk + CHUNK_BYTES + NEIGHBOURHOOD_BYTES };
 }
 
 size_t uwc_code_references(const struct uwc_place *target, enum uwc_reference_kind kind,

@@ -2,6 +2,8 @@
 /* Answers about addresses in modules that a worker has already worked out. */
 #include "code/memo.h"
 
+#include "base/array.h"
+
 struct key {
 	uint64_t vaddr;
 	uint32_t serial;
@@ -40,6 +42,27 @@ void *uwc_memo_add(struct uwc_memo *memo, enum uwc_question question, const unwc
 		return NULL;
 	*entry = (struct key){ vaddr, uwc_module_identity(module)->serial, question };
 	return uwc_map_add(&memo->map, hash_key(entry), entry) ? entry + 1 : NULL;
+}
+
+const uint64_t *uwc_memo_add_list(struct uwc_memo *memo, enum uwc_question question, const unwcore_module *module,
+		   uint64_t vaddr, const uint64_t *items, size_t count)
+{
+	uint64_t *list = uwc_memo_add(memo, question, module, vaddr, (count + 1) * sizeof(list[0]));
+
+	if (list) {
+		list[0] = count;
+		memcpy(list + 1, items, count * sizeof(items[0]));
+	}
+	return list;
+}
+
+size_t uwc_memo_copy_list(const uint64_t *list, uint64_t *items, size_t capacity)
+{
+	size_t count = list ? UWC_MIN(list[0], capacity) : 0;
+
+	for (size_t i = 0; i < count; i++)
+		items[i] = list[i + 1];
+	return count;
 }
 
 void uwc_memo_clear(struct uwc_memo *memo)

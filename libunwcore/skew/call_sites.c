@@ -19,6 +19,8 @@
 #define INDEX_WORK 200
 
 #define NEAR_FRAMES 2
+/* So many return addresses of the dump are used as hints of where code lies. */
+#define FIRST_RETURNS 4
 #define MAX_TAIL_CALLS 4
 /* Up to this skid, a caller has not got far from its call. */
 #define SHORT_REACH 16
@@ -36,6 +38,16 @@ struct named {
 	struct uwc_place place;
 	uint64_t bias; /* from its vaddrs to run-time addresses */
 };
+
+static struct named named_by_spot(const struct uwc_spot *spot)
+{
+	return (struct named){ spot->place, uwc_spot_addr(spot, 0) };
+}
+
+static struct named named_by_word(const struct uwc_dump_return *found)
+{
+	return (struct named){ found->place, found->addr - found->place.vaddr };
+}
 
 struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct uwc_origin *origin,
 				  const struct uwc_paths *paths, uwc_site_visitor *visit)
@@ -209,7 +221,7 @@ static bool find_called(struct uwc_skew_search *search, const struct uwc_return 
 			const struct named *caller, struct named *called)
 {
 	struct uwc_code *code = search->walk.code;
-	const struct uwc_spot *returned = &from->origin.at.spot;
+	const struct uwc_dump_return *found;
 	struct uwc_call call;
 	uint64_t target;
 
@@ -217,10 +229,12 @@ static bool find_called(struct uwc_skew_search *search, const struct uwc_return 
 		return false;
 	*called = *caller;
 	target = target_in(code, &caller->place, &call, &called->place);
-	for (size_t i = 0; !target && call.slot && i <= uwc_dump_returns(search); i++) {
-		const struct uwc_dump_return *found = &search->dump_returns[i ? i - 1 : 0];
-
-		*called = i ? (struct named){ found->place, found->addr - found->place.vaddr } : (struct named){ returned->place, uwc_spot_addr(returned, 0) };
+	if (!target && call.slot) {
+		*called = named_by_spot(&from->origin.at.spot);
+		target = target_in(code, &caller->place, &call, &called->place);
+	}
+	for (size_t i = 0; !target && call.slot && i < FIRST_RETURNS && (found = uwc_dump_return(search, i)); i++) {
+		*called = named_by_word(found);
 		target = target_in(code, &caller->place, &call, &called->place);
 	}
 	called->place.vaddr = target;
@@ -255,15 +269,13 @@ static void try_inner(struct uwc_skew_search *search, struct uwc_return *from,
 }
 
 /* Tries the function that holds a return address, the one that it called, and its tail calls. */
-static void try_named_by(struct uwc_skew_search *search, struct uwc_return *from, uint64_t addr,
-			 const struct uwc_place *place, enum uwc_site_source source)
+static void try_named_by(struct uwc_skew_search *search, struct uwc_return *from, struct named holder, enum uwc_site_source source)
 {
-	struct named holder = { *place, addr - place->vaddr };
 	uint64_t targets[MAX_TAIL_CALLS];
 	struct named called;
 	size_t count;
 
-	if (!place->module)
+	if (!holder.place.module)
 		return;
 	if (source == UWC_SITES_INNER) {
 		try_inner(search, from, &holder, true);
@@ -315,13 +327,13 @@ static void try_near(struct uwc_skew_search *search, struct uwc_return *from)
 		return;
 	last = search->best->origin.at.spot;
 	if (last.place.is_return)
-		try_named_by(search, from, last.addr, &last.place, UWC_SITES_NEAR);
+		try_named_by(search, from, named_by_spot(&last), UWC_SITES_NEAR);
 	for (unsigned i = 0; frame && i < NEAR_FRAMES; i++) {
 		const struct uwc_spot *spot = &frame->at.spot;
 
 		if (uwc_same_function(spot, &from->origin.at.spot))
 			try_function(search, from, &(struct named){ spot->place, uwc_spot_addr(spot, 0) }, UWC_SITES_NEAR);
-		try_named_by(search, from, spot->addr, &spot->place, UWC_SITES_NEAR);
+		try_named_by(search, from, named_by_spot(spot), UWC_SITES_NEAR);
 		frame = i + 1 < NEAR_FRAMES ? uwc_live_caller(search, frame) : NULL;
 	}
 }
@@ -329,31 +341,39 @@ static void try_near(struct uwc_skew_search *search, struct uwc_return *from)
 static void try_named(struct uwc_skew_search *search, struct uwc_return *from,
 		      enum uwc_site_source source)
 {
-	size_t count = UWC_MIN(uwc_dump_returns(search), source == UWC_SITES_NAMED
-								 ? UWC_MAX_DUMP_RETURNS
-								 : MAX_UNLIKELY_RETURNS);
+	size_t most = source == UWC_SITES_NAMED ? UWC_MAX_DUMP_RETURNS : MAX_UNLIKELY_RETURNS;
+	const struct uwc_dump_return *found;
 
-	for (size_t i = 0; i < count && is_worth_trying(search, from, source, i); i++)
-		try_named_by(search, from, search->dump_returns[i].addr,
-			     &search->dump_returns[i].place, source);
+	for (size_t i = 0; i < most && is_worth_trying(search, from, source, i) && (found = uwc_dump_return(search, i)); i++)
+		try_named_by(search, from, named_by_word(found), source);
 }
 
-/* How far a call is from the nearest code that the dump names. Callers tend to lie close to that. */
-static uint64_t distance_from_dump(struct uwc_skew_search *search, uint64_t addr)
+/* Places near which a caller is likely to lie. */
+struct landmarks {
+	size_t count;
+	struct named places[1 + 2 * FIRST_RETURNS];
+};
+
+static uint64_t addr_of(const struct named *named)
+{
+	return named->bias + named->place.vaddr;
+}
+
+static uint64_t distance_from(const struct landmarks *landmarks, uint64_t addr)
 {
 	uint64_t least = UINT64_MAX;
 
-	for (size_t i = 0; i < uwc_dump_returns(search); i++) {
-		const struct uwc_dump_return *found = &search->dump_returns[i];
+	/* The first is the callee, which is no nearer to its true caller than to the others. */
+	for (size_t i = 1; i < landmarks->count; i++) {
+		uint64_t other = addr_of(&landmarks->places[i]);
 
-		least = UWC_MIN(least, addr > found->addr ? addr - found->addr : found->addr - addr);
-		least = UWC_MIN(least, addr > found->callee ? addr - found->callee : found->callee - addr);
+		least = UWC_MIN(least, addr > other ? addr - other : other - addr);
 	}
 	return least;
 }
 
 static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from,
-			 const struct named *module)
+			 const struct landmarks *landmarks, const struct named *module)
 {
 	const struct uwc_callee *callee = &from->origin.at;
 	uint64_t vaddrs[MAX_INDEXED_CALLERS];
@@ -367,7 +387,7 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from
 
 	search->work += INDEX_WORK + count;
 	for (size_t i = 0; i < count; i++) {
-		calls[i].distance = distance_from_dump(search, module->bias + vaddrs[i]);
+		calls[i].distance = distance_from(landmarks, module->bias + vaddrs[i]);
 		calls[i].vaddr = vaddrs[i];
 	}
 	search->walk.worker->out_of_memory |= !uwc_sort_by_key(calls, count, sizeof(calls[0]));
@@ -387,27 +407,30 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from
 /* Searches the neighbourhood of the callee, and those of the first places that the dump names. */
 static void try_indexed(struct uwc_skew_search *search, struct uwc_return *from)
 {
-	const struct uwc_spot *callee = &from->origin.at.spot;
+	struct landmarks landmarks = { 1, { named_by_spot(&from->origin.at.spot) } };
 	struct uwc_range searched[MAX_NEIGHBOURHOODS];
+	const struct uwc_dump_return *found;
 	size_t count = 0;
 
-	for (size_t i = 0; i <= 2 * uwc_dump_returns(search) && count < MAX_NEIGHBOURHOODS; i++) {
-		const struct uwc_dump_return *found = &search->dump_returns[i ? (i - 1) / 2 : 0];
-		struct named near = i ? (struct named){ found->place, found->addr - found->place.vaddr } : (struct named){ callee->place, uwc_spot_addr(callee, 0) };
+	for (size_t i = 0; i < FIRST_RETURNS && (found = uwc_dump_return(search, i)); i++) {
+		struct named holder = named_by_word(found);
+
+		if (!holder.place.module)
+			continue;
+		landmarks.count += find_called(search, from, &holder, &landmarks.places[landmarks.count]);
+		landmarks.places[landmarks.count++] = holder;
+	}
+	for (const struct named *near = landmarks.places; near < landmarks.places + landmarks.count && count < MAX_NEIGHBOURHOODS && is_worth_trying(search, from, UWC_SITES_INDEXED, count); near++) {
 		size_t known = 0;
 
-		if (i % 2 && found->callee)
-			near.place.vaddr = found->callee - near.bias;
-		while (known < count && near.place.vaddr + near.bias - searched[known].start >= searched[known].end - searched[known].start)
+		while (known < count && !uwc_range_has(searched[known], addr_of(near)))
 			known++;
-		if (known < count || !near.place.module)
+		if (known < count)
 			continue;
-		if (!is_worth_trying(search, from, UWC_SITES_INDEXED, count))
-			return;
-		searched[count] = uwc_code_neighbourhood(&near.place);
-		searched[count].start += near.bias;
-		searched[count++].end += near.bias;
-		try_index_of(search, from, &near);
+		searched[count] = uwc_code_neighbourhood(&near->place);
+		searched[count].start += near->bias;
+		searched[count++].end += near->bias;
+		try_index_of(search, from, &landmarks, near);
 	}
 }
 

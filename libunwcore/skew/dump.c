@@ -4,6 +4,8 @@
 #include "skew/repair.h"
 
 #define MAX_SCANNED_BYTES 16384
+/* Linux maps nothing lower, so most small numbers need no look-up. */
+#define LOWEST_CODE 4096
 /* What a call that could not be followed may have put on the stack. */
 #define MAX_UNSEEN_BYTES 2048
 #define MAX_SKID_FRAMES 6
@@ -21,7 +23,7 @@ static void unwind_from_skid_ip(struct uwc_skew_search *search)
 	state.regs.value[walk->arch->pc] = search->skid_ip;
 	while (uwc_walk_find(walk, state.regs.value[walk->arch->pc], state.is_return, &spot)) {
 		search->dump_returns[search->dump_return_count++] = (struct uwc_dump_return){
-			spot.addr, state.regs.value[walk->arch->sp], 0, spot.place, state.regs
+			spot.addr, state.regs.value[walk->arch->sp], spot.place, state.regs
 		};
 		if (search->dump_return_count == MAX_SKID_FRAMES ||
 		    uwc_leave_frame(walk, &spot, &state, &cfa) != UWC_STEP_OK)
@@ -29,56 +31,43 @@ static void unwind_from_skid_ip(struct uwc_skew_search *search)
 	}
 }
 
-static void scan(struct uwc_skew_search *search)
+/* Adds the next return address, if there is one. */
+static void scan_on(struct uwc_skew_search *search)
 {
 	struct uwc_walk *walk = &search->walk;
+	struct uwc_dump_return *found = &search->dump_returns[search->dump_return_count];
 
-	for (uint64_t offset = 0;
-	     offset < MAX_SCANNED_BYTES && search->dump_return_count < UWC_MAX_DUMP_RETURNS;
-	     offset += walk->stack.word_size) {
-		struct uwc_dump_return *found = &search->dump_returns[search->dump_return_count];
-
-		if (!uwc_stack_word(&walk->stack, walk->stack.start + offset, &found->addr))
-			break;
-		found->sp = walk->stack.start + offset + walk->arch->call_push;
-		search->dump_return_count +=
-			uwc_walk_locate(walk, found->addr, &found->place) &&
+	while (search->scanned_bytes < MAX_SCANNED_BYTES && uwc_stack_word(&walk->stack, walk->stack.start + search->scanned_bytes, &found->addr)) {
+		found->sp = walk->stack.start + search->scanned_bytes + walk->arch->call_push;
+		search->scanned_bytes += walk->stack.word_size;
+		if (found->addr >= LOWEST_CODE && found->addr - walk->stack.start > MAX_SCANNED_BYTES && uwc_walk_locate(walk, found->addr, &found->place) &&
 			(!found->place.module ||
-			 uwc_code_follows_call(walk->code, &found->place) != UWC_CALL_NONE);
+			 uwc_code_follows_call(walk->code, &found->place) != UWC_CALL_NONE)) {
+			search->dump_return_count++;
+			return;
+		}
 	}
 }
 
-static void name_callee(struct uwc_code *code, struct uwc_dump_return *found)
+const struct uwc_dump_return *uwc_dump_return(struct uwc_skew_search *search, size_t index)
 {
-	struct uwc_call call;
-
-	found->callee = 0;
-	if (found->place.module && found->place.is_return &&
-	    uwc_code_call_at(code, &found->place, &call) && call.target)
-		found->callee = found->addr - call.return_vaddr + call.target;
-}
-
-size_t uwc_dump_returns(struct uwc_skew_search *search)
-{
-	if (!search->has_dump_returns) {
-		search->has_dump_returns = true;
-		search->dump_return_count = 0;
-		if (search->skid_ip)
-			unwind_from_skid_ip(search);
-		else
-			scan(search);
-		for (size_t i = 0; i < search->dump_return_count; i++)
-			name_callee(search->walk.code, &search->dump_returns[i]);
+	if (search->skid_ip && !search->scanned_bytes) {
+		search->scanned_bytes = MAX_SCANNED_BYTES;
+		unwind_from_skid_ip(search);
 	}
-	return search->dump_return_count;
+	if (index == search->dump_return_count && index < UWC_MAX_DUMP_RETURNS)
+		scan_on(search);
+	return index < search->dump_return_count ? &search->dump_returns[index] : NULL;
 }
 
 static bool find_in_chain(struct uwc_skew_search *search, uint64_t addr,
 			  struct uwc_dump_return *found)
 {
-	for (size_t i = 1; i < uwc_dump_returns(search); i++) {
-		if (search->dump_returns[i].addr == addr && search->dump_returns[i].sp > found->sp) {
-			*found = search->dump_returns[i];
+	const struct uwc_dump_return *next;
+
+	for (size_t i = 1; (next = uwc_dump_return(search, i)); i++) {
+		if (next->addr == addr && next->sp > found->sp) {
+			*found = *next;
 			return true;
 		}
 	}

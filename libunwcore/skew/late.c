@@ -161,19 +161,19 @@ static void try_lost_in_frame(const struct survey *survey, const struct uwc_stop
 {
 	static const struct uwc_stack_change unknown = { .unknown_moves = 1, .breaks_rule = true };
 	struct uwc_skew_search *search = survey->search;
+	const struct uwc_dump_return *found;
 
 	if (!search->skid_ip && (stop->probability || stop->steps))
 		propose_at_stop(survey, stop, weigh_unseen(survey, stop, 0));
-	for (size_t i = 0; (stop->beyond || search->skid_ip) && i < uwc_dump_returns(search); i++) {
-		const struct uwc_dump_return *found = &search->dump_returns[i];
+	for (size_t i = 0; (stop->beyond || search->skid_ip) && (found = uwc_dump_return(search, i)); i++) {
 		uint64_t bytes = found->sp - search->walk.stack.start;
 		uwc_score score = weigh_unseen(survey, stop, bytes - UWC_MIN(bytes, search->walk.arch->call_push));
 		size_t count = search->candidate_count;
 		struct uwc_candidate *candidate;
 		struct uwc_state state;
 
-		if (score + uwc_weights->call_made < uwc_weights->least_score)
-			continue;
+		if (survey->origin->own.score + score + uwc_weights->link_direct < uwc_weights->least_score)
+			break;
 		if (found->place.module == survey->origin->at.spot.place.module && uwc_is_in_function(&search->walk, found->addr, found->place.is_return, &survey->origin->at.spot)) {
 			uwc_dump_resume(search, found, &state);
 			propose(survey, unknown, &state,

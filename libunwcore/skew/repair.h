@@ -14,7 +14,7 @@
 #define UWC_MAX_TRIED_SITES 96
 #define UWC_MAX_DUMP_RETURNS 12
 /* Beyond this much work for one sample, no more call sites are tried. */
-#define UWC_MAX_WORK 30000
+#define UWC_MAX_WORK 12000
 
 /* A frame whose return address is in the dump. Candidates share these. */
 struct uwc_live_frame {
@@ -95,7 +95,6 @@ struct uwc_return {
 struct uwc_dump_return {
 	uint64_t addr;
 	uint64_t sp; /* once it is popped */
-	uint64_t callee; /* the function that the call names, or 0 */
 	struct uwc_place place;
 	struct uwc_regs regs; /* only in the chain of the interrupt's pc */
 };
@@ -114,7 +113,7 @@ struct uwc_skew_search {
 	uwc_score evidence;	    /* for it, to hold against what has not been tried */
 	bool is_ranked;
 
-	bool has_dump_returns;
+	size_t scanned_bytes; /* of the dump, for `dump_returns` */
 	size_t candidate_count, live_count, return_count, dump_return_count;
 	struct uwc_candidate candidates[UWC_MAX_CANDIDATES];
 	struct uwc_live_frame live[UWC_MAX_LIVE_FRAMES];
@@ -157,8 +156,8 @@ void uwc_settle_fp(struct uwc_walk *walk, struct uwc_regs *regs);
 
 /* dump.c */
 
-/* Fills `dump_returns` at the first call, lowest first, and returns their count. */
-size_t uwc_dump_returns(struct uwc_skew_search *search);
+/* One of them, lowest first, or NULL after the last. Ask for them in order. */
+const struct uwc_dump_return *uwc_dump_return(struct uwc_skew_search *search, size_t index);
 /*
  * Finds the next copy of a return address above found->sp, which starts as 0. It looks only at
  * `only_slot`, unless that is 0.

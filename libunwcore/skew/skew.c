@@ -35,7 +35,7 @@ static bool begin(struct uwc_skew_search *search, const struct uwc_walk *walk,
 	search->skid_ip = search->goal = 0;
 	search->work = 0;
 	search->attempts = 1;
-	search->has_dump_returns = false;
+	search->scanned_bytes = search->dump_return_count = 0;
 	clear_candidates(search);
 	if (!uwc_callee_find(&search->walk, sampled->value[walk->arch->pc], false, &leaf->at))
 		return false;
@@ -99,7 +99,8 @@ static bool is_worth_an_attempt(struct uwc_skew_search *search, uwc_score prior)
 
 static void use_skid_ip(struct uwc_skew_search *search, uint64_t skid_ip)
 {
-	search->has_dump_returns &= search->skid_ip == skid_ip;
+	if (search->skid_ip != skid_ip)
+		search->scanned_bytes = search->dump_return_count = 0;
 	search->skid_ip = search->goal = skid_ip;
 }
 
