@@ -18,8 +18,9 @@
 #include "unwind/sample.h"
 
 #define MAX_DISTANCE 48
-/* So many samples are all looked at. Of the later ones, one in THINNING is. */
+/* Once there are so many samples or probes, only one sample in THINNING is looked at. */
 #define FIRST_SAMPLES 1024
+#define FIRST_PROBES 96
 #define THINNING 32
 
 /* Laws in which every skid up to the reach is as likely as one instruction. */
@@ -144,7 +145,7 @@ int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,
 	if (error || !walk.sample->skew || walk.sample->flags & UNWCORE_SAMPLE_KERNEL || !walk.arch ||
 	    !walk.arch->fixup)
 		return error;
-	if (++meter->samples > FIRST_SAMPLES && meter->samples % THINNING)
+	if ((++meter->samples > FIRST_SAMPLES || meter->probes >= FIRST_PROBES) && meter->samples % THINNING)
 		return 0;
 	uwc_worker_refresh(worker);
 	if (uwc_walk_load(&walk, &sampled))
