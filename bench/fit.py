@@ -26,19 +26,23 @@ ALLOWED_WORK = {"after": 20, "mostly": 20, "late12": 110, "skid12": 110, "late40
 # The targets of `make accuracy`, by case.
 SMALL_TARGETS = {"after": (99.5, 0.1, 8), "late12": (98, 0.25, 20), "skid12": (99, 0.15, 18),
                  "late40": (90, 0.5, 45)}
-# How much more a figure counts once it is beyond its target.
+# Other recordings give other figures, so only this share of each allowance is to be used.
+MARGIN = 0.9
+# How much more a figure counts beyond that. Silent chains count twice as much again.
 MISS_FACTOR = 10
 # A smaller gain is as likely to be the luck of these samples.
 LEAST_GAIN = 0.02
 
 
 def loss_of(row: Row, tally: precise.Tally) -> float:
-    figures = [(100 - tally.percent("right"), row.right and 100 - row.right),
-               (tally.percent("silent"), row.silent), (tally.percent("inferred"), row.inferred)]
-    shares = [figure / allowed for figure, allowed in figures if allowed]
+    figures = [(100 - tally.percent("right"), row.right and 100 - row.right, MISS_FACTOR),
+               (tally.percent("silent"), row.silent, 2 * MISS_FACTOR),
+               (tally.percent("inferred"), row.inferred, MISS_FACTOR)]
+    shares = [(figure / allowed / MARGIN, factor) for figure, allowed, factor in figures if allowed]
     work = tally.work / tally.samples / ALLOWED_WORK[row.case]
     # The speed targets are for the large programs.
-    return (sum(min(share, 1) ** 2 + MISS_FACTOR * math.log(max(share, 1)) for share in shares)
+    return (sum(min(share, 1) ** 2 + factor * math.log(max(share, 1))
+                for share, factor in shares)
             + (work ** 2 if row.programs == precise.LARGE else work / 10))
 
 

@@ -35,7 +35,7 @@ static struct uwc_live_frame *find_live_frame(struct uwc_skew_search *search,
 		return NULL;
 	search->live_count++;
 	frame->state = *state;
-	frame->is_stepped = frame->is_followed = false;
+	frame->is_stepped = false;
 	return frame;
 }
 
@@ -161,21 +161,10 @@ static bool goes_astray(struct uwc_skew_search *search, struct uwc_live_frame *f
 /* Whether a frame is what earlier calls left behind. Its links are then true, but soon break off. */
 static bool is_stale(struct uwc_skew_search *search, struct uwc_live_frame *frame)
 {
-	if (frame->is_followed)
-		return frame->is_stale;
-
-	struct uwc_state state = frame->state;
-	struct uwc_spot spot = frame->at.spot;
-	enum uwc_step step = UWC_STEP_OK;
-	uint64_t cfa;
-
-	for (unsigned i = 0; i < MAX_STALE_FRAMES && step == UWC_STEP_OK && spot.method == UNWCORE_METHOD_CFI; i++) {
-		step = uwc_leave_frame(&search->walk, &spot, &state, &cfa);
-		if (step == UWC_STEP_OK && !uwc_walk_find(&search->walk, state.regs.value[search->walk.arch->pc], state.is_return, &spot))
-			step = UWC_STEP_BAD;
-	}
-	frame->is_followed = true;
-	return frame->is_stale = step == UWC_STEP_BAD;
+	for (unsigned i = 0; frame && i < MAX_STALE_FRAMES && frame->at.spot.method == UNWCORE_METHOD_CFI; i++, frame = frame->caller)
+		if (!uwc_live_caller(search, frame))
+			return frame->link == UWC_LINK_NONE;
+	return false;
 }
 
 /* Sets the candidate's score and functions. With `checks`, no link is left unchecked. */

@@ -18,9 +18,12 @@
 #include "unwind/sample.h"
 
 #define MAX_DISTANCE 48
-/* Once there are so many samples or probes, only one sample in THINNING is looked at. */
+/*
+ * Beyond the first samples, only one in THINNING is looked at. Fewer are needed to see that nearly
+ * all are one instruction late than to see how far a long skid reaches.
+ */
 #define FIRST_SAMPLES 1024
-#define FIRST_PROBES 96
+#define FIRST_PROBES_IF_ONE_LATE 96
 #define THINNING 32
 
 /* Laws in which every skid up to the reach is as likely as one instruction. */
@@ -53,7 +56,7 @@ int unwcore_skid_meter_new(unwcore_skid_meter **meter)
 	for (size_t p = 0; p < UWC_COUNT(percents); p++)
 		for (size_t r = 0; r < UWC_COUNT(reaches); r++)
 			(*meter)->log_likelihoods[p][r] =
-				((p > 0) + (r > 0)) * uwc_weights->unusual_law * UWC_FINE_PER_BIT / 10;
+				((p > 0) * uwc_weights->unusual_law + abs(uwc_score_of_count(reaches[r]) - uwc_score_of_count(reaches[0])) * uwc_weights->unusual_reach / 10) * UWC_FINE_PER_BIT / 10;
 	return 0;
 }
 
@@ -134,6 +137,11 @@ static void probe(unwcore_skid_meter *meter, struct uwc_walk *walk, const struct
 		count_probe(meter, distance, uwc_dump_shows_recursion(search, cfa) ? uwc_weights->probe_sees_skid_in_recursion : uwc_weights->probe_sees_skid, link > UWC_LINK_ELSEWHERE);
 }
 
+static bool is_settled(const unwcore_skid_meter *meter)
+{
+	return meter->samples > FIRST_SAMPLES || (meter->probes >= FIRST_PROBES_IF_ONE_LATE && percents[meter->best_percent] >= percents[0]);
+}
+
 int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,
 			   const unwcore_space *space, const struct unwcore_sample *sample)
 {
@@ -145,7 +153,8 @@ int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,
 	if (error || !walk.sample->skew || walk.sample->flags & UNWCORE_SAMPLE_KERNEL || !walk.arch ||
 	    !walk.arch->fixup)
 		return error;
-	if ((++meter->samples > FIRST_SAMPLES || meter->probes >= FIRST_PROBES) && meter->samples % THINNING)
+	meter->samples++;
+	if (is_settled(meter) && meter->samples % THINNING)
 		return 0;
 	uwc_worker_refresh(worker);
 	if (uwc_walk_load(&walk, &sampled))

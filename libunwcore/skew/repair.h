@@ -20,7 +20,6 @@
 struct uwc_live_frame {
 	struct uwc_state state;
 	struct uwc_callee at;
-	bool is_followed, is_stale; /* the second is known once the first is set */
 	/* The rest is set by uwc_live_caller(). */
 	bool is_stepped;
 	uint64_t cfa;

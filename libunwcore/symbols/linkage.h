@@ -50,7 +50,7 @@ bool uwc_linkage_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot
 
 /* These three fill at most `capacity` elements, and return how many they filled. */
 
-/* The GOT slots that are bound to `name`. */
+/* The GOT slots that are bound to the function `name`. */
 size_t uwc_linkage_import_slots(struct uwc_binary *binary, const char *name, uint64_t *slots,
 				size_t capacity);
 /* The functions that the binary exports as `name`, one for each version. */

@@ -166,6 +166,16 @@ bool uwc_linkage_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot
 	return true;
 }
 
+/* Most GOT entries of a C++ library are for its own vtables, whose names are not worth reading. */
+static bool may_bind_function(struct uwc_tables *tables, const struct uwc_reloc *reloc)
+{
+	struct uwc_raw_symbol symbol;
+
+	return binds_name(tables->binary->arch, reloc) &&
+	       uwc_symtab_read(uwc_tables_open(tables, UWC_TABLE_DYNAMIC), &tables->loaded, reloc->symbol, &symbol) &&
+	       ELF64_ST_TYPE(symbol.info) != STT_OBJECT;
+}
+
 static bool load_imports(struct uwc_tables *tables)
 {
 	if (tables->has_imports)
@@ -177,7 +187,7 @@ static bool load_imports(struct uwc_tables *tables)
 	for (size_t i = 0; i < tables->relocs.count; i++) {
 		const struct uwc_reloc *reloc = &tables->relocs.items[i];
 		const char *name =
-			binds_name(tables->binary->arch, reloc) ? import_name(tables, reloc) : NULL;
+			may_bind_function(tables, reloc) ? import_name(tables, reloc) : NULL;
 
 		if (!name)
 			continue;

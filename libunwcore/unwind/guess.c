@@ -5,7 +5,6 @@
  */
 #include "unwind/guess.h"
 
-#include "code/sites.h"
 #include "code/link.h"
 #include "unwind/sites.h"
 
@@ -144,10 +143,6 @@ static bool proves(const struct step *step, const struct uwc_spot *caller, enum 
 	if (proof == PROOF_CALL)
 		return caller->frame_flags & UNWCORE_FRAME_FILE_OFFSET ||
 		       uwc_code_follows_call(step->walk->code, &caller->place) != UWC_CALL_NONE;
-	/* A scan asks about many words, so where tables give bounds a cheaper check sifts them. */
-	if (proof == PROOF_LEADS_ON && step->spot->method == UNWCORE_METHOD_CFI && step->walk->arch->fixup &&
-	    uwc_code_check_tail_call(step->walk->code, &caller->place, &step->spot->place) != UWC_CALL_LEADS)
-		return false;
 	verdict = uwc_walk_check(step->walk, caller, step->spot);
 	switch (proof) {
 	case PROOF_TARGET:
