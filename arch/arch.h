@@ -111,8 +111,8 @@ struct uwc_arch {
 	void (*mark_call_ends)(struct uwc_bytes code, uint8_t *marks);
 	/*
 	 * A quick search of `code` for bytes that look like a far reference to a fixed place. Takes
-	 * at most UWC_MAX_SCANNED_CODE bytes, fills `found` in ascending order, and returns how many
-	 * there are: at most one for each byte. NULL where no index of call sites is needed.
+	 * at most UWC_MAX_SCANNED_CODE bytes, fills `found` in ascending order, and returns how
+	 * many there are: at most one for each byte. NULL where no index of call sites is needed.
 	 */
 	size_t (*find_references)(struct uwc_bytes code, struct uwc_reference *found);
 	/* With a mode_mask: the likelier mode of the instruction at `vaddr`, inside `code`. */

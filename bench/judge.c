@@ -4,9 +4,10 @@
  *
  * Scores the repair of stepped recordings. PLAIN has the same samples as SKEWED without skew, and
  * its chains count as true. Each line of input is a trial, with weights to change such as
- * "link_direct=110 call_made=120", or "unrepaired". For each trial and SKEWED this prints a line of the samples, how
- * many are right, silent and inferred as in testdata/score.py, the microseconds of the CPU in
- * all and for the slowest sample, and the work that the search counts. With -v it lists the wrong samples too.
+ * "link_direct=110 call_made=120", or "unrepaired". For each trial and SKEWED this prints a line of
+ * the samples, how many are right, silent and inferred as in testdata/score.py, the microseconds of
+ * the CPU in all and for the slowest sample, and the work that the search counts. With -v it lists
+ * the wrong samples too.
  */
 #include <err.h>
 #include <inttypes.h>
@@ -16,8 +17,8 @@
 
 #include "base/array.h"
 #include "skew/repair.h"
-#include "unwind/worker.h"
 #include "unwcore.h"
+#include "unwind/worker.h"
 
 #define MAX_FRAMES 4096
 
@@ -76,7 +77,8 @@ static void load(unwcore_store *store, const char *path, struct recording *recor
 	must(unwcore_reader_open(store, &options, &reader, NULL));
 	while (must(unwcore_reader_next(reader, &batch))) {
 		for (size_t i = 0; i < unwcore_batch_count(batch); i++) {
-			if (!UWC_RESERVE(recording->samples, recording->capacity, recording->count + 1))
+			if (!UWC_RESERVE(recording->samples, recording->capacity,
+					 recording->count + 1))
 				must(UNWCORE_E_NO_MEMORY);
 			recording->samples[recording->count++] = (struct sample){ batch, i, { 0 } };
 		}
@@ -109,7 +111,8 @@ static void unwind_all(unwcore_worker *worker, struct recording *recording, stru
 	unwcore_skid_meter *meter;
 
 	must(unwcore_skid_meter_new(&meter));
-	for (struct sample *at = recording->samples; at < recording->samples + recording->count; at++) {
+	for (struct sample *at = recording->samples; at < recording->samples + recording->count;
+	     at++) {
 		struct unwcore_record record = { .size = sizeof(record) };
 		struct unwcore_sample sample = { .size = sizeof(sample) };
 		struct unwcore_result result = { .size = sizeof(result) };
@@ -123,8 +126,8 @@ static void unwind_all(unwcore_worker *worker, struct recording *recording, stru
 		must(unwcore_skid_meter_get(meter, &skid));
 		sample.one_late_percent = skid.one_late_percent;
 		sample.max_skid = skid.max_skid;
-		must(unwcore_unwind(worker, record.space, &sample, frames, MAX_FRAMES, sizeof(*frames),
-				    &result));
+		must(unwcore_unwind(worker, record.space, &sample, frames, MAX_FRAMES,
+				    sizeof(*frames), &result));
 
 		int64_t spent = cpu_microseconds() - start;
 
@@ -141,9 +144,9 @@ static void unwind_all(unwcore_worker *worker, struct recording *recording, stru
 
 static bool agrees(const struct unwcore_frame *truth, const struct unwcore_frame *found)
 {
-	return found->ip == truth->ip || (found->method == UNWCORE_METHOD_INFERRED &&
-					  found->module == truth->module && found->function &&
-					  found->function == truth->function);
+	return found->ip == truth->ip ||
+	       (found->method == UNWCORE_METHOD_INFERRED && found->module == truth->module &&
+		found->function && found->function == truth->function);
 }
 
 static void judge(const struct unwcore_chain *truth, const struct unwcore_chain *found,
@@ -159,20 +162,26 @@ static void judge(const struct unwcore_chain *truth, const struct unwcore_chain 
 	for (size_t i = 0; i < found->frame_count; i++)
 		is_inferred |= found->frames[i].method == UNWCORE_METHOD_INFERRED;
 
-	/* Dumps from two instants are cut at different frames, so there the last common CFA decides. */
+	/* Dumps from two instants are cut at different frames, so there the last common CFA
+	 * decides. */
 	bool is_right = agreeing == shorter &&
 			(truth->frame_count == found->frame_count && !is_cut
 				 ? true
 				 : (is_cut || truth->end == UNWCORE_END_TOO_DEEP) && shorter > 1 &&
-					   (shorter < 4 || truth->frames[shorter - 2].cfa == found->frames[shorter - 2].cfa));
-	bool is_silent = !is_right && !is_inferred && (is_cut || found->end == UNWCORE_END_COMPLETE);
+					   (shorter < 4 || truth->frames[shorter - 2].cfa ==
+								   found->frames[shorter - 2].cfa));
+	bool is_silent =
+		!is_right && !is_inferred && (is_cut || found->end == UNWCORE_END_COMPLETE);
 
 	tally->right += is_right;
 	tally->silent += is_silent;
 	tally->inferred += is_inferred;
 	if (lists && !is_right)
 		printf("# sample %zu: %s from frame %zu\n", number,
-		       is_silent ? "silent" : is_inferred ? "inferred" : unwcore_end_name(found->end), agreeing);
+		       is_silent     ? "silent"
+		       : is_inferred ? "inferred"
+				     : unwcore_end_name(found->end),
+		       agreeing);
 }
 
 static void run_trial(unwcore_worker *worker, const struct recording *plain,
@@ -193,7 +202,8 @@ static void run_trial(unwcore_worker *worker, const struct recording *plain,
 	}
 	unwcore_history_free(history);
 	printf("%s %zu %zu %zu %zu %" PRId64 " %" PRId64 " %zu\n", skewed->path, skewed->count,
-	       tally.right, tally.silent, tally.inferred, tally.microseconds, tally.slowest, tally.work);
+	       tally.right, tally.silent, tally.inferred, tally.microseconds, tally.slowest,
+	       tally.work);
 }
 
 static void set_weight(char *assignment)
@@ -247,7 +257,8 @@ int main(int argc, char **argv)
 	while (getline(&line, &line_size, stdin) > 0) {
 		tried = built_in;
 		ignores_skew = !strcmp(line, "unrepaired\n");
-		for (char *word = strtok(line, " \n"); word && !ignores_skew; word = strtok(NULL, " \n"))
+		for (char *word = strtok(line, " \n"); word && !ignores_skew;
+		     word = strtok(NULL, " \n"))
 			set_weight(word);
 		for (int i = 0; i < count; i += 2)
 			run_trial(worker, &recordings[i], &recordings[i + 1], lists);

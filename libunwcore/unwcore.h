@@ -329,9 +329,9 @@ struct unwcore_sample {
 	uint32_t user_chain_count;
 	const unwcore_space *kernel_space; /* the modules of kernel frames */
 	/*
-	 * With skew, what is known of the event's skid, as from an unwcore_skid_meter: the registers
-	 * of so many percent of its samples are one instruction late, and those of the rest up to
-	 * `max_skid`. If that is 0, nothing is known.
+	 * With skew, what is known of the event's skid, as from an unwcore_skid_meter: the
+	 * registers of so many percent of its samples are one instruction late, and those of the
+	 * rest up to `max_skid`. If that is 0, nothing is known.
 	 */
 	uint32_t one_late_percent;
 	uint32_t max_skid;

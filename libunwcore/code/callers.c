@@ -51,7 +51,8 @@ static void add_jumpers(struct entries *entries)
 		uint64_t jumps[MAX_JUMPS];
 		size_t count = uwc_code_short_jumps(entries->code, &start, jumps, MAX_JUMPS);
 
-		count += uwc_code_references(&start, UWC_REFERENCE_JUMP, uwc_code_neighbourhood(&start), jumps + count,
+		count += uwc_code_references(&start, UWC_REFERENCE_JUMP,
+					     uwc_code_neighbourhood(&start), jumps + count,
 					     MAX_JUMPS - count);
 		for (size_t j = 0; j < count; j++) {
 			struct uwc_place source = uwc_place_at(&start, jumps[j]);
@@ -182,7 +183,8 @@ static void add_ifunc_slots(struct entries *importer, const struct entries *own,
 {
 	struct uwc_place function = uwc_place_at(&own->in, start);
 	uint64_t users[MAX_RESOLVERS];
-	size_t count = uwc_code_references(&function, UWC_REFERENCE_ADDRESS, uwc_code_neighbourhood(&function), users, MAX_RESOLVERS);
+	size_t count = uwc_code_references(&function, UWC_REFERENCE_ADDRESS,
+					   uwc_code_neighbourhood(&function), users, MAX_RESOLVERS);
 
 	for (size_t i = 0; i < count; i++) {
 		struct uwc_place user = uwc_place_at(&function, users[i]);
@@ -231,17 +233,22 @@ static const uint64_t *entries_of(struct uwc_code *code, unwcore_module *in,
 		add_imports(&foreign, &own);
 	for (size_t i = 0; i < entries->count; i++)
 		starts[i] = entries->ranges[i].start;
-	return uwc_memo_add_list(&code->memo, UWC_ASK_ENTRIES, callee->module, key, starts, entries->count);
+	return uwc_memo_add_list(&code->memo, UWC_ASK_ENTRIES, callee->module, key, starts,
+				 entries->count);
 }
 
 /* The calls to one entry from within a neighbourhood, as a list. */
-static const uint64_t *calls_to(struct uwc_code *code, const struct uwc_place *entry, struct uwc_range within)
+static const uint64_t *calls_to(struct uwc_code *code, const struct uwc_place *entry,
+				struct uwc_range within)
 {
 	uint64_t key = entry->vaddr ^ within.start << 32;
 	const uint64_t *known = uwc_memo_find(&code->memo, UWC_ASK_CALLERS, entry->module, key);
 	uint64_t vaddrs[MAX_CALLERS];
 
-	return known ? known : uwc_memo_add_list(&code->memo, UWC_ASK_CALLERS, entry->module, key, vaddrs, uwc_code_references(entry, UWC_REFERENCE_CALL, within, vaddrs, MAX_CALLERS));
+	return known ? known
+		     : uwc_memo_add_list(&code->memo, UWC_ASK_CALLERS, entry->module, key, vaddrs,
+					 uwc_code_references(entry, UWC_REFERENCE_CALL, within,
+							     vaddrs, MAX_CALLERS));
 }
 
 size_t uwc_code_callers(struct uwc_code *code, const struct uwc_place *near,
@@ -258,7 +265,8 @@ size_t uwc_code_callers(struct uwc_code *code, const struct uwc_place *near,
 	for (size_t i = 1; entries && i <= entries[0]; i++) {
 		struct uwc_place entry = uwc_place_at(near, entries[i]);
 
-		count += uwc_memo_copy_list(calls_to(code, &entry, within), vaddrs + count, capacity - count);
+		count += uwc_memo_copy_list(calls_to(code, &entry, within), vaddrs + count,
+					    capacity - count);
 	}
 	return count;
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The calls that a function makes, found in its bytes at a fraction of the cost of decoding them. */
+/* The calls that a function makes, found in its bytes at a fraction of the cost of decoding them.
+ */
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "code/imports.h"
 #include "code/index.h"
 #include "symbols/linkage.h"
 
@@ -26,7 +26,8 @@ static bool classify(struct uwc_binary *binary, uint64_t return_vaddr, const str
 		uint64_t slot = uwc_insn_slot(insn);
 		struct uwc_slot bound;
 
-		if (slot && uwc_linkage_slot(binary, slot, &bound) && bound.kind != UWC_SLOT_ADDRESS)
+		if (slot && uwc_linkage_slot(binary, slot, &bound) &&
+		    bound.kind != UWC_SLOT_ADDRESS)
 			call->slot = slot;
 		return true;
 	}
@@ -36,7 +37,8 @@ static bool classify(struct uwc_binary *binary, uint64_t return_vaddr, const str
 	return uwc_range_has(uwc_binary_text(binary), insn->target);
 }
 
-static bool classify_at(const struct uwc_place *place, const struct uwc_insn *insn, struct uwc_call *call)
+static bool classify_at(const struct uwc_place *place, const struct uwc_insn *insn,
+			struct uwc_call *call)
 {
 	struct uwc_binary *binary = uwc_module_lock(place->module);
 	bool is_call = binary && classify(binary, place->vaddr, insn, call);
@@ -63,8 +65,7 @@ static size_t list_calls(const struct uwc_place *in, struct uwc_bytes bytes, con
 
 	if (!binary)
 		return 0;
-	for (const uint8_t *mark = marks;
-	     (mark = memchr(mark, true, end - mark)); mark++) {
+	for (const uint8_t *mark = marks; (mark = memchr(mark, true, end - mark)); mark++) {
 		struct uwc_insn insn;
 
 		bytes.size = mark - marks;
@@ -88,12 +89,15 @@ static const struct calls *find_calls(struct uwc_code *code, enum uwc_question q
 	if (!buffer)
 		return known;
 
-	struct uwc_bytes bytes = { buffer, uwc_code_read(code, place->module, range.start, buffer, size), range.start };
+	struct uwc_bytes bytes = { buffer,
+				   uwc_code_read(code, place->module, range.start, buffer, size),
+				   range.start };
 	uint8_t *marks = buffer + size;
 	struct calls *calls;
 
 	place->arch->mark_call_ends(bytes, marks);
-	for (const uint8_t *mark = marks; (mark = memchr(mark, true, marks + bytes.size + 1 - mark)); mark++)
+	for (const uint8_t *mark = marks;
+	     (mark = memchr(mark, true, marks + bytes.size + 1 - mark)); mark++)
 		most++;
 	calls = uwc_memo_add(&code->memo, question, place->module, key,
 			     sizeof(*calls) + most * sizeof(calls->items[0]));
@@ -109,7 +113,8 @@ size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 	uwc_memo_trim(&code->memo);
 
 	/* Most places are a function's start, which spares finding its bounds again. */
-	const struct calls *found = uwc_memo_find(&code->memo, UWC_ASK_CALLS, place->module, uwc_place_inside(place));
+	const struct calls *found =
+		uwc_memo_find(&code->memo, UWC_ASK_CALLS, place->module, uwc_place_inside(place));
 	struct uwc_range range;
 
 	if (!found && uwc_code_function(code, place, &range))
@@ -123,7 +128,8 @@ size_t uwc_code_calls_from(struct uwc_code *code, const struct uwc_place *start,
 {
 	uwc_memo_trim(&code->memo);
 
-	const struct calls *found = uwc_memo_find(&code->memo, UWC_ASK_CALLS, start->module, start->vaddr);
+	const struct calls *found =
+		uwc_memo_find(&code->memo, UWC_ASK_CALLS, start->module, start->vaddr);
 
 	if (!found) {
 		struct uwc_bounds bounds = uwc_code_bounds(start);
@@ -138,7 +144,8 @@ size_t uwc_code_calls_from(struct uwc_code *code, const struct uwc_place *start,
 size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place,
 			   const struct uwc_call **calls)
 {
-	struct uwc_range range = { place->vaddr - UWC_MIN(place->vaddr, NEAR_BYTES), place->vaddr + NEAR_BYTES };
+	struct uwc_range range = { place->vaddr - UWC_MIN(place->vaddr, NEAR_BYTES),
+				   place->vaddr + NEAR_BYTES };
 	const struct calls *found;
 
 	uwc_memo_trim(&code->memo);
@@ -151,7 +158,8 @@ size_t uwc_code_call_targets(struct uwc_code *code, const struct uwc_place *in,
 			     const struct uwc_call *call, unwcore_module *module,
 			     uint64_t targets[UWC_MAX_TARGETS + 1])
 {
-	size_t count = call->slot ? uwc_code_slot_targets(code, in, call->slot, module, targets) : 0;
+	size_t count =
+		call->slot ? uwc_code_slot_targets(code, in, call->slot, module, targets) : 0;
 
 	if (call->target && module == in->module)
 		targets[count++] = call->target;
@@ -167,15 +175,19 @@ enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct 
 
 	if (!uwc_code_call_before(code, caller, 0, &insn))
 		return uwc_code_follows_call(code, caller);
-	if (!(insn.flags & UWC_INSN_INDIRECT) && insn.target == entry->vaddr && caller->module == entry->module)
+	if (!(insn.flags & UWC_INSN_INDIRECT) && insn.target == entry->vaddr &&
+	    caller->module == entry->module)
 		return UWC_CALL_LEADS;
 	/* Bytes that call no code may still be the end of a call through a pointer. */
 	if (!classify_at(caller, &insn, &call))
-		return uwc_code_call_before(code, caller, 1, &insn) || uwc_is_injected(caller) ? UWC_CALL_POSSIBLE : UWC_CALL_NONE;
+		return uwc_code_call_before(code, caller, 1, &insn) || uwc_is_injected(caller)
+			       ? UWC_CALL_POSSIBLE
+			       : UWC_CALL_NONE;
 	if (!call.target && !call.slot)
 		return UWC_CALL_POSSIBLE;
 	uwc_memo_trim(&code->memo);
-	for (size_t i = uwc_code_call_targets(code, caller, &call, entry->module, targets); i > 0; i--)
+	for (size_t i = uwc_code_call_targets(code, caller, &call, entry->module, targets); i > 0;
+	     i--)
 		if (targets[i - 1] == entry->vaddr)
 			return UWC_CALL_LEADS;
 	return UWC_CALL_ELSEWHERE;

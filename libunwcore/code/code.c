@@ -9,7 +9,6 @@
 #define LONGEST_CALL 8
 #define MAX_DECODED_BYTES (2 << 20)
 
-
 struct uwc_code *uwc_code_new(size_t bytes)
 {
 	struct uwc_code *code = calloc(1, sizeof(*code));

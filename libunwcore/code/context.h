@@ -20,7 +20,8 @@ struct uwc_code {
 	struct uwc_image_cache image;
 	struct uwc_decoded decoded;
 	struct uwc_memo memo;
-	struct uwc_known_stretch *stretches; /* as many as `image` has blocks; NULL until it is used */
+	struct uwc_known_stretch
+		*stretches; /* as many as `image` has blocks; NULL until it is used */
 	struct uwc_search *searches[UWC_SEARCH_USES];
 };
 
@@ -70,11 +71,6 @@ static inline uint64_t uwc_insn_slot(const struct uwc_insn *insn)
 			op->index == UWC_NO_REG;
 
 	return is_fixed ? (uint64_t)op->imm : 0;
-}
-
-static inline bool uwc_range_has(struct uwc_range range, uint64_t vaddr)
-{
-	return vaddr >= range.start && vaddr < range.end;
 }
 
 static inline bool uwc_code_executable(struct uwc_code *code, unwcore_module *module,

@@ -45,7 +45,8 @@ static void add_jump(struct exits *exits, const struct uwc_insn *insn)
 	if (is_indirect && !uwc_insn_slot(insn))
 		exits->is_open = true;
 	else
-		add_exit(exits, (struct exit){ is_indirect ? uwc_insn_slot(insn) : insn->target, is_indirect });
+		add_exit(exits, (struct exit){ is_indirect ? uwc_insn_slot(insn) : insn->target,
+					       is_indirect });
 }
 
 static void decode_exits(struct uwc_code *code, const struct uwc_place *start, struct exits *exits)
@@ -94,7 +95,8 @@ static bool scan_exits(struct uwc_code *code, const struct uwc_place *start, str
 /* Of the function or stub that is entered at a place. NULL if out of memory. */
 static const struct exits *exits_of(struct uwc_code *code, const struct uwc_place *entry)
 {
-	const struct exits *known = uwc_memo_find(&code->memo, UWC_ASK_EXITS, entry->module, entry->vaddr);
+	const struct exits *known =
+		uwc_memo_find(&code->memo, UWC_ASK_EXITS, entry->module, entry->vaddr);
 
 	if (known)
 		return known;
@@ -156,7 +158,8 @@ static void reach(struct tail_check *check, struct uwc_place target)
 	if (target.module == check->callee->module && uwc_range_has(check->body, target.vaddr))
 		admit(check, UWC_CALL_LEADS);
 	for (size_t i = 0; i < check->count; i++)
-		if (check->queue[i].module == target.module && check->queue[i].vaddr == target.vaddr)
+		if (check->queue[i].module == target.module &&
+		    check->queue[i].vaddr == target.vaddr)
 			return;
 	if (check->count < MAX_VISITED_FUNCTIONS)
 		check->queue[check->count++] = target;
@@ -168,7 +171,8 @@ static void reach_through(struct tail_check *check, const struct uwc_place *from
 {
 	const struct uwc_binding *binding = uwc_code_binding(check->code, from->module, slot);
 	uint64_t targets[UWC_MAX_TARGETS];
-	size_t count = uwc_code_slot_targets(check->code, from, slot, check->callee->module, targets);
+	size_t count =
+		uwc_code_slot_targets(check->code, from, slot, check->callee->module, targets);
 
 	if (!count)
 		admit(check, binding && binding->bound ? UWC_CALL_UNSEEN : UWC_CALL_POSSIBLE);
@@ -183,7 +187,8 @@ enum uwc_verdict uwc_code_check_tail_call(struct uwc_code *code, const struct uw
 	struct uwc_bounds bounds = uwc_code_bounds(callee);
 	struct uwc_call call;
 
-	if (!bounds.exact || uwc_is_injected(callee) || !uwc_code_call_at(code, caller, &call) || !(call.target || call.slot))
+	if (!bounds.exact || uwc_is_injected(callee) || !uwc_code_call_at(code, caller, &call) ||
+	    !(call.target || call.slot))
 		return uwc_code_check_call(code, caller, callee);
 	uwc_memo_trim(&code->memo);
 	check.body = bounds.range;
@@ -201,7 +206,8 @@ enum uwc_verdict uwc_code_check_tail_call(struct uwc_code *code, const struct uw
 			return UWC_CALL_UNSEEN;
 		if (exits->is_open || exits->is_partial)
 			admit(&check, exits->is_open ? UWC_CALL_POSSIBLE : UWC_CALL_UNSEEN);
-		for (const struct exit *exit = exits->items; exit < exits->items + exits->count; exit++) {
+		for (const struct exit *exit = exits->items; exit < exits->items + exits->count;
+		     exit++) {
 			if (exit->is_slot)
 				reach_through(&check, function, exit->target);
 			else

@@ -39,8 +39,8 @@ bool uwc_code_fixup(struct uwc_code *code, const struct uwc_place *place, struct
 
 static bool leaves_frame_alone(const struct uwc_arch *arch, const struct uwc_fixup *fixup)
 {
-	return fixup->flow == UWC_FLOW_NEXT && !fixup->repair && !(fixup->flags & UWC_INSN_REPEATS) &&
-	       !(fixup->overwrites & UWC_BIT(arch->fp));
+	return fixup->flow == UWC_FLOW_NEXT && !fixup->repair &&
+	       !(fixup->flags & UWC_INSN_REPEATS) && !(fixup->overwrites & UWC_BIT(arch->fp));
 }
 
 static bool read_stretch(struct uwc_code *code, struct uwc_place at, struct uwc_stretch *stretch)
@@ -71,7 +71,8 @@ bool uwc_code_stretch(struct uwc_code *code, const struct uwc_place *place,
 	if (!code->stretches || !place->module)
 		return read_stretch(code, *place, stretch);
 
-	struct uwc_known_stretch *known = &code->stretches[(place->vaddr + (place->vaddr >> 12)) & (code->image.block_count - 1)];
+	struct uwc_known_stretch *known = &code->stretches[(place->vaddr + (place->vaddr >> 12)) &
+							   (code->image.block_count - 1)];
 
 	if (known->module == place->module && known->vaddr == place->vaddr) {
 		*stretch = known->stretch;

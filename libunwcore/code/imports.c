@@ -37,10 +37,12 @@ size_t uwc_code_variants(struct uwc_code *code, const struct uwc_place *resolver
 	uint64_t pointer = uwc_place_pointer(resolver);
 	const uint64_t *known =
 		uwc_memo_find(&code->memo, UWC_ASK_VARIANTS, resolver->module, pointer);
-	size_t count = known ? uwc_memo_copy_list(known, variants, UWC_MAX_TARGETS) : search_variants(code, resolver, variants);
+	size_t count = known ? uwc_memo_copy_list(known, variants, UWC_MAX_TARGETS)
+			     : search_variants(code, resolver, variants);
 
 	if (count && !known)
-		uwc_memo_add_list(&code->memo, UWC_ASK_VARIANTS, resolver->module, pointer, variants, count);
+		uwc_memo_add_list(&code->memo, UWC_ASK_VARIANTS, resolver->module, pointer,
+				  variants, count);
 	return count;
 }
 

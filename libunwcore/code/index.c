@@ -112,7 +112,8 @@ static struct chunk *link_references(struct uwc_part *part, uint64_t start,
 	memset(chunk->heads, 0, sizeof(chunk->heads));
 	for (size_t i = count; i > 0; i--) {
 		const struct uwc_reference *reference = &found[i - 1];
-		uint16_t *head = &chunk->heads[reference->kind][chain_of(start + (uint64_t)reference->target)];
+		uint16_t *head = &chunk->heads[reference->kind]
+					      [chain_of(start + (uint64_t)reference->target)];
 
 		chunk->links[i] = (struct link){ reference->target, reference->offset, *head };
 		*head = (uint16_t)i;
@@ -132,7 +133,10 @@ static struct chunk *index_chunk(struct uwc_binary *binary, uint64_t start)
 	if (!scratch)
 		return NULL;
 
-	struct uwc_bytes code = { scratch->bytes, uwc_binary_read(binary, start, scratch->bytes, sizeof(scratch->bytes)), start };
+	struct uwc_bytes code = {
+		scratch->bytes,
+		uwc_binary_read(binary, start, scratch->bytes, sizeof(scratch->bytes)), start
+	};
 	size_t count = binary->arch->find_references(code, scratch->found);
 	struct chunk *chunk;
 
@@ -162,7 +166,8 @@ struct uwc_range uwc_code_neighbourhood(const struct uwc_place *place)
 
 	uint64_t chunk = place->vaddr - (place->vaddr - range.start) % CHUNK_BYTES;
 
-	return (struct uwc_range){ chunk - UWC_MIN(chunk, NEIGHBOURHOOD_BYTES), chunk + CHUNK_BYTES + NEIGHBOURHOOD_BYTES };
+	return (struct uwc_range){ chunk - UWC_MIN(chunk, NEIGHBOURHOOD_BYTES),
+				   chunk + CHUNK_BYTES + NEIGHBOURHOOD_BYTES };
 }
 
 size_t uwc_code_references(const struct uwc_place *target, enum uwc_reference_kind kind,
@@ -170,7 +175,9 @@ size_t uwc_code_references(const struct uwc_place *target, enum uwc_reference_ki
 {
 	struct uwc_binary *binary = uwc_module_lock(target->module);
 	struct index *index = binary ? get_index(binary, target->arch) : NULL;
-	size_t first = index && within.start > index->text.start ? (within.start - index->text.start) / CHUNK_BYTES : 0;
+	size_t first = index && within.start > index->text.start
+			       ? (within.start - index->text.start) / CHUNK_BYTES
+			       : 0;
 	size_t chain = chain_of(target->vaddr);
 	size_t count = 0;
 

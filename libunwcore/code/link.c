@@ -28,8 +28,7 @@ bool uwc_code_has_lost_link(struct uwc_code *code, const struct uwc_place *place
 	binary = uwc_module_lock(place->module);
 	if (!binary)
 		return false;
-	lost = uwc_rules_find(binary, call, &row) > 0 &&
-	       returns_by_link(place->arch, &row.rule);
+	lost = uwc_rules_find(binary, call, &row) > 0 && returns_by_link(place->arch, &row.rule);
 	uwc_module_unlock(binary);
 	return lost;
 }

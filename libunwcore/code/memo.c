@@ -44,8 +44,9 @@ void *uwc_memo_add(struct uwc_memo *memo, enum uwc_question question, const unwc
 	return uwc_map_add(&memo->map, hash_key(entry), entry) ? entry + 1 : NULL;
 }
 
-const uint64_t *uwc_memo_add_list(struct uwc_memo *memo, enum uwc_question question, const unwcore_module *module,
-		   uint64_t vaddr, const uint64_t *items, size_t count)
+const uint64_t *uwc_memo_add_list(struct uwc_memo *memo, enum uwc_question question,
+				  const unwcore_module *module, uint64_t vaddr,
+				  const uint64_t *items, size_t count)
 {
 	uint64_t *list = uwc_memo_add(memo, question, module, vaddr, (count + 1) * sizeof(list[0]));
 

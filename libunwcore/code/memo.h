@@ -45,8 +45,9 @@ const void *uwc_memo_find(const struct uwc_memo *memo, enum uwc_question questio
 void *uwc_memo_add(struct uwc_memo *memo, enum uwc_question question, const unwcore_module *module,
 		   uint64_t vaddr, size_t size);
 /* Adds a list: an answer that is a count, and then so many addresses. NULL if out of memory. */
-const uint64_t *uwc_memo_add_list(struct uwc_memo *memo, enum uwc_question question, const unwcore_module *module,
-		   uint64_t vaddr, const uint64_t *items, size_t count);
+const uint64_t *uwc_memo_add_list(struct uwc_memo *memo, enum uwc_question question,
+				  const unwcore_module *module, uint64_t vaddr,
+				  const uint64_t *items, size_t count);
 /* Returns how many were copied. The list may be NULL. */
 size_t uwc_memo_copy_list(const uint64_t *list, uint64_t *items, size_t capacity);
 /* Answers last until one of these two, so call them only where none is in use. */

@@ -29,7 +29,7 @@ bool uwc_code_call_at(struct uwc_code *code, const struct uwc_place *place, stru
 /*
  * The calls in the function that holds a place, in ascending order. They are found without decoding
  * it, so some are only bytes that look like a call. They last until the next call into `code` other
- * than uwc_code_call_targets().
+ * than the two that give targets.
  */
 size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 			 const struct uwc_call **calls);
@@ -39,6 +39,9 @@ size_t uwc_code_calls_from(struct uwc_code *code, const struct uwc_place *start,
 /* The same for the calls within some thirty instructions of a place. */
 size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place,
 			   const struct uwc_call **calls);
+/* The functions of `exporter` that a slot of the importer's module may be bound to. */
+size_t uwc_code_slot_targets(struct uwc_code *code, const struct uwc_place *importer, uint64_t slot,
+			     unwcore_module *exporter, uint64_t targets[UWC_MAX_TARGETS]);
 /* The stub and the functions of `module` that a call in the module of `in` may go straight to. */
 size_t uwc_code_call_targets(struct uwc_code *code, const struct uwc_place *in,
 			     const struct uwc_call *call, unwcore_module *module,

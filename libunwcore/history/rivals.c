@@ -116,7 +116,8 @@ static bool join(const struct unwcore_chain *chain, size_t leaf, size_t first,
 
 	for (size_t i = first; i < candidate->count; i++) {
 		for (candidate->joint = leaf + 1; candidate->joint < end; candidate->joint++) {
-			const struct unwcore_frame *frame = uwc_chain_frame(chain, candidate->joint);
+			const struct unwcore_frame *frame =
+				uwc_chain_frame(chain, candidate->joint);
 
 			if (frame->ip == candidate->frames[i].ip &&
 			    frame->cfa == candidate->frames[i].cfa) {
@@ -169,12 +170,13 @@ static void weigh(const struct uwc_pairs *pairs, const struct unwcore_chain *cha
 
 /* The leaf's callers may have returned too, so its frame can have lain some way below sp. */
 static void weigh_recalled(const struct uwc_pairs *pairs, const struct uwc_callers *callers,
-			   const struct unwcore_chain *chain, size_t leaf, struct inner_chain *rival,
-			   struct choice *best)
+			   const struct unwcore_chain *chain, size_t leaf,
+			   struct inner_chain *rival, struct choice *best)
 {
 	for (unsigned below = 0; below <= MAX_RETURNED_BYTES; below += STACK_WORD) {
 		if (recall_callers(callers, chain, leaf, rival))
-			weigh(pairs, chain, leaf, rival, below ? uwc_weights->recalled_deeper : 0, best);
+			weigh(pairs, chain, leaf, rival, below ? uwc_weights->recalled_deeper : 0,
+			      best);
 		rival->frames[0].cfa -= STACK_WORD;
 	}
 }

@@ -9,6 +9,11 @@ struct uwc_range {
 	uint64_t end;
 };
 
+static inline bool uwc_range_has(struct uwc_range range, uint64_t vaddr)
+{
+	return vaddr >= range.start && vaddr < range.end;
+}
+
 struct uwc_row {
 	struct uwc_range function;
 	uint32_t method;   /* enum unwcore_method */

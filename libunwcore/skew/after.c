@@ -13,7 +13,8 @@
 
 /* The dump is taken up to this many instructions after the sampled one. */
 #define DUMP_SKID 12
-/* Few functions are so short that more than this many return in that time, and another is called. */
+/* Few functions are so short that more than this many return in that time, and another is called.
+ */
 #define INTACT_LINKS 2
 
 static uwc_site_visitor visit_site;
@@ -29,8 +30,7 @@ static const struct uwc_stop *stop_at_skid_ip(const struct uwc_skew_search *sear
 {
 	for (const struct uwc_stop *stop = paths->stops; stop < paths->stops + paths->stop_count;
 	     stop++)
-		if (!stop->is_lost &&
-		    uwc_spot_addr(&origin->at.spot, stop->vaddr) == search->goal)
+		if (!stop->is_lost && uwc_spot_addr(&origin->at.spot, stop->vaddr) == search->goal)
 			return stop;
 	return NULL;
 }
@@ -70,7 +70,7 @@ static struct uwc_return *try_frame(struct uwc_skew_search *search, const struct
 		return NULL;
 	returned->caller = *caller;
 	if (uwc_link_read(&search->walk, word, &origin->at) != UWC_LINK_NONE)
-	uwc_return_try(search, returned, word, 0, caller->method);
+		uwc_return_try(search, returned, word, 0, caller->method);
 	return returned;
 }
 
@@ -168,7 +168,8 @@ static bool is_only_call(struct uwc_code *code, const struct uwc_place *site)
 	size_t at = uwc_count_up_to(calls, count, sizeof(*calls), site->vaddr);
 
 	for (size_t i = 0; at && i < count; i++)
-		if (i != at - 1 && calls[i].target == calls[at - 1].target && calls[i].slot == calls[at - 1].slot)
+		if (i != at - 1 && calls[i].target == calls[at - 1].target &&
+		    calls[i].slot == calls[at - 1].slot)
 			return false;
 	return at;
 }
@@ -180,12 +181,16 @@ static bool is_only_call(struct uwc_code *code, const struct uwc_place *site)
 static bool is_intact(struct uwc_skew_search *search, const struct uwc_origin *leaf,
 		      const struct uwc_state *caller)
 {
-	struct uwc_candidate *candidate = search->candidate_count || !pc_of(search, caller) ? NULL : uwc_candidate_add(search, leaf, leaf->own.frames[0].cfa, caller, 0);
+	struct uwc_candidate *candidate =
+		search->candidate_count || !pc_of(search, caller)
+			? NULL
+			: uwc_candidate_add(search, leaf, leaf->own.frames[0].cfa, caller, 0);
 	struct uwc_live_frame *frame = candidate ? candidate->caller : NULL;
 	bool is_intact = frame && candidate->link == UWC_LINK_DIRECT;
 
 	for (unsigned i = 1; is_intact && i < INTACT_LINKS; i++, frame = frame->caller)
-		is_intact = uwc_live_caller(search, frame) && (frame->link == UWC_LINK_DIRECT || frame->link == UWC_LINK_POINTER);
+		is_intact = uwc_live_caller(search, frame) &&
+			    (frame->link == UWC_LINK_DIRECT || frame->link == UWC_LINK_POINTER);
 	is_intact = is_intact && is_only_call(search->walk.code, &candidate->caller->at.spot.place);
 	search->candidate_count -= candidate && !is_intact;
 	return is_intact;
@@ -207,6 +212,6 @@ void uwc_search_after(struct uwc_skew_search *search, uwc_score prior)
 	uwc_law_clear(&law);
 	uwc_law_extend(&law, 1, DUMP_SKID, UWC_CERTAIN);
 	uwc_follow_from(search, &leaf, &law, 0, &paths);
-	uwc_return_use_branch_record(
-		search, try_frame(search, &leaf, &law, &paths, step == UWC_STEP_OK ? &caller : NULL));
+	uwc_return_use_branch_record(search, try_frame(search, &leaf, &law, &paths,
+						       step == UWC_STEP_OK ? &caller : NULL));
 }

@@ -126,9 +126,10 @@ struct uwc_candidate *uwc_candidate_add(struct uwc_skew_search *search,
 	candidate = make_room(search, score + uwc_link_score(link));
 	if (!candidate)
 		return NULL;
-	*candidate = (struct uwc_candidate){
-		.origin = *origin, .caller = live, .link = link, .method = caller ? caller->method : 0
-	};
+	*candidate = (struct uwc_candidate){ .origin = *origin,
+					     .caller = live,
+					     .link = link,
+					     .method = caller ? caller->method : 0 };
 	candidate->origin.own.score = score;
 	candidate->origin.own.frames[origin->own.count - 1].cfa = cfa;
 	search->is_ranked = false;
@@ -158,10 +159,13 @@ static bool goes_astray(struct uwc_skew_search *search, struct uwc_live_frame *f
 	return false;
 }
 
-/* Whether a frame is what earlier calls left behind. Its links are then true, but soon break off. */
+/* Whether a frame is what earlier calls left behind. Its links are then true, but soon break off.
+ */
 static bool is_stale(struct uwc_skew_search *search, struct uwc_live_frame *frame)
 {
-	for (unsigned i = 0; frame && i < MAX_STALE_FRAMES && frame->at.spot.method == UNWCORE_METHOD_CFI; i++, frame = frame->caller)
+	for (unsigned i = 0;
+	     frame && i < MAX_STALE_FRAMES && frame->at.spot.method == UNWCORE_METHOD_CFI;
+	     i++, frame = frame->caller)
 		if (!uwc_live_caller(search, frame))
 			return frame->link == UWC_LINK_NONE;
 	return false;
@@ -180,7 +184,8 @@ static void weigh(struct uwc_skew_search *search, struct uwc_candidate *candidat
 		check_link(search, &candidate->link, frame, &candidate->origin.at);
 	link = candidate->link;
 	candidate->score = own->score + (frame ? uwc_link_score(link) : uwc_weights->beyond_dump);
-	/* Earlier calls leave whole chains behind, so further links cannot save a hopeless start. */
+	/* Earlier calls leave whole chains behind, so further links cannot save a hopeless start.
+	 */
 	if (candidate->score < uwc_weights->least_score) {
 		candidate->score = UWC_IMPOSSIBLE;
 		return;
@@ -205,12 +210,14 @@ static void weigh(struct uwc_skew_search *search, struct uwc_candidate *candidat
 			check_link(search, &frame->link, frame->caller, &frame->at);
 		link = frame->link;
 		/* A link that leaps the horizon is compared with none of the others'. */
-		if (link == UWC_LINK_NONE || (frame->caller && uwc_live_sp(frame->caller) <= horizon))
+		if (link == UWC_LINK_NONE ||
+		    (frame->caller && uwc_live_sp(frame->caller) <= horizon))
 			candidate->score += uwc_link_score(link);
 	}
 }
 
-/* Weighs the candidates whose score is at least `least`, rules out the rest, and returns the top. */
+/* Weighs the candidates whose score is at least `least`, rules out the rest, and returns the top.
+ */
 static uwc_score weigh_all(struct uwc_skew_search *search, uwc_score least, bool checks)
 {
 	struct uwc_candidate *end = search->candidates + search->candidate_count;
@@ -230,7 +237,8 @@ static uwc_score weigh_all(struct uwc_skew_search *search, uwc_score least, bool
 	return top;
 }
 
-/* The best candidate is the best of those whose functions, whatever the call sites, are likeliest. */
+/* The best candidate is the best of those whose functions, whatever the call sites, are likeliest.
+ */
 static void share_out(struct uwc_skew_search *search, uwc_score top)
 {
 	struct uwc_candidate *end = search->candidates + search->candidate_count;
@@ -265,7 +273,9 @@ static uwc_score weigh_evidence(struct uwc_skew_search *search)
 		if (!alone.share || alone.functions != search->best->functions)
 			continue;
 		weigh(search, &alone, 0, false);
-		alone.score -= alone.origin.own.slots + UWC_MAX(uwc_link_score(alone.link) - alone.origin.own.weakest_slot, 0);
+		alone.score -=
+			alone.origin.own.slots +
+			UWC_MAX(uwc_link_score(alone.link) - alone.origin.own.weakest_slot, 0);
 		evidence = uwc_score_either(evidence, alone.score);
 	}
 	return evidence;

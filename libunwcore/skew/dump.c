@@ -22,9 +22,9 @@ static void unwind_from_skid_ip(struct uwc_skew_search *search)
 
 	state.regs.value[walk->arch->pc] = search->skid_ip;
 	while (uwc_walk_find(walk, state.regs.value[walk->arch->pc], state.is_return, &spot)) {
-		search->dump_returns[search->dump_return_count++] = (struct uwc_dump_return){
-			spot.addr, state.regs.value[walk->arch->sp], spot.place, state.regs
-		};
+		search->dump_returns[search->dump_return_count++] =
+			(struct uwc_dump_return){ spot.addr, state.regs.value[walk->arch->sp],
+						  spot.place, state.regs };
 		if (search->dump_return_count == MAX_SKID_FRAMES ||
 		    uwc_leave_frame(walk, &spot, &state, &cfa) != UWC_STEP_OK)
 			break;
@@ -37,12 +37,16 @@ static void scan_on(struct uwc_skew_search *search)
 	struct uwc_walk *walk = &search->walk;
 	struct uwc_dump_return *found = &search->dump_returns[search->dump_return_count];
 
-	while (search->scanned_bytes < MAX_SCANNED_BYTES && uwc_stack_word(&walk->stack, walk->stack.start + search->scanned_bytes, &found->addr)) {
+	while (search->scanned_bytes < MAX_SCANNED_BYTES &&
+	       uwc_stack_word(&walk->stack, walk->stack.start + search->scanned_bytes,
+			      &found->addr)) {
 		found->sp = walk->stack.start + search->scanned_bytes + walk->arch->call_push;
 		search->scanned_bytes += walk->stack.word_size;
-		if (found->addr >= LOWEST_CODE && found->addr - walk->stack.start > MAX_SCANNED_BYTES && uwc_walk_locate(walk, found->addr, &found->place) &&
-			(!found->place.module ||
-			 uwc_code_follows_call(walk->code, &found->place) != UWC_CALL_NONE)) {
+		if (found->addr >= LOWEST_CODE &&
+		    found->addr - walk->stack.start > MAX_SCANNED_BYTES &&
+		    uwc_walk_locate(walk, found->addr, &found->place) &&
+		    (!found->place.module ||
+		     uwc_code_follows_call(walk->code, &found->place) != UWC_CALL_NONE)) {
 			search->dump_return_count++;
 			return;
 		}
@@ -118,9 +122,14 @@ bool uwc_dump_shows_recursion(struct uwc_skew_search *search, uint64_t cfa)
 	const struct uwc_stack *stack = &search->walk.stack;
 	uint64_t word;
 
-	for (unsigned i = 0; i < RECURSION_WORDS && uwc_stack_word(stack, cfa - search->walk.arch->call_push + (uint64_t)i * stack->word_size, &word); i++)
-		if (word - uwc_spot_addr(leaf, leaf->function) < RECURSION_BYTES && uwc_is_in_function(&search->walk, word, true, leaf))
+	for (unsigned i = 0;
+	     i < RECURSION_WORDS &&
+	     uwc_stack_word(stack,
+			    cfa - search->walk.arch->call_push + (uint64_t)i * stack->word_size,
+			    &word);
+	     i++)
+		if (word - uwc_spot_addr(leaf, leaf->function) < RECURSION_BYTES &&
+		    uwc_is_in_function(&search->walk, word, true, leaf))
 			return true;
 	return false;
 }
-

@@ -35,8 +35,10 @@ static void write_own_frames(struct uwc_skew_search *search, const struct uwc_ca
 	for (size_t i = own->count - 1; i > 0; i--)
 		if (!frames[i - 1].cfa && frames[i].cfa &&
 		    uwc_walk_find(&search->walk, frames[i].ip, true, &site) && site.rule &&
-		    site.rule->cfa.where == UWC_IS_REG && site.rule->cfa.base == search->walk.arch->sp)
-			frames[i - 1].cfa = frames[i].cfa - (uint64_t)(int64_t)site.rule->cfa.offset;
+		    site.rule->cfa.where == UWC_IS_REG &&
+		    site.rule->cfa.base == search->walk.arch->sp)
+			frames[i - 1].cfa =
+				frames[i].cfa - (uint64_t)(int64_t)site.rule->cfa.offset;
 }
 
 static size_t place_in_chain(const struct written *chain, const struct unwcore_frame *frame)

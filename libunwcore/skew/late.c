@@ -165,16 +165,21 @@ static void try_lost_in_frame(const struct survey *survey, const struct uwc_stop
 
 	if (!search->skid_ip && (stop->probability || stop->steps))
 		propose_at_stop(survey, stop, weigh_unseen(survey, stop, 0));
-	for (size_t i = 0; (stop->beyond || search->skid_ip) && (found = uwc_dump_return(search, i)); i++) {
+	for (size_t i = 0;
+	     (stop->beyond || search->skid_ip) && (found = uwc_dump_return(search, i)); i++) {
 		uint64_t bytes = found->sp - search->walk.stack.start;
-		uwc_score score = weigh_unseen(survey, stop, bytes - UWC_MIN(bytes, search->walk.arch->call_push));
+		uwc_score score = weigh_unseen(
+			survey, stop, bytes - UWC_MIN(bytes, search->walk.arch->call_push));
 		size_t count = search->candidate_count;
 		struct uwc_candidate *candidate;
 		struct uwc_state state;
 
-		if (survey->origin->own.score + score + uwc_weights->link_direct < uwc_weights->least_score)
+		if (survey->origin->own.score + score + uwc_weights->link_direct <
+		    uwc_weights->least_score)
 			break;
-		if (found->place.module == survey->origin->at.spot.place.module && uwc_is_in_function(&search->walk, found->addr, found->place.is_return, &survey->origin->at.spot)) {
+		if (found->place.module == survey->origin->at.spot.place.module &&
+		    uwc_is_in_function(&search->walk, found->addr, found->place.is_return,
+				       &survey->origin->at.spot)) {
 			uwc_dump_resume(search, found, &state);
 			propose(survey, unknown, &state,
 				score + (found->place.is_return ? uwc_weights->lost_makes_call +
@@ -207,9 +212,10 @@ static struct uwc_return *try_origin(struct uwc_skew_search *search,
 	/* Followed paths come first, since they restore the registers exactly. */
 	for (const struct uwc_stop *stop = survey.paths.stops; stop < end; stop++)
 		if (!stop->is_lost)
-			propose_at_stop(&survey, stop,
-					uwc_score_of_probability(stop->probability) +
-						(search->skid_ip ? uwc_weights->skid_ip_reached : 0));
+			propose_at_stop(
+				&survey, stop,
+				uwc_score_of_probability(stop->probability) +
+					(search->skid_ip ? uwc_weights->skid_ip_reached : 0));
 	for (const struct uwc_stop *stop = survey.paths.stops; stop < end; stop++)
 		if (stop->is_lost)
 			(stop->change.call ? try_lost_in_call : try_lost_in_frame)(&survey, stop);

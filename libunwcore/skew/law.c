@@ -20,7 +20,8 @@ void uwc_law_extend(struct uwc_law *law, unsigned first, unsigned last, uint32_t
 
 void uwc_law_init(struct uwc_law *law, unsigned one_late_percent, unsigned reach)
 {
-	uint32_t one_late = UWC_MIN(UWC_CERTAIN / 100 * UWC_MIN(one_late_percent, 100), UWC_CERTAIN - uwc_probability_of(uwc_weights->least_tail));
+	uint32_t one_late = UWC_MIN(UWC_CERTAIN / 100 * UWC_MIN(one_late_percent, 100),
+				    UWC_CERTAIN - uwc_probability_of(uwc_weights->least_tail));
 
 	uwc_law_clear(law);
 	uwc_law_extend(law, 1, 1, one_late);

@@ -44,7 +44,8 @@ static inline bool uwc_link_is_proof(enum uwc_link link)
 
 static inline bool uwc_same_function(const struct uwc_spot *one, const struct uwc_spot *other)
 {
-	return one->function && one->function == other->function && one->place.module == other->place.module;
+	return one->function && one->function == other->function &&
+	       one->place.module == other->place.module;
 }
 
 /* The run-time address of a vaddr in the module of a spot. */

@@ -56,7 +56,11 @@ int unwcore_skid_meter_new(unwcore_skid_meter **meter)
 	for (size_t p = 0; p < UWC_COUNT(percents); p++)
 		for (size_t r = 0; r < UWC_COUNT(reaches); r++)
 			(*meter)->log_likelihoods[p][r] =
-				((p > 0) * uwc_weights->unusual_law + abs(uwc_score_of_count(reaches[r]) - uwc_score_of_count(reaches[0])) * uwc_weights->unusual_reach / 10) * UWC_FINE_PER_BIT / 10;
+				((p > 0) * uwc_weights->unusual_law +
+				 abs(uwc_score_of_count(reaches[r]) -
+				     uwc_score_of_count(reaches[0])) *
+					 uwc_weights->unusual_reach / 10) *
+				UWC_FINE_PER_BIT / 10;
 	return 0;
 }
 
@@ -92,19 +96,22 @@ static unsigned distance_to_move(struct uwc_skew_search *search)
 	return 0;
 }
 
-static void count_probe(unwcore_skid_meter *meter, unsigned distance, uwc_score sees_skid, bool is_hit)
+static void count_probe(unwcore_skid_meter *meter, unsigned distance, uwc_score sees_skid,
+			bool is_hit)
 {
 	meter->probes++;
 	for (size_t p = 0; p < UWC_COUNT(percents); p++) {
 		for (size_t r = 0; r < UWC_COUNT(reaches); r++) {
 			uint64_t tail = (uint64_t)UWC_CERTAIN / 100 * (100 - percent_of(p, r));
-			uint32_t too_late = tail * (reaches[r] + 1 - UWC_MIN(distance, reaches[r] + 1U)) /
+			uint32_t too_late = tail *
+					    (reaches[r] + 1 - UWC_MIN(distance, reaches[r] + 1U)) /
 					    (reaches[r] - 1);
 			uint32_t miss = uwc_both(too_late, uwc_probability_of(sees_skid)) +
 					uwc_probability_of(uwc_weights->probe_fails);
 
 			meter->log_likelihoods[p][r] +=
-				uwc_fine_log(is_hit ? UWC_CERTAIN - miss : miss) - uwc_fine_log(UWC_CERTAIN);
+				uwc_fine_log(is_hit ? UWC_CERTAIN - miss : miss) -
+				uwc_fine_log(UWC_CERTAIN);
 		}
 	}
 	for (size_t p = 0; p < UWC_COUNT(percents); p++) {
@@ -129,17 +136,24 @@ static void probe(unwcore_skid_meter *meter, struct uwc_walk *walk, const struct
 
 	if (!distance || uwc_leave_leaf_after(search, &caller, &cfa) == UWC_STEP_BEYOND)
 		return;
-	link = cfa ? uwc_link_read(walk, caller.regs.value[walk->arch->pc], &search->leaf.at) : UWC_LINK_NONE;
-	if (link == UWC_LINK_UNCHECKED && uwc_walk_find(walk, caller.regs.value[walk->arch->pc], true, &site))
+	link = cfa ? uwc_link_read(walk, caller.regs.value[walk->arch->pc], &search->leaf.at)
+		   : UWC_LINK_NONE;
+	if (link == UWC_LINK_UNCHECKED &&
+	    uwc_walk_find(walk, caller.regs.value[walk->arch->pc], true, &site))
 		link = uwc_link_check(walk, &site, &search->leaf.at);
 	/* A call to a function that may jump anywhere says nothing. */
 	if (link != UWC_LINK_OPEN && link != UWC_LINK_UNSEEN)
-		count_probe(meter, distance, uwc_dump_shows_recursion(search, cfa) ? uwc_weights->probe_sees_skid_in_recursion : uwc_weights->probe_sees_skid, link > UWC_LINK_ELSEWHERE);
+		count_probe(meter, distance,
+			    uwc_dump_shows_recursion(search, cfa)
+				    ? uwc_weights->probe_sees_skid_in_recursion
+				    : uwc_weights->probe_sees_skid,
+			    link > UWC_LINK_ELSEWHERE);
 }
 
 static bool is_settled(const unwcore_skid_meter *meter)
 {
-	return meter->samples > FIRST_SAMPLES || (meter->probes >= FIRST_PROBES_IF_ONE_LATE && percents[meter->best_percent] >= percents[0]);
+	return meter->samples > FIRST_SAMPLES || (meter->probes >= FIRST_PROBES_IF_ONE_LATE &&
+						  percents[meter->best_percent] >= percents[0]);
 }
 
 int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,
@@ -150,8 +164,8 @@ int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,
 	struct uwc_walk walk;
 	int error = meter ? uwc_walk_init(&walk, worker, space, sample, &copy) : UNWCORE_E_INVALID;
 
-	if (error || !walk.sample->skew || walk.sample->flags & UNWCORE_SAMPLE_KERNEL || !walk.arch ||
-	    !walk.arch->fixup)
+	if (error || !walk.sample->skew || walk.sample->flags & UNWCORE_SAMPLE_KERNEL ||
+	    !walk.arch || !walk.arch->fixup)
 		return error;
 	meter->samples++;
 	if (is_settled(meter) && meter->samples % THINNING)

@@ -32,9 +32,10 @@ static void note_leaf(const struct uwc_skew_search *search, struct uwc_walk *wal
 			      "the rule is as repaired; unrepaired, it gives cfa = %#" PRIx64,
 			      unrepaired);
 	if (has_cfa && walk->sample->skew == UNWCORE_SKEW_AFTER && search->attempts == 1)
-		uwc_walk_note(walk, frame, "repair",
-			      "%s: the registers are from just after the instruction, so cfa = %#" PRIx64,
-			      unwcore_repair_name(search->instruction.repair), cfa);
+		uwc_walk_note(
+			walk, frame, "repair",
+			"%s: the registers are from just after the instruction, so cfa = %#" PRIx64,
+			unwcore_repair_name(search->instruction.repair), cfa);
 }
 
 static void note_candidate(const struct uwc_walk *walk, size_t frame, const char *role,
@@ -46,9 +47,10 @@ static void note_candidate(const struct uwc_walk *walk, size_t frame, const char
 	size_t length = 0;
 
 	for (size_t i = 1; i < own->count; i++)
-		length += snprintf(text + length, sizeof(text) - length, "%#" PRIx64 "%s, then ",
-				   own->frames[i].ip,
-				   own->frames[i].method == UNWCORE_METHOD_INFERRED ? " (gone)" : "");
+		length +=
+			snprintf(text + length, sizeof(text) - length, "%#" PRIx64 "%s, then ",
+				 own->frames[i].ip,
+				 own->frames[i].method == UNWCORE_METHOD_INFERRED ? " (gone)" : "");
 	if (candidate->caller)
 		snprintf(text + length, sizeof(text) - length, "%#" PRIx64 " with sp %#" PRIx64,
 			 candidate->caller->at.spot.addr, uwc_live_sp(candidate->caller));

@@ -29,7 +29,7 @@ struct follower {
 	struct uwc_code *code;
 	const struct uwc_path_start *start;
 	struct uwc_paths *paths;
-	unsigned steps; /* that the path in hand has taken */
+	unsigned steps;			  /* that the path in hand has taken */
 	uint16_t lists[UWC_MAX_SKID + 1]; /* by steps */
 	size_t count;
 	struct position positions[MAX_POSITIONS]; /* the first is unused */
@@ -40,7 +40,8 @@ static bool same_change(const struct uwc_stack_change *one, const struct uwc_sta
 	return memcmp(one, other, sizeof(*one)) == 0;
 }
 
-static void add_stop(const struct follower *follower, const struct position *position, uint32_t chance)
+static void add_stop(const struct follower *follower, const struct position *position,
+		     uint32_t chance)
 {
 	const struct uwc_path_start *start = follower->start;
 	struct uwc_paths *paths = follower->paths;
@@ -102,8 +103,8 @@ static void take_return(struct follower *follower, struct position position, int
 	const struct uwc_made_call *call = &paths->calls[position.change.call];
 
 	if (position.change.call) {
-		position = (struct position){ call->return_vaddr, call->before, position.probability,
-					      FOLLOWED, 0 };
+		position = (struct position){ call->return_vaddr, call->before,
+					      position.probability, FOLLOWED, 0 };
 		position.change.depth -= pops;
 		arrive(follower, &position);
 		return;
@@ -132,10 +133,9 @@ static bool make_call(const struct follower *follower, struct position *position
 		paths->calls[paths->call_count++] =
 			(struct uwc_made_call){ return_vaddr, position->change, 0 };
 	paths->calls[i].probability = UWC_MIN(
-		UWC_CERTAIN,
-		paths->calls[i].probability +
-			uwc_both(position->probability,
-				 uwc_law_from(follower->start->law, follower->steps)));
+		UWC_CERTAIN, paths->calls[i].probability +
+				     uwc_both(position->probability,
+					      uwc_law_from(follower->start->law, follower->steps)));
 	position->change.call = i;
 	return true;
 }
@@ -175,7 +175,8 @@ static void step_unseen(struct follower *follower, struct position position)
 	arrive(follower, &position);
 }
 
-static bool read_stretch(const struct follower *follower, uint64_t vaddr, struct uwc_stretch *stretch)
+static bool read_stretch(const struct follower *follower, uint64_t vaddr,
+			 struct uwc_stretch *stretch)
 {
 	const struct uwc_path_start *start = follower->start;
 	struct uwc_place place = start->place;
@@ -189,7 +190,8 @@ static bool read_stretch(const struct follower *follower, uint64_t vaddr, struct
 }
 
 /* Goes to the last instruction of a stretch. The interrupt can come before that. */
-static void pass(struct follower *follower, struct position *position, const struct uwc_stretch *stretch)
+static void pass(struct follower *follower, struct position *position,
+		 const struct uwc_stretch *stretch)
 {
 	const struct uwc_path_start *start = follower->start;
 	uint32_t starts = stretch->starts;
@@ -255,7 +257,7 @@ static void step(struct follower *follower, struct position position)
 }
 
 size_t uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
-		      struct uwc_paths *paths)
+			struct uwc_paths *paths)
 {
 	struct follower follower;
 	struct position first = { .vaddr = start->place.vaddr,

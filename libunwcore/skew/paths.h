@@ -11,7 +11,8 @@
 /* What a path has done to the stack since its start. */
 struct uwc_stack_change {
 	int32_t depth; /* bytes by which sp is lower */
-	/* How often sp has moved by an unknown amount. If it has, `depth` counts from the last time. */
+	/* How often sp has moved by an unknown amount. If it has, `depth` counts from the last
+	 * time. */
 	uint8_t unknown_moves;
 	/* The start's rule no longer restores the registers, even with sp put back. */
 	bool breaks_rule;
@@ -60,6 +61,7 @@ struct uwc_path_start {
 	uint64_t goal;	/* a vaddr */
 };
 
-/* Follows jumps, calls and returns within one module, and takes each branch as often as not. Returns how many instructions that took. */
+/* Follows jumps, calls and returns within one module, and takes each branch as often as not.
+ * Returns how many instructions that took. */
 size_t uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
-		      struct uwc_paths *paths);
+			struct uwc_paths *paths);

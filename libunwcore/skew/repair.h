@@ -32,9 +32,10 @@ struct uwc_own_frames {
 	size_t count;
 	struct unwcore_frame frames[UWC_MAX_OWN_FRAMES];
 	uwc_score score; /* of the priors and of the words explained so far */
-	/* Of the words in their own return slots: their part of `score`, and the least convincing. */
+	/* Of the words in their own return slots: their part of `score`, and the least convincing.
+	 */
 	uwc_score slots, weakest_slot;
-	unsigned steps;	 /* the fewest instructions that lead to the last frame */
+	unsigned steps; /* the fewest instructions that lead to the last frame */
 };
 
 /* The last of some frames, from whose pc paths are followed. */
@@ -48,7 +49,7 @@ struct uwc_candidate {
 	struct uwc_origin origin;
 	struct uwc_live_frame *caller; /* NULL if it lies beyond the dump */
 	enum uwc_link link;	       /* from that caller */
-	uint16_t method; /* that gave the caller */
+	uint16_t method;	       /* that gave the caller */
 	bool is_scanned;	       /* no path says where the caller's return address lies */
 	bool has_steps;		       /* its own steps reach to a stop */
 	bool reaches_skid_ip;
@@ -58,7 +59,7 @@ struct uwc_candidate {
 	uint32_t share;	    /* a probability */
 };
 
-/* The places in which the call that made a returned frame is sought, from cheap to dear. */
+/* The places in which the call that made a returned frame is sought. weights.def describes each. */
 enum uwc_site_source {
 	UWC_SITES_NEAR,
 	UWC_SITES_NAMED,
@@ -84,8 +85,8 @@ struct uwc_return {
 	int32_t pops;
 	uwc_site_visitor *visit;
 	struct uwc_state caller; /* only where the registers are one instruction late */
-	bool is_recorded; /* the sample says where it went */
-	uint32_t tried_sources; /* a bit for each */
+	bool is_recorded;	 /* the sample says where it went */
+	uint32_t tried_sources;	 /* a bit for each */
 	size_t tried_count;
 	uint64_t tried[UWC_MAX_TRIED_SITES];
 };
@@ -104,8 +105,8 @@ struct uwc_skew_search {
 	struct uwc_origin leaf;
 	struct uwc_fixup instruction; /* the sampled one */
 	uint64_t skid_ip; /* if the sample has it, and the registers are taken to be from there */
-	uint64_t goal; /* the same, or where only the dump is from there */
-	size_t work; /* in instructions followed, or what takes as long */
+	uint64_t goal;	  /* the same, or where only the dump is from there */
+	size_t work;	  /* in instructions followed, or what takes as long */
 	unsigned attempts;
 
 	struct uwc_candidate *best; /* NULL if there is none */
@@ -123,7 +124,8 @@ struct uwc_skew_search {
 /* skew.c */
 
 /* The worker's search, set to a sample. NULL if the sampled instruction is not at hand. */
-struct uwc_skew_search *uwc_skew_search_begin(struct uwc_walk *walk, const struct uwc_regs *sampled);
+struct uwc_skew_search *uwc_skew_search_begin(struct uwc_walk *walk,
+					      const struct uwc_regs *sampled);
 /* The leaf's CFA by its rule and the sampled registers, or 0. */
 uint64_t uwc_unrepaired_cfa(const struct uwc_skew_search *search);
 
@@ -141,8 +143,8 @@ uint64_t uwc_rule_bases(const struct uwc_arch *arch, const struct uwc_rule *rule
 void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_origin *origin,
 		     const struct uwc_law *law, int32_t pops, struct uwc_paths *paths);
 /*
- * The same as uwc_leave_frame() for the frame in which paths started, from the state at one of their
- * stops. It fails if the calls that are in progress there do not return where they should.
+ * The same as uwc_leave_frame() for the frame in which paths started, from the state at one of
+ * their stops. It fails if the calls that are in progress there do not return where they should.
  */
 enum uwc_step uwc_leave_from_stop(struct uwc_walk *walk, const struct uwc_spot *start,
 				  const struct uwc_paths *paths, struct uwc_stack_change change,
@@ -196,7 +198,7 @@ static inline uint64_t uwc_live_sp(const struct uwc_live_frame *frame)
 	return frame->state.regs.value[frame->at.spot.place.arch->sp];
 }
 
-/* call_sites.c */
+/* returns.c */
 
 /* Notes that paths from an origin return. NULL if none does, or if there is no room. */
 struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct uwc_origin *origin,

@@ -33,13 +33,16 @@ uwc_score uwc_score_of_count(uint64_t count)
 
 uwc_score uwc_score_of_probability(uint64_t probability)
 {
-	return probability ? uwc_score_of_count(probability) - TENTHS * CERTAIN_BITS : UWC_IMPOSSIBLE;
+	return probability ? uwc_score_of_count(probability) - TENTHS * CERTAIN_BITS
+			   : UWC_IMPOSSIBLE;
 }
 
 uint32_t uwc_probability_of(uwc_score score)
 {
 	/* 2 ** (30 - n / 10) */
-	static const uint32_t powers[TENTHS] = { 1073741824, 1001836546, 934746550, 872149370, 813744135, 759250125, 708405415, 660965624, 616702733, 575403996 };
+	static const uint32_t powers[TENTHS] = { 1073741824, 1001836546, 934746550, 872149370,
+						 813744135,  759250125,	 708405415, 660965624,
+						 616702733,  575403996 };
 	int32_t tenths = UWC_MAX(-score, 0);
 
 	return tenths / TENTHS > CERTAIN_BITS ? 0 : powers[tenths % TENTHS] >> tenths / TENTHS;

@@ -133,7 +133,8 @@ static uwc_score find_best(struct uwc_skew_search *search)
 	if (law.reach < UWC_MAX_SKID && is_worth_an_attempt(search, uwc_weights->longer_skid)) {
 		reach = law.reach;
 		uwc_law_clear(&law);
-		uwc_law_extend(&law, reach + 1, UWC_MIN(2 * reach + DEFAULT_REACH, UWC_MAX_SKID), UWC_CERTAIN);
+		uwc_law_extend(&law, reach + 1, UWC_MIN(2 * reach + DEFAULT_REACH, UWC_MAX_SKID),
+			       UWC_CERTAIN);
 		uwc_search_late(search, &law, uwc_weights->longer_skid);
 	}
 	if (!is_after && is_worth_an_attempt(search, uwc_weights->after_after_all)) {
@@ -182,7 +183,8 @@ static void give_up(struct uwc_skew_search *search, struct uwc_walk *walk,
 	const struct uwc_spot *leaf = &search->leaf.at.spot;
 
 	if (!leaf->rule) {
-		unwind_unrepaired(walk, state, chain, "no path checks out, and the frame is unknown");
+		unwind_unrepaired(walk, state, chain,
+				  "no path checks out, and the frame is unknown");
 		return;
 	}
 	if (walk->note)
@@ -198,8 +200,9 @@ struct uwc_skew_search *uwc_skew_search_begin(struct uwc_walk *walk, const struc
 	if (!worker->skew_search)
 		worker->skew_search = malloc(sizeof(*worker->skew_search));
 	worker->out_of_memory |= !worker->skew_search;
-	return worker->skew_search && begin(worker->skew_search, walk, sampled) ? worker->skew_search
-										: NULL;
+	return worker->skew_search && begin(worker->skew_search, walk, sampled)
+		       ? worker->skew_search
+		       : NULL;
 }
 
 bool uwc_skew_repair(struct uwc_walk *walk, struct uwc_state *state, struct uwc_chain *chain,

@@ -6,8 +6,8 @@
 
 /*
  * `state` comes with the sampled registers. Appends the first user frames as they were at the
- * sampled pc, and sets the result's `repair` and `skid`. Returns true if the rest of the chain is to
- * be walked from `state`. Otherwise the chain has its end, and any rivals lie beyond its count.
+ * sampled pc, and sets the result's `repair` and `skid`. Returns true if the rest of the chain is
+ * to be walked from `state`. Otherwise the chain has its end, and any rivals lie beyond its count.
  */
 bool uwc_skew_repair(struct uwc_walk *walk, struct uwc_state *state, struct uwc_chain *chain,
 		     struct unwcore_result *result);

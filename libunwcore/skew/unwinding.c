@@ -47,7 +47,8 @@ enum uwc_step uwc_leave_frame(struct uwc_walk *walk, const struct uwc_spot *spot
 
 uint64_t uwc_rule_bases(const struct uwc_arch *arch, const struct uwc_rule *rule)
 {
-	bool has_base = rule && rule->cfa.where != UWC_IS_EXPR && rule->cfa.base < UWC_MAX_REGS && rule->cfa.base != arch->sp;
+	bool has_base = rule && rule->cfa.where != UWC_IS_EXPR && rule->cfa.base < UWC_MAX_REGS &&
+			rule->cfa.base != arch->sp;
 
 	/* Any caller's rule may need the frame pointer. */
 	return UWC_BIT(arch->fp) | (has_base ? UWC_BIT(rule->cfa.base) : 0);
@@ -82,7 +83,8 @@ enum uwc_step uwc_leave_from_stop(struct uwc_walk *walk, const struct uwc_spot *
 
 		if (!change.call)
 			return step;
-		if (step != UWC_STEP_OK || *pc != uwc_spot_addr(start, paths->calls[change.call].return_vaddr))
+		if (step != UWC_STEP_OK ||
+		    *pc != uwc_spot_addr(start, paths->calls[change.call].return_vaddr))
 			return UWC_STEP_BAD;
 		change = paths->calls[change.call].before;
 	}

@@ -172,7 +172,8 @@ static bool may_bind_function(struct uwc_tables *tables, const struct uwc_reloc 
 	struct uwc_raw_symbol symbol;
 
 	return binds_name(tables->binary->arch, reloc) &&
-	       uwc_symtab_read(uwc_tables_open(tables, UWC_TABLE_DYNAMIC), &tables->loaded, reloc->symbol, &symbol) &&
+	       uwc_symtab_read(uwc_tables_open(tables, UWC_TABLE_DYNAMIC), &tables->loaded,
+			       reloc->symbol, &symbol) &&
 	       ELF64_ST_TYPE(symbol.info) != STT_OBJECT;
 }
 

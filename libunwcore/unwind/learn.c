@@ -159,7 +159,8 @@ bool uwc_walk_locate(struct uwc_walk *walk, uint64_t pointer, struct uwc_place *
 		return false;
 	*place = place_of(walk->arch, NULL, pointer, 0, true);
 	if (binary->file && binary->arch == walk->arch) {
-		is_placed = uwc_binary_vaddr(binary, pointer + mapping->to_offset - 1, &place->vaddr);
+		is_placed =
+			uwc_binary_vaddr(binary, pointer + mapping->to_offset - 1, &place->vaddr);
 		place->module = mapping->module;
 		place->vaddr++;
 	}

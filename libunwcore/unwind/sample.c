@@ -189,9 +189,9 @@ bool uwc_walk_load(struct uwc_walk *walk, struct uwc_regs *regs)
 	if (!(regs->known & UWC_BIT(arch->pc)) || !(regs->known & UWC_BIT(arch->sp)) ||
 	    !sample->stack_size)
 		return false;
-	walk->stack = (struct uwc_stack){ sample->stack, regs->value[arch->sp], sample->stack_size,
-					  arch->word_size,
-					  signature_bits(walk, regs->value[arch->sp]) };
+	walk->stack =
+		(struct uwc_stack){ sample->stack, regs->value[arch->sp], sample->stack_size,
+				    arch->word_size, signature_bits(walk, regs->value[arch->sp]) };
 	return true;
 }
 

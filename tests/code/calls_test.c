@@ -1,57 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The call check, the callers and the roots of hand-made code; and any bytes as code. */
-#include <elf.h>
-
 #include "base/array.h"
-#include "code/context.h"
-#include "code/sites.h"
-#include "tests/support/check.h"
-
-#define CODE_VADDR 0x100
-#define CODE_BYTES 2048
-
-struct image {
-	uint8_t bytes[CODE_VADDR + CODE_BYTES];
-	unwcore_store *store;
-	struct uwc_place base;
-};
-
-static void put(uint8_t *at, uint64_t value, size_t width)
-{
-	for (size_t i = 0; i < width; i++)
-		at[i] = (uint8_t)(value >> 8 * i);
-}
-
-/* Makes the bytes a little-endian ELF file with one executable segment, and no tables. */
-static void open_image(struct image *image, uint32_t arch_id)
-{
-	const struct uwc_arch *arch = uwc_arch_by_id(arch_id);
-	struct unwcore_module_id id = { .size = sizeof(id), .path = "/image" };
-	struct unwcore_file file = { .size = sizeof(file),
-				     .kind = UNWCORE_FILE_BYTES,
-				     .bytes = image->bytes,
-				     .byte_count = sizeof(image->bytes) };
-	size_t word = arch->word_size;
-	uint8_t *header = image->bytes;
-	uint8_t *segment = header + sizeof(Elf64_Ehdr);
-
-	memset(header, 0, CODE_VADDR);
-	memcpy(header, ELFMAG, sizeof(ELFMAG));
-	header[EI_CLASS] = word / 4;
-	header[EI_DATA] = header[EI_VERSION] = header[20] = 1;
-	put(header + 16, ET_DYN | (uint32_t)arch->elf_machine << 16, 4);
-	put(header + 24 + word, sizeof(Elf64_Ehdr), word);
-	put(header + 30 + 3 * word, (word == 8 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr)) | 1 << 16,
-	    4);
-	put(segment, PT_LOAD, 4);
-	put(segment + (word == 8 ? 4 : 24), PF_R | PF_X, 4);
-	put(segment + 4 * word, sizeof(image->bytes), word);
-	put(segment + 5 * word, sizeof(image->bytes), word);
-	image->base = (struct uwc_place){ .arch = arch };
-	REQUIRE(unwcore_store_new(NULL, &image->store) == 0);
-	REQUIRE(unwcore_store_get_module(image->store, &id, &image->base.module) == 0);
-	REQUIRE(unwcore_module_supply(image->base.module, UNWCORE_ROLE_BINARY, &file) == 0);
-}
+#include "code/fixups.h"
+#include "tests/support/image.h"
 
 static struct image sample;
 static struct uwc_code *code;
@@ -66,11 +17,7 @@ static struct uwc_place at(uint64_t vaddr, bool is_return)
 
 static void open_sample(void)
 {
-	static const struct {
-		uint64_t vaddr;
-		size_t size;
-		const char *bytes;
-	} pieces[] = {
+	static const struct piece pieces[] = {
 		/* push rbx; call leaf, jumper, other, pointer_jumper and rax; pop rbx; ret */
 		{ 0x100, 25,
 		  "\x53\xe8\xfa\x00\x00\x00\xe8\xf5\x01\x00\x00\xe8\xf0\x02\x00\x00"
@@ -93,10 +40,7 @@ static void open_sample(void)
 		{ 0x780, 7, "\x90\xe8\x7a\xfe\xff\xff\x90" },
 	};
 
-	memset(sample.bytes, 0xcc, sizeof(sample.bytes));
-	for (size_t i = 0; i < UWC_COUNT(pieces); i++)
-		memcpy(sample.bytes + pieces[i].vaddr, pieces[i].bytes, pieces[i].size);
-	open_image(&sample, UNWCORE_ARCH_X86_64);
+	open_pieces(&sample, pieces, UWC_COUNT(pieces));
 	code = uwc_code_new(1 << 20);
 	REQUIRE(code);
 }
@@ -118,6 +62,57 @@ static void calls_are_checked_without_function_bounds(void)
 	CHECK_EQ(verdict(0x117, 0x203), UWC_CALL_POSSIBLE);
 	CHECK_EQ(verdict(0x118, 0x203), UWC_CALL_NONE);
 	CHECK_EQ(verdict(0x106, 0x302), UWC_CALL_ELSEWHERE);
+}
+
+static void a_direct_check_looks_into_no_function(void)
+{
+	static const struct {
+		uint64_t return_address;
+		enum uwc_verdict verdict;
+	} calls[] = { { 0x106, UWC_CALL_LEADS },
+		      { 0x10b, UWC_CALL_ELSEWHERE },
+		      { 0x117, UWC_CALL_POSSIBLE },
+		      { 0x118, UWC_CALL_NONE } };
+	struct uwc_place leaf = at(0x200, false);
+
+	for (size_t i = 0; i < UWC_COUNT(calls); i++) {
+		struct uwc_place caller = at(calls[i].return_address, true);
+
+		CHECK_EQ(uwc_code_check_direct_call(code, &caller, &leaf), calls[i].verdict);
+	}
+}
+
+static void the_calls_of_a_function_are_listed(void)
+{
+	static const struct uwc_call expected[] = { { 0x106, 0x200, 0 },
+						    { 0x10b, 0x300, 0 },
+						    { 0x110, 0x400, 0 },
+						    { 0x115, 0x500, 0 },
+						    { 0x117, 0, 0 } };
+	struct uwc_place place = at(0x10b, true);
+	const struct uwc_call *calls;
+
+	REQUIRE(uwc_code_calls_in(code, &place, &calls) == UWC_COUNT(expected));
+	CHECK(memcmp(calls, expected, sizeof(expected)) == 0);
+	REQUIRE(uwc_code_calls_near(code, &place, &calls) == UWC_COUNT(expected));
+	CHECK(memcmp(calls, expected, sizeof(expected)) == 0);
+}
+
+static void a_stretch_ends_with_what_changes_the_frame(void)
+{
+	struct uwc_place place = at(0x201, false);
+	struct uwc_stretch stretch;
+
+	/* The second answer is from the cache. */
+	for (int i = 0; i < 2; i++) {
+		REQUIRE(uwc_code_stretch(code, &place, &stretch));
+		CHECK_EQ(stretch.count, 1);
+		CHECK_EQ(stretch.bytes, 2);
+		CHECK_EQ(stretch.starts, 5);
+		CHECK_EQ(stretch.last.sp_offset, 8);
+	}
+	for (place.vaddr = 0x200; place.vaddr < 0x205; place.vaddr++)
+		CHECK_EQ(uwc_code_starts_insn(code, &place), place.vaddr != 0x202);
 }
 
 static void callers_include_those_of_tail_callers(void)
@@ -293,6 +288,9 @@ int main(void)
 {
 	open_sample();
 	RUN(calls_are_checked_without_function_bounds);
+	RUN(a_direct_check_looks_into_no_function);
+	RUN(the_calls_of_a_function_are_listed);
+	RUN(a_stretch_ends_with_what_changes_the_frame);
 	RUN(callers_include_those_of_tail_callers);
 	RUN(a_function_that_never_returns_is_read_from_its_start);
 	RUN(a_callee_that_drops_arguments_is_read_by_its_record);

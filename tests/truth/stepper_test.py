@@ -53,6 +53,22 @@ class Stepper(unittest.TestCase):
         self.assertGreater(len(skipped), 100)
         self.assertEqual(skipped, stepped[-len(skipped):])
 
+    def test_a_timer_gives_each_case_the_same_samples(self):
+        harness.need("perf")
+        program = truth.build("recursion.c", "-O2", "-no-pie")
+        prefix = harness.scratch() / "run"
+        done = harness.run(truth.STEP, "-o", prefix, "--case=none", "--case=late12", "--timer", 200,
+                           "--samples", 100, "--", program, "tree", 10**8, status=None)
+        if done.returncode == truth.UNSUPPORTED:
+            self.skipTest(done.stderr.strip())
+        plain, late = ([line.split() for line in harness.run(
+            "perf", "script", "-G", "-F", "ip,uregs", "-i", f"{prefix}.{case}.data"
+        ).stdout.splitlines()] for case in ("none", "late12"))
+        self.assertEqual(len(plain), 100)
+        self.assertEqual([words[0] for words in late], [words[0] for words in plain])
+        self.assertGreater(len({words[0] for words in plain}), 5)
+        self.assertGreater(sum(one != other for one, other in zip(plain, late)), 80)
+
     def test_perf_agrees_until_there_is_skew(self):
         run = truth.step(truth.build("plain.c", "-O2"), 9, cases=["none", "after", "late"])
         none, after, late = (run.score_perf(case).percent("right")

@@ -1,0 +1,265 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Finding the caller of a function that has returned, and whose return address is therefore gone.
+ * A return address that is still in the dump names two functions, whose few calls are soon read:
+ * the one that holds it, and the one that it called.
+ *
+ *             | return address |  in g, after `call f`
+ *     sp      | f's frame      |  f has a `call leaf`, after which its frame has this size
+ *     sp - 8  |     (gone)     |
+ */
+#include "code/sites.h"
+#include "skew/callers.h"
+
+/* The work of reading a list of calls, in instructions followed. */
+#define LIST_WORK 8
+#define CALLS_PER_WORK 8
+
+#define NEAR_FRAMES 2
+#define MAX_TAIL_CALLS 4
+/* Up to this skid, a caller has not got far from its call. */
+#define SHORT_REACH 16
+#define MAX_INNER_FUNCTIONS 48
+/* Of one function. */
+#define MAX_SITES 32
+#define MAX_UNLIKELY_SITES 8
+/* Unlikely calls are tried only in the functions that so many return addresses name. */
+#define MAX_UNLIKELY_RETURNS 6
+
+static bool leads_to(struct uwc_code *code, const struct uwc_place *in, const struct uwc_call *call,
+		     const struct uwc_place *entry)
+{
+	uint64_t targets[UWC_MAX_TARGETS + 1];
+
+	if (!call->slot)
+		return call->target && call->target == entry->vaddr && in->module == entry->module;
+	for (size_t i = uwc_code_call_targets(code, in, call, entry->module, targets); i > 0; i--)
+		if (targets[i - 1] == entry->vaddr)
+			return true;
+	return false;
+}
+
+/* The prior of a call that a source has found. */
+static uwc_score weigh_site(struct uwc_skew_search *search, const struct uwc_return *from,
+			    const struct uwc_place *site, enum uwc_site_source source)
+{
+	struct uwc_code *code = search->walk.code;
+
+	if (source != UWC_SITES_POINTERS && source != UWC_SITES_OTHERS)
+		return uwc_weights->site_direct;
+	search->work += LIST_WORK;
+	/* Bytes within other instructions often look like a call. */
+	if (!uwc_code_starts_insn(code, site))
+		return UWC_IMPOSSIBLE;
+	if (source == UWC_SITES_POINTERS)
+		return uwc_weights->site_pointer;
+	search->work += LIST_WORK;
+	switch (uwc_code_check_tail_call(code, site, &from->origin.at.spot.place)) {
+	case UWC_CALL_LEADS:
+		return uwc_weights->site_direct;
+	case UWC_CALL_POSSIBLE:
+		return uwc_weights->site_open;
+	case UWC_CALL_UNSEEN:
+		return uwc_weights->site_unseen;
+	default:
+		return UWC_IMPOSSIBLE;
+	}
+}
+
+/* Tries those of a function's calls that are the source's, backwards from the named place. */
+static void try_calls(struct uwc_skew_search *search, struct uwc_return *from,
+		      const struct uwc_landmark *function, const struct uwc_call *calls,
+		      size_t total, enum uwc_site_source source)
+{
+	bool is_unlikely = source == UWC_SITES_POINTERS || source == UWC_SITES_OTHERS;
+	size_t at = uwc_count_up_to(calls, total, sizeof(*calls), function->place.vaddr);
+	size_t last = from->tried_count + (is_unlikely ? MAX_UNLIKELY_SITES : MAX_SITES);
+	struct uwc_place site = function->place;
+	uint64_t vaddrs[MAX_SITES];
+	size_t count = 0;
+
+	for (size_t left = total; left > 0 && count < MAX_SITES; left--) {
+		const struct uwc_call *call = &calls[at = (at ? at : total) - 1];
+		bool by_pointer = !call->target && !call->slot;
+
+		if (is_unlikely ? by_pointer == (source == UWC_SITES_POINTERS)
+				: leads_to(search->walk.code, &site, call, &from->origin.at.entry))
+			vaddrs[count++] = call->return_vaddr;
+	}
+	search->work += LIST_WORK + total / CALLS_PER_WORK;
+	site.is_return = true;
+	for (size_t i = 0; i < count; i++) {
+		site.vaddr = vaddrs[i];
+
+		uwc_score prior = weigh_site(search, from, &site, source);
+
+		if (from->tried_count < last || prior >= uwc_weights->site_direct)
+			uwc_return_try(search, from, function->bias + site.vaddr, prior,
+				       UNWCORE_METHOD_INFERRED);
+	}
+}
+
+static void try_function(struct uwc_skew_search *search, struct uwc_return *from,
+			 const struct uwc_landmark *function, enum uwc_site_source source)
+{
+	const struct uwc_call *calls;
+	size_t count = uwc_code_calls_in(search->walk.code, &function->place, &calls);
+
+	try_calls(search, from, function, calls, count, source);
+}
+
+/* For the target of what may only look like a call or a jump. */
+static void try_start(struct uwc_skew_search *search, struct uwc_return *from,
+		      const struct uwc_landmark *start, enum uwc_site_source source)
+{
+	const struct uwc_call *calls;
+	size_t count = uwc_code_calls_from(search->walk.code, &start->place, &calls);
+
+	search->work += LIST_WORK;
+	try_calls(search, from, start, calls, count, source);
+}
+
+/* The caller has gone on to this place since the return, so its call is not far away. */
+static void try_before(struct uwc_skew_search *search, struct uwc_return *from,
+		       const struct uwc_landmark *place, enum uwc_site_source source)
+{
+	const struct uwc_call *calls;
+	size_t count = (from->law.reach <= SHORT_REACH ? uwc_code_calls_near : uwc_code_calls_in)(
+		search->walk.code, &place->place, &calls);
+
+	try_calls(search, from, place, calls, count, source);
+}
+
+/* The function of a module, given by any place in it, that a call goes to; or 0. */
+static uint64_t target_in(struct uwc_code *code, const struct uwc_place *caller,
+			  const struct uwc_call *call, const struct uwc_place *module)
+{
+	uint64_t targets[UWC_MAX_TARGETS + 1];
+
+	if (!call->slot)
+		return module->module == caller->module ? call->target : 0;
+	return module->module && uwc_code_slot_targets(code, caller, call->slot, module->module,
+						       targets)
+		       ? targets[0]
+		       : 0;
+}
+
+bool uwc_find_called(struct uwc_skew_search *search, const struct uwc_return *from,
+		     const struct uwc_landmark *caller, struct uwc_landmark *called)
+{
+	struct uwc_code *code = search->walk.code;
+	const struct uwc_dump_return *found;
+	struct uwc_call call;
+	uint64_t target;
+
+	if (!caller->place.is_return || !uwc_code_call_at(code, &caller->place, &call))
+		return false;
+	*called = *caller;
+	target = target_in(code, &caller->place, &call, &called->place);
+	if (!target && call.slot) {
+		*called = uwc_landmark_of_spot(&from->origin.at.spot);
+		target = target_in(code, &caller->place, &call, &called->place);
+	}
+	for (size_t i = 0;
+	     !target && call.slot && i < UWC_FIRST_RETURNS && (found = uwc_dump_return(search, i));
+	     i++) {
+		*called = uwc_landmark_of_word(found);
+		target = target_in(code, &caller->place, &call, &called->place);
+	}
+	called->place.vaddr = target;
+	called->place.is_return = false;
+	return target;
+}
+
+/* The caller may have returned too. Then it is one of the functions that this one calls. */
+static void try_inner(struct uwc_skew_search *search, struct uwc_return *from,
+		      const struct uwc_landmark *outer, bool only_near)
+{
+	const struct uwc_call *calls;
+	size_t total = (only_near ? uwc_code_calls_near : uwc_code_calls_in)(search->walk.code,
+									     &outer->place, &calls);
+	uint64_t targets[MAX_INNER_FUNCTIONS];
+	struct uwc_landmark inner = *outer;
+	size_t count = 0;
+
+	for (const struct uwc_call *call = calls;
+	     call < calls + total && count < MAX_INNER_FUNCTIONS; call++) {
+		uint64_t target = target_in(search->walk.code, &outer->place, call, &outer->place);
+		size_t known = 0;
+
+		while (known < count && targets[known] != target)
+			known++;
+		if (known == count && target)
+			targets[count++] = target;
+	}
+	inner.place.is_return = false;
+	for (size_t i = 0; i < count; i++) {
+		inner.place.vaddr = targets[i];
+		try_start(search, from, &inner, UWC_SITES_INNER);
+	}
+}
+
+/* Tries the function that holds a return address, the one that it called, and its tail calls. */
+static void try_named_by(struct uwc_skew_search *search, struct uwc_return *from,
+			 struct uwc_landmark holder, enum uwc_site_source source)
+{
+	uint64_t targets[MAX_TAIL_CALLS];
+	struct uwc_landmark called;
+	size_t count;
+
+	if (!holder.place.module)
+		return;
+	if (source == UWC_SITES_INNER) {
+		try_inner(search, from, &holder, true);
+		if (uwc_find_called(search, from, &holder, &called))
+			try_inner(search, from, &called, false);
+		return;
+	}
+	try_before(search, from, &holder, source);
+	if (!uwc_find_called(search, from, &holder, &called) ||
+	    (source == UWC_SITES_NEAR && called.place.vaddr == from->origin.at.entry.vaddr))
+		return;
+	try_function(search, from, &called, source);
+	count = source != UWC_SITES_NEAR ? uwc_code_tail_calls(search->walk.code, &called.place,
+							       targets, MAX_TAIL_CALLS)
+					 : 0;
+	for (size_t i = 0; i < count; i++) {
+		called.place.vaddr = targets[i];
+		try_start(search, from, &called, source);
+	}
+}
+
+/* The best chain may be what a return and a new call, or a recursion, have made of the true one. */
+void uwc_try_near(struct uwc_skew_search *search, struct uwc_return *from)
+{
+	struct uwc_live_frame *frame = search->best ? search->best->caller : NULL;
+	struct uwc_spot last;
+
+	if (!search->best)
+		return;
+	last = search->best->origin.at.spot;
+	if (last.place.is_return)
+		try_named_by(search, from, uwc_landmark_of_spot(&last), UWC_SITES_NEAR);
+	for (unsigned i = 0; frame && i < NEAR_FRAMES; i++) {
+		const struct uwc_spot *spot = &frame->at.spot;
+
+		if (uwc_same_function(spot, &from->origin.at.spot))
+			try_function(search, from,
+				     &(struct uwc_landmark){ spot->place, uwc_spot_addr(spot, 0) },
+				     UWC_SITES_NEAR);
+		try_named_by(search, from, uwc_landmark_of_spot(spot), UWC_SITES_NEAR);
+		frame = i + 1 < NEAR_FRAMES ? uwc_live_caller(search, frame) : NULL;
+	}
+}
+
+void uwc_try_named(struct uwc_skew_search *search, struct uwc_return *from,
+		   enum uwc_site_source source)
+{
+	size_t most = source == UWC_SITES_NAMED ? UWC_MAX_DUMP_RETURNS : MAX_UNLIKELY_RETURNS;
+	const struct uwc_dump_return *found;
+
+	for (size_t i = 0; i < most && uwc_is_worth_trying(search, from, source, i) &&
+			   (found = uwc_dump_return(search, i));
+	     i++)
+		try_named_by(search, from, uwc_landmark_of_word(found), source);
+}

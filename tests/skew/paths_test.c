@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: MIT */
+/* The stops of paths through hand-made code, against probabilities that are worked out by hand. */
+#include "base/array.h"
+#include "skew/paths.h"
+#include "tests/support/image.h"
+
+#define EIGHTH (UWC_CERTAIN / 8)
+
+static const struct piece pieces[] = {
+	/* nop; nop; push rbx; nop; pop rbx; ret */
+	{ 0x100, 6, "\x90\x90\x53\x90\x5b\xc3" },
+	/* jz 0x203; ret; sub rsp, 16; jmp to itself */
+	{ 0x200, 9, "\x74\x01\xc3\x48\x83\xec\x10\xeb\xfe" },
+	/* call 0x102; jmp rax */
+	{ 0x300, 7, "\xe8\xfd\xfd\xff\xff\xff\xe0" },
+	/* mov rbp, rax; leave; jmp to itself */
+	{ 0x400, 6, "\x48\x89\xc5\xc9\xeb\xfe" },
+};
+
+static struct image image;
+static struct uwc_code *code;
+static struct uwc_paths paths;
+
+/* Each skid from 1 to 8 has a probability of an eighth. */
+static void follow(uint64_t vaddr, uint64_t goal)
+{
+	struct uwc_law law;
+
+	uwc_law_clear(&law);
+	uwc_law_extend(&law, 1, 8, UWC_CERTAIN);
+	uwc_paths_follow(code,
+			 &(struct uwc_path_start){ .place = uwc_place_at(&image.base, vaddr),
+						   .law = &law,
+						   .bases = UWC_BIT(image.base.arch->fp),
+						   .has_goal = goal,
+						   .goal = goal },
+			 &paths);
+}
+
+/* Over the stops that were followed. */
+static uint32_t probability_at(int32_t depth)
+{
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < paths.stop_count; i++)
+		if (!paths.stops[i].is_lost && paths.stops[i].change.depth == depth)
+			sum += paths.stops[i].probability;
+	return sum;
+}
+
+static void straight_code_stops_at_each_depth(void)
+{
+	follow(0x100, 0);
+	CHECK_EQ(probability_at(0), 3 * EIGHTH);
+	CHECK_EQ(probability_at(8), 2 * EIGHTH);
+	CHECK_EQ(paths.return_steps, 6);
+	CHECK_EQ(paths.after_return.reach, 2);
+	CHECK_EQ(uwc_law_from(&paths.after_return, 0), 3 * EIGHTH);
+}
+
+static void a_branch_is_taken_as_often_as_not(void)
+{
+	follow(0x200, 0);
+	CHECK_EQ(probability_at(0), EIGHTH);
+	CHECK_EQ(probability_at(16), 7 * EIGHTH / 2);
+	CHECK_EQ(uwc_law_from(&paths.after_return, 0), 7 * EIGHTH / 2);
+}
+
+static void a_call_is_followed_there_and_back(void)
+{
+	follow(0x300, 0);
+	REQUIRE(paths.call_count == 2);
+	CHECK_EQ(paths.calls[1].return_vaddr, 0x305);
+	CHECK_EQ(paths.calls[1].probability, UWC_CERTAIN);
+	CHECK_EQ(probability_at(8), 2 * EIGHTH);
+	CHECK_EQ(probability_at(16), 2 * EIGHTH);
+	CHECK_EQ(probability_at(0), EIGHTH);
+}
+
+static void a_jump_through_a_register_loses_the_path(void)
+{
+	follow(0x305, 0);
+	REQUIRE(paths.stop_count == 1);
+	CHECK(paths.stops[0].is_lost);
+	CHECK_EQ(paths.stops[0].vaddr, 0x305);
+	CHECK_EQ(paths.stops[0].probability, EIGHTH);
+}
+
+static void with_a_goal_only_that_is_a_stop(void)
+{
+	for (uint64_t steps = 1; steps <= 5; steps++) {
+		follow(0x100, 0x100 + steps);
+		REQUIRE(paths.stop_count == 1);
+		CHECK_EQ(paths.stops[0].steps, steps);
+		CHECK_EQ(paths.stops[0].probability, EIGHTH);
+		CHECK_EQ(paths.stops[0].change.depth, steps == 3 || steps == 4 ? 8 : 0);
+	}
+}
+
+static void a_changed_frame_pointer_breaks_the_rule(void)
+{
+	follow(0x400, 0);
+	REQUIRE(paths.stop_count == 2);
+	CHECK(paths.stops[0].change.breaks_rule);
+	CHECK_EQ(paths.stops[0].change.unknown_moves, 0);
+	CHECK_EQ(paths.stops[1].change.unknown_moves, 1);
+	CHECK_EQ(paths.stops[1].probability, 7 * EIGHTH);
+}
+
+static void paths_through_any_bytes_are_at_most_certain(void)
+{
+	uint64_t seed = 1;
+
+	unwcore_store_free(image.store);
+	uwc_code_forget(code);
+	for (size_t i = CODE_VADDR; i < sizeof(image.bytes); i++)
+		image.bytes[i] = (uint8_t)check_random(&seed);
+	open_image(&image, UNWCORE_ARCH_X86_64);
+	for (uint64_t vaddr = CODE_VADDR; vaddr < sizeof(image.bytes); vaddr++) {
+		follow(vaddr, 0);
+
+		uint64_t sum = uwc_law_from(&paths.after_return, 0);
+
+		for (size_t i = 0; i < paths.stop_count; i++)
+			sum += (uint64_t)paths.stops[i].probability + paths.stops[i].beyond;
+		CHECK(sum <= UWC_CERTAIN);
+	}
+}
+
+int main(void)
+{
+	open_pieces(&image, pieces, UWC_COUNT(pieces));
+	code = uwc_code_new(1 << 20);
+	REQUIRE(code);
+	RUN(straight_code_stops_at_each_depth);
+	RUN(a_branch_is_taken_as_often_as_not);
+	RUN(a_call_is_followed_there_and_back);
+	RUN(a_jump_through_a_register_loses_the_path);
+	RUN(with_a_goal_only_that_is_a_stop);
+	RUN(a_changed_frame_pointer_breaks_the_rule);
+	RUN(paths_through_any_bytes_are_at_most_certain);
+	uwc_code_free(code);
+	unwcore_store_free(image.store);
+	return check_done();
+}
