@@ -20,8 +20,9 @@
 
 /* The reader bounds the bytes of a job, and PARCEL_FRAMES those of a parcel. */
 #define QUEUED_BEYOND_THREADS 4
-/* About what a worker takes to learn a large program's code. */
+/* About what a worker takes to learn a large program's code. Repair has more to learn. */
 #define PATIENCE_NANOSECONDS 100000000
+#define PATIENCE_NANOSECONDS_WITH_SKEW 250000000
 #define MAX_THREADS 64
 #define MAX_QUEUED_FRAMES (((size_t)16 << 20) / sizeof(struct unwcore_frame))
 
@@ -314,7 +315,9 @@ static bool is_alone_with_work(const struct pipeline *pipeline)
 /* The first thread joins in unwinding only once waiting has cost as much as learning will. */
 static bool may_unwind(const struct pipeline *pipeline, const struct thread *thread)
 {
-	return pipeline->started_threads == 1 || thread->waited > PATIENCE_NANOSECONDS;
+	return pipeline->started_threads == 1 ||
+	       thread->waited > (pipeline->waiting->has_skids ? PATIENCE_NANOSECONDS_WITH_SKEW
+							      : PATIENCE_NANOSECONDS);
 }
 
 static void await_work(struct pipeline *pipeline, struct thread *thread)

@@ -20,8 +20,7 @@ struct uwc_code {
 	struct uwc_image_cache image;
 	struct uwc_decoded decoded;
 	struct uwc_memo memo;
-	struct uwc_known_stretch
-		*stretches; /* as many as `image` has blocks; NULL until it is used */
+	struct uwc_known_stretch *stretches; /* NULL until it is used */
 	struct uwc_search *searches[UWC_SEARCH_USES];
 };
 

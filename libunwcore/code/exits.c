@@ -132,7 +132,7 @@ size_t uwc_code_tail_calls(struct uwc_code *code, const struct uwc_place *start,
 	const struct exits *exits = exits_of(code, start);
 	size_t count = 0;
 
-	for (size_t i = 0; exits && i < exits->count && count < capacity; i++)
+	for (size_t i = 0; exits && !exits->is_partial && i < exits->count && count < capacity; i++)
 		if (!exits->items[i].is_slot)
 			targets[count++] = exits->items[i].target;
 	return count;

@@ -2,6 +2,7 @@
 /* The x86_64 table: registers, the effects of instructions, calls read backwards, signal frames. */
 #include "arch/x86_64/common.h"
 #include "arch/x86_64/x86_64.h"
+#include "base/bytes.h"
 #include "tests/support/check.h"
 
 #define VADDR 0x1000
