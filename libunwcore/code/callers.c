@@ -8,7 +8,7 @@
 #define MAX_ENTRIES 32
 #define MAX_JUMPS 16 /* to one entry */
 #define MAX_RESOLVERS 4
-#define MAX_CALLERS 1024 /* of one entry */
+#define MAX_CALLERS 256 /* of one entry */
 #define MAX_NAMES 8
 #define MAX_NAME_BYTES 1024
 #define MAX_SLOTS 4

@@ -84,19 +84,44 @@ bool uwc_code_stretch(struct uwc_code *code, const struct uwc_place *place,
 	return true;
 }
 
-bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place)
+/* The stretch with the byte before a place in it, by decoding from earlier. Sets where it starts.
+ */
+static bool stretch_before(struct uwc_code *code, const struct uwc_place *place,
+			   struct uwc_stretch *stretch, uint64_t *start)
 {
 	struct uwc_place at =
 		uwc_place_at(place, place->vaddr - UWC_MIN(place->vaddr, LEAD_IN_BYTES));
-	struct uwc_stretch stretch;
 
 	while (at.vaddr < place->vaddr) {
-		if (!uwc_code_stretch(code, &at, &stretch))
-			at.vaddr += at.arch->code_align;
-		else if (place->vaddr - at.vaddr <= stretch.bytes)
-			return stretch.starts >> (place->vaddr - at.vaddr) & 1;
-		else
-			at.vaddr += stretch.bytes + stretch.last.length;
+		bool is_code = uwc_code_stretch(code, &at, stretch);
+
+		*start = at.vaddr;
+		at.vaddr += is_code ? stretch->bytes + stretch->last.length : at.arch->code_align;
+		if (is_code && at.vaddr >= place->vaddr)
+			return true;
 	}
-	return at.vaddr == place->vaddr;
+	return false;
+}
+
+bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place)
+{
+	struct uwc_stretch stretch;
+	uint64_t start;
+
+	if (!stretch_before(code, place, &stretch, &start))
+		return true;
+
+	uint64_t starts = stretch.starts | UWC_BIT(stretch.bytes + stretch.last.length);
+
+	return starts >> (place->vaddr - start) & 1;
+}
+
+bool uwc_code_ends_call(struct uwc_code *code, const struct uwc_place *place)
+{
+	struct uwc_stretch stretch;
+	uint64_t start;
+
+	return stretch_before(code, place, &stretch, &start) &&
+	       stretch.last.flow == UWC_FLOW_CALL &&
+	       start + stretch.bytes + stretch.last.length == place->vaddr;
 }

@@ -20,3 +20,5 @@ bool uwc_code_stretch(struct uwc_code *code, const struct uwc_place *place,
 		      struct uwc_stretch *stretch);
 /* Whether decoding the bytes before a place comes to an instruction that starts there. */
 bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_place *place);
+/* Whether it comes to a call that ends there, and not only to bytes that look like one. */
+bool uwc_code_ends_call(struct uwc_code *code, const struct uwc_place *place);

@@ -124,8 +124,11 @@ static void visit_site(struct uwc_skew_search *search, const struct uwc_return *
 		return;
 	state.regs.value[search->walk.arch->pc] = site->at.spot.addr;
 	/* The callee's saved registers have been overwritten along with its return address. */
-	if (word && word != site->at.spot.addr)
+	if (word != site->at.spot.addr &&
+	    state.regs.value[search->walk.arch->sp] > search->walk.stack.start) {
 		uwc_settle_fp(&search->walk, &state.regs);
+		uwc_dump_find_fp(search, &site->at, &state.regs);
+	}
 	step = uwc_leave_frame(&search->walk, &site->at.spot, &state, &frame->cfa);
 	if (step != UWC_STEP_OK && step != UWC_STEP_BEYOND)
 		return;

@@ -116,6 +116,27 @@ void uwc_dump_resume(struct uwc_skew_search *search, const struct uwc_dump_retur
 		uwc_settle_fp(&search->walk, &state->regs);
 }
 
+void uwc_dump_find_fp(struct uwc_skew_search *search, const struct uwc_callee *function,
+		      struct uwc_regs *regs)
+{
+	struct uwc_walk *walk = &search->walk;
+	const struct uwc_arch *arch = walk->arch;
+	const struct uwc_rule *rule = function->spot.rule;
+	const struct uwc_dump_return *found;
+
+	if (!rule || rule->cfa.where != UWC_IS_REG || rule->cfa.base != arch->fp ||
+	    uwc_is_frame_record(walk, regs->value[arch->fp], regs->value[arch->sp]))
+		return;
+	for (size_t i = 0; (found = uwc_dump_return(search, i)); i++) {
+		if (found->sp > regs->value[arch->sp] &&
+		    uwc_link_read(walk, found->addr, function) == UWC_LINK_DIRECT) {
+			regs->value[arch->fp] = found->sp - (uint64_t)(int64_t)rule->cfa.offset;
+			regs->known |= UWC_BIT(arch->fp);
+			return;
+		}
+	}
+}
+
 bool uwc_dump_shows_recursion(struct uwc_skew_search *search, uint64_t cfa)
 {
 	const struct uwc_spot *leaf = &search->leaf.at.spot;

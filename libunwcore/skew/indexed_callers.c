@@ -5,13 +5,12 @@
  */
 #include "code/sites.h"
 #include "skew/callers.h"
-#include "unwind/worker.h"
 
 /* The work of asking the index, in instructions followed. */
 #define INDEX_WORK 200
 #define MAX_NEIGHBOURHOODS 4
 /* In each of them, so many calls are found, and so many of those are visited. */
-#define MAX_INDEXED_CALLERS 1024
+#define MAX_INDEXED_CALLERS 256
 #define MAX_SITES 32
 
 /* Places near which a caller is likely to lie. */
@@ -38,32 +37,44 @@ static uint64_t distance_from(const struct landmarks *landmarks, uint64_t addr)
 	return least;
 }
 
+/* Removes the call that is nearest to a landmark, and returns it. */
+static uint64_t take_nearest(const struct landmarks *landmarks, uint64_t bias, uint64_t *vaddrs,
+			     size_t count)
+{
+	uint64_t least = UINT64_MAX;
+	uint64_t *nearest = vaddrs;
+	uint64_t taken;
+
+	for (uint64_t *vaddr = vaddrs; vaddr < vaddrs + count; vaddr++) {
+		uint64_t distance = distance_from(landmarks, bias + *vaddr);
+
+		if (distance < least) {
+			least = distance;
+			nearest = vaddr;
+		}
+	}
+	taken = *nearest;
+	*nearest = vaddrs[count - 1];
+	return taken;
+}
+
 static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from,
 			 const struct landmarks *landmarks, const struct uwc_landmark *module)
 {
 	const struct uwc_callee *callee = &from->origin.at;
 	uint64_t vaddrs[MAX_INDEXED_CALLERS];
-	struct {
-		uint64_t distance;
-		uint64_t vaddr;
-	} calls[MAX_INDEXED_CALLERS];
 	size_t count = uwc_code_callers(search->walk.code, &module->place,
 					callee->entry.vaddr ? &callee->entry : &callee->spot.place,
 					vaddrs, MAX_INDEXED_CALLERS);
 
 	search->work += INDEX_WORK + count;
-	for (size_t i = 0; i < count; i++) {
-		calls[i].distance = distance_from(landmarks, module->bias + vaddrs[i]);
-		calls[i].vaddr = vaddrs[i];
-	}
-	search->walk.worker->out_of_memory |= !uwc_sort_by_key(calls, count, sizeof(calls[0]));
 	for (size_t i = 0; i < UWC_MIN(count, MAX_SITES) &&
 			   uwc_is_worth_trying(search, from, UWC_SITES_INDEXED, i);
 	     i++) {
 		struct uwc_place place = module->place;
 		struct uwc_fixup call;
 
-		place.vaddr = calls[i].vaddr;
+		place.vaddr = take_nearest(landmarks, module->bias, vaddrs, count - i);
 		/* That its function has a frame of the right size says less where many have. */
 		if (uwc_code_fixup(search->walk.code, &place, &call))
 			uwc_return_try(search, from, module->bias + place.vaddr + call.length,

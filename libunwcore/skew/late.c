@@ -82,7 +82,8 @@ static struct uwc_candidate *propose(const struct survey *survey, struct uwc_sta
 {
 	struct uwc_skew_search *search = survey->search;
 	uint64_t sp = state->regs.value[search->walk.arch->sp];
-	uint64_t cfa = predict_cfa(survey, change, sp);
+	uint64_t predicted = predict_cfa(survey, change, sp);
+	uint64_t cfa = predicted;
 	struct uwc_candidate *known;
 	enum uwc_step step;
 
@@ -95,8 +96,9 @@ static struct uwc_candidate *propose(const struct survey *survey, struct uwc_sta
 		return NULL;
 	step = uwc_leave_from_stop(&search->walk, &survey->origin->at.spot, &survey->paths, change,
 				   state, &cfa);
-	if (step != UWC_STEP_OK && step != UWC_STEP_BEYOND)
+	if ((step != UWC_STEP_OK && step != UWC_STEP_BEYOND) || (predicted && cfa != predicted))
 		return NULL;
+	uwc_pop_frame_records(&search->walk, &state->regs);
 	return uwc_candidate_add(search, survey->origin, cfa, step == UWC_STEP_OK ? state : NULL,
 				 score);
 }
@@ -106,12 +108,13 @@ static void propose_at_stop(const struct survey *survey, const struct uwc_stop *
 {
 	struct uwc_skew_search *search = survey->search;
 	struct uwc_state state = { .regs = search->sampled };
+	unsigned steps = survey->origin->own.steps + stop->steps;
 	struct uwc_candidate *candidate;
 
 	state.regs.value[search->walk.arch->pc] = addr_of(survey, stop->vaddr);
 	candidate = propose(survey, stop->change, &state, score);
-	if (candidate && !candidate->has_steps) {
-		candidate->origin.own.steps += stop->steps;
+	if (candidate && (!candidate->has_steps || steps < candidate->origin.own.steps)) {
+		candidate->origin.own.steps = steps;
 		candidate->has_steps = true;
 		candidate->reaches_skid_ip = search->skid_ip;
 	}
@@ -196,6 +199,19 @@ static void try_lost_in_frame(const struct survey *survey, const struct uwc_stop
 	}
 }
 
+static void propose_followed(const struct survey *survey, bool breaks_rule)
+{
+	uwc_score bonus = survey->search->skid_ip ? uwc_weights->skid_ip_reached : 0;
+
+	for (size_t i = 0; i < survey->paths.stop_count; i++) {
+		const struct uwc_stop *stop = &survey->paths.stops[i];
+
+		if (!stop->is_lost && stop->change.breaks_rule == breaks_rule)
+			propose_at_stop(survey, stop,
+					uwc_score_of_probability(stop->probability) + bonus);
+	}
+}
+
 static uwc_site_visitor visit_site;
 
 static struct uwc_return *try_origin(struct uwc_skew_search *search,
@@ -209,13 +225,12 @@ static struct uwc_return *try_origin(struct uwc_skew_search *search,
 	survey.origin = origin;
 	uwc_follow_from(search, origin, law, pops, &survey.paths);
 	end = survey.paths.stops + survey.paths.stop_count;
-	/* Followed paths come first, since they restore the registers exactly. */
-	for (const struct uwc_stop *stop = survey.paths.stops; stop < end; stop++)
-		if (!stop->is_lost)
-			propose_at_stop(
-				&survey, stop,
-				uwc_score_of_probability(stop->probability) +
-					(search->skid_ip ? uwc_weights->skid_ip_reached : 0));
+	/*
+	 * The first stop to give a CFA gives the caller's registers too. One that has overwritten
+	 * the frame pointer finds it where it was saved, which is as true of the stops before it.
+	 */
+	propose_followed(&survey, true);
+	propose_followed(&survey, false);
 	for (const struct uwc_stop *stop = survey.paths.stops; stop < end; stop++)
 		if (stop->is_lost)
 			(stop->change.call ? try_lost_in_call : try_lost_in_frame)(&survey, stop);

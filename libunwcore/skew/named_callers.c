@@ -49,7 +49,7 @@ static uwc_score weigh_site(struct uwc_skew_search *search, const struct uwc_ret
 		return uwc_weights->site_direct;
 	search->work += LIST_WORK;
 	/* Bytes within other instructions often look like a call. */
-	if (!uwc_code_starts_insn(code, site))
+	if (!uwc_code_ends_call(code, site))
 		return UWC_IMPOSSIBLE;
 	if (source == UWC_SITES_POINTERS)
 		return uwc_weights->site_pointer;

@@ -183,7 +183,7 @@ static bool read_stretch(const struct follower *follower, uint64_t vaddr,
 
 	place.vaddr = vaddr;
 	place.is_return = false;
-	if (start->bases == UWC_BIT(place.arch->fp) && follower->steps + 1 < start->law->reach)
+	if (!(start->bases & ~UWC_BIT(place.arch->fp)) && follower->steps + 1 < start->law->reach)
 		return uwc_code_stretch(follower->code, &place, stretch);
 	*stretch = (struct uwc_stretch){ .starts = 1 };
 	return uwc_code_fixup(follower->code, &place, &stretch->last);

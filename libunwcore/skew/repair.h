@@ -82,6 +82,7 @@ struct uwc_return {
 	struct uwc_origin origin;
 	struct uwc_law law; /* from the return on */
 	uwc_score weight;   /* the origin's score times the probability of the return */
+	uwc_score near_promise;
 	int32_t pops;
 	uwc_site_visitor *visit;
 	struct uwc_state caller; /* only where the registers are one instruction late */
@@ -149,6 +150,10 @@ void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_origin *or
 enum uwc_step uwc_leave_from_stop(struct uwc_walk *walk, const struct uwc_spot *start,
 				  const struct uwc_paths *paths, struct uwc_stack_change change,
 				  struct uwc_state *state, uint64_t *cfa);
+/* Whether `fp` can point at the frame record of a frame at or above `sp`. */
+bool uwc_is_frame_record(struct uwc_walk *walk, uint64_t fp, uint64_t sp);
+/* A frame pointer into the dump below sp is a callee's. This follows it to the caller's own. */
+void uwc_pop_frame_records(struct uwc_walk *walk, struct uwc_regs *regs);
 /*
  * Mends the frame pointer in registers that have passed through code that could not be followed.
  * Its true value is the given one, or was saved in the dump just below their sp.
@@ -169,6 +174,12 @@ bool uwc_dump_find(struct uwc_skew_search *search, uint64_t addr, uint64_t only_
 void uwc_dump_resume(struct uwc_skew_search *search, const struct uwc_dump_return *found,
 		     struct uwc_state *state);
 
+/*
+ * If a function's frame is based on the frame pointer, and that leads to no return address, sets it
+ * by the first one in the dump above sp that follows a call of the function.
+ */
+void uwc_dump_find_fp(struct uwc_skew_search *search, const struct uwc_callee *function,
+		      struct uwc_regs *regs);
 /*
  * Whether the words from the leaf's return slot up have a return address into its own function. A
  * recursion explains such words at any depth, so they say little about the skid.

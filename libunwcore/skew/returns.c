@@ -5,6 +5,17 @@
 /* The work of visiting a call site, in instructions followed. */
 #define SITE_WORK 10
 
+/* A recursion that has returned to itself explains every word as well as one that has not. */
+static uwc_score near_promise(struct uwc_skew_search *search, const struct uwc_origin *origin)
+{
+	uint64_t cfa = origin->own.count == 1 ? uwc_unrepaired_cfa(search) : 0;
+
+	if (!cfa || !uwc_dump_shows_recursion(search, cfa))
+		return uwc_weights->promise_near;
+	return uwc_weights->promise_recursion +
+	       (search->skid_ip ? uwc_weights->skid_ip_reached : 0);
+}
+
 struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct uwc_origin *origin,
 				  const struct uwc_paths *paths, uwc_site_visitor *visit)
 {
@@ -21,6 +32,7 @@ struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct u
 	added->origin.own.steps += paths->return_steps;
 	added->law = paths->after_return;
 	added->weight = weight;
+	added->near_promise = near_promise(search, origin);
 	added->pops = paths->return_pops;
 	added->visit = visit;
 	added->is_recorded = false;
@@ -63,7 +75,7 @@ void uwc_return_use_branch_record(struct uwc_skew_search *search, struct uwc_ret
 static uwc_score promise_of(const struct uwc_return *from, enum uwc_site_source source)
 {
 	const uwc_score promises[UWC_SITE_SOURCES] = {
-		[UWC_SITES_NEAR] = uwc_weights->promise_near,
+		[UWC_SITES_NEAR] = from->near_promise,
 		[UWC_SITES_NAMED] = uwc_weights->promise_named,
 		[UWC_SITES_POINTERS] = uwc_weights->promise_pointers,
 		[UWC_SITES_OTHERS] = uwc_weights->promise_others,

@@ -144,6 +144,8 @@ static uwc_score find_best(struct uwc_skew_search *search)
 	if (is_worth_an_attempt(search, uwc_weights->no_path))
 		uwc_search_without_path(search, uwc_weights->no_path);
 	uwc_candidates_rank(search);
+	if (is_after)
+		return uwc_weights->doubt_after;
 	return is_mostly_one_late ? uwc_weights->doubt_one_late : uwc_weights->doubt_spread;
 }
 

@@ -50,8 +50,13 @@ uint64_t uwc_rule_bases(const struct uwc_arch *arch, const struct uwc_rule *rule
 	bool has_base = rule && rule->cfa.where != UWC_IS_EXPR && rule->cfa.base < UWC_MAX_REGS &&
 			rule->cfa.base != arch->sp;
 
-	/* Any caller's rule may need the frame pointer. */
-	return UWC_BIT(arch->fp) | (has_base ? UWC_BIT(rule->cfa.base) : 0);
+	uint64_t bases = has_base ? UWC_BIT(rule->cfa.base) : 0;
+
+	/* Any caller's rule may need the frame pointer, so that counts until it has been saved. */
+	for (size_t i = 0; rule && i < rule->slot_count; i++)
+		if (rule->slots[i].reg == arch->fp && rule->slots[i].where == UWC_AT_CFA)
+			return bases;
+	return bases | UWC_BIT(arch->fp);
 }
 
 void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_origin *origin,
@@ -94,8 +99,7 @@ enum uwc_step uwc_leave_from_stop(struct uwc_walk *walk, const struct uwc_spot *
 	return uwc_leave_frame(walk, start, state, cfa);
 }
 
-/* Whether `fp` can point at the frame record of a frame at or above `sp`. */
-static bool is_record(struct uwc_walk *walk, uint64_t fp, uint64_t sp)
+bool uwc_is_frame_record(struct uwc_walk *walk, uint64_t fp, uint64_t sp)
 {
 	uint64_t return_address;
 
@@ -105,17 +109,25 @@ static bool is_record(struct uwc_walk *walk, uint64_t fp, uint64_t sp)
 	       uwc_space_find(walk->space, return_address);
 }
 
+void uwc_pop_frame_records(struct uwc_walk *walk, struct uwc_regs *regs)
+{
+	uint64_t *fp = &regs->value[walk->arch->fp];
+
+	for (unsigned i = 0; i < MAX_FP_LINKS && *fp < regs->value[walk->arch->sp]; i++)
+		if (!uwc_stack_word(&walk->stack, *fp, fp))
+			break;
+}
+
 void uwc_settle_fp(struct uwc_walk *walk, struct uwc_regs *regs)
 {
 	const struct uwc_arch *arch = walk->arch;
 	uint64_t sp = regs->value[arch->sp];
-	uint64_t fp = regs->known & UWC_BIT(arch->fp) ? regs->value[arch->fp] : 0;
 	uint64_t slot = sp - arch->call_push;
+	uint64_t fp;
 
-	for (unsigned i = 0; i < MAX_FP_LINKS && fp < sp; i++)
-		if (!uwc_stack_word(&walk->stack, fp, &fp))
-			break;
-	for (unsigned i = 0; !is_record(walk, fp, sp); i++) {
+	uwc_pop_frame_records(walk, regs);
+	fp = regs->known & UWC_BIT(arch->fp) ? regs->value[arch->fp] : 0;
+	for (unsigned i = 0; !uwc_is_frame_record(walk, fp, sp); i++) {
 		slot -= arch->word_size;
 		if (i == MAX_SAVED_WORDS || !uwc_stack_word(&walk->stack, slot, &fp))
 			return;

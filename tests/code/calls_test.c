@@ -38,6 +38,8 @@ static void open_sample(void)
 		{ 0x740, 10, "\xff\xd3\xc9\x59\x49\x8d\x67\x08\x51\xc3" },
 		/* Go's goexit: nop; call stuck; nop */
 		{ 0x780, 7, "\x90\xe8\x7a\xfe\xff\xff\x90" },
+		/* jmp back; push rbx; pushf. Its last three bytes are also a call through rbx. */
+		{ 0x7c0, 7, "\xe9\x77\xff\xff\xff\x53\x9c" },
 	};
 
 	open_pieces(&sample, pieces, UWC_COUNT(pieces));
@@ -90,12 +92,24 @@ static void the_calls_of_a_function_are_listed(void)
 						    { 0x115, 0x500, 0 },
 						    { 0x117, 0, 0 } };
 	struct uwc_place place = at(0x10b, true);
+	struct uwc_place stuck = at(0x606, true);
 	const struct uwc_call *calls;
 
-	REQUIRE(uwc_code_calls_in(code, &place, &calls) == UWC_COUNT(expected));
-	CHECK(memcmp(calls, expected, sizeof(expected)) == 0);
+	REQUIRE(uwc_code_calls_in(code, &stuck, &calls) == 1);
+	CHECK_EQ(calls[0].return_vaddr, 0x606);
+	CHECK_EQ(calls[0].target, 0x200);
 	REQUIRE(uwc_code_calls_near(code, &place, &calls) == UWC_COUNT(expected));
 	CHECK(memcmp(calls, expected, sizeof(expected)) == 0);
+}
+
+static void bytes_that_look_like_a_call_are_told_from_one(void)
+{
+	struct uwc_place real = at(0x117, true);
+	struct uwc_place apparent = at(0x7c7, true);
+
+	CHECK(uwc_code_ends_call(code, &real));
+	CHECK_EQ(uwc_code_follows_call(code, &apparent), UWC_CALL_POSSIBLE);
+	CHECK(!uwc_code_ends_call(code, &apparent));
 }
 
 static void a_stretch_ends_with_what_changes_the_frame(void)
@@ -290,6 +304,7 @@ int main(void)
 	RUN(calls_are_checked_without_function_bounds);
 	RUN(a_direct_check_looks_into_no_function);
 	RUN(the_calls_of_a_function_are_listed);
+	RUN(bytes_that_look_like_a_call_are_told_from_one);
 	RUN(a_stretch_ends_with_what_changes_the_frame);
 	RUN(callers_include_those_of_tail_callers);
 	RUN(a_function_that_never_returns_is_read_from_its_start);
