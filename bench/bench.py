@@ -221,7 +221,7 @@ class Bench:
                        for ours, plain in zip(tallies, unrepaired))
             rows.append([f"{row.label}: {precise.CASES[row.case]}",
                          *(f"{whole.percent(kind):.2f}" for kind in ("right", "silent", "inferred")),
-                         ", ".join(str(target or "-") for target in row[3:]),
+                         ", ".join(str(target or "-") for target in row[3:6]),
                          f"{precise.total(unrepaired).percent('right'):.2f}", f"{gain:.2f}",
                          f"{whole.slowest / 1000:.1f}"])
         report.table("% of chains, with simulated skew",

@@ -91,6 +91,9 @@ def main() -> None:
     small = sorted(path.name.partition(".")[0] for path in options.small.glob("*.late40.data"))
     judges = [Judge(options.build, options.small, Row("small", small, case, *targets))
               for case, targets in reversed(SMALL_TARGETS.items())]
+    # What an embedder gets that measures nothing.
+    judges.insert(0, Judge(options.build, options.small,
+                           Row("small", small, "late40", *SMALL_TARGETS["late40"], "unmeasured")))
     for row in precise.ROWS:
         if precise.HELD_OUT not in row.programs:
             programs = precise.record(options.build, options.recordings, row.programs)

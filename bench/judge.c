@@ -4,10 +4,10 @@
  *
  * Scores the repair of stepped recordings. PLAIN has the same samples as SKEWED without skew, and
  * its chains count as true. Each line of input is a trial, with weights to change such as
- * "link_direct=110 call_made=120", or "unrepaired". For each trial and SKEWED this prints a line of
- * the samples, how many are right, silent and inferred as in testdata/score.py, the microseconds of
- * the CPU in all and for the slowest sample, and the work that the search counts. With -v it lists
- * the wrong samples too.
+ * "link_direct=110 call_made=120". The words "unrepaired" and "unmeasured" turn off repair and the
+ * meter. For each trial and SKEWED this prints a line of the samples, how many are right, silent
+ * and inferred as in testdata/score.py, the microseconds of the CPU in all and for the slowest
+ * sample, and the work that the search counts. With -v it lists the wrong samples too.
  */
 #include <err.h>
 #include <inttypes.h>
@@ -28,7 +28,7 @@ static const struct uwc_weights built_in = {
 };
 #undef UWC_WEIGHT
 
-static bool ignores_skew;
+static bool ignores_skew, ignores_meter;
 static struct uwc_weights tried;
 const struct uwc_weights *const uwc_weights = &tried;
 
@@ -125,7 +125,7 @@ static void unwind_all(unwcore_worker *worker, struct recording *recording, stru
 		must(unwcore_skid_meter_add(meter, worker, record.space, &sample));
 		must(unwcore_skid_meter_get(meter, &skid));
 		sample.one_late_percent = skid.one_late_percent;
-		sample.max_skid = skid.max_skid;
+		sample.max_skid = ignores_meter ? 0 : skid.max_skid;
 		must(unwcore_unwind(worker, record.space, &sample, frames, MAX_FRAMES,
 				    sizeof(*frames), &result));
 
@@ -256,10 +256,15 @@ int main(int argc, char **argv)
 	}
 	while (getline(&line, &line_size, stdin) > 0) {
 		tried = built_in;
-		ignores_skew = !strcmp(line, "unrepaired\n");
-		for (char *word = strtok(line, " \n"); word && !ignores_skew;
-		     word = strtok(NULL, " \n"))
-			set_weight(word);
+		ignores_skew = ignores_meter = false;
+		for (char *word = strtok(line, " \n"); word; word = strtok(NULL, " \n")) {
+			if (!strcmp(word, "unrepaired"))
+				ignores_skew = true;
+			else if (!strcmp(word, "unmeasured"))
+				ignores_meter = true;
+			else
+				set_weight(word);
+		}
 		for (int i = 0; i < count; i += 2)
 			run_trial(worker, &recordings[i], &recordings[i + 1], lists);
 		fflush(stdout);

@@ -27,6 +27,7 @@ class Row(NamedTuple):
     right: float | None = None
     silent: float | None = None
     inferred: float | None = None
+    words: str = ""  # for each trial of the judge
 
 
 ROWS = [
@@ -86,7 +87,7 @@ class Judge:
     def trial(self, words: str = "") -> list[Tally]:
         """A tally for each program."""
         assert self.process.stdin and self.process.stdout
-        print(words, file=self.process.stdin, flush=True)
+        print(self.row.words, words, file=self.process.stdin, flush=True)
         lines = [self.process.stdout.readline() for _ in self.row.programs]
         if not all(lines):
             raise OSError(f"the judge of {self.row.label} has failed")

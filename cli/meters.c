@@ -23,6 +23,17 @@ static unwcore_skid_meter *meter_of(struct meters *meters, uint32_t event)
 	return meters->by_event[event];
 }
 
+struct unwcore_skid meters_add(struct meters *meters, const struct unwcore_record *record,
+			       const struct unwcore_sample *sample)
+{
+	unwcore_skid_meter *meter = meter_of(meters, record->event);
+	struct unwcore_skid skid = { .size = sizeof(skid) };
+
+	must(unwcore_skid_meter_add(meter, meters->worker, record->space, sample));
+	must(unwcore_skid_meter_get(meter, &skid));
+	return skid;
+}
+
 void meters_measure(struct meters *meters, struct job *job)
 {
 	job->has_skids = has_precise_event(&job->events);
@@ -38,12 +49,9 @@ void meters_measure(struct meters *meters, struct job *job)
 		if (!sample.skew || record.event >= job->events.count)
 			continue;
 
-		unwcore_skid_meter *meter = meter_of(meters, record.event);
 		struct unwcore_skid *skid = &job->events.events[record.event]->skid;
 
-		skid->size = sizeof(*skid);
-		must(unwcore_skid_meter_add(meter, meters->worker, record.space, &sample));
-		must(unwcore_skid_meter_get(meter, skid));
+		*skid = meters_add(meters, &record, &sample);
 		job->skids[i] = (struct measured_skid){ skid->one_late_percent, skid->max_skid };
 	}
 }

@@ -13,6 +13,9 @@ struct meters {
 	size_t capacity;
 };
 
+/* Adds the next sample, which has skew, and returns what its event's samples have shown so far. */
+struct unwcore_skid meters_add(struct meters *meters, const struct unwcore_record *record,
+			       const struct unwcore_sample *sample);
 /*
  * Sets the job's `skids`, and the `skid` of its events. Each sample gets what the samples up to it
  * show, so neither the threads nor the size of a batch can change a result.

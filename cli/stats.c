@@ -95,7 +95,7 @@ static void add_events(struct report *report, const struct events *events)
 		report_number(report, "period", "sum of periods", event->period);
 		report_number(report, "precise_ip", "precise_ip", event->precise_ip);
 		report_number(report, "dump_size", "dump size", event->dump_size);
-		if (event->skid.samples)
+		if (event->skid.probes)
 			add_measured_skid(report, &event->skid);
 		report_close(report);
 	}

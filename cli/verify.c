@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
+#include "cli/meters.h"
 #include "cli/setup.h"
 #include "cli/text.h"
 #include "cli/verify_libunwind.h"
@@ -54,6 +55,7 @@ struct verify {
 	uint64_t example_limit;
 	unwcore_reader *reader;
 	unwcore_worker *worker;
+	struct meters meters;
 	struct libunwind *libunwind;
 	uint64_t samples, compared, no_dump, foreign;
 	uint32_t foreign_arch;
@@ -212,6 +214,12 @@ static void verify_batch(struct verify *verify, unwcore_batch *batch)
 		struct unwcore_sample sample = { .size = sizeof(sample) };
 
 		must(unwcore_batch_get(batch, i, &record, &sample));
+		if (sample.skew && !verify->options.force_skew) {
+			struct unwcore_skid skid = meters_add(&verify->meters, &record, &sample);
+
+			sample.one_late_percent = skid.one_late_percent;
+			sample.max_skid = skid.max_skid;
+		}
 		if (!is_wanted(verify, &record))
 			continue;
 		if (libunwind_accepts(&sample)) {
@@ -270,6 +278,7 @@ static enum status verify_recording(struct verify *verify, const char *recording
 
 	verify->reader = open_reader(&verify->options, store, recording, 0);
 	must(unwcore_worker_new(store, NULL, &verify->worker));
+	verify->meters.store = store;
 	verify->libunwind = libunwind_new();
 	must(verify->libunwind ? 0 : UNWCORE_E_NO_MEMORY);
 	while ((result = unwcore_reader_next(verify->reader, &batch)) > 0) {
@@ -280,6 +289,7 @@ static enum status verify_recording(struct verify *verify, const char *recording
 	enum status status = reader_status(verify->reader, recording, result);
 
 	libunwind_free(verify->libunwind);
+	meters_free(&verify->meters);
 	unwcore_worker_free(verify->worker);
 	unwcore_reader_close(verify->reader);
 	unwcore_store_free(store);

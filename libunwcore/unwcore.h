@@ -451,9 +451,10 @@ int unwcore_worker_get_counters(const unwcore_worker *worker,
 
 /*
  * Writes the sample's chain into `frames`. The chain depends on the sample, the space and the
- * modules' files, never on what the worker has seen. With warm caches the call takes no lock and
- * allocates nothing. The space's modules must be of the worker's store. `capacity` counts frames,
- * and rivals follow the chain in the same buffer; any that do not fit are left out.
+ * modules' files, never on what the worker has seen. With warm caches the call allocates nothing,
+ * and takes a lock only briefly and to repair skew. The space's modules must be of the worker's
+ * store. `capacity` counts frames, and rivals follow the chain in the same buffer; any that do not
+ * fit are left out.
  */
 int unwcore_unwind(unwcore_worker *worker, const unwcore_space *space,
 		   const struct unwcore_sample *sample, struct unwcore_frame *frames,

@@ -51,7 +51,7 @@ static void add_jumpers(struct entries *entries)
 		uint64_t jumps[MAX_JUMPS];
 		size_t count = uwc_code_short_jumps(entries->code, &start, jumps, MAX_JUMPS);
 
-		count += uwc_code_references(&start, UWC_REFERENCE_JUMP,
+		count += uwc_code_references(entries->code, &start, UWC_REFERENCE_JUMP,
 					     uwc_code_neighbourhood(&start), jumps + count,
 					     MAX_JUMPS - count);
 		for (size_t j = 0; j < count; j++) {
@@ -183,7 +183,7 @@ static void add_ifunc_slots(struct entries *importer, const struct entries *own,
 {
 	struct uwc_place function = uwc_place_at(&own->in, start);
 	uint64_t users[MAX_RESOLVERS];
-	size_t count = uwc_code_references(&function, UWC_REFERENCE_ADDRESS,
+	size_t count = uwc_code_references(own->code, &function, UWC_REFERENCE_ADDRESS,
 					   uwc_code_neighbourhood(&function), users, MAX_RESOLVERS);
 
 	for (size_t i = 0; i < count; i++) {
@@ -241,14 +241,14 @@ static const uint64_t *entries_of(struct uwc_code *code, unwcore_module *in,
 static const uint64_t *calls_to(struct uwc_code *code, const struct uwc_place *entry,
 				struct uwc_range within)
 {
-	uint64_t key = entry->vaddr ^ within.start << 32;
+	uint64_t key = entry->vaddr ^ within.end << 32;
 	const uint64_t *known = uwc_memo_find(&code->memo, UWC_ASK_CALLERS, entry->module, key);
 	uint64_t vaddrs[MAX_CALLERS];
 
 	return known ? known
 		     : uwc_memo_add_list(&code->memo, UWC_ASK_CALLERS, entry->module, key, vaddrs,
-					 uwc_code_references(entry, UWC_REFERENCE_CALL, within,
-							     vaddrs, MAX_CALLERS));
+					 uwc_code_references(code, entry, UWC_REFERENCE_CALL,
+							     within, vaddrs, MAX_CALLERS));
 }
 
 size_t uwc_code_callers(struct uwc_code *code, const struct uwc_place *near,

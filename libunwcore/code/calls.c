@@ -86,6 +86,7 @@ static const struct calls *find_calls(struct uwc_code *code, enum uwc_question q
 	uint8_t *buffer = known ? NULL : malloc(2 * size + 1);
 	size_t most = 0;
 
+	code->memo.has_failed |= !known && !buffer;
 	if (!buffer)
 		return known;
 
@@ -107,18 +108,8 @@ static const struct calls *find_calls(struct uwc_code *code, enum uwc_question q
 	return calls;
 }
 
-size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
-			 const struct uwc_call **calls)
+static size_t unpack(const struct calls *found, const struct uwc_call **calls)
 {
-	uwc_memo_trim(&code->memo);
-
-	/* Most places are a function's start, which spares finding its bounds again. */
-	const struct calls *found =
-		uwc_memo_find(&code->memo, UWC_ASK_CALLS, place->module, uwc_place_inside(place));
-	struct uwc_range range;
-
-	if (!found && uwc_code_function(code, place, &range))
-		found = find_calls(code, UWC_ASK_CALLS, place, range.start, range);
 	*calls = found ? found->items : NULL;
 	return found ? found->count : 0;
 }
@@ -137,8 +128,30 @@ size_t uwc_code_calls_from(struct uwc_code *code, const struct uwc_place *start,
 		if (bounds.exact && bounds.range.start == start->vaddr)
 			found = find_calls(code, UWC_ASK_CALLS, start, start->vaddr, bounds.range);
 	}
-	*calls = found ? found->items : NULL;
-	return found ? found->count : 0;
+	return unpack(found, calls);
+}
+
+size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
+			 const struct uwc_call **calls)
+{
+	uwc_memo_trim(&code->memo);
+
+	/* Most places are a function's start, which spares finding its bounds again. */
+	const struct calls *found =
+		uwc_memo_find(&code->memo, UWC_ASK_CALLS, place->module, uwc_place_inside(place));
+
+	if (found)
+		return unpack(found, calls);
+
+	struct uwc_bounds bounds = uwc_code_bounds(place);
+
+	if (bounds.exact)
+		found = find_calls(code, UWC_ASK_CALLS, place, bounds.range.start, bounds.range);
+	/* The bounds that analysis finds depend on the place, so that is their key. */
+	else if (uwc_code_function(code, place, &bounds.range))
+		found = find_calls(code, UWC_ASK_ANALYSED_CALLS, place, uwc_place_inside(place),
+				   bounds.range);
+	return unpack(found, calls);
 }
 
 size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place,
@@ -146,12 +159,9 @@ size_t uwc_code_calls_near(struct uwc_code *code, const struct uwc_place *place,
 {
 	struct uwc_range range = { place->vaddr - UWC_MIN(place->vaddr, NEAR_BYTES),
 				   place->vaddr + NEAR_BYTES };
-	const struct calls *found;
 
 	uwc_memo_trim(&code->memo);
-	found = find_calls(code, UWC_ASK_NEAR_CALLS, place, place->vaddr, range);
-	*calls = found ? found->items : NULL;
-	return found ? found->count : 0;
+	return unpack(find_calls(code, UWC_ASK_NEAR_CALLS, place, place->vaddr, range), calls);
 }
 
 size_t uwc_code_call_targets(struct uwc_code *code, const struct uwc_place *in,

@@ -36,8 +36,14 @@ void uwc_code_forget(struct uwc_code *code)
 	uwc_image_clear(&code->image);
 	uwc_decoded_clear(&code->decoded);
 	uwc_memo_clear(&code->memo);
+	code->memo.has_failed = false;
 	free(code->stretches);
 	code->stretches = NULL;
+}
+
+bool uwc_code_is_out_of_memory(const struct uwc_code *code)
+{
+	return code->memo.has_failed;
 }
 
 size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, void *buffer,

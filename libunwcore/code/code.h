@@ -16,6 +16,8 @@ struct uwc_code *uwc_code_new(size_t bytes);
 void uwc_code_free(struct uwc_code *code);
 /* Drops everything that is cached, because a module's files have changed. */
 void uwc_code_forget(struct uwc_code *code);
+/* Whether an answer since then may be wrong, because an allocation has failed. */
+bool uwc_code_is_out_of_memory(const struct uwc_code *code);
 
 /* An instruction in a module. */
 struct uwc_place {

@@ -72,6 +72,7 @@ static bool scan_exits(struct uwc_code *code, const struct uwc_place *start, str
 	size_t size = UWC_MIN(exits->range.end - start->vaddr, UWC_MAX_SCANNED_CODE);
 	struct uwc_reference *found = malloc(size * (sizeof(*found) + 1));
 
+	code->memo.has_failed |= !found;
 	if (!found)
 		return false;
 

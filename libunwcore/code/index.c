@@ -121,14 +121,13 @@ static struct chunk *link_references(struct uwc_part *part, uint64_t start,
 	return chunk;
 }
 
-/* NULL if out of memory, or if there is no code at `start`. */
+/* NULL if out of memory. */
 static struct chunk *index_chunk(struct uwc_binary *binary, uint64_t start)
 {
-	const struct uwc_segment *segment = uwc_binary_segment(binary, start);
 	struct {
 		uint8_t bytes[CHUNK_BYTES + UWC_MAX_INSN_BYTES];
 		struct uwc_reference found[CHUNK_BYTES + UWC_MAX_INSN_BYTES];
-	} *scratch = segment && segment->executable ? malloc(sizeof(*scratch)) : NULL;
+	} *scratch = malloc(sizeof(*scratch));
 
 	if (!scratch)
 		return NULL;
@@ -170,8 +169,9 @@ struct uwc_range uwc_code_neighbourhood(const struct uwc_place *place)
 				   chunk + CHUNK_BYTES + NEIGHBOURHOOD_BYTES };
 }
 
-size_t uwc_code_references(const struct uwc_place *target, enum uwc_reference_kind kind,
-			   struct uwc_range within, uint64_t *vaddrs, size_t capacity)
+size_t uwc_code_references(struct uwc_code *code, const struct uwc_place *target,
+			   enum uwc_reference_kind kind, struct uwc_range within, uint64_t *vaddrs,
+			   size_t capacity)
 {
 	struct uwc_binary *binary = uwc_module_lock(target->module);
 	struct index *index = binary ? get_index(binary, target->arch) : NULL;
@@ -186,8 +186,13 @@ size_t uwc_code_references(const struct uwc_place *target, enum uwc_reference_ki
 
 		if (start >= within.end)
 			break;
-		if (!index->chunks[i])
-			index->chunks[i] = index_chunk(binary, start);
+
+		const struct uwc_segment *segment =
+			index->chunks[i] ? NULL : uwc_binary_segment(binary, start);
+
+		if (segment && segment->executable &&
+		    !(index->chunks[i] = index_chunk(binary, start)))
+			code->memo.has_failed = true;
 
 		const struct chunk *chunk = index->chunks[i];
 

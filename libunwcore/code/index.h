@@ -13,8 +13,9 @@ struct uwc_range uwc_binary_text(struct uwc_binary *binary);
  * Those with a far reach, in ascending order. The code `within` a range, and some to either side,
  * is indexed at the first use, for all workers.
  */
-size_t uwc_code_references(const struct uwc_place *target, enum uwc_reference_kind kind,
-			   struct uwc_range within, uint64_t *vaddrs, size_t capacity);
+size_t uwc_code_references(struct uwc_code *code, const struct uwc_place *target,
+			   enum uwc_reference_kind kind, struct uwc_range within, uint64_t *vaddrs,
+			   size_t capacity);
 /* The jumps that are too short for the index. */
 size_t uwc_code_short_jumps(struct uwc_code *code, const struct uwc_place *target, uint64_t *vaddrs,
 			    size_t capacity);

@@ -14,6 +14,7 @@ enum uwc_question {
 	UWC_ASK_PROFILE,
 	UWC_ASK_FUNCTION,
 	UWC_ASK_CALLS,
+	UWC_ASK_ANALYSED_CALLS,
 	UWC_ASK_NEAR_CALLS,
 	UWC_ASK_EXITS,
 	UWC_ASK_ENTRIES,
@@ -31,6 +32,7 @@ struct uwc_memo {
 	struct uwc_map map;
 	struct uwc_arena arena;
 	size_t limit;
+	bool has_failed; /* an allocation has, so that some answers may be wrong */
 };
 
 /* What to give as `vaddr` for a question that is about a second module too. */

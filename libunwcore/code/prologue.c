@@ -116,10 +116,11 @@ static void try_jumps_to(struct approach *approach, uint64_t head)
 	size_t count;
 
 	approach->doubted_at = 0;
-	if (uwc_code_references(&start, UWC_REFERENCE_CALL, UWC_ANYWHERE, sources, 1))
+	if (uwc_code_references(approach->code, &start, UWC_REFERENCE_CALL, UWC_ANYWHERE, sources,
+				1))
 		walk_from(approach, head, true);
-	count = uwc_code_references(&start, UWC_REFERENCE_JUMP, UWC_ANYWHERE, sources,
-				    UWC_COUNT(sources));
+	count = uwc_code_references(approach->code, &start, UWC_REFERENCE_JUMP, UWC_ANYWHERE,
+				    sources, UWC_COUNT(sources));
 	for (size_t i = 0; i < count && !approach->done; i++) {
 		struct uwc_place source = uwc_place_at(goal, sources[i]);
 

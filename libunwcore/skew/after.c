@@ -69,6 +69,9 @@ static struct uwc_return *try_frame(struct uwc_skew_search *search, const struct
 	if (!returned)
 		return NULL;
 	returned->caller = *caller;
+	/* An unknown caller would have had to overwrite the slot too. */
+	if (word)
+		returned->unknown_caller += uwc_weights->slot_overwritten;
 	if (uwc_link_read(&search->walk, word, &origin->at) != UWC_LINK_NONE)
 		uwc_return_try(search, returned, word, 0, caller->method);
 	return returned;
@@ -91,8 +94,9 @@ static uwc_score weigh_slot(const struct uwc_origin *site, const struct uwc_law 
 			writes_other += call->probability;
 	}
 	if (word == site->at.spot.addr)
-		return uwc_score_of_probability(all - UWC_MIN(writes_other, all - all / 8)) -
-		       uwc_score_of_probability(all);
+		return UWC_MAX(uwc_score_of_probability(all - UWC_MIN(writes_other, all)) -
+				       uwc_score_of_probability(all),
+			       uwc_weights->slot_kept);
 	return uwc_score_either(uwc_weights->slot_overwritten +
 					uwc_score_of_probability(uwc_law_from(law, 1)),
 				uwc_weights->call_made + uwc_score_of_probability(writes_word)) -

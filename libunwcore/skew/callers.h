@@ -4,10 +4,14 @@
 
 #include "skew/repair.h"
 
-/* So many return addresses of the dump are used as hints of where code lies. */
+/* The lowest so many return addresses of the dump say which modules and parts to search. */
 #define UWC_FIRST_RETURNS 4
 
-/* An instruction that the sample names. It also stands for its function, or for its module. */
+/*
+ * An address of code at which a search for calls starts: a return address of the dump, the target
+ * of its call, or a frame's pc. The search covers the code around it, or the function that holds
+ * it.
+ */
 struct uwc_landmark {
 	struct uwc_place place;
 	uint64_t bias; /* from its vaddrs to run-time addresses */

@@ -14,8 +14,6 @@
 #define MAX_UNPROVEN_LINKS 3
 #define MAX_WEIGHED_LINKS 16
 #define MAX_STALE_FRAMES 6
-/* Checking its links cannot lift a candidate by more than this. */
-#define OUT_OF_REACH 140
 
 /* NULL if the pc is in no mapping, or if there is no room. */
 static struct uwc_live_frame *find_live_frame(struct uwc_skew_search *search,
@@ -273,12 +271,20 @@ static uwc_score weigh_evidence(struct uwc_skew_search *search)
 		if (!alone.share || alone.functions != search->best->functions)
 			continue;
 		weigh(search, &alone, 0, false);
+		/* Another account would explain most of the same words, so only the weakest counts.
+		 */
 		alone.score -=
 			alone.origin.own.slots +
 			UWC_MAX(uwc_link_score(alone.link) - alone.origin.own.weakest_slot, 0);
 		evidence = uwc_score_either(evidence, alone.score);
 	}
 	return evidence;
+}
+
+static void admit_all(struct uwc_skew_search *search)
+{
+	for (size_t i = 0; i < search->candidate_count; i++)
+		search->candidates[i].score = 0;
 }
 
 void uwc_candidates_rank(struct uwc_skew_search *search)
@@ -290,15 +296,18 @@ void uwc_candidates_rank(struct uwc_skew_search *search)
 	search->is_ranked = true;
 	search->best = NULL;
 	search->evidence = uwc_weights->least_score;
-	for (size_t i = 0; i < search->candidate_count; i++)
-		search->candidates[i].score = 0;
+	admit_all(search);
 	top = weigh_all(search, 0, false);
-	/* Checks are dear, so only candidates that could win get them. */
-	uwc_score checked = weigh_all(search, top - OUT_OF_REACH, true);
 
-	for (size_t i = 0; checked < top - OUT_OF_REACH / 2 && i < search->candidate_count; i++)
-		search->candidates[i].score = 0;
-	top = checked < top - OUT_OF_REACH / 2 ? weigh_all(search, 0, true) : checked;
+	/* Checks are dear, so only candidates that could win get them, unless those all lose by it.
+	 */
+	uwc_score checked = weigh_all(search, top - uwc_weights->out_of_reach, true);
+
+	if (checked < top - uwc_weights->out_of_reach / 2) {
+		admit_all(search);
+		checked = weigh_all(search, 0, true);
+	}
+	top = checked;
 	if (top < UWC_IMPOSSIBLE / 2)
 		return;
 	share_out(search, top);

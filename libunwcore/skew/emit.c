@@ -102,9 +102,9 @@ static uint32_t share_of_unknown_caller(const struct uwc_skew_search *search)
 	const struct uwc_return *leaf = &search->returns[0];
 	uwc_score odds;
 
-	if (!search->return_count || leaf->is_recorded)
+	if (!search->return_count)
 		return 0;
-	odds = leaf->weight + uwc_weights->site_unknown - search->evidence;
+	odds = leaf->unknown_caller - search->evidence;
 	odds -= uwc_score_either(odds, 0);
 	return odds < uwc_weights->least_rival ? 0 : uwc_probability_of(odds);
 }
@@ -130,7 +130,9 @@ static void mark_doubts(struct uwc_skew_search *search, const struct written *ch
 			doubts[at] += candidate->share;
 	}
 	for (size_t i = 1; i < UWC_MIN(chain->count, UWC_COUNT(doubts)); i++)
-		if (doubt > real_doubt && doubts[i] > real_doubt / 2)
+		if (doubt > real_doubt &&
+		    doubts[i] >
+			    uwc_both(real_doubt, uwc_probability_of(uwc_weights->doubt_of_frame)))
 			chain->frames[i].method = UNWCORE_METHOD_INFERRED;
 }
 

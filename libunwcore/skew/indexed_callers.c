@@ -78,7 +78,9 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_return *from
 		/* That its function has a frame of the right size says less where many have. */
 		if (uwc_code_fixup(search->walk.code, &place, &call))
 			uwc_return_try(search, from, module->bias + place.vaddr + call.length,
-				       uwc_weights->site_direct - uwc_score_of_count(i + 1) / 2,
+				       uwc_weights->site_direct +
+					       uwc_score_of_count(i + 1) *
+						       uwc_weights->site_further / 10,
 				       UNWCORE_METHOD_INFERRED);
 	}
 }

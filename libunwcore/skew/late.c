@@ -10,9 +10,6 @@
  */
 #include "skew/repair.h"
 
-/* The chance that unseen code has moved sp by n words falls with the square of n plus this. */
-#define USUAL_FRAME_WORDS 7
-
 /* The paths from one origin. */
 struct survey {
 	struct uwc_skew_search *search;
@@ -128,8 +125,9 @@ static uwc_score weigh_unseen(const struct survey *survey, const struct uwc_stop
 
 	if (bytes)
 		return beyond + uwc_weights->lost_moved_sp -
-		       2 * uwc_score_of_count(bytes / survey->search->walk.arch->word_size +
-					      USUAL_FRAME_WORDS);
+		       2 * uwc_score_either(
+				   uwc_score_of_count(bytes / survey->search->walk.arch->word_size),
+				   uwc_weights->usual_frame);
 	return uwc_score_either(uwc_score_of_probability(stop->probability),
 				beyond + uwc_weights->lost_same_sp);
 }
@@ -173,7 +171,6 @@ static void try_lost_in_frame(const struct survey *survey, const struct uwc_stop
 		uint64_t bytes = found->sp - search->walk.stack.start;
 		uwc_score score = weigh_unseen(
 			survey, stop, bytes - UWC_MIN(bytes, search->walk.arch->call_push));
-		size_t count = search->candidate_count;
 		struct uwc_candidate *candidate;
 		struct uwc_state state;
 
@@ -188,13 +185,13 @@ static void try_lost_in_frame(const struct survey *survey, const struct uwc_stop
 				score + (found->place.is_return ? uwc_weights->lost_makes_call +
 									  uwc_weights->call_made
 								: 0));
-			count = search->candidate_count;
 		}
-		if (!found->place.is_return)
+		if (!found->place.is_return ||
+		    uwc_candidate_support(search, survey->origin, found->sp, score))
 			continue;
 		uwc_dump_resume(search, found, &state);
 		candidate = uwc_candidate_add(search, survey->origin, found->sp, &state, score);
-		if (candidate && search->candidate_count > count)
+		if (candidate)
 			candidate->is_scanned = true;
 	}
 }

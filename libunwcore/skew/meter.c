@@ -109,6 +109,7 @@ static void count_probe(unwcore_skid_meter *meter, unsigned distance, uwc_score 
 			uint32_t miss = uwc_both(too_late, uwc_probability_of(sees_skid)) +
 					uwc_probability_of(uwc_weights->probe_fails);
 
+			miss = UWC_MAX(UWC_MIN(miss, UWC_CERTAIN - 1), 1);
 			meter->log_likelihoods[p][r] +=
 				uwc_fine_log(is_hit ? UWC_CERTAIN - miss : miss) -
 				uwc_fine_log(UWC_CERTAIN);
@@ -173,7 +174,7 @@ int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,
 	uwc_worker_refresh(worker);
 	if (uwc_walk_load(&walk, &sampled))
 		probe(meter, &walk, &sampled);
-	return worker->out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+	return uwc_worker_is_out_of_memory(worker) ? UNWCORE_E_NO_MEMORY : 0;
 }
 
 int unwcore_skid_meter_get(const unwcore_skid_meter *meter, struct unwcore_skid *skid)

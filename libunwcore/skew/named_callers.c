@@ -241,13 +241,11 @@ void uwc_try_near(struct uwc_skew_search *search, struct uwc_return *from)
 	if (last.place.is_return)
 		try_named_by(search, from, uwc_landmark_of_spot(&last), UWC_SITES_NEAR);
 	for (unsigned i = 0; frame && i < NEAR_FRAMES; i++) {
-		const struct uwc_spot *spot = &frame->at.spot;
+		struct uwc_landmark caller = uwc_landmark_of_spot(&frame->at.spot);
 
-		if (uwc_same_function(spot, &from->origin.at.spot))
-			try_function(search, from,
-				     &(struct uwc_landmark){ spot->place, uwc_spot_addr(spot, 0) },
-				     UWC_SITES_NEAR);
-		try_named_by(search, from, uwc_landmark_of_spot(spot), UWC_SITES_NEAR);
+		if (uwc_same_function(&frame->at.spot, &from->origin.at.spot))
+			try_function(search, from, &caller, UWC_SITES_NEAR);
+		try_named_by(search, from, caller, UWC_SITES_NEAR);
 		frame = i + 1 < NEAR_FRAMES ? uwc_live_caller(search, frame) : NULL;
 	}
 }

@@ -83,10 +83,10 @@ struct uwc_return {
 	struct uwc_law law; /* from the return on */
 	uwc_score weight;   /* the origin's score times the probability of the return */
 	uwc_score near_promise;
+	uwc_score unknown_caller; /* the score of its having gone to a call that is not found */
 	int32_t pops;
 	uwc_site_visitor *visit;
 	struct uwc_state caller; /* only where the registers are one instruction late */
-	bool is_recorded;	 /* the sample says where it went */
 	uint32_t tried_sources;	 /* a bit for each */
 	size_t tried_count;
 	uint64_t tried[UWC_MAX_TRIED_SITES];

@@ -33,9 +33,9 @@ struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct u
 	added->law = paths->after_return;
 	added->weight = weight;
 	added->near_promise = near_promise(search, origin);
+	added->unknown_caller = weight + uwc_weights->site_unknown;
 	added->pops = paths->return_pops;
 	added->visit = visit;
-	added->is_recorded = false;
 	added->tried_sources = 0;
 	added->tried_count = 0;
 	return added;
@@ -67,7 +67,7 @@ void uwc_return_use_branch_record(struct uwc_skew_search *search, struct uwc_ret
 	if (!from || search->instruction.flow != UWC_FLOW_RETURN ||
 	    uwc_link_read(&search->walk, target, &from->origin.at) == UWC_LINK_NONE)
 		return;
-	from->is_recorded = true;
+	from->unknown_caller = UWC_IMPOSSIBLE;
 	from->tried_sources = UWC_BIT(UWC_SITE_SOURCES) - 1;
 	uwc_return_try(search, from, target, uwc_weights->link_direct, UNWCORE_METHOD_RECORDED);
 }

@@ -7,15 +7,9 @@
 #include "skew/repair.h"
 #include "unwind/worker.h"
 
-/* The law of a skid that has not been measured. */
-#define DEFAULT_ONE_LATE_PERCENT 50
-#define DEFAULT_REACH 16
-/* From this share on, one instruction is tried alone first. */
-#define MOSTLY_ONE_LATE_PERCENT 80
-/* The few other samples then say little about their reach, so it is taken to be at least this. */
-#define LEAST_TAIL_REACH 12
-/* Below this share, registers that the recording makes out to be one instruction late are not. */
-#define LEAST_AFTER_PERCENT 60
+/* The reach of a usual skid and of a long one, in instructions. */
+#define USUAL_REACH 12
+#define LONG_REACH 40
 
 static void clear_candidates(struct uwc_skew_search *search)
 {
@@ -104,21 +98,38 @@ static void use_skid_ip(struct uwc_skew_search *search, uint64_t skid_ip)
 	search->skid_ip = search->goal = skid_ip;
 }
 
+/* The law of samples whose registers are from the interrupt. */
+static void set_law(const struct unwcore_sample *sample, bool is_mostly_one_late,
+		    struct uwc_law *law)
+{
+	uint32_t one_late = uwc_probability_of(uwc_weights->unmeasured_one_late);
+	uint32_t is_long =
+		UWC_MIN(uwc_probability_of(uwc_weights->unmeasured_long), UWC_CERTAIN - one_late);
+
+	if (sample->max_skid) {
+		/* Where few samples are later, they say little about their reach. */
+		uwc_law_init(law, sample->one_late_percent,
+			     UWC_MAX(sample->max_skid, is_mostly_one_late ? USUAL_REACH : 2));
+		return;
+	}
+	uwc_law_clear(law);
+	uwc_law_extend(law, 1, 1, one_late);
+	uwc_law_extend(law, 2, USUAL_REACH, UWC_CERTAIN - one_late - is_long);
+	uwc_law_extend(law, USUAL_REACH + 1, LONG_REACH, is_long);
+}
+
 /* Returns the share of doubt from which frames are marked. */
 static uwc_score find_best(struct uwc_skew_search *search)
 {
 	const struct unwcore_sample *sample = search->walk.sample;
-	unsigned percent = sample->max_skid ? sample->one_late_percent : DEFAULT_ONE_LATE_PERCENT;
-	unsigned reach = sample->max_skid ? UWC_MAX(sample->max_skid, 2) : DEFAULT_REACH;
+	uwc_score one_late = uwc_score_of_count(sample->one_late_percent) - uwc_score_of_count(100);
 	bool is_after = sample->skew == UNWCORE_SKEW_AFTER &&
-			(!sample->max_skid || percent >= LEAST_AFTER_PERCENT);
-	bool is_mostly_one_late = is_after || percent >= MOSTLY_ONE_LATE_PERCENT;
+			(!sample->max_skid || one_late >= uwc_weights->least_after);
+	bool is_mostly_one_late = sample->max_skid && one_late >= uwc_weights->mostly_one_late;
 	struct uwc_law law;
 
-	if (is_mostly_one_late)
-		reach = UWC_MAX(reach, LEAST_TAIL_REACH);
-	uwc_law_init(&law, is_after ? 0 : percent, is_after ? DEFAULT_REACH : reach);
 	if (is_after) {
+		uwc_law_init(&law, 0, USUAL_REACH);
 		search->goal = sample->skid_ip;
 		uwc_search_after(search, 0);
 		if (is_worth_an_attempt(search, uwc_weights->late_after_all)) {
@@ -126,14 +137,17 @@ static uwc_score find_best(struct uwc_skew_search *search)
 			uwc_search_late(search, &law, uwc_weights->late_after_all);
 		}
 	} else {
+		set_law(sample, is_mostly_one_late, &law);
 		use_skid_ip(search, sample->skid_ip);
 		if (!is_mostly_one_late || !try_one_late(search))
 			uwc_search_late(search, &law, 0);
 	}
 	if (law.reach < UWC_MAX_SKID && is_worth_an_attempt(search, uwc_weights->longer_skid)) {
-		reach = law.reach;
+		unsigned reach = law.reach;
+
 		uwc_law_clear(&law);
-		uwc_law_extend(&law, reach + 1, UWC_MIN(2 * reach + DEFAULT_REACH, UWC_MAX_SKID),
+		uwc_law_extend(&law, reach + 1,
+			       UWC_MIN(reach + LONG_REACH - USUAL_REACH, UWC_MAX_SKID),
 			       UWC_CERTAIN);
 		uwc_search_late(search, &law, uwc_weights->longer_skid);
 	}

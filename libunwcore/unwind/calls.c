@@ -86,9 +86,9 @@ static bool unwind_abreast(unwcore_worker *worker, struct unwcore_request *const
 			requests[i]->status =
 				uwc_sized_copy(requests[i]->result, &lanes[i].unwinding.result,
 					       sizeof(struct unwcore_result));
-	if (worker->out_of_memory)
+	if (uwc_worker_is_out_of_memory(worker))
 		worker->counters = before;
-	return !worker->out_of_memory;
+	return !uwc_worker_is_out_of_memory(worker);
 }
 
 static bool has_lanes(unwcore_worker *worker)

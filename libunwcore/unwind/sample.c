@@ -308,7 +308,7 @@ int uwc_unwinding_end(struct uwc_unwinding *unwinding)
 	result->end = chain->end;
 	worker->counters.samples++;
 	worker->counters.frames += chain->count;
-	return worker->out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+	return uwc_worker_is_out_of_memory(worker) ? UNWCORE_E_NO_MEMORY : 0;
 }
 
 int uwc_unwinding_do(struct uwc_unwinding *unwinding)

@@ -70,7 +70,7 @@ void uwc_worker_refresh(unwcore_worker *worker)
 {
 	unsigned generation = uwc_store_generation(worker->store);
 
-	if (generation != worker->generation || worker->out_of_memory) {
+	if (generation != worker->generation || uwc_worker_is_out_of_memory(worker)) {
 		uwc_sites_clear(&worker->sites);
 		uwc_code_forget(worker->code);
 		worker->generation = generation;

@@ -76,3 +76,9 @@ void uwc_site_spot(const struct uwc_walk *walk, const struct uwc_site *site, unw
 		   uint64_t addr, struct uwc_spot *spot);
 /* Whether a call may end at the site, which is in walk->recent. Asked once, then kept. */
 bool uwc_site_ask_call(struct uwc_walk *walk, struct uwc_site *site);
+
+/* Whether an allocation has failed in this sample. */
+static inline bool uwc_worker_is_out_of_memory(const unwcore_worker *worker)
+{
+	return worker->out_of_memory || uwc_code_is_out_of_memory(worker->code);
+}

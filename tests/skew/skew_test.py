@@ -127,6 +127,17 @@ class Options(unittest.TestCase):
             printed = harness.run(harness.BUILD / "tests/skew/compare_workers", recording).stdout
             self.assertEqual(printed, f"{len(compiled()[3].truth.samples)} samples agree\n")
 
+    def test_nor_do_they_in_code_without_tables(self):
+        program = truth.build("plain.c", "-O2", "-s", "-fno-asynchronous-unwind-tables",
+                              "-Wl,-z,now")
+        run = truth.step(program, 10, cases=["late40"], period=40)
+        printed = harness.run(harness.BUILD / "tests/skew/compare_workers",
+                              run.recording("late40")).stdout
+        self.assertEqual(printed, f"{len(run.truth.samples)} samples agree\n")
+
+    def test_a_long_skid_is_survived_with_no_measurement(self):
+        truth.expect(score_compiled("ibs40", "--skew", "late"), right=85, silent=1)
+
     def test_without_the_binaries_no_caller_passes_for_certain(self):
         nowhere = harness.scratch()
         for sample in harness.replay(kinds().recording("after"), "--sysroot", nowhere):
