@@ -22,7 +22,7 @@ from precise import Judge, Row
 WEIGHTS = pathlib.Path(__file__).resolve().parents[1] / "libunwcore/skew/weights.def"
 WEIGHT = re.compile(r"^UWC_WEIGHT\((\w+), (-?\d+)\)", re.MULTILINE)
 # For each sample: about what the speed targets leave room for.
-ALLOWED_WORK = {"after": 20, "mostly": 20, "late12": 110, "skid12": 110, "late40": 2000}
+ALLOWED_WORK = {"after": 20, "mostly": 20, "late12": 90, "skid12": 90, "late40": 2000}
 # The targets of `make accuracy`, by case.
 SMALL_TARGETS = {"after": (99.5, 0.1, 8), "late12": (98, 0.25, 20), "skid12": (99, 0.15, 18),
                  "late40": (90, 0.5, 45)}

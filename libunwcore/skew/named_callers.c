@@ -229,6 +229,31 @@ static void try_named_by(struct uwc_skew_search *search, struct uwc_return *from
 	}
 }
 
+/*
+ * A return slot's word that does not prove its link may be from the caller's next call. The true
+ * call is then mostly the one before it, whatever its kind.
+ */
+static void try_previous_call(struct uwc_skew_search *search, struct uwc_return *from)
+{
+	uint64_t word = from->caller.regs.value[search->walk.arch->pc];
+	const struct uwc_call *calls;
+	struct uwc_place place;
+
+	if (!word || !uwc_walk_locate(&search->walk, word, &place) || !place.module ||
+	    uwc_link_read(&search->walk, word, &from->origin.at) == UWC_LINK_DIRECT)
+		return;
+
+	size_t count = uwc_code_calls_near(search->walk.code, &place, &calls);
+	size_t before = uwc_count_up_to(calls, count, sizeof(*calls), place.vaddr - 1);
+
+	if (before) {
+		const struct uwc_call *call = &calls[before - 1];
+
+		try_calls(search, from, &(struct uwc_landmark){ place, word - place.vaddr }, call,
+			  1, call->target || call->slot ? UWC_SITES_OTHERS : UWC_SITES_POINTERS);
+	}
+}
+
 /* The best chain may be what a return and a new call, or a recursion, have made of the true one. */
 void uwc_try_near(struct uwc_skew_search *search, struct uwc_return *from)
 {
@@ -238,6 +263,7 @@ void uwc_try_near(struct uwc_skew_search *search, struct uwc_return *from)
 	if (!search->best)
 		return;
 	last = search->best->origin.at.spot;
+	try_previous_call(search, from);
 	if (last.place.is_return)
 		try_named_by(search, from, uwc_landmark_of_spot(&last), UWC_SITES_NEAR);
 	for (unsigned i = 0; frame && i < NEAR_FRAMES; i++) {

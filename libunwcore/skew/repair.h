@@ -86,7 +86,7 @@ struct uwc_return {
 	uwc_score unknown_caller; /* the score of its having gone to a call that is not found */
 	int32_t pops;
 	uwc_site_visitor *visit;
-	struct uwc_state caller; /* only where the registers are one instruction late */
+	struct uwc_state caller; /* its pc is 0, unless the registers are one instruction late */
 	uint32_t tried_sources;	 /* a bit for each */
 	size_t tried_count;
 	uint64_t tried[UWC_MAX_TRIED_SITES];

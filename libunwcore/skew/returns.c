@@ -34,6 +34,7 @@ struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct u
 	added->weight = weight;
 	added->near_promise = near_promise(search, origin);
 	added->unknown_caller = weight + uwc_weights->site_unknown;
+	added->caller.regs.value[search->walk.arch->pc] = 0;
 	added->pops = paths->return_pops;
 	added->visit = visit;
 	added->tried_sources = 0;
