@@ -91,10 +91,11 @@ def main() -> None:
     small = sorted(path.name.partition(".")[0] for path in options.small.glob("*.late40.data"))
     judges = [Judge(options.build, options.small, Row("small", small, case, *targets))
               for case, targets in reversed(SMALL_TARGETS.items())]
-    # What an embedder gets that measures nothing.
+    # An embedder that measures nothing has to get by with a long skid and with a short one.
     judges.insert(0, Judge(options.build, options.small,
                            Row("small", small, "late40", *SMALL_TARGETS["late40"], "unmeasured")))
-    for row in precise.ROWS:
+    unmeasured = Row("recursion", precise.RECURSIONS, "mostly", 98, words="unmeasured")
+    for row in [*precise.ROWS, unmeasured]:
         if precise.HELD_OUT not in row.programs:
             programs = precise.record(options.build, options.recordings, row.programs)
             if programs != row.programs:

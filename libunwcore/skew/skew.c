@@ -85,7 +85,7 @@ static bool try_one_late(struct uwc_skew_search *search)
 static bool is_worth_an_attempt(struct uwc_skew_search *search, uwc_score prior)
 {
 	uwc_returns_explore(search);
-	if (prior + uwc_weights->promise_unexpected <= search->evidence)
+	if (search->best && prior + uwc_weights->promise_unexpected <= search->evidence)
 		return false;
 	search->attempts++;
 	return true;
