@@ -29,9 +29,12 @@
 /* Laws in which every skid up to the reach is as likely as one instruction. */
 #define EVEN 0
 
-/* The first of each is what real hardware has shown, and holds until probes say otherwise. */
+/*
+ * The first of each holds until probes say otherwise. No reach is shorter, since one that is too
+ * short costs right chains, and one that is too long only time.
+ */
 static const uint8_t percents[] = { 95, 100, 98, 90, 80, 65, 50, 30, EVEN };
-static const uint8_t reaches[] = { 12, 4, 8, 16, 24, 32, 40, 48 };
+static const uint8_t reaches[] = { 12, 16, 24, 32, 40, 48 };
 
 struct unwcore_skid_meter {
 	uint64_t samples;
@@ -57,8 +60,7 @@ int unwcore_skid_meter_new(unwcore_skid_meter **meter)
 		for (size_t r = 0; r < UWC_COUNT(reaches); r++)
 			(*meter)->log_likelihoods[p][r] =
 				((p > 0) * uwc_weights->unusual_law +
-				 abs(uwc_score_of_count(reaches[r]) -
-				     uwc_score_of_count(reaches[0])) *
+				 (uwc_score_of_count(reaches[r]) - uwc_score_of_count(reaches[0])) *
 					 uwc_weights->unusual_reach / 10) *
 				UWC_FINE_PER_BIT / 10;
 	return 0;
