@@ -202,7 +202,8 @@ class Bench:
                                                  if name in precise.LARGE)
                 ratios.append([f"{title}: {peer}", *(f"{ratio[name]:.2f}" for name in names),
                                f"{mean:.2f}",
-                               str(precise.SPEED_TARGETS.get(case, "-")) if peer == SAMPLY else "-"])
+                               str(precise.SPEED_TARGETS.get(case, "-"))
+                               if peer == SAMPLY else "-"])
         report.table("CPU seconds, with simulated skew", [*names, "peak MiB"], rows)
         report.table("Their CPU over unwcore's",
                      [*names, f"geometric mean without {precise.HELD_OUT}", "target"], ratios)
@@ -220,7 +221,8 @@ class Bench:
             gain = min(ours.percent("right") - plain.percent("right")
                        for ours, plain in zip(tallies, unrepaired))
             rows.append([f"{row.label}: {precise.CASES[row.case]}",
-                         *(f"{whole.percent(kind):.2f}" for kind in ("right", "silent", "inferred")),
+                         *(f"{whole.percent(kind):.2f}"
+                           for kind in ("right", "silent", "inferred")),
                          ", ".join(str(target or "-") for target in row[3:6]),
                          f"{precise.total(unrepaired).percent('right'):.2f}", f"{gain:.2f}",
                          f"{whole.slowest / 1000:.1f}"])

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Fit the weights of the repair of skew to stepped truth, and rewrite skew/weights.def.
 
-The loss is a sum of squares: for each row of programs, its wrong, silent and inferred chains and the
-work of its search, each over what the row is allowed. One weight at a time is moved for as long as
-that lowers the loss. The work is counted and not timed, so a fit can be repeated.
+The loss is a sum of squares: for each row of programs, its wrong, silent and inferred chains and
+the work of its search, each over what the row is allowed. One weight at a time is moved for as long
+as that lowers the loss. The work is counted and not timed, so a fit can be repeated.
 """
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Recordings of large programs with simulated skew, their targets, and the judge of their chains."""
+"""Recordings of large programs with simulated skew, their targets, and a judge of their chains."""
 from __future__ import annotations
 
 import pathlib

@@ -57,7 +57,7 @@ enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct 
 					    const struct uwc_place *entry);
 enum uwc_verdict uwc_code_check_tail_call(struct uwc_code *code, const struct uwc_place *caller,
 					  const struct uwc_place *callee);
-/* Where a short function that starts at a place jumps to in its module. Fills at most `capacity`. */
+/* Where the short function at `start` jumps to in its module. Fills at most `capacity`. */
 size_t uwc_code_tail_calls(struct uwc_code *code, const struct uwc_place *start, uint64_t *targets,
 			   size_t capacity);
 

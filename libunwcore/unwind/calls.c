@@ -19,7 +19,7 @@ struct uwc_lane {
 static int accept(struct uwc_lane *lane, unwcore_worker *worker,
 		  const struct unwcore_request *request)
 {
-	if (!request->frames || !request->result)
+	if (!worker || !request->frames || !request->result)
 		return UNWCORE_E_INVALID;
 	lane->unwinding.chain =
 		(struct uwc_chain){ .frames = request->frames,
