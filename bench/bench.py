@@ -50,6 +50,15 @@ def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def record(folder: pathlib.Path, name: str) -> pathlib.Path:
+    """The recording of a workload, which is made if it is missing."""
+    path = folder / f"{name}.data"
+    if not path.exists():
+        progress(f"recording {name}")
+        subprocess.run([SOURCE / "bench/workloads/record", folder, name], check=True)
+    return path
+
+
 def figure(cost: Cost, field: str) -> str:
     return ">" * cost.stopped + format(getattr(cost, field), ".0f" if field == "mib" else ".3f")
 
@@ -69,11 +78,7 @@ class Bench:
         return pathlib.Path(self.options.recordings, f"{name}.data")
 
     def recording(self, name: str) -> pathlib.Path:
-        if not self.path(name).exists():
-            progress(f"recording {name}")
-            subprocess.run([SOURCE / "bench/workloads/record", self.options.recordings, name],
-                           check=True)
-        return self.path(name)
+        return record(pathlib.Path(self.options.recordings), name)
 
     def commands(self) -> dict[str, list[str]]:
         """Those that are installed. Each lacks only the recording."""
