@@ -18,7 +18,7 @@ EXTRA_PROGRAMS =
 dist_man_MANS =
 dist_doc_DATA = README.md NEWS
 TESTS =
-EXTRA_DIST = dev
+EXTRA_DIST = dev scripts/layers.py
 CLEANFILES =
 
 include libunwcore/Makemodule.am

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The architectures that are built in. */
 #include "arch/arch.h"
+#include "unwcore.h"
 
 #define FOR_EACH_ARCH(apply) apply(x86_64) apply(arm) apply(aarch64)
 
@@ -35,4 +36,11 @@ const struct uwc_arch *uwc_arch_by_perf_regs(const struct uwc_perf_regs *sampled
 	while (*arch && !(*arch)->owns_perf_regs(sampled))
 		arch++;
 	return *arch;
+}
+
+const char *unwcore_arch_name(uint32_t arch)
+{
+	const struct uwc_arch *table = uwc_arch_by_id(arch);
+
+	return table ? table->name : "unknown";
 }

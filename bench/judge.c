@@ -18,7 +18,7 @@
 #include "base/array.h"
 #include "skew/repair.h"
 #include "unwcore.h"
-#include "unwind/worker.h"
+#include "walk/worker.h"
 
 #define MAX_FRAMES 4096
 

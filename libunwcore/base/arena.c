@@ -17,7 +17,7 @@ struct uwc_arena_block {
 
 void *uwc_arena_alloc(struct uwc_arena *arena, size_t size)
 {
-	if (size > SIZE_MAX / 2)
+	if (!uwc_allocated(arena->account, size <= SIZE_MAX / 2))
 		return NULL;
 	size = (size + 7) & ~(size_t)7;
 	if (!arena->blocks || size > arena->room) {
@@ -25,12 +25,13 @@ void *uwc_arena_alloc(struct uwc_arena *arena, size_t size)
 		size_t room = UWC_MAX(size, usual);
 		struct uwc_arena_block *block = malloc(sizeof(*block) + room);
 
-		if (!block)
+		if (!uwc_allocated(arena->account, block))
 			return NULL;
 		block->next = arena->blocks;
 		arena->blocks = block;
 		arena->room = room;
 		arena->bytes += sizeof(*block) + room;
+		uwc_charge(arena->account, 0, sizeof(*block) + room);
 	}
 	arena->room -= size;
 	return arena->blocks->data + arena->room;
@@ -62,5 +63,6 @@ void uwc_arena_clear(struct uwc_arena *arena)
 		arena->blocks = block->next;
 		free(block);
 	}
-	*arena = (struct uwc_arena){ 0 };
+	uwc_charge(arena->account, arena->bytes, 0);
+	*arena = (struct uwc_arena){ .account = arena->account };
 }

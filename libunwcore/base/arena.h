@@ -2,13 +2,14 @@
 /* Many small allocations that are freed together. */
 #pragma once
 
-#include <stddef.h>
+#include "base/account.h"
 
 /* A zeroed arena is empty. */
 struct uwc_arena {
 	struct uwc_arena_block *blocks;
-	size_t room;  /* left in the newest block */
-	size_t bytes; /* taken from malloc */
+	size_t room;		     /* left in the newest block */
+	size_t bytes;		     /* taken from malloc */
+	struct uwc_account *account; /* or NULL */
 };
 
 /* Each returns NULL if out of memory. Memory is aligned to 8 bytes and not zeroed. */

@@ -20,6 +20,17 @@ bool uwc_grow(void *items_pointer, size_t *capacity, size_t needed, size_t item_
 	return true;
 }
 
+bool uwc_array_grow(struct uwc_account *account, void *items_pointer, size_t *capacity,
+		    size_t needed, size_t item_size)
+{
+	size_t before = *capacity;
+
+	if (!uwc_allocated(account, uwc_grow(items_pointer, capacity, needed, item_size)))
+		return false;
+	uwc_charge(account, before * item_size, *capacity * item_size);
+	return true;
+}
+
 static uint64_t key_at(const char *items, size_t index, size_t item_size)
 {
 	uint64_t key;

@@ -7,9 +7,37 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/account.h"
+
 #define UWC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define UWC_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define UWC_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* A growing array. A zeroed one is empty. */
+#define UWC_ARRAY(type)                                                                            \
+	struct {                                                                                   \
+		type *items;                                                                       \
+		size_t count;                                                                      \
+		size_t capacity;                                                                   \
+	}
+
+/* These two return false if out of memory, and the array is then as it was. */
+#define UWC_ARRAY_RESERVE(account, array, more)                                                    \
+	((array).count + (more) <= (array).capacity ||                                             \
+	 uwc_array_grow(account, &(array).items, &(array).capacity, (array).count + (more),        \
+			sizeof((array).items[0])))
+#define UWC_ARRAY_ADD(account, array, item)                                                        \
+	(UWC_ARRAY_RESERVE(account, array, 1) && ((array).items[(array).count++] = (item), true))
+
+/* These two are for items that begin with a uint64_t key; see the functions below. */
+#define UWC_ARRAY_SORT(account, array)                                                             \
+	uwc_allocated(account,                                                                     \
+		      uwc_sort_by_key((array).items, (array).count, sizeof((array).items[0])))
+#define UWC_ARRAY_UP_TO(array, key)                                                                \
+	uwc_count_up_to((array).items, (array).count, sizeof((array).items[0]), key)
+
+bool uwc_array_grow(struct uwc_account *account, void *items_pointer, size_t *capacity,
+		    size_t needed, size_t item_size);
 
 /* Makes room for `needed` items in the malloc'd array `items`. On failure nothing changes. */
 #define UWC_RESERVE(items, capacity, needed)                                                       \

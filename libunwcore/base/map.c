@@ -43,14 +43,16 @@ static void place(struct uwc_map *map, struct uwc_map_slot slot)
 
 static bool grow(struct uwc_map *map)
 {
-	struct uwc_map larger = { .capacity = map->capacity ? map->capacity * 2 : 8 };
+	struct uwc_map larger = { .capacity = map->capacity ? map->capacity * 2 : 8,
+				  .account = map->account };
 
 	larger.slots = calloc(larger.capacity, sizeof(larger.slots[0]));
-	if (!larger.slots)
+	if (!uwc_allocated(map->account, larger.slots))
 		return false;
 	for (size_t i = 0; i < map->capacity; i++)
 		if (map->slots[i].value)
 			place(&larger, map->slots[i]);
+	uwc_charge(map->account, uwc_map_bytes(map), uwc_map_bytes(&larger));
 	free(map->slots);
 	*map = larger;
 	return true;
@@ -93,5 +95,6 @@ void uwc_map_clear(struct uwc_map *map, void (*destroy)(void *value))
 		if (map->slots[i].value)
 			destroy(map->slots[i].value);
 	free(map->slots);
-	*map = (struct uwc_map){ 0 };
+	uwc_charge(map->account, uwc_map_bytes(map), 0);
+	*map = (struct uwc_map){ .account = map->account };
 }

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/account.h"
+
 /* XXH3. */
 uint64_t uwc_hash(const void *bytes, size_t size);
 
@@ -25,6 +27,7 @@ struct uwc_map {
 	struct uwc_map_slot *slots;
 	size_t capacity;
 	size_t count;
+	struct uwc_account *account; /* or NULL */
 };
 
 /* Tells values with one key apart, where the key is only a hash of what is wanted. */

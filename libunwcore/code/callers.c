@@ -2,8 +2,8 @@
 /* The calls that can have made a frame: the call check, run backwards. */
 
 #include "base/array.h"
+#include "binary/linkage.h"
 #include "code/index.h"
-#include "symbols/linkage.h"
 
 #define MAX_ENTRIES 32
 #define MAX_JUMPS 16 /* to one entry */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "binary/linkage.h"
 #include "code/index.h"
-#include "symbols/linkage.h"
 
 #define MAX_FUNCTION_BYTES (256 << 10)
 #define NEAR_BYTES 128

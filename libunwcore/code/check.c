@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Whether the call before a return address can have made a frame. */
 #include "base/array.h"
+#include "binary/linkage.h"
 #include "code/extent.h"
 #include "code/imports.h"
 #include "code/readings.h"
-#include "symbols/linkage.h"
 
 #define CHECK_BUDGET 400000
 #define VISIT_COST 200

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "module/module.h"
+#include "store/module.h"
 
 /* One worker's caches and scratch space. */
 struct uwc_code;

@@ -7,7 +7,7 @@
 #include "code/image.h"
 #include "code/memo.h"
 #include "code/sites.h"
-#include "rules/rules.h"
+#include "tables/rules.h"
 
 /* One search may run while another waits for its answer, so each purpose has its own. */
 enum uwc_search_use {

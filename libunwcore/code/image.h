@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "module/module.h"
+#include "store/module.h"
 
 /* A zeroed cache with a `block_count` is empty. Without memory it reads through. */
 struct uwc_image_cache {

@@ -3,8 +3,8 @@
 #include "code/imports.h"
 
 #include "base/array.h"
+#include "binary/linkage.h"
 #include "code/search.h"
-#include "symbols/linkage.h"
 
 #define RESOLVER_BUDGET 400
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "binary/linkage.h"
 #include "code/context.h"
-#include "symbols/linkage.h"
 
 #define MODE_EVIDENCE_BYTES 128
 #define MAX_PLT_HEADER_BYTES 20

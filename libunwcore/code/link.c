@@ -3,7 +3,7 @@
 #include "code/link.h"
 
 #include "code/sites.h"
-#include "rules/rules.h"
+#include "tables/rules.h"
 
 static bool returns_by_link(const struct uwc_arch *arch, const struct uwc_rule *rule)
 {

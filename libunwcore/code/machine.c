@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
-#include "symbols/linkage.h"
+#include "binary/linkage.h"
 
 #define LARGE_FRAME_BYTES 4096
 

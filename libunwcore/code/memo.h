@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "module/module.h"
+#include "store/module.h"
 
 enum uwc_question {
 	UWC_ASK_BINDING,

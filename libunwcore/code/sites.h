@@ -3,7 +3,7 @@
 #pragma once
 
 #include "code/code.h"
-#include "rules/rules.h"
+#include "tables/rules.h"
 
 /* The PLT stub that holds a place. */
 bool uwc_code_stub(const struct uwc_place *place, struct uwc_range *range);

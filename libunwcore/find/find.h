@@ -2,7 +2,7 @@
 /* The search for a module's files. It knows the store's options, and nothing of its locks. */
 #pragma once
 
-#include "module/module.h"
+#include "store/module.h"
 
 /* What searches share, such as the debuginfod client. Thread-safe. */
 struct uwc_finder;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "skew/score.h"
-#include "unwind/walk.h"
+#include "walk/walk.h"
 
 /* weights.def describes each. */
 enum uwc_link {

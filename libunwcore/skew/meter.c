@@ -15,7 +15,7 @@
 
 #include "base/sized.h"
 #include "skew/repair.h"
-#include "unwind/sample.h"
+#include "walk/sample.h"
 
 #define MAX_DISTANCE 48
 /*

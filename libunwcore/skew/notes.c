@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "skew/repair.h"
-#include "unwind/explain.h"
+#include "walk/explain.h"
 
 #define TEXT_PER_FRAME 40
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "skew/repair.h"
-#include "unwind/worker.h"
+#include "walk/worker.h"
 
 /* The reach of a usual skid and of a long one, in instructions. */
 #define USUAL_REACH 12

@@ -2,7 +2,7 @@
 /* Undoing the skew between a precise sample's pc and its other registers. */
 #pragma once
 
-#include "unwind/walk.h"
+#include "walk/walk.h"
 
 /*
  * `state` comes with the sampled registers. Appends the first user frames as they were at the

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Single steps up the stack, from registers that the search supposes. */
 #include "skew/repair.h"
-#include "unwind/guess.h"
+#include "walk/guess.h"
 
 /* Words that a prologue may push before the frame pointer. */
 #define MAX_SAVED_WORDS 8

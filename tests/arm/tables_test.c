@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "tests/support/check.h"
 #include "unwcore.h"
-#include "unwind/apply.h"
+#include "walk/apply.h"
 
 #define SP 0x8000
 #define FRAME_POINTER (SP + 0x40)

@@ -14,7 +14,7 @@ import xml.etree.ElementTree
 
 import harness
 
-sys.path.insert(0, str(harness.SOURCE / "tests" / "perfdata"))
+sys.path.insert(0, str(harness.SOURCE / "tests" / "input"))
 import builder  # noqa: E402
 
 DEMO = harness.SOURCE / "testdata" / "samples.bin"

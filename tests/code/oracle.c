@@ -9,8 +9,8 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "binary/linkage.h"
 #include "code/context.h"
-#include "symbols/linkage.h"
 
 enum outcome {
 	AGREE,

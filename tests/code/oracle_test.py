@@ -8,7 +8,7 @@ import harness
 ORACLE = harness.BUILD / "tests" / "code" / "oracle"
 # Some of the project's own sources, as a sample of ordinary C with many switches.
 SOURCES = [harness.SOURCE / name for name in (
-    "testdata/programs/plain.c", "libunwcore/unwind/expr.c", "libunwcore/code/search.c",
+    "testdata/programs/plain.c", "libunwcore/walk/expr.c", "libunwcore/code/search.c",
     "libunwcore/code/machine.c", "tests/code/grow.c")]
 HIDDEN = r"\.eh_frame|\.eh_frame_hdr|\.debug_frame|\.symtab|\.ARM\.exidx"
 

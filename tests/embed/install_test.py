@@ -18,7 +18,7 @@ import urllib.request
 import debuginfod_server
 import harness
 
-FRAMES = harness.SOURCE / "tests/unwind/frames.elf"
+FRAMES = harness.SOURCE / "tests/walk/frames.elf"
 BUILD_ID = bytes(range(1, 21)).hex()
 # leaf, called by saver, called by _start; see frames.S.
 TEXT, STACK_POINTER = 0x7f0000001000, 0x7ffe00000000

@@ -2,7 +2,7 @@
 /* The return address column of aarch64 CFI, which need not be the link register. */
 #include <dwarf.h>
 
-#include "rules/table.h"
+#include "tables/table.h"
 #include "tests/support/check.h"
 
 /* Compiles a function at 0x1000 whose CIE names `column` and ends with `op` on it. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Cache entries: format 1 stays readable, holds what the source gives, and is checked. */
 #include "base/array.h"
-#include "cache/disk.h"
+#include "tables/cache/disk.h"
 #include "tests/find/scratch.h"
 
 static char fixture[PATH_MAX], demo[PATH_MAX];

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Perf maps and jitdump files that are written here, byte by byte. */
 #include "base/array.h"
-#include "jit/table.h"
+#include "tables/jit/table.h"
 #include "tests/find/scratch.h"
 
 #define SECOND UINT64_C(1000000000)

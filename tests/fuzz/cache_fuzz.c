@@ -2,8 +2,8 @@
 /* Decodes the input as a cache entry with a right length and checksum, and applies its rules. */
 #include <stdlib.h>
 
-#include "cache/format.h"
-#include "unwind/apply.h"
+#include "tables/cache/format.h"
+#include "walk/apply.h"
 
 #define LENGTH_AT 16
 #define MAX_ROWS 64

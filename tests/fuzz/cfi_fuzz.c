@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Any bytes as the operations of an FDE, and as a section: plain rows have to agree with libdw. */
 #include "base/array.h"
-#include "tests/unwind/rows.h"
+#include "tests/walk/rows.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,7 +2,7 @@
 /* Any bytes as the slots of a rule, and as the stack that it reads. */
 #include "base/array.h"
 #include "unwcore.h"
-#include "unwind/apply.h"
+#include "walk/apply.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

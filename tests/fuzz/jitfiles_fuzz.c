@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "jit/table.h"
+#include "tables/jit/table.h"
 
 #define MAX_ASKED 32
 

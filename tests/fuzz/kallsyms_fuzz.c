@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "symbols/demangle.h"
-#include "symbols/kallsyms.h"
+#include "names/demangle.h"
+#include "names/kallsyms.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Names addresses in an ELF file: symbol tables, relocations, PLT stubs, DWARF. */
-#include "symbols/linkage.h"
+#include "binary/linkage.h"
 
 #define FRAMES 96
 

@@ -5,7 +5,7 @@
  */
 #include "base/array.h"
 #include "base/bytes.h"
-#include "module/module.h"
+#include "store/module.h"
 #include "tests/support/frames.h"
 
 #define MAX_TARGETS 32

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* tests/unwind/frames.elf as a module, and hand-made samples of it. */
+/* tests/walk/frames.elf as a module, and hand-made samples of it. */
 #pragma once
 
 #include <endian.h>
@@ -70,7 +70,7 @@ static inline const char *source_path(const char *name)
 
 static inline const char *frames_path(void)
 {
-	return source_path("tests/unwind/frames.elf");
+	return source_path("tests/walk/frames.elf");
 }
 
 /* Reads frames.elf, with `id` in the place of its build-id. */

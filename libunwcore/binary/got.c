@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT */
+/* What the loader puts in a binary's GOT slots, from its dynamic relocations. */
+#include "base/bytes.h"
+#include "binary/symbol_tables.h"
+
+struct reloc_reader {
+	struct uwc_tables *tables;
+	bool has_addends;
+};
+
+static struct uwc_reloc decode(const uint8_t *record, unsigned word_size, bool has_addends)
+{
+	struct uwc_reloc reloc = { .has_addend = has_addends };
+
+	if (word_size == 8) {
+		reloc.vaddr = uwc_le64(record);
+		reloc.type = uwc_le32(record + 8) & INT32_MAX;
+		reloc.symbol = uwc_le32(record + 12);
+		reloc.addend = has_addends ? uwc_le64(record + 16) : 0;
+	} else {
+		reloc.vaddr = uwc_le32(record);
+		reloc.type = record[4];
+		reloc.symbol = uwc_le32(record + 4) >> 8;
+		reloc.addend = has_addends ? uwc_le32(record + 8) : 0;
+	}
+	return reloc;
+}
+
+static bool binds_name(const struct uwc_arch *arch, const struct uwc_reloc *reloc)
+{
+	return reloc->type == arch->reloc_jump_slot || reloc->type == arch->reloc_glob_dat;
+}
+
+static bool add_reloc(void *context, const uint8_t *record, uint64_t index)
+{
+	const struct reloc_reader *reader = context;
+	struct uwc_tables *tables = reader->tables;
+	const struct uwc_arch *arch = tables->binary->arch;
+	struct uwc_reloc reloc = decode(record, tables->dynamic.word_size, reader->has_addends);
+
+	(void)index;
+	if (!binds_name(arch, &reloc) && reloc.type != arch->reloc_irelative &&
+	    reloc.type != arch->reloc_relative)
+		return true;
+	return UWC_LIST_ADD(&tables->ledger, tables->relocs, reloc);
+}
+
+bool uwc_tables_load_relocs(struct uwc_tables *tables)
+{
+	if (tables->has_relocs)
+		return true;
+	tables->relocs.count = 0;
+	for (size_t i = 0; i < UWC_RELOC_TABLE_COUNT; i++) {
+		const struct uwc_reloc_table *table = &tables->dynamic.relocs[i];
+		struct reloc_reader reader = { tables, table->has_addends };
+		size_t size = uwc_reloc_size(&tables->dynamic, table->has_addends);
+
+		if (!uwc_each_record(
+			    tables->binary->file, table->file_off + table->relative_count * size,
+			    table->count - table->relative_count, size, add_reloc, &reader))
+			return false;
+	}
+	tables->has_relocs = UWC_LIST_SORT(&tables->ledger, tables->relocs);
+	return tables->has_relocs;
+}
+
+static struct uwc_tables *tables_with_relocs(struct uwc_binary *binary)
+{
+	struct uwc_tables *tables = binary->file && binary->arch ? uwc_tables_of(binary) : NULL;
+
+	return tables && tables->dynamic.word_size && uwc_tables_load_relocs(tables) ? tables
+										     : NULL;
+}
+
+/* A large library has megabytes of these, so they are searched where they are. */
+static bool find_relative(const struct uwc_tables *tables, const struct uwc_reloc_table *table,
+			  uint64_t vaddr, struct uwc_reloc *reloc)
+{
+	size_t size = uwc_reloc_size(&tables->dynamic, table->has_addends);
+	uint8_t record[sizeof(Elf64_Rela)];
+
+	for (uint64_t low = 0, high = table->relative_count; low < high;) {
+		uint64_t middle = low + (high - low) / 2;
+
+		if (uwc_elf_read(tables->binary->file, table->file_off + middle * size, record,
+				 size) != size)
+			return false;
+		*reloc = decode(record, tables->dynamic.word_size, table->has_addends);
+		if (reloc->vaddr == vaddr)
+			return true;
+		if (reloc->vaddr < vaddr)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return false;
+}
+
+static bool find_reloc(const struct uwc_tables *tables, uint64_t vaddr, struct uwc_reloc *reloc)
+{
+	size_t count = UWC_LIST_UP_TO(tables->relocs, vaddr);
+
+	if (count && tables->relocs.items[count - 1].vaddr == vaddr) {
+		*reloc = tables->relocs.items[count - 1];
+		return true;
+	}
+	for (size_t i = 0; i < UWC_RELOC_TABLE_COUNT; i++)
+		if (find_relative(tables, &tables->dynamic.relocs[i], vaddr, reloc))
+			return true;
+	return false;
+}
+
+static const char *import_name(struct uwc_tables *tables, const struct uwc_reloc *reloc)
+{
+	struct uwc_symtab *table = uwc_tables_open(tables, UWC_TABLE_DYNAMIC);
+	struct uwc_raw_symbol symbol;
+
+	return uwc_symtab_read(table, &tables->loaded, reloc->symbol, &symbol)
+		       ? uwc_symtab_string(table, symbol.name)
+		       : NULL;
+}
+
+static uint64_t stored_word(struct uwc_binary *binary, uint64_t vaddr)
+{
+	uint8_t bytes[8] = { 0 };
+	size_t size = binary->arch->word_size;
+
+	return uwc_binary_read(binary, vaddr, bytes, size) == size ? uwc_le64(bytes) : 0;
+}
+
+static bool is_code(const struct uwc_binary *binary, uint64_t vaddr)
+{
+	const struct uwc_segment *segment = vaddr ? uwc_binary_segment(binary, vaddr) : NULL;
+
+	return segment && segment->executable;
+}
+
+bool uwc_linkage_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot *slot)
+{
+	struct uwc_tables *tables = tables_with_relocs(binary);
+	const struct uwc_arch *arch = binary->arch;
+	struct uwc_reloc reloc;
+
+	if (!tables)
+		return false;
+	*slot = (struct uwc_slot){ .kind = UWC_SLOT_ADDRESS };
+	if (!find_reloc(tables, vaddr, &reloc)) {
+		/* Packed relative relocations and fixed addresses leave the target in place. */
+		if (vaddr - tables->dynamic.relro_start >= tables->dynamic.relro_size)
+			return false;
+		slot->target = stored_word(binary, vaddr);
+		if (!is_code(binary, slot->target))
+			return false;
+	} else if (binds_name(arch, &reloc)) {
+		slot->kind = UWC_SLOT_IMPORT;
+		slot->for_plt = reloc.type == arch->reloc_jump_slot;
+		slot->name = import_name(tables, &reloc);
+		return slot->name != NULL;
+	} else {
+		if (reloc.type == arch->reloc_irelative)
+			slot->kind = UWC_SLOT_RESOLVED;
+		slot->target = reloc.has_addend ? reloc.addend : stored_word(binary, vaddr);
+	}
+	slot->mode = slot->target & arch->mode_mask;
+	slot->target -= slot->mode;
+	return true;
+}
+
+/* Most GOT entries of a C++ library are for its own vtables, whose names are not worth reading. */
+static bool may_bind_function(struct uwc_tables *tables, const struct uwc_reloc *reloc)
+{
+	struct uwc_raw_symbol symbol;
+
+	return binds_name(tables->binary->arch, reloc) &&
+	       uwc_symtab_read(uwc_tables_open(tables, UWC_TABLE_DYNAMIC), &tables->loaded,
+			       reloc->symbol, &symbol) &&
+	       ELF64_ST_TYPE(symbol.info) != STT_OBJECT;
+}
+
+static bool load_imports(struct uwc_tables *tables)
+{
+	if (tables->has_imports)
+		return true;
+	uwc_tables_open(tables, UWC_TABLE_DYNAMIC);
+	if (!tables->opened[UWC_TABLE_DYNAMIC])
+		return false;
+	tables->imports.count = 0;
+	for (size_t i = 0; i < tables->relocs.count; i++) {
+		const struct uwc_reloc *reloc = &tables->relocs.items[i];
+		const char *name =
+			may_bind_function(tables, reloc) ? import_name(tables, reloc) : NULL;
+
+		if (!name)
+			continue;
+
+		struct uwc_import import = { uwc_hash(name, strlen(name)), reloc->vaddr, name };
+
+		if (!UWC_LIST_ADD(&tables->ledger, tables->imports, import))
+			return false;
+	}
+	tables->has_imports = UWC_LIST_SORT(&tables->ledger, tables->imports);
+	return tables->has_imports;
+}
+
+size_t uwc_linkage_import_slots(struct uwc_binary *binary, const char *name, uint64_t *slots,
+				size_t capacity)
+{
+	struct uwc_tables *tables = tables_with_relocs(binary);
+	uint64_t hash = uwc_hash(name, strlen(name));
+	size_t count = 0;
+
+	if (!tables || !load_imports(tables))
+		return 0;
+
+	const struct uwc_import *imports = tables->imports.items;
+
+	for (size_t at = UWC_LIST_UP_TO(tables->imports, hash);
+	     at-- > 0 && imports[at].name_hash == hash && count < capacity;)
+		if (strcmp(imports[at].name, name) == 0)
+			slots[count++] = imports[at].slot;
+	return count;
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a locked binary's symbols and relocations say of its code. Each table is read on first use.
+ * Names are raw (mangled, with no version) and last until the module is unlocked. Addresses have
+ * no mode bits; `mode` holds them. Without memory or a binary, nothing is found.
+ */
+#pragma once
+
+#include "store/module.h"
+
+struct uwc_symbol {
+	uint64_t start;
+	uint64_t size; /* 0 if the symbol has none */
+	uint8_t mode;
+	bool ifunc; /* the code at `start` is a resolver, which returns the function */
+};
+
+/*
+ * The function symbol that holds `vaddr`, or else the nearest before it, which may end earlier.
+ * The debug file is opened only for a stripped binary none of whose own symbols holds `vaddr`.
+ */
+bool uwc_linkage_function(struct uwc_binary *binary, uint64_t vaddr, struct uwc_symbol *symbol);
+
+/* The bytes from one mapping symbol ($a, $t, $x, $d) to the next, or to their section's end. */
+struct uwc_code_run {
+	uint64_t start;
+	uint64_t end;
+	uint8_t mode;
+	bool is_data;
+};
+
+bool uwc_linkage_run(struct uwc_binary *binary, uint64_t vaddr, struct uwc_code_run *run);
+
+enum uwc_slot_kind {
+	UWC_SLOT_IMPORT,   /* bound by `name`, perhaps to this very module */
+	UWC_SLOT_RESOLVED, /* holds what the IFUNC resolver at `target` returns */
+	UWC_SLOT_ADDRESS   /* holds `target` */
+};
+
+struct uwc_slot {
+	uint8_t kind; /* enum uwc_slot_kind */
+	uint8_t mode;
+	bool for_plt; /* only a PLT stub jumps through it */
+	const char *name;
+	uint64_t target;
+};
+
+/* What the loader puts in the word at `vaddr`. A variable's ADDRESS is only its first value. */
+bool uwc_linkage_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot *slot);
+
+/* These three fill at most `capacity` elements, and return how many they filled. */
+
+/* The GOT slots that are bound to the function `name`. */
+size_t uwc_linkage_import_slots(struct uwc_binary *binary, const char *name, uint64_t *slots,
+				size_t capacity);
+/* The functions that the binary exports as `name`, one for each version. */
+size_t uwc_linkage_exports(struct uwc_binary *binary, const char *name, struct uwc_symbol *symbols,
+			   size_t capacity);
+/* The names under which the function that starts at `vaddr` is exported. */
+size_t uwc_linkage_export_names(struct uwc_binary *binary, uint64_t vaddr, const char **names,
+				size_t capacity);
+
+/* A PLT entry, with its lazy-binding tail. */
+struct uwc_stub {
+	uint64_t start;
+	uint64_t end;
+	uint64_t slot; /* through which it jumps */
+};
+
+/* The stub that holds `vaddr`. */
+bool uwc_linkage_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_stub *stub);
+/* Every stub, by address. The array lasts until the module is unlocked. */
+size_t uwc_linkage_stubs(struct uwc_binary *binary, const struct uwc_stub **stubs);

@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: MIT */
+/* Opening an ELF file, and its build-id and sections. */
+#include <errno.h>
+#include <gelf.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/bytes.h"
+#include "base/io.h"
+#include "store/store.h"
+
+#define MAX_NOTE_BYTES 4096
+/* libelf's descriptor, and its two records and the header of each section. */
+#define LIBELF_FILE_BYTES 2048
+#define LIBELF_SECTION_BYTES 320
+
+size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer, size_t size)
+{
+	if (file_off >= file->size)
+		return 0;
+	size = UWC_MIN(size, file->size - file_off);
+	if (file->bytes) {
+		memcpy(buffer, file->bytes + file_off, size);
+		return size;
+	}
+
+	int64_t count = uwc_read_at(file->fd, buffer, size, file_off);
+
+	return count < 0 ? 0 : (size_t)count;
+}
+
+static bool read_id_note(struct uwc_elf *file, uint64_t file_off, uint64_t size, uint64_t align,
+			 bool big_endian)
+{
+	uint8_t notes[MAX_NOTE_BYTES];
+	size_t count = uwc_elf_read(file, file_off, notes, UWC_MIN(size, sizeof(notes)));
+	struct uwc_cursor cursor = uwc_cursor_over(notes, count, big_endian);
+	size_t padding = align == 8 ? 7 : 3;
+
+	while (cursor.left) {
+		uint32_t name_size = uwc_take_u32(&cursor);
+		uint32_t id_size = uwc_take_u32(&cursor);
+		uint32_t type = uwc_take_u32(&cursor);
+		const uint8_t *name = uwc_take(&cursor, name_size);
+
+		uwc_take(&cursor, (cursor.left - count) & padding);
+
+		const uint8_t *id = uwc_take(&cursor, id_size);
+
+		if (id && name && type == NT_GNU_BUILD_ID && name_size == sizeof("GNU") &&
+		    memcmp(name, "GNU", sizeof("GNU")) == 0) {
+			file->build_id_size = UWC_MIN(id_size, UNWCORE_MAX_BUILD_ID);
+			memcpy(file->build_id, id, file->build_id_size);
+			return true;
+		}
+		uwc_take(&cursor, (cursor.left - count) & padding);
+	}
+	return false;
+}
+
+/* Sections first: a debug file's program headers point at nothing. */
+static void read_build_id(struct uwc_elf *file, const GElf_Ehdr *header)
+{
+	bool big_endian = header->e_ident[EI_DATA] == ELFDATA2MSB;
+	size_t count;
+
+	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(file->elf, scn));) {
+		GElf_Shdr section;
+
+		if (gelf_getshdr(scn, &section) && section.sh_type == SHT_NOTE &&
+		    read_id_note(file, section.sh_offset, section.sh_size, section.sh_addralign,
+				 big_endian))
+			return;
+	}
+	if (elf_getphdrnum(file->elf, &count) != 0)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		GElf_Phdr segment;
+
+		if (gelf_getphdr(file->elf, (int)i, &segment) && segment.p_type == PT_NOTE &&
+		    read_id_note(file, segment.p_offset, segment.p_filesz, segment.p_align,
+				 big_endian))
+			return;
+	}
+}
+
+/* libelf's error numbers are private, so errno tells a failed allocation from a bad file. */
+static int begin(struct uwc_elf *file)
+{
+	uint8_t magic[SELFMAG];
+	GElf_Ehdr header;
+
+	if (!file->bytes) {
+		struct stat status;
+
+		if (fstat(file->fd, &status) != 0)
+			return UNWCORE_E_IO;
+		if (!S_ISREG(status.st_mode))
+			return UNWCORE_E_FORMAT;
+		file->size = status.st_size;
+	}
+	if (uwc_elf_read(file, 0, magic, SELFMAG) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return UNWCORE_E_FORMAT;
+	errno = 0;
+	file->elf = file->bytes ? elf_memory((char *)file->bytes, file->size)
+				: elf_begin(file->fd, ELF_C_READ, NULL);
+
+	bool valid = file->elf && gelf_getehdr(file->elf, &header);
+
+	if (valid)
+		read_build_id(file, &header);
+	if (errno == ENOMEM)
+		return UNWCORE_E_NO_MEMORY;
+	return valid ? 0 : UNWCORE_E_DAMAGED;
+}
+
+static void let_go(struct uwc_elf *file)
+{
+	elf_end(file->elf);
+	if (file->owns_fd)
+		close(file->fd);
+	if (file->release)
+		file->release(file->context);
+	free(file->path);
+}
+
+static int open_from(struct uwc_elf source, const char *path, struct uwc_elf **file)
+{
+	int error = path && !(source.path = strdup(path)) ? UNWCORE_E_NO_MEMORY : begin(&source);
+	struct uwc_elf *opened = error ? NULL : malloc(sizeof(*opened));
+
+	if (!opened) {
+		let_go(&source);
+		return error ? error : UNWCORE_E_NO_MEMORY;
+	}
+	*opened = source;
+	*file = opened;
+	return 0;
+}
+
+int uwc_elf_from_fd(int fd, const char *path, struct uwc_elf **file)
+{
+	return open_from((struct uwc_elf){ .fd = fd, .owns_fd = true }, path, file);
+}
+
+int uwc_elf_from_heap(void *bytes, size_t size, struct uwc_elf **file)
+{
+	struct uwc_elf source = {
+		.fd = -1, .bytes = bytes, .size = size, .release = free, .context = bytes
+	};
+
+	return open_from(source, NULL, file);
+}
+
+int uwc_elf_from_caller(const struct unwcore_file *given, struct uwc_elf **file)
+{
+	struct uwc_elf source = { .fd = -1, .release = given->release, .context = given->context };
+	int error = UNWCORE_E_INVALID;
+
+	if (given->kind == UNWCORE_FILE_PATH && given->path) {
+		source.fd = uwc_open_regular(given->path);
+		source.owns_fd = source.fd >= 0;
+		error = source.owns_fd ? 0 : errno == ENOENT ? UNWCORE_E_NOT_FOUND : UNWCORE_E_IO;
+	} else if (given->kind == UNWCORE_FILE_FD && given->fd >= 0 && given->fd <= INT32_MAX) {
+		source.fd = (int)given->fd;
+		error = 0;
+	} else if (given->kind == UNWCORE_FILE_BYTES && given->bytes) {
+		source.bytes = given->bytes;
+		source.size = given->byte_count;
+		error = 0;
+	} else if (given->kind > UNWCORE_FILE_BYTES) {
+		error = UNWCORE_E_UNSUPPORTED;
+	}
+	if (!error)
+		return open_from(source, given->path, file);
+	let_go(&source);
+	return error;
+}
+
+void uwc_elf_close(struct uwc_elf *file)
+{
+	if (file)
+		let_go(file);
+	free(file);
+}
+
+size_t uwc_elf_bytes(const struct uwc_elf *file)
+{
+	size_t sections = 0;
+
+	if (!file)
+		return 0;
+	elf_getshdrnum(file->elf, &sections);
+	return LIBELF_FILE_BYTES + sections * LIBELF_SECTION_BYTES +
+	       (file->release == free ? file->size : 0);
+}
+
+Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name)
+{
+	size_t names;
+
+	if (!file || elf_getshdrstrndx(file->elf, &names) != 0)
+		return NULL;
+	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(file->elf, scn));) {
+		GElf_Shdr header;
+
+		if (!gelf_getshdr(scn, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)
+			continue;
+
+		const char *found = elf_strptr(file->elf, names, header.sh_name);
+
+		if (found && (strcmp(found, name) == 0 ||
+			      (strncmp(found, ".zdebug", strlen(".zdebug")) == 0 &&
+			       strcmp(found + 2, name + 1) == 0)))
+			return scn;
+	}
+	return NULL;
+}
+
+bool uwc_elf_segment(const struct uwc_elf *file, uint32_t type, GElf_Phdr *header)
+{
+	size_t count = 0;
+
+	elf_getphdrnum(file->elf, &count);
+	for (size_t i = 0; i < count; i++)
+		if (gelf_getphdr(file->elf, (int)i, header) && header->p_type == type)
+			return true;
+	return false;
+}
+
+bool uwc_elf_has_id(const struct uwc_elf *file, const uint8_t *id, size_t size)
+{
+	size_t own = file->build_id_size;
+
+	if (!own || (own != size && size != UWC_PERF_ID_SIZE))
+		return false;
+	for (size_t i = own; i < size; i++)
+		if (id[i])
+			return false;
+	return memcmp(file->build_id, id, UWC_MIN(own, size)) == 0;
+}

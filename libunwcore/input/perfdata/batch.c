@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: MIT */
+/* Fills batches, and keeps alive what their samples refer to. */
+#include "input/perfdata/batch.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+
+#define MAX_RECORD_BYTES ((size_t)2 << 20)
+/* Samples that lie far apart, or in many streams, keep more alive than their own bytes. */
+#define MAX_CHUNK_BYTES ((size_t)32 << 20)
+
+uint8_t *uwc_buffer_extend(struct uwc_buffer *buffer, size_t size)
+{
+	if (!UWC_RESERVE(buffer->bytes, buffer->capacity, buffer->size + size + 1))
+		return NULL;
+	buffer->size += size;
+	return buffer->bytes + buffer->size - size;
+}
+
+unwcore_batch *uwc_batch_new(uint64_t serial)
+{
+	unwcore_batch *batch = malloc(sizeof(*batch));
+
+	if (batch) {
+		memset(batch, 0, offsetof(unwcore_batch, samples));
+		batch->serial = serial;
+	}
+	return batch;
+}
+
+bool uwc_batch_is_full(const unwcore_batch *batch)
+{
+	return batch->count == UWC_BATCH_SAMPLES || batch->record_bytes >= MAX_RECORD_BYTES ||
+	       batch->chunk_bytes >= MAX_CHUNK_BYTES;
+}
+
+static void hold_chunk(unwcore_batch *batch, struct uwc_chunk *chunk)
+{
+	if (chunk->last_batch == batch->serial)
+		return;
+	chunk->last_batch = batch->serial;
+	uwc_chunk_ref(chunk);
+	batch->chunks[batch->chunk_count++] = chunk;
+	batch->chunk_bytes += chunk->size;
+}
+
+/* One reference serves a run of samples with the same view. */
+static void for_each_view(unwcore_batch *batch, size_t index, void (*act)(struct uwc_view *view))
+{
+	const struct uwc_task_state *task = &batch->samples[index].task;
+	const struct uwc_task_state *before = index ? &batch->samples[index - 1].task : NULL;
+
+	if (!before || before->view != task->view)
+		act(task->view);
+	if (!before || before->kernel != task->kernel)
+		act(task->kernel);
+}
+
+static void hold_view(struct uwc_view *view)
+{
+	uwc_view_ref(view);
+}
+
+static void attach_deferred(unwcore_batch *batch, struct uwc_batch_sample *sample,
+			    const struct uwc_record *record)
+{
+	struct uwc_cursor body =
+		uwc_cursor_over(record->bytes, record->size, sample->event->big_endian);
+
+	uwc_take(&body, UWC_RECORD_HEADER_SIZE + sizeof(uint64_t));
+
+	uint64_t count = uwc_take_u64(&body);
+
+	if (count > body.left / sizeof(uint64_t))
+		return;
+	sample->deferred = body.at;
+	sample->deferred_count = count;
+	hold_chunk(batch, record->chunk);
+}
+
+void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
+		   const struct uwc_task_state *task, const struct uwc_record *deferred)
+{
+	struct uwc_batch_sample *sample = &batch->samples[batch->count];
+
+	*sample = (struct uwc_batch_sample){ .bytes = timed->record.bytes,
+					     .event = timed->event,
+					     .task = *task,
+					     .size = timed->record.size,
+					     .misc = timed->record.misc,
+					     .kept_end = batch->kept.size };
+	for_each_view(batch, batch->count++, hold_view);
+	hold_chunk(batch, timed->record.chunk);
+	batch->record_bytes += sample->size;
+	if (deferred)
+		attach_deferred(batch, sample, deferred);
+}
+
+size_t unwcore_batch_count(const unwcore_batch *batch)
+{
+	return batch ? batch->count : 0;
+}
+
+void unwcore_batch_free(unwcore_batch *batch)
+{
+	if (!batch)
+		return;
+	for (size_t i = batch->count; i-- > 0;)
+		for_each_view(batch, i, uwc_view_unref);
+	for (size_t i = 0; i < batch->chunk_count; i++)
+		uwc_chunk_unref(batch->chunks[i]);
+	free(batch->kept.bytes);
+	uwc_arena_clear(&batch->chains);
+	free(batch);
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/* One event of a recording, and the layout of its records. */
+#pragma once
+
+#include "input/perfdata/format.h"
+
+/* Nothing but `name` and `next` changes. */
+struct uwc_event {
+	uint32_t index;
+	bool big_endian;
+	bool has_sample_id; /* on records other than samples */
+	bool has_branch_counters;
+	bool is_rewritten;
+	uint8_t precise_ip;
+	uint64_t fields; /* enum uwc_field */
+	uint64_t read_format;
+	uint64_t branch_format;
+	uint64_t user_reg_mask;
+	uint64_t interrupt_reg_mask;
+	uint64_t fixed_period; /* 1 if it samples by frequency */
+	uint32_t dump_size;
+	/* Offsets in a sample, or 0 for a field that it lacks. */
+	uint8_t ip_at, tid_at, time_at, id_at, cpu_at, period_at, head_size;
+	/* The same, back from the end of any other record. */
+	uint8_t time_from_end, id_from_end;
+	uint8_t user_reg_count, interrupt_reg_count;
+	uint8_t words_before_interrupt_regs, words_after_interrupt_regs;
+
+	uint8_t attr[UWC_ATTR_KNOWN_SIZE]; /* as recorded, cut or extended with zeros */
+	const uint8_t *ids;		   /* as recorded */
+	size_t id_count;
+	const char *name;
+	struct uwc_event *next;
+};
+
+/* Fills in everything that follows from the attr. */
+void uwc_event_init(struct uwc_event *event, const uint8_t *attr, size_t size, bool big_endian);
+bool uwc_event_flag(const struct uwc_event *event, enum uwc_attr_flag flag);
+bool uwc_event_counts_time(const struct uwc_event *event);
+/* The name that perf gives to an event whose recording has none for it. */
+void uwc_event_default_name(const struct uwc_event *event, char *name, size_t size);
+
+struct uwc_sampled_regs {
+	uint64_t abi;	       /* enum uwc_regs_abi; 0 if there are none */
+	const uint8_t *values; /* one for each bit of the event's mask */
+};
+
+/* Where the variable fields of a sample are. */
+struct uwc_sample_parts {
+	const uint8_t *chain;
+	size_t chain_count;
+	const uint8_t *branches;
+	size_t branch_count;
+	struct uwc_sampled_regs user_regs;
+	struct uwc_sampled_regs interrupt_regs;
+	const uint8_t *stack;
+	size_t stack_size; /* its valid bytes */
+	/* Offsets of the fields that a writer replaces, also where they are absent. */
+	uint16_t chain_at, raw_at, branches_at, weight_at, interrupt_regs_at, phys_addr_at, aux_at;
+};
+
+/* False if the fields do not fit into the record. */
+bool uwc_sample_parse(const struct uwc_event *event, const uint8_t *bytes, size_t size,
+		      struct uwc_sample_parts *parts);
+
+/* A fixed field of a sample that has been parsed. */
+static inline uint64_t uwc_sample_word(const struct uwc_event *event, const uint8_t *bytes,
+				       unsigned at, uint64_t absent)
+{
+	return at ? uwc_load64(bytes + at, event->big_endian) : absent;
+}

@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: MIT */
+/* Names events by their attr, for recordings that lack their descriptions. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/array.h"
+#include "input/perfdata/event.h"
+
+enum event_type {
+	HARDWARE,
+	SOFTWARE,
+	TRACEPOINT,
+	CACHE,
+	RAW,
+	BREAKPOINT
+};
+
+#define LAST_CLOCK 1 /* among the software events */
+
+static const char *const hardware_names[] = { "cycles",
+					      "instructions",
+					      "cache-references",
+					      "cache-misses",
+					      "branches",
+					      "branch-misses",
+					      "bus-cycles",
+					      "stalled-cycles-frontend",
+					      "stalled-cycles-backend",
+					      "ref-cycles" };
+static const char *const software_names[] = {
+	"cpu-clock",	    "task-clock",   "page-faults",  "context-switches",
+	"cpu-migrations",   "minor-faults", "major-faults", "alignment-faults",
+	"emulation-faults", "dummy",	    "bpf-output",   "cgroup-switches"
+};
+static const char *const cache_names[] = { "L1-dcache", "L1-icache", "LLC", "dTLB",
+					   "iTLB",	"branch",    "node" };
+static const char *const cache_accesses[][2] = {
+	{ "loads", "load-misses" },
+	{ "stores", "store-misses" },
+	{ "prefetches", "prefetch-misses" },
+};
+
+static uint32_t type_of(const struct uwc_event *event)
+{
+	return uwc_load32(event->attr + UWC_ATTR_TYPE, event->big_endian);
+}
+
+static uint64_t config_of(const struct uwc_event *event)
+{
+	return uwc_load64(event->attr + UWC_ATTR_CONFIG, event->big_endian);
+}
+
+bool uwc_event_counts_time(const struct uwc_event *event)
+{
+	return type_of(event) == SOFTWARE && config_of(event) <= LAST_CLOCK;
+}
+
+static void write_base_name(const struct uwc_event *event, char *name, size_t size)
+{
+	uint32_t type = type_of(event);
+	uint64_t config = config_of(event);
+	uint32_t generic = (uint32_t)config; /* on hybrid CPUs the high half names the PMU */
+	uint8_t cache = config, access = config >> 8, result = config >> 16;
+
+	if (type == HARDWARE && generic < UWC_COUNT(hardware_names))
+		snprintf(name, size, "%s", hardware_names[generic]);
+	else if (type == SOFTWARE && config < UWC_COUNT(software_names))
+		snprintf(name, size, "%s", software_names[config]);
+	else if (type == CACHE && cache < UWC_COUNT(cache_names) &&
+		 access < UWC_COUNT(cache_accesses) && result < 2)
+		snprintf(name, size, "%s-%s", cache_names[cache], cache_accesses[access][result]);
+	else if (type == TRACEPOINT)
+		snprintf(name, size, "tracepoint-%" PRIu64, config);
+	else if (type == RAW)
+		snprintf(name, size, "raw 0x%" PRIx64, config);
+	else if (type == BREAKPOINT)
+		snprintf(name, size, "mem:0x%" PRIx64,
+			 uwc_load64(event->attr + UWC_ATTR_BREAKPOINT_ADDR, event->big_endian));
+	else
+		snprintf(name, size, "type-%" PRIu32 "/config=0x%" PRIx64 "/", type, config);
+}
+
+void uwc_event_default_name(const struct uwc_event *event, char *name, size_t size)
+{
+	bool kernel = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_KERNEL);
+	bool user = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_USER);
+	bool hypervisor = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_HV);
+	bool host = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_HOST);
+	bool guest = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_GUEST);
+	bool show_levels = !(kernel && user && hypervisor);
+	bool show_sides = !host || guest != (show_levels || event->precise_ip);
+	char base[64];
+	char modifiers[16];
+
+	write_base_name(event, base, sizeof(base));
+	snprintf(modifiers, sizeof(modifiers), "%s%s%s%.*s%s%s", show_levels && kernel ? "k" : "",
+		 show_levels && user ? "u" : "", show_levels && hypervisor ? "h" : "",
+		 event->precise_ip, "ppp", show_sides && host ? "H" : "",
+		 show_sides && guest ? "G" : "");
+	snprintf(name, size, "%s%s%s", base, modifiers[0] ? ":" : "", modifiers);
+}

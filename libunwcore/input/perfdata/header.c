@@ -1,0 +1,296 @@
+/* SPDX-License-Identifier: MIT */
+/* Collects events and features, and finds the event of a record. */
+#include "input/perfdata/header.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "input/perfdata/precise.h"
+
+void uwc_header_init(struct uwc_header *header)
+{
+	header->described.host =
+		(struct uwc_host){ .machine = "", .name = "", .release = "", .cpu_id = "" };
+}
+
+void uwc_header_clear(struct uwc_header *header)
+{
+	free(header->events);
+	uwc_map_clear(&header->events_by_id, NULL);
+	uwc_arena_clear(&header->arena);
+}
+
+static struct uwc_event *event_by_id(const struct uwc_header *header, uint64_t id)
+{
+	return uwc_map_find(&header->events_by_id, id, NULL, NULL);
+}
+
+const struct uwc_event *uwc_header_event_of(const struct uwc_header *header, const uint8_t *bytes,
+					    size_t size, bool is_sample)
+{
+	const struct uwc_event *first = header->described.events;
+
+	if (header->described.event_count <= 1)
+		return first;
+
+	/* perf sees to it that the id is in the same place for all events. */
+	size_t at = is_sample ? first->id_at : size - first->id_from_end;
+
+	if (is_sample ? !first->id_at : !first->id_from_end)
+		return first;
+	if (at > size - sizeof(uint64_t))
+		return first;
+
+	uint64_t id = uwc_load64(bytes + at, first->big_endian);
+	const struct uwc_event *event = event_by_id(header, id);
+
+	return event || (id && header->id_count) ? event : first;
+}
+
+static bool index_ids(struct uwc_header *header, struct uwc_event *event)
+{
+	for (size_t i = 0; i < event->id_count; i++) {
+		uint64_t id = uwc_load64(event->ids + i * sizeof(id), event->big_endian);
+
+		if (!event_by_id(header, id) && !uwc_map_add(&header->events_by_id, id, event))
+			return false;
+	}
+	header->id_count += event->id_count;
+	return true;
+}
+
+int uwc_header_admit_ids(const struct uwc_header *header, uint64_t id_count,
+			 struct uwc_problem *problem)
+{
+	if (id_count > UWC_MAX_EVENT_IDS - header->id_count)
+		return uwc_fail(problem, UNWCORE_E_LIMIT,
+				"more event ids than the limit of %" PRIu32, UWC_MAX_EVENT_IDS);
+	return 0;
+}
+
+int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t attr_size,
+			 const uint8_t *ids, size_t id_count, struct uwc_problem *problem)
+{
+	struct uwc_description *described = &header->described;
+	char name[96];
+
+	if (described->event_count == UWC_MAX_EVENTS)
+		return uwc_fail(problem, UNWCORE_E_LIMIT, "more events than the limit of %d",
+				UWC_MAX_EVENTS);
+	if (uwc_header_admit_ids(header, id_count, problem))
+		return UNWCORE_E_LIMIT;
+
+	struct uwc_event *event = uwc_arena_alloc(&header->arena, sizeof(*event));
+
+	if (!event)
+		return uwc_fail_memory(problem);
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
+	if (!UWC_RESERVE(header->events, header->event_capacity, described->event_count + 1))
+		return uwc_fail_memory(problem);
+	uwc_event_init(event, attr, attr_size, described->big_endian);
+	if ((event->fields & UWC_FIELD_READ) && event->read_format > UWC_KNOWN_READ_FORMATS)
+		return uwc_fail(problem, UNWCORE_E_UNSUPPORTED,
+				"samples hold counts in the unknown read format %#" PRIx64,
+				event->read_format);
+	uwc_event_default_name(event, name, sizeof(name));
+	event->index = described->event_count;
+	event->name = uwc_arena_string(&header->arena, name, strlen(name));
+	event->id_count = id_count;
+	if (id_count)
+		event->ids = uwc_arena_copy(&header->arena, ids, id_count * sizeof(uint64_t));
+	if (!event->name || (id_count && !event->ids) || !index_ids(header, event))
+		return uwc_fail_memory(problem);
+	if (event->index > 0)
+		header->events[event->index - 1]->next = event;
+	else
+		described->events = event;
+	header->events[described->event_count++] = event;
+	described->has_dumps |= event->dump_size > 0;
+	return 0;
+}
+
+struct uwc_feature *uwc_header_new_feature(struct uwc_header *header, uint32_t id, uint64_t size,
+					   struct uwc_problem *problem)
+{
+	struct uwc_feature *feature;
+
+	if (size > UWC_MAX_FEATURE_BYTES ||
+	    (header->feature_bytes += sizeof(*feature) + size) > UWC_MAX_FEATURE_BYTES) {
+		uwc_fail(problem, UNWCORE_E_LIMIT,
+			 "the header's features are larger than the limit of %" PRIu64 " MiB",
+			 UWC_MAX_FEATURE_BYTES >> 20);
+		return NULL;
+	}
+	feature = uwc_arena_alloc(&header->arena, sizeof(*feature) + size);
+	if (feature)
+		*feature = (struct uwc_feature){ .id = id, .size = size };
+	else
+		uwc_fail_memory(problem);
+	return feature;
+}
+
+/* Leaves *text as it is if the string is cut or empty. False if out of memory. */
+static bool set_text(struct uwc_header *header, const uint8_t *bytes, size_t size,
+		     const char **text)
+{
+	if (!bytes || size == 0 || !bytes[0])
+		return true;
+
+	const char *start = (const char *)bytes;
+	const char *copy = uwc_arena_string(&header->arena, start, strnlen(start, size));
+
+	if (copy)
+		*text = copy;
+	return copy;
+}
+
+static bool set_counted_text(struct uwc_header *header, struct uwc_cursor body, const char **text)
+{
+	uint32_t size = uwc_take_u32(&body);
+
+	return set_text(header, uwc_take(&body, size), size, text);
+}
+
+int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature,
+			   struct uwc_problem *problem)
+{
+	struct uwc_description *described = &header->described;
+	struct uwc_host *host = &described->host;
+	struct uwc_cursor body =
+		uwc_cursor_over(feature->bytes, feature->size, described->big_endian);
+	bool ok = true;
+
+	*(header->last_feature ? &header->last_feature->next : &described->features) = feature;
+	header->last_feature = feature;
+	described->feature_count++;
+	switch (feature->id) {
+	case UWC_FEATURE_ARCH:
+		ok = set_counted_text(header, body, &host->machine);
+		break;
+	case UWC_FEATURE_HOSTNAME:
+		ok = set_counted_text(header, body, &host->name);
+		break;
+	case UWC_FEATURE_OSRELEASE:
+		ok = set_counted_text(header, body, &host->release);
+		uwc_host_classify(host);
+		break;
+	case UWC_FEATURE_CPUID:
+		ok = set_counted_text(header, body, &host->cpu_id);
+		uwc_host_classify(host);
+		break;
+	case UWC_FEATURE_PMU_MAPPINGS:
+		host->has_ibs |=
+			!!memmem(feature->bytes, feature->size, "ibs_op", sizeof("ibs_op"));
+		break;
+	case UWC_FEATURE_EVENT_DESC:
+		header->event_names = feature;
+		break;
+	default:
+		break;
+	}
+	return ok ? 0 : uwc_fail_memory(problem);
+}
+
+struct uwc_event_descs uwc_event_descs_of(const struct uwc_feature *feature, bool big_endian)
+{
+	struct uwc_event_descs descs = { .rest = uwc_cursor_over(feature->bytes, feature->size,
+								 big_endian) };
+
+	descs.left = uwc_take_u32(&descs.rest);
+	descs.attr_size = uwc_take_u32(&descs.rest);
+	return descs;
+}
+
+bool uwc_event_descs_next(struct uwc_event_descs *descs, struct uwc_event_desc *desc)
+{
+	if (descs->left == 0 || descs->attr_size < UWC_ATTR_FIRST_SIZE)
+		return false;
+	desc->attr = uwc_take(&descs->rest, descs->attr_size);
+	desc->id_count = uwc_take_u32(&descs->rest);
+	desc->name_size = uwc_take_u32(&descs->rest);
+	desc->name = uwc_take(&descs->rest, desc->name_size);
+	desc->ids = uwc_take(&descs->rest, (uint64_t)desc->id_count * sizeof(uint64_t));
+	descs->left -= !descs->rest.failed;
+	return !descs->rest.failed;
+}
+
+/* In a pipe the descriptions come before the events or after them, by perf's version. */
+int uwc_header_apply_names(struct uwc_header *header, struct uwc_problem *problem)
+{
+	if (!header->event_names || header->described.event_count == 0)
+		return 0;
+
+	bool big_endian = header->described.big_endian;
+	struct uwc_event_descs descs = uwc_event_descs_of(header->event_names, big_endian);
+	struct uwc_event_desc desc;
+
+	header->event_names = NULL;
+	for (size_t i = 0; uwc_event_descs_next(&descs, &desc); i++) {
+		struct uwc_event *event =
+			desc.id_count ? event_by_id(header, uwc_load64(desc.ids, big_endian))
+				      : NULL;
+
+		if (!event && i < header->described.event_count)
+			event = header->events[i];
+		if (event && !set_text(header, desc.name, desc.name_size, &event->name))
+			return uwc_fail_memory(problem);
+	}
+	return 0;
+}
+
+static int add_attr_record(struct uwc_header *header, struct uwc_cursor body,
+			   struct uwc_problem *problem)
+{
+	uint32_t size = body.left < UWC_ATTR_FIRST_SIZE
+				? 0
+				: uwc_load32(body.at + UWC_ATTR_SIZE, body.big_endian);
+
+	size = UWC_MAX(size, UWC_ATTR_FIRST_SIZE);
+
+	const uint8_t *attr = uwc_take(&body, size);
+
+	if (!attr)
+		return UNWCORE_E_DAMAGED;
+	return uwc_header_add_event(header, attr, size, body.at, body.left / sizeof(uint64_t),
+				    problem);
+}
+
+static int add_feature_record(struct uwc_header *header, struct uwc_cursor body,
+			      struct uwc_problem *problem)
+{
+	uint64_t id = uwc_take_u64(&body);
+
+	/* An empty one marks the end of the features. */
+	if (id >= UWC_FEATURE_COUNT || body.left == 0)
+		return 0;
+
+	struct uwc_feature *feature = uwc_header_new_feature(header, id, body.left, problem);
+
+	if (!feature)
+		return problem->error;
+	memcpy(feature->bytes, body.at, body.left);
+	return uwc_header_add_feature(header, feature, problem);
+}
+
+static int update_event(struct uwc_header *header, struct uwc_cursor body,
+			struct uwc_problem *problem)
+{
+	uint64_t kind = uwc_take_u64(&body);
+	struct uwc_event *event = event_by_id(header, uwc_take_u64(&body));
+
+	if (kind == UWC_EVENT_UPDATE_NAME && event &&
+	    !set_text(header, body.at, body.left, &event->name))
+		return uwc_fail_memory(problem);
+	return 0;
+}
+
+int uwc_header_add_record(struct uwc_header *header, uint32_t type, struct uwc_cursor body,
+			  struct uwc_problem *problem)
+{
+	if (type == UWC_RECORD_ATTR)
+		return add_attr_record(header, body, problem);
+	if (type == UWC_RECORD_FEATURE)
+		return add_feature_record(header, body, problem);
+	return update_event(header, body, problem);
+}

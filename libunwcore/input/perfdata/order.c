@@ -1,0 +1,329 @@
+/* SPDX-License-Identifier: MIT */
+/* Reads the streams only as far as is needed to know the oldest record. */
+#include "input/perfdata/order.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/io.h"
+
+/* Beyond this backlog, records that can be read again are not kept in memory. */
+#define REREAD_AFTER ((size_t)40 << 20)
+/* A stream that goes on for so long without a round gets a first pass. */
+#define LONGEST_ROUND ((uint64_t)24 << 20)
+#define STRETCH ((uint64_t)256 << 10)
+/* Far more than one CPU's buffer, which is how far apart perf writes records of one time. */
+#define SPAN ((uint64_t)8 << 20)
+
+static bool is_of_kernel(const struct uwc_record *record)
+{
+	return record->type > 0 && record->type <= UWC_RECORD_LAST_OF_KERNEL;
+}
+
+/* A record with no time of its own stays behind the one before it. */
+static uint64_t time_of(const struct uwc_event *event, const struct uwc_record *record,
+			uint64_t previous)
+{
+	bool is_sample = record->type == UWC_RECORD_SAMPLE;
+	size_t at = is_sample ? event->time_at : (size_t)record->size - event->time_from_end;
+
+	if (at < UWC_RECORD_HEADER_SIZE || at > record->size - sizeof(uint64_t))
+		return previous;
+
+	uint64_t time = uwc_load64(record->bytes + at, event->big_endian);
+
+	return time == UINT64_MAX ? previous : time;
+}
+
+static const struct uwc_event *event_of(const struct uwc_order *order,
+					const struct uwc_record *record)
+{
+	const struct uwc_header *header = &order->recording->header;
+	bool is_sample = record->type == UWC_RECORD_SAMPLE;
+	const struct uwc_event *event =
+		uwc_header_event_of(header, record->bytes, record->size, is_sample);
+
+	/* A mapping matters whichever event reported it. */
+	return event || is_sample ? event : header->described.events;
+}
+
+/* Sets floors[i] to the lowest time of the records that start in stretch i or later. */
+static int find_floors(struct uwc_order *order, size_t index)
+{
+	struct uwc_progress *progress = &order->progress[index];
+	struct uwc_stream scout = uwc_stream_rewound(&order->recording->streams[index]);
+	struct uwc_problem problem = { 0 }; /* the second pass will meet it too */
+	struct uwc_record record;
+	uint64_t time = 0;
+	size_t capacity = 0;
+
+	for (uint64_t position = 0;; position += record.size) {
+		if (position / STRETCH == progress->floor_count) {
+			if (!UWC_RESERVE(progress->floors, capacity, progress->floor_count + 1)) {
+				uwc_fail_memory(&problem);
+				break;
+			}
+			progress->floors[progress->floor_count++] = UINT64_MAX;
+		}
+		if (uwc_stream_next(&scout, true, &record, &problem) != 1)
+			break;
+
+		const struct uwc_event *event =
+			is_of_kernel(&record) ? event_of(order, &record) : NULL;
+		uint64_t *floor = &progress->floors[progress->floor_count - 1];
+
+		if (event) {
+			time = time_of(event, &record, time);
+			*floor = UWC_MIN(*floor, time);
+		}
+	}
+	uwc_stream_clear(&scout);
+	for (size_t i = progress->floor_count; i-- > 1;)
+		progress->floors[i - 1] = UWC_MIN(progress->floors[i - 1], progress->floors[i]);
+	return problem.error == UNWCORE_E_NO_MEMORY ? uwc_fail_memory(order->problem) : 0;
+}
+
+static void choose_stream(struct uwc_order *order)
+{
+	order->ended = true;
+	order->floor = UINT64_MAX;
+	for (size_t i = 0; i < order->recording->stream_count; i++) {
+		const struct uwc_progress *progress = &order->progress[i];
+
+		if (!progress->ended && (order->ended || progress->floor < order->floor)) {
+			order->ended = false;
+			order->floor = progress->floor;
+			order->current = i;
+		}
+	}
+}
+
+int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording,
+		   struct uwc_problem *problem)
+{
+	order->recording = recording;
+	order->problem = problem;
+	order->progress = calloc(recording->stream_count, sizeof(order->progress[0]));
+	if (!order->progress)
+		return uwc_fail_memory(problem);
+	for (size_t i = 0; recording->stream_count > 1 && i < recording->stream_count; i++) {
+		int error = find_floors(order, i);
+
+		if (error)
+			return error;
+		order->progress[i].floor = order->progress[i].floors[0];
+	}
+	choose_stream(order);
+	return 0;
+}
+
+/* While the buffers of many CPUs are written in turn, each span starts over and none ends. */
+static uint64_t guess_floor(struct uwc_progress *progress)
+{
+	struct uwc_span *span = &progress->span;
+	uint64_t floor = progress->floor;
+
+	if (!span->lowest || progress->latest_time < span->lowest)
+		span->lowest = progress->latest_time;
+	if (progress->position < span->end)
+		return floor;
+	if (span->lowest >= span->highest[1])
+		floor = span->highest[1];
+	*span = (struct uwc_span){ .end = progress->position + SPAN,
+				   .highest = { progress->highest_time, span->highest[0] } };
+	return floor;
+}
+
+/* Moves the current stream's floor for a record that has been read. */
+static int advance(struct uwc_order *order, const struct uwc_record *record)
+{
+	struct uwc_progress *progress = &order->progress[order->current];
+	uint64_t floor = progress->floor;
+
+	progress->position += record->size;
+	progress->has_rounds |= record->type == UWC_RECORD_FINISHED_ROUND ||
+				record->type == UWC_RECORD_FINISHED_INIT;
+	if (progress->floors) {
+		floor = progress->floors[UWC_MIN(progress->position / STRETCH,
+						 progress->floor_count - 1)];
+	} else if (record->type == UWC_RECORD_FINISHED_ROUND) {
+		floor = progress->next_floor;
+		progress->next_floor = progress->highest_time;
+		progress->round_position = progress->position;
+	} else if (!order->recording->streams[order->current].input.seekable) {
+		floor = progress->has_rounds ? floor : guess_floor(progress);
+	} else if (progress->position - progress->round_position > LONGEST_ROUND &&
+		   order->queue.count > 1) {
+		return find_floors(order, order->current);
+	}
+	if (floor != progress->floor) {
+		progress->floor = floor;
+		choose_stream(order);
+	}
+	return 0;
+}
+
+static bool is_deferred_chain(const struct uwc_record *record)
+{
+	return record->type == UWC_RECORD_CALLCHAIN_DEFERRED &&
+	       record->size >= UWC_RECORD_HEADER_SIZE + sizeof(uint64_t);
+}
+
+static uint64_t cookie_of(const struct uwc_timed_record *entry)
+{
+	return uwc_load64(entry->record.bytes + UWC_RECORD_HEADER_SIZE, entry->event->big_endian);
+}
+
+const struct uwc_record *uwc_order_deferred(const struct uwc_order *order, uint64_t cookie)
+{
+	return uwc_map_find(&order->deferred, cookie, NULL, NULL);
+}
+
+static int enqueue(struct uwc_order *order, const struct uwc_record *record)
+{
+	struct uwc_progress *progress = &order->progress[order->current];
+	const struct uwc_event *event = event_of(order, record);
+	struct uwc_sample_parts parts;
+
+	if (!event) {
+		order->unknown_records++;
+		return 0;
+	}
+	progress->latest_time = time_of(event, record, progress->latest_time);
+	if (record->type == UWC_RECORD_SAMPLE &&
+	    !uwc_sample_parse(event, record->bytes, record->size, &parts)) {
+		uwc_stream_damage(&order->recording->streams[order->current], order->problem,
+				  "a sample is corrupt, and was left out");
+		return 0;
+	}
+	progress->highest_time = UWC_MAX(progress->highest_time, progress->latest_time);
+
+	struct uwc_timed_record *entry = uwc_queue_push(&order->queue, progress->latest_time);
+	struct uwc_chunk *chunk = record->chunk;
+
+	if (!entry)
+		return uwc_fail_memory(order->problem);
+	entry->event = event;
+	entry->record = *record;
+	entry->stream = order->current;
+	if (record->type == UWC_RECORD_SAMPLE)
+		entry->sp = uwc_find_sp(&order->sp_finder, &order->recording->header.described,
+					uwc_user_regs(event, record->misc, &parts));
+	if (!chunk->queued && order->held_bytes >= REREAD_AFTER &&
+	    record->offset != UWC_NO_OFFSET && !is_deferred_chain(record)) {
+		entry->record.chunk = NULL;
+	} else if (chunk->queued++ == 0) {
+		uwc_chunk_ref(chunk);
+		order->held_bytes += chunk->size;
+	}
+	if (is_deferred_chain(record) && !uwc_order_deferred(order, cookie_of(entry)) &&
+	    !uwc_map_add(&order->deferred, cookie_of(entry), &entry->record))
+		return uwc_fail_memory(order->problem);
+	return 0;
+}
+
+static void let_go(struct uwc_order *order, struct uwc_chunk *chunk)
+{
+	if (chunk && --chunk->queued == 0) {
+		order->held_bytes -= chunk->size;
+		uwc_chunk_unref(chunk);
+	}
+}
+
+static int reread(struct uwc_order *order, struct uwc_timed_record *entry)
+{
+	struct uwc_record *record = &entry->record;
+	struct uwc_window *window = &order->reread;
+	struct uwc_sample_parts parts;
+
+	if (!uwc_window_make_room(window, &order->recording->pool))
+		return uwc_fail_memory(order->problem);
+
+	int64_t count = uwc_read_at(order->recording->streams[entry->stream].input.fd, window->at,
+				    record->size, record->offset);
+
+	if (count < 0)
+		return uwc_fail_io(order->problem, "cannot read");
+	if (count != record->size || (record->type == UWC_RECORD_SAMPLE &&
+				      !uwc_sample_parse(entry->event, window->at, count, &parts)))
+		return uwc_fail(order->problem, UNWCORE_E_IO,
+				"the recording changed while it was read");
+	record->bytes = window->at;
+	record->chunk = window->chunk;
+	window->at += count;
+	return 1;
+}
+
+static int release(struct uwc_order *order, struct uwc_timed_record *next)
+{
+	const struct uwc_timed_record *entry = uwc_queue_pop(&order->queue);
+
+	*next = *entry;
+	/* What perf makes up about tasks that were already running has time 0. */
+	order->late_records += entry->time && entry->time < order->released_time;
+	order->released_time = UWC_MAX(order->released_time, entry->time);
+	order->released = entry->record.chunk;
+	if (is_deferred_chain(&entry->record))
+		uwc_map_remove(&order->deferred, cookie_of(entry), &entry->record);
+	return entry->record.chunk ? 1 : reread(order, next);
+}
+
+static bool can_release(const struct uwc_order *order)
+{
+	const struct uwc_timed_record *oldest = uwc_queue_oldest(&order->queue);
+
+	return oldest &&
+	       (oldest->time <= order->floor || order->held_bytes > UWC_MAX_BACKLOG_BYTES ||
+		order->queue.count > UWC_MAX_BACKLOG_RECORDS);
+}
+
+/* Returns 1 with one of perf's own records, or else as uwc_order_next(), with 0 for "go on". */
+static int read_record(struct uwc_order *order, bool may_wait, struct uwc_timed_record *next)
+{
+	struct uwc_stream *stream = &order->recording->streams[order->current];
+	struct uwc_record *record = &next->record;
+	int result = uwc_stream_next(stream, may_wait, record, order->problem);
+
+	if (result == UWC_WOULD_WAIT || result == UNWCORE_E_NO_MEMORY)
+		return result;
+	if (result != 1) {
+		order->progress[order->current].ended = true;
+		uwc_stream_clear(stream);
+		choose_stream(order);
+		return 0;
+	}
+	next->event = NULL;
+	next->stream = order->current;
+	result = is_of_kernel(record) ? enqueue(order, record) : 0;
+	result = result ? result : advance(order, record);
+	return result ? result : !is_of_kernel(record);
+}
+
+int uwc_order_next(struct uwc_order *order, bool may_wait, struct uwc_timed_record *next)
+{
+	let_go(order, order->released);
+	order->released = NULL;
+	while (!can_release(order)) {
+		if (order->ended)
+			return 0;
+
+		int result = read_record(order, may_wait, next);
+
+		if (result)
+			return result;
+	}
+	return release(order, next);
+}
+
+void uwc_order_clear(struct uwc_order *order)
+{
+	let_go(order, order->released);
+	while (order->queue.count)
+		let_go(order, uwc_queue_pop(&order->queue)->record.chunk);
+	uwc_queue_clear(&order->queue);
+	uwc_window_clear(&order->reread);
+	uwc_map_clear(&order->deferred, NULL);
+	for (size_t i = 0; order->progress && i < order->recording->stream_count; i++)
+		free(order->progress[i].floors);
+	free(order->progress);
+}

@@ -1,0 +1,368 @@
+/* SPDX-License-Identifier: MIT */
+/* Follows a recording's records in time order, and gathers its samples into batches. */
+#include "input/perfdata/reader.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+
+#include "base/array.h"
+#include "base/sized.h"
+#include "input/perfdata/sideband.h"
+
+#define KNOWN_FLAGS                                                                                \
+	(UNWCORE_READER_KEEP_RECORDS | UNWCORE_READER_FORCE_SKEW | UNWCORE_READER_MAY_MAP)
+
+/* Describes an error of the task model, or of a record's contents. Reading goes on after damage. */
+static int check(unwcore_reader *reader, int error, const char *what)
+{
+	struct uwc_problem *problem = &reader->problem;
+
+	if (error == UNWCORE_E_DAMAGED)
+		uwc_fail(problem, error, "%s is corrupt, and was left out", what);
+	else if (error == UNWCORE_E_LIMIT && reader->tasks.threads.count >= UWC_MAX_THREADS)
+		uwc_fail(problem, error, "more threads than the limit of %" PRIu32,
+			 UWC_MAX_THREADS);
+	else if (error == UNWCORE_E_LIMIT)
+		uwc_fail(problem, error, "more mappings in a process than the limit of %" PRIu32,
+			 UWC_MAX_MAPPINGS);
+	else if (error)
+		uwc_fail(problem, error, "%s", unwcore_strerror(error));
+	return error == UNWCORE_E_DAMAGED ? 0 : error;
+}
+
+static bool differs(const char *recorded, const char *ours)
+{
+	return recorded[0] && strcmp(recorded, ours) != 0;
+}
+
+/* Tells the task model what the features say of the recorded machine. */
+static void note_machine(unwcore_reader *reader)
+{
+	const struct uwc_host *host = &reader->recording.header.described.host;
+	struct uwc_origin *origin = &reader->tasks.context.images.origin;
+	struct utsname ours = { 0 };
+
+	uname(&ours);
+
+	bool other_machine = differs(host->machine, ours.machine);
+
+	origin->recording_end = reader->recording.modified;
+	origin->other_host = other_machine || differs(host->name, ours.nodename);
+	origin->other_kernel = other_machine || differs(host->release, ours.release);
+	origin->same_kernel =
+		host->name[0] && host->release[0] && !origin->other_host && !origin->other_kernel;
+	origin->kernel_is_64_bit |= !!strstr(host->machine, "64");
+}
+
+static int start(unwcore_reader *reader, unwcore_store *store,
+		 const struct unwcore_reader_options *options)
+{
+	const struct uwc_description *described = &reader->recording.header.described;
+	int error = uwc_recording_open(&reader->recording, options, &reader->problem);
+
+	reader->flags = options->flags;
+	reader->skew = options->skew;
+	uwc_tasks_init(&reader->tasks, store);
+	if (error)
+		return error;
+	note_machine(reader);
+	for (const struct uwc_feature *feature = described->features; feature && !error;
+	     feature = feature->next)
+		if (feature->id == UWC_FEATURE_BUILD_ID) {
+			struct uwc_cursor table = uwc_cursor_over(feature->bytes, feature->size,
+								  described->big_endian);
+
+			error = check(reader, uwc_sideband_build_ids(&reader->tasks, table),
+				      "a part of the table of build-ids");
+		}
+	return error ? error : uwc_order_init(&reader->order, &reader->recording, &reader->problem);
+}
+
+int unwcore_reader_open(unwcore_store *store, const struct unwcore_reader_options *options,
+			unwcore_reader **reader, char *problem)
+{
+	struct unwcore_reader_options ours;
+	unwcore_reader *opened = NULL;
+	int error =
+		store && reader ? uwc_sized_in(&ours, sizeof(ours), options) : UNWCORE_E_INVALID;
+
+	if (!error && ((ours.flags & ~KNOWN_FLAGS) || ours.skew > UNWCORE_SKEW_LATE))
+		error = UNWCORE_E_UNSUPPORTED;
+	if (!error) {
+		opened = calloc(1, sizeof(*opened));
+		error = opened ? start(opened, store, &ours) : UNWCORE_E_NO_MEMORY;
+	}
+	if (!error) {
+		*reader = opened;
+		return 0;
+	}
+	if (problem)
+		snprintf(problem, UNWCORE_MAX_MESSAGE, "%s",
+			 opened ? opened->problem.text : unwcore_strerror(error));
+	unwcore_reader_close(opened);
+	return error;
+}
+
+void unwcore_reader_close(unwcore_reader *reader)
+{
+	if (!reader)
+		return;
+	uwc_order_clear(&reader->order);
+	uwc_tasks_clear(&reader->tasks);
+	uwc_recording_close(&reader->recording);
+	free(reader->kept.bytes);
+	free(reader);
+}
+
+static struct uwc_cursor body_of(const unwcore_reader *reader, const struct uwc_record *record)
+{
+	return uwc_cursor_over(record->bytes + UWC_RECORD_HEADER_SIZE,
+			       record->size - UWC_RECORD_HEADER_SIZE,
+			       reader->recording.header.described.big_endian);
+}
+
+static int keep(unwcore_reader *reader, const struct uwc_record *record)
+{
+	if (!(reader->flags & UNWCORE_READER_KEEP_RECORDS))
+		return 0;
+	if (reader->kept.size > UWC_MAX_KEPT_BYTES)
+		return uwc_fail(&reader->problem, UNWCORE_E_LIMIT,
+				"more than the limit of %zu MiB of records between two samples",
+				UWC_MAX_KEPT_BYTES >> 20);
+
+	uint8_t *copy = uwc_buffer_extend(&reader->kept, record->size);
+
+	if (!copy)
+		return uwc_fail_memory(&reader->problem);
+	memcpy(copy, record->bytes, record->size);
+	return 0;
+}
+
+/* A pipe has the formats of its tracepoints after a record, where a file has a feature. */
+static int keep_tracing_data(unwcore_reader *reader, struct uwc_stream *stream)
+{
+	struct uwc_header *header = &reader->recording.header;
+
+	if (!(reader->flags & UNWCORE_READER_KEEP_RECORDS))
+		return 0;
+
+	struct uwc_feature *feature = uwc_header_new_feature(header, UWC_FEATURE_TRACING_DATA,
+							     stream->payload, &reader->problem);
+	int error = feature ? uwc_stream_take_payload(stream, feature->bytes, &reader->problem)
+			    : reader->problem.error;
+
+	return error ? error : uwc_header_add_feature(header, feature, &reader->problem);
+}
+
+static int follow_perf_record(unwcore_reader *reader, const struct uwc_timed_record *timed)
+{
+	const struct uwc_record *record = &timed->record;
+	struct uwc_stream *stream = &reader->recording.streams[timed->stream];
+	struct uwc_cursor body = body_of(reader, record);
+	int error = 0;
+
+	switch (record->type) {
+	case UWC_RECORD_ATTR:
+	case UWC_RECORD_FEATURE:
+	case UWC_RECORD_EVENT_UPDATE:
+		error = uwc_header_add_record(&reader->recording.header, record->type, body,
+					      &reader->problem);
+		note_machine(reader);
+		if (error == UNWCORE_E_DAMAGED)
+			return uwc_stream_damage(stream, &reader->problem, "an event is corrupt");
+		return error || record->type != UWC_RECORD_EVENT_UPDATE ? error
+									: keep(reader, record);
+	case UWC_RECORD_TRACING_DATA:
+		return keep_tracing_data(reader, stream);
+	case UWC_RECORD_BUILD_ID:
+		body = uwc_cursor_over(record->bytes, record->size, body.big_endian);
+		error = check(reader, uwc_sideband_build_ids(&reader->tasks, body), "a build-id");
+		return error ? error : keep(reader, record);
+	default:
+		reader->unknown_records +=
+			record->type < UWC_RECORD_ATTR || record->type > UWC_RECORD_LAST_OF_PERF;
+		return 0;
+	}
+}
+
+static int follow_kernel_record(unwcore_reader *reader, const struct uwc_timed_record *timed)
+{
+	const struct uwc_record *record = &timed->record;
+	struct uwc_cursor body = body_of(reader, record);
+
+	if (record->type == UWC_RECORD_LOST) {
+		uwc_take_u64(&body); /* the event's id */
+		reader->lost_records += uwc_take_u64(&body);
+	} else if (record->type == UWC_RECORD_LOST_SAMPLES) {
+		reader->lost_samples += uwc_take_u64(&body);
+	}
+
+	int error = uwc_sideband_apply(&reader->tasks, timed);
+
+	return error ? check(reader, error, "a record of a task or a mapping")
+		     : keep(reader, record);
+}
+
+/* A deferred chain ends in a marker and a cookie. */
+static const struct uwc_record *find_deferred(const unwcore_reader *reader,
+					      const struct uwc_timed_record *timed)
+{
+	struct uwc_sample_parts parts;
+
+	if (reader->order.deferred.count == 0 ||
+	    !uwc_sample_parse(timed->event, timed->record.bytes, timed->record.size, &parts) ||
+	    parts.chain_count < 2)
+		return NULL;
+
+	struct uwc_cursor end =
+		uwc_cursor_over(parts.chain + (parts.chain_count - 2) * sizeof(uint64_t),
+				2 * sizeof(uint64_t), timed->event->big_endian);
+
+	if (uwc_take_u64(&end) != UWC_CONTEXT_USER_DEFERRED)
+		return NULL;
+	return uwc_order_deferred(&reader->order, uwc_take_u64(&end));
+}
+
+/* Hands the records since the previous sample to the batch. */
+static bool move_kept(unwcore_reader *reader, unwcore_batch *batch)
+{
+	struct uwc_buffer *kept = &reader->kept;
+	uint8_t *copy = uwc_buffer_extend(&batch->kept, kept->size);
+
+	if (copy) {
+		memcpy(copy, kept->bytes, kept->size);
+		kept->size = 0;
+	}
+	return copy;
+}
+
+static int add_sample(unwcore_reader *reader, unwcore_batch *batch,
+		      const struct uwc_timed_record *timed)
+{
+	struct uwc_task_state task;
+	int error =
+		uwc_tasks_state(&reader->tasks, uwc_sample_task(timed->event, timed->record.bytes),
+				timed->sp, &task);
+
+	if (error)
+		return check(reader, error, "a sample");
+	if (reader->kept.size && !move_kept(reader, batch))
+		return uwc_fail_memory(&reader->problem);
+	uwc_batch_add(batch, timed, &task, find_deferred(reader, timed));
+	reader->samples++;
+	return 0;
+}
+
+/* Stops early rather than wait for a pipe with samples in hand. Returns whether more may come. */
+static bool fill(unwcore_reader *reader, unwcore_batch *batch)
+{
+	while (!uwc_batch_is_full(batch)) {
+		struct uwc_timed_record timed;
+		int result = uwc_order_next(&reader->order, batch->count == 0, &timed);
+
+		if (result != 1)
+			return result == UWC_WOULD_WAIT;
+		if (!timed.event)
+			result = follow_perf_record(reader, &timed);
+		else if (timed.record.type == UWC_RECORD_SAMPLE)
+			result = add_sample(reader, batch, &timed);
+		else
+			result = follow_kernel_record(reader, &timed);
+		if (result)
+			return false;
+	}
+	return true;
+}
+
+static void end_reading(unwcore_reader *reader)
+{
+	const struct uwc_problem *incomplete = &reader->recording.incomplete;
+
+	reader->ended = true;
+	if (incomplete->error)
+		uwc_fail(&reader->problem, incomplete->error, "%s", incomplete->text);
+	if (reader->recording.header.described.event_count == 0)
+		uwc_fail(&reader->problem, UNWCORE_E_DAMAGED,
+			 "the recording ends before it describes an event");
+}
+
+int unwcore_reader_next(unwcore_reader *reader, unwcore_batch **batch)
+{
+	if (!reader || !batch)
+		return UNWCORE_E_INVALID;
+	if (reader->ended)
+		return reader->problem.error;
+
+	struct uwc_header *header = &reader->recording.header;
+	unwcore_batch *filled = uwc_batch_new(++reader->batch_count);
+
+	if (!filled)
+		uwc_fail_memory(&reader->problem);
+
+	bool has_more = filled && fill(reader, filled);
+
+	if (uwc_header_apply_names(header, &reader->problem) || !has_more)
+		end_reading(reader);
+	if (!filled || filled->count == 0) {
+		unwcore_batch_free(filled);
+		return reader->problem.error;
+	}
+	filled->described = header->described;
+	filled->forces_skew = reader->flags & UNWCORE_READER_FORCE_SKEW;
+	filled->skew = reader->skew;
+	*batch = filled;
+	return 1;
+}
+
+static uint64_t bytes_read(const unwcore_reader *reader)
+{
+	const struct uwc_recording *recording = &reader->recording;
+	uint64_t bytes = 0;
+
+	if (reader->ended && !reader->problem.error && recording->total_bytes)
+		return recording->total_bytes;
+	for (size_t i = 0; i < recording->stream_count; i++)
+		bytes += recording->streams[i].input.offset;
+	return bytes;
+}
+
+int unwcore_reader_get_info(const unwcore_reader *reader, struct unwcore_reader_info *info)
+{
+	if (!reader)
+		return UNWCORE_E_INVALID;
+
+	const struct uwc_description *described = &reader->recording.header.described;
+	struct unwcore_reader_info ours = {
+		.event_count = described->event_count,
+		.machine = described->host.machine,
+		.kernel_release = described->host.release,
+		.cpu_id = described->host.cpu_id,
+		.problem = reader->problem.text,
+		.bytes_read = bytes_read(reader),
+		.bytes_total = reader->recording.total_bytes,
+		.samples = reader->samples,
+		.lost_records = reader->lost_records,
+		.lost_samples = reader->lost_samples,
+		.late_records = reader->order.late_records,
+		.unknown_records = reader->unknown_records + reader->order.unknown_records,
+	};
+
+	return uwc_sized_out(info, &ours, sizeof(ours));
+}
+
+int unwcore_reader_get_event(const unwcore_reader *reader, uint32_t index,
+			     struct unwcore_event *event)
+{
+	if (!reader || index >= reader->recording.header.described.event_count)
+		return UNWCORE_E_INVALID;
+
+	const struct uwc_event *found = reader->recording.header.events[index];
+	struct unwcore_event ours = { .precise_ip = found->precise_ip,
+				      .name = found->name,
+				      .dump_size = found->dump_size,
+				      .counts_time = uwc_event_counts_time(found) };
+
+	return uwc_sized_out(event, &ours, sizeof(ours));
+}

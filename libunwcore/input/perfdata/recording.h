@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* An open recording in any of its forms: its header, and its streams of records. */
+#pragma once
+
+#include "input/perfdata/header.h"
+#include "input/perfdata/stream.h"
+
+/* The files of a directory; perf writes at most one for each CPU. */
+#define UWC_MAX_STREAMS 8192
+
+struct uwc_recording {
+	struct uwc_header header;
+	struct uwc_pool pool;
+	struct uwc_stream *streams;
+	size_t stream_count;
+	size_t stream_capacity;
+	bool owns_first_fd;
+	bool is_directory;
+	uint64_t total_bytes; /* 0 for a pipe */
+	int64_t modified;     /* nanoseconds since 1970, or 0 */
+	/* What the header shows to be missing. It is reported if the records show nothing worse. */
+	struct uwc_problem incomplete;
+};
+
+/* `recording` must be zeroed, and closed even after a failure. */
+int uwc_recording_open(struct uwc_recording *recording,
+		       const struct unwcore_reader_options *options, struct uwc_problem *problem);
+void uwc_recording_close(struct uwc_recording *recording);
+
+/* Reads the header of the first stream, which is a seekable file, and finds its records. */
+int uwc_recording_read_header(struct uwc_recording *recording, bool keep_all_features,
+			      struct uwc_problem *problem);

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: MIT */
+/* The lives of threads and processes: fork, exec, exit and the reuse of their numbers. */
+#include "input/process/tasks.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+void uwc_tasks_init(struct uwc_tasks *tasks, unwcore_store *store)
+{
+	tasks->context.images.store = store;
+	/* No result depends on the seed, but a recording must not be able to foresee it. */
+	tasks->context.random = (uintptr_t)tasks;
+}
+
+static struct uwc_thread *find_thread(const struct uwc_tasks *tasks, int32_t tid)
+{
+	return uwc_map_find(&tasks->threads, (uint32_t)tid, NULL, NULL);
+}
+
+static struct uwc_process *find_process(const struct uwc_tasks *tasks, int32_t pid)
+{
+	return uwc_map_find(&tasks->processes, (uint32_t)pid, NULL, NULL);
+}
+
+bool uwc_tasks_has(const struct uwc_tasks *tasks, int32_t tid)
+{
+	return find_thread(tasks, tid);
+}
+
+static void leave_process(struct uwc_tasks *tasks, struct uwc_process *process)
+{
+	if (--process->thread_count > 0)
+		return;
+	uwc_map_remove(&tasks->processes, (uint32_t)process->pid, process);
+	uwc_maps_clear(&process->maps);
+	free(process);
+}
+
+static struct uwc_process *join_process(struct uwc_tasks *tasks, int32_t pid)
+{
+	struct uwc_process *process = find_process(tasks, pid);
+
+	if (!process) {
+		process = calloc(1, sizeof(*process));
+		if (!process || !uwc_map_add(&tasks->processes, (uint32_t)pid, process)) {
+			free(process);
+			return NULL;
+		}
+		process->pid = pid;
+	}
+	process->thread_count++;
+	return process;
+}
+
+static void remove_thread(struct uwc_tasks *tasks, struct uwc_thread *thread)
+{
+	uwc_map_remove(&tasks->threads, (uint32_t)thread->tid, thread);
+	leave_process(tasks, thread->process);
+	free(thread);
+	tasks->latest = NULL;
+}
+
+/* Replaces any thread that had the number. */
+static int add_thread(struct uwc_tasks *tasks, struct uwc_task_id id, struct uwc_thread **added)
+{
+	if (tasks->threads.count >= UWC_MAX_THREADS)
+		return UNWCORE_E_LIMIT;
+
+	struct uwc_thread *old = find_thread(tasks, id.tid);
+	struct uwc_process *process = join_process(tasks, id.pid);
+
+	if (!process)
+		return UNWCORE_E_NO_MEMORY;
+	if (old)
+		remove_thread(tasks, old);
+
+	struct uwc_thread *thread = malloc(sizeof(*thread));
+
+	if (!thread || !uwc_map_add(&tasks->threads, (uint32_t)id.tid, thread)) {
+		free(thread);
+		leave_process(tasks, process);
+		return UNWCORE_E_NO_MEMORY;
+	}
+	*thread = (struct uwc_thread){ id.tid, ++tasks->last_key, NULL, process };
+	*added = thread;
+	return 0;
+}
+
+int uwc_tasks_thread(struct uwc_tasks *tasks, struct uwc_task_id id, struct uwc_thread **thread)
+{
+	struct uwc_thread *found = tasks->latest;
+
+	if (!found || found->tid != id.tid)
+		found = find_thread(tasks, id.tid);
+	/* A task that is being reaped reports a pid of -1. */
+	if (!found || (found->process->pid != id.pid && id.pid != -1)) {
+		int error = add_thread(tasks, id, &found);
+
+		if (error)
+			return error;
+	}
+	*thread = tasks->latest = found;
+	return 0;
+}
+
+static int set_comm(struct uwc_tasks *tasks, struct uwc_thread *thread, const char *name,
+		    size_t length)
+{
+	struct uwc_string *comm = uwc_images_string(&tasks->context.images, name, length);
+
+	if (!comm)
+		return UNWCORE_E_NO_MEMORY;
+	thread->comm = comm->text;
+	return 0;
+}
+
+/* The names that perf gives. */
+static int set_default_comm(struct uwc_tasks *tasks, struct uwc_thread *thread)
+{
+	char name[16];
+	int length = thread->tid == 0 ? snprintf(name, sizeof(name), "swapper")
+				      : snprintf(name, sizeof(name), ":%d", (int)thread->tid);
+
+	return set_comm(tasks, thread, name, length);
+}
+
+int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, uint64_t sp,
+		    struct uwc_task_state *state)
+{
+	struct uwc_thread *thread;
+	int error = uwc_tasks_thread(tasks, id, &thread);
+
+	if (!error && !thread->comm)
+		error = set_default_comm(tasks, thread);
+	if (!error)
+		error = uwc_maps_view(&tasks->context, &thread->process->maps, &state->view);
+	if (error)
+		return error;
+	state->key = thread->key;
+	state->comm = thread->comm;
+	state->stack_top = uwc_maps_stack_top(&thread->process->maps, sp);
+	return uwc_maps_view(&tasks->context, &tasks->kernel, &state->kernel);
+}
+
+int uwc_tasks_fork(struct uwc_tasks *tasks, struct uwc_task_id child, struct uwc_task_id parent)
+{
+	const struct uwc_thread *forker = find_thread(tasks, parent.tid);
+	const char *comm = forker && forker->process->pid == parent.pid ? forker->comm : NULL;
+	bool is_process = child.pid == child.tid && child.pid != parent.pid;
+	struct uwc_thread *thread;
+
+	/* An earlier process with this number keeps its mappings for its remaining threads. */
+	if (is_process)
+		uwc_map_remove(&tasks->processes, (uint32_t)child.pid,
+			       find_process(tasks, child.pid));
+
+	int error = add_thread(tasks, child, &thread);
+
+	if (error)
+		return error;
+	thread->comm = comm;
+
+	const struct uwc_process *source = is_process ? find_process(tasks, parent.pid) : NULL;
+
+	if (source)
+		uwc_maps_copy(&thread->process->maps, &source->maps);
+	return 0;
+}
+
+int uwc_tasks_comm(struct uwc_tasks *tasks, struct uwc_task_id id, const char *name, size_t length,
+		   bool is_exec)
+{
+	struct uwc_thread *thread;
+	int error = uwc_tasks_thread(tasks, id, &thread);
+
+	if (error)
+		return error;
+	if (is_exec) {
+		uwc_maps_clear(&thread->process->maps);
+		/* This also revives a leader whose number another thread took over to exec. */
+		thread->key = ++tasks->last_key;
+	}
+	return set_comm(tasks, thread, name, length);
+}
+
+void uwc_tasks_exit(struct uwc_tasks *tasks, int32_t tid)
+{
+	const struct uwc_thread *thread = find_thread(tasks, tid);
+
+	if (!thread)
+		return;
+
+	struct uwc_exit *slot = &tasks->exits[tasks->exit_count++ % UWC_EXITED_THREADS];
+	struct uwc_exit oldest = *slot;
+	struct uwc_thread *expired = find_thread(tasks, oldest.tid);
+
+	*slot = (struct uwc_exit){ thread->key, tid };
+	if (expired && expired->key == oldest.key)
+		remove_thread(tasks, expired);
+}
+
+void uwc_tasks_clear(struct uwc_tasks *tasks)
+{
+	for (size_t i = 0; i < tasks->threads.capacity; i++) {
+		const struct uwc_thread *thread = tasks->threads.slots[i].value;
+
+		if (thread)
+			leave_process(tasks, thread->process);
+	}
+	uwc_map_clear(&tasks->threads, free);
+	uwc_map_clear(&tasks->processes, NULL);
+	uwc_maps_clear(&tasks->kernel);
+	uwc_maps_context_clear(&tasks->context);
+}

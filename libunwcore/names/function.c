@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: MIT */
+/* Choosing the symbol for an address, without ever lending stripped code a neighbour's name. */
+#include "names/function.h"
+
+#include <gelf.h>
+
+#include "tables/rules.h"
+
+static bool find_sized(struct uwc_tables *tables, uint64_t vaddr, struct uwc_function *function)
+{
+	for (unsigned kind = 0; kind < UWC_TABLE_COUNT; kind++) {
+		struct uwc_symtab *table = uwc_tables_indexed(tables, kind);
+		const struct uwc_entry *entry = uwc_symtab_holder(table, vaddr);
+		const char *name = entry ? uwc_symtab_name(table, entry, false, vaddr) : NULL;
+
+		if (name) {
+			*function = (struct uwc_function){ name, entry->start, false };
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool find_stub(struct uwc_tables *tables, uint64_t vaddr, struct uwc_function *function)
+{
+	struct uwc_stub stub;
+	struct uwc_slot slot;
+	struct uwc_function target;
+
+	if (!uwc_linkage_stub(tables->binary, vaddr, &stub) &&
+	    !uwc_tables_tail(tables, vaddr, &stub))
+		return false;
+	*function = (struct uwc_function){ NULL, stub.start, true };
+	if (!uwc_linkage_slot(tables->binary, stub.slot, &slot))
+		return true;
+	if (slot.kind == UWC_SLOT_IMPORT)
+		function->name = slot.name;
+	else if (find_sized(tables, slot.target, &target) && target.start == slot.target)
+		function->name = target.name;
+	return true;
+}
+
+/* Where the last function with a symbol ends, for a `vaddr` that is in none; or 0. */
+static uint64_t end_of_previous(const struct uwc_tables *tables, uint64_t vaddr)
+{
+	uint64_t end = 0;
+
+	for (unsigned kind = 0; kind < UWC_TABLE_COUNT; kind++) {
+		const struct uwc_entry *before =
+			uwc_symtab_function_before(&tables->symtabs[kind], vaddr);
+
+		if (before)
+			end = UWC_MAX(end, before->start + before->size);
+	}
+	return UWC_MIN(end, vaddr);
+}
+
+/* The nearest symbol without a size, if no function starts between it and `vaddr`. */
+static bool find_label(struct uwc_tables *tables, uint64_t vaddr, uint64_t lowest_start,
+		       bool trust_exports, struct uwc_function *function)
+{
+	const struct uwc_entry *nearest = NULL;
+	struct uwc_symtab *home = NULL;
+
+	lowest_start = UWC_MAX(lowest_start, end_of_previous(tables, vaddr));
+	for (unsigned kind = 0; kind < UWC_TABLE_COUNT; kind++) {
+		struct uwc_symtab *table = &tables->symtabs[kind];
+		const struct uwc_entry *label = uwc_symtab_label_before(table, vaddr);
+
+		if (label &&
+		    (kind != UWC_TABLE_DYNAMIC || trust_exports || label->start == vaddr) &&
+		    (!nearest || label->start > nearest->start)) {
+			nearest = label;
+			home = table;
+		}
+	}
+	if (!nearest || nearest->start < lowest_start || vaddr - nearest->start >= nearest->size)
+		return false;
+	*function = (struct uwc_function){ uwc_symtab_name(home, nearest, true, vaddr),
+					   nearest->start, false };
+	return function->name != NULL;
+}
+
+struct uwc_function uwc_function_at(struct uwc_tables *tables, uint64_t vaddr, uint64_t hint)
+{
+	struct uwc_function function;
+	struct uwc_range range = { 0, UINT64_MAX };
+	/* Linkers merge neighbouring entries of an index such as ARM's, if they say the same. */
+	bool may_merge = tables->binary->arch && tables->binary->arch->index_format;
+
+	if (find_stub(tables, vaddr, &function) || find_sized(tables, vaddr, &function))
+		return function;
+
+	bool covered = uwc_rules_function(tables->binary, vaddr, &range);
+	/* Stripped neighbours of an exported label show only where they have unwind tables. */
+	bool has_tables = covered || range.start > 0 || range.end < UINT64_MAX;
+
+	/* The label at the start of a table entry is its function; later ones are inside it. */
+	if (covered && !may_merge &&
+	    find_label(tables, range.start, range.start, true, &function) &&
+	    find_label(tables, vaddr, range.start, true, &(struct uwc_function){ 0 }))
+		return function;
+	if (find_label(tables, vaddr, range.start, has_tables, &function))
+		return function;
+	function = (struct uwc_function){ NULL, hint <= vaddr ? hint : 0, false };
+	if (covered && !may_merge)
+		function.start = range.start;
+	else if (covered && function.start < range.start)
+		function.start = UWC_MAX(range.start, end_of_previous(tables, vaddr));
+	return function;
+}
+
+/*
+ * objcopy rewrites the offsets in a debug file. Linkers put each segment at the first offset after
+ * the one before that agrees with its address modulo its alignment, which restores them.
+ */
+bool uwc_vaddr_by_debug_file(const struct uwc_elf *debug, uint64_t file_off, uint64_t *vaddr)
+{
+	uint64_t end = 0;
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(debug->elf, i, &segment); i++) {
+		uint64_t start = segment.p_offset;
+
+		if (segment.p_type != PT_LOAD)
+			continue;
+		if (segment.p_filesz != segment.p_memsz)
+			start = end + (segment.p_vaddr - end) % UWC_MAX(segment.p_align, 1);
+		if (segment.p_flags & PF_X && file_off - start < segment.p_memsz) {
+			*vaddr = file_off - start + segment.p_vaddr;
+			return true;
+		}
+		/* How much of a writable segment was in the file is no longer known. */
+		if (segment.p_flags & PF_W && segment.p_filesz != segment.p_memsz)
+			break;
+		end = start + segment.p_memsz;
+	}
+	return false;
+}

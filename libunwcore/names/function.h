@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* Which symbol or PLT stub names an address of a locked binary. */
+#pragma once
+
+#include "binary/symbol_tables.h"
+
+struct uwc_function {
+	const char *name; /* raw, perhaps with a version; NULL if no symbol is known to apply */
+	uint64_t start;	  /* 0 if not known; it may be known without a name */
+	bool is_stub;
+};
+
+/* `hint` is the start that the unwinder found, or 0. */
+struct uwc_function uwc_function_at(struct uwc_tables *tables, uint64_t vaddr, uint64_t hint);
+/* The vaddr that a missing binary had at this offset, by the segments of its debug file. */
+bool uwc_vaddr_by_debug_file(const struct uwc_elf *debug, uint64_t file_off, uint64_t *vaddr);

@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The names of functions in DWARF. A linkage name is demangled, so that a function reads the same
+ * whether or not it was inlined. gcc gives none to what is private to a unit; the names of the
+ * scopes around it then have to be put together.
+ */
+#include <dwarf.h>
+
+#include "names/debug.h"
+#include "names/demangle.h"
+
+#define MAX_LINKS 16	      /* from a call to its function, and on to its declaration */
+#define MAX_SCOPES 64	      /* around one function */
+#define MAX_OUTER_FUNCTIONS 8 /* among them */
+
+/* The addresses of the entries in a scope. */
+struct children {
+	size_t count;
+	uint64_t entries[];
+};
+
+static const char *name_of(struct uwc_dwarf *dwarf, Dwarf_Die *die, bool mangled, unsigned depth);
+
+const char *uwc_dwarf_string(struct uwc_dwarf *dwarf, Dwarf_Die *die, unsigned attribute)
+{
+	Dwarf_Attribute value;
+
+	if (!dwarf_hasattr(die, attribute) || !dwarf_attr(die, attribute, &value))
+		return NULL;
+
+	const char *text = uwc_image_string(&dwarf->main, dwarf_formstring(&value));
+
+	text = uwc_image_string(&dwarf->alt, text);
+	return text && *text ? text : NULL;
+}
+
+static struct uwc_image *image_of(struct uwc_dwarf *dwarf, const Dwarf_Die *die)
+{
+	return dwarf_cu_getdwarf(die->cu) == dwarf->main.dwarf ? &dwarf->main : &dwarf->alt;
+}
+
+/* libdw opens every unit up to a link's target, and survives no lack of memory while it does. */
+static bool make_room_for(struct uwc_dwarf *dwarf, const Dwarf_Die *die,
+			  const Dwarf_Attribute *link)
+{
+	bool to_alt = link->form == DW_FORM_GNU_ref_alt || link->form == DW_FORM_ref_sup4 ||
+		      link->form == DW_FORM_ref_sup8;
+
+	if (!to_alt && link->form != DW_FORM_ref_addr)
+		return true;
+
+	struct uwc_image *image = to_alt ? &dwarf->alt : image_of(dwarf, die);
+	struct uwc_unit *unit = uwc_image_unit(image, uwc_le32(link->valp));
+
+	return !unit || uwc_image_load(image, unit);
+}
+
+/* Moves from an instance to what it is one of, or from a definition to its declaration. */
+static bool follow_link(struct uwc_dwarf *dwarf, Dwarf_Die *die)
+{
+	unsigned kind = dwarf_hasattr(die, DW_AT_abstract_origin) ? DW_AT_abstract_origin
+								  : DW_AT_specification;
+	Dwarf_Attribute link;
+	Dwarf_Die target;
+
+	if (!dwarf_hasattr(die, kind) || !dwarf_attr(die, kind, &link) ||
+	    link.form == DW_FORM_ref_sig8 || !make_room_for(dwarf, die, &link) ||
+	    !dwarf_formref_die(&link, &target))
+		return false;
+	if (target.cu != die->cu) {
+		struct uwc_image *image = image_of(dwarf, &target);
+		struct uwc_unit *unit = uwc_image_unit(image, dwarf_dieoffset(&target));
+
+		if (!unit || !uwc_image_load(image, unit))
+			return false;
+	}
+	*die = target;
+	return true;
+}
+
+static const struct children *children_of(struct uwc_dwarf *dwarf, Dwarf_Die *scope)
+{
+	struct children *children = uwc_recall(&dwarf->children, scope->addr);
+	Dwarf_Die die;
+
+	if (children)
+		return children;
+	dwarf->found_children.count = 0;
+	for (int end = dwarf_child(scope, &die); end == 0; end = dwarf_siblingof(&die, &die))
+		if (!UWC_LIST_ADD(&dwarf->ledger, dwarf->found_children, (uintptr_t)die.addr))
+			return NULL;
+
+	size_t size = dwarf->found_children.count * sizeof(children->entries[0]);
+
+	children = uwc_ledger_alloc(&dwarf->ledger, &dwarf->arena, sizeof(*children) + size);
+	if (!children ||
+	    !uwc_ledger_remember(&dwarf->ledger, &dwarf->children, scope->addr, children))
+		return NULL;
+	children->count = dwarf->found_children.count;
+	if (size)
+		memcpy(children->entries, dwarf->found_children.items, size);
+	return children;
+}
+
+/* DWARF has no links to parents, so this descends from the unit. Returns how many there are. */
+static size_t find_scopes(struct uwc_dwarf *dwarf, Dwarf_Die *die, void **scopes)
+{
+	Dwarf_Die scope;
+
+	if (!dwarf_diecu(die, &scope, NULL, NULL))
+		return 0;
+	for (size_t count = 0; count < MAX_SCOPES; count++) {
+		const struct children *children = children_of(dwarf, &scope);
+		size_t before = children ? uwc_count_up_to(children->entries, children->count,
+							   sizeof(uint64_t), (uintptr_t)die->addr)
+					 : 0;
+
+		if (before == 0)
+			break;
+		scopes[count] = (void *)(uintptr_t)children->entries[before - 1];
+		if (scopes[count] == die->addr)
+			return count;
+		scope = uwc_entry_at(die, scopes[count]);
+	}
+	return 0;
+}
+
+static bool has_scoped_names(Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word language = 0;
+	Dwarf_Die unit;
+
+	if (dwarf_diecu(die, &unit, NULL, NULL))
+		dwarf_formudata(dwarf_attr(&unit, DW_AT_language, &attribute), &language);
+	return language != DW_LANG_C89 && language != DW_LANG_C && language != DW_LANG_C99 &&
+	       language != DW_LANG_C11 && language != DW_LANG_Go &&
+	       language != DW_LANG_Mips_Assembler;
+}
+
+/* What a scope adds to the names inside it, or NULL. `is_lambda` tells what an unnamed type is. */
+static const char *scope_name(struct uwc_dwarf *dwarf, Dwarf_Die *scope, bool is_lambda)
+{
+	int tag = dwarf_tag(scope);
+	const char *name = uwc_dwarf_string(dwarf, scope, DW_AT_name);
+
+	if (tag == DW_TAG_namespace || tag == DW_TAG_module)
+		return name ? name : "(anonymous namespace)";
+	if (tag != DW_TAG_class_type && tag != DW_TAG_structure_type && tag != DW_TAG_union_type &&
+	    tag != DW_TAG_enumeration_type)
+		return NULL;
+	if (!name && follow_link(dwarf, scope))
+		name = uwc_dwarf_string(dwarf, scope, DW_AT_name);
+	if (name)
+		return name;
+	return is_lambda ? "{lambda}" : "{unnamed type}";
+}
+
+static const char *join(struct uwc_dwarf *dwarf, const char *const *parts, size_t count)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < count; i++)
+		size += strlen(parts[i]) + strlen("::");
+	if (count == 1 || size > UWC_MAX_DEMANGLED)
+		return parts[count - 1];
+
+	char *text = uwc_ledger_alloc(&dwarf->ledger, &dwarf->arena, size);
+	char *end = text;
+
+	for (size_t i = 0; text && i < count; i++)
+		end = stpcpy(i ? stpcpy(end, "::") : end, parts[i]);
+	return text;
+}
+
+static const char *qualify(struct uwc_dwarf *dwarf, Dwarf_Die *die, const char *name,
+			   unsigned depth)
+{
+	void *scopes[MAX_SCOPES];
+	const char *parts[MAX_SCOPES + 1];
+	size_t scope_count = has_scoped_names(die) ? find_scopes(dwarf, die, scopes) : 0;
+	size_t first = MAX_SCOPES;
+
+	parts[first] = name;
+	for (size_t i = scope_count; i-- > 0;) {
+		Dwarf_Die scope = uwc_entry_at(die, scopes[i]);
+		bool is_function = dwarf_tag(&scope) == DW_TAG_subprogram;
+		bool is_lambda = strncmp(parts[first], "operator()", strlen("operator()")) == 0;
+		const char *part = NULL;
+
+		if (!is_function)
+			part = scope_name(dwarf, &scope, is_lambda);
+		else if (depth < MAX_OUTER_FUNCTIONS)
+			part = name_of(dwarf, &scope, false, depth + 1);
+		if (part)
+			parts[--first] = part;
+		if (is_function)
+			break;
+	}
+	return join(dwarf, parts + first, MAX_SCOPES + 1 - first);
+}
+
+static const char *demangled(struct uwc_dwarf *dwarf, const char *linkage_name)
+{
+	if (!UWC_LIST_RESERVE(&dwarf->ledger, dwarf->text, UWC_MAX_DEMANGLED))
+		return NULL;
+
+	size_t length = uwc_demangle(linkage_name, strlen(linkage_name), dwarf->text.items);
+
+	return length ? uwc_ledger_string(&dwarf->ledger, &dwarf->arena, dwarf->text.items, length)
+		      : NULL;
+}
+
+static const char *compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled, unsigned depth)
+{
+	const char *linkage_name = NULL;
+	const char *name = NULL;
+
+	for (unsigned links = 0; links < MAX_LINKS; links++) {
+		if (!linkage_name) {
+			linkage_name = uwc_dwarf_string(dwarf, &die, DW_AT_linkage_name);
+			if (!linkage_name)
+				linkage_name =
+					uwc_dwarf_string(dwarf, &die, DW_AT_MIPS_linkage_name);
+
+			const char *shown = linkage_name && !mangled
+						    ? demangled(dwarf, linkage_name)
+						    : linkage_name;
+
+			if (shown)
+				return shown;
+		}
+		if (!name)
+			name = uwc_dwarf_string(dwarf, &die, DW_AT_name);
+		if (!follow_link(dwarf, &die))
+			break;
+	}
+	/* A linkage name that is not mangled is an assembler name, such as glibc's __GI_memcpy. */
+	if (!name)
+		return linkage_name;
+	return mangled ? name : qualify(dwarf, &die, name, depth);
+}
+
+static const char *name_of(struct uwc_dwarf *dwarf, Dwarf_Die *die, bool mangled, unsigned depth)
+{
+	Dwarf_Die function = *die;
+
+	if (dwarf_tag(die) == DW_TAG_inlined_subroutine)
+		follow_link(dwarf, &function);
+	/* A name that was cut short by the depth must not be the answer to a later question. */
+	if (mangled || depth > 0)
+		return compose(dwarf, function, mangled, depth);
+
+	const char *name = uwc_recall(&dwarf->names, function.addr);
+
+	if (!name) {
+		name = compose(dwarf, function, false, 0);
+		if (name)
+			uwc_ledger_remember(&dwarf->ledger, &dwarf->names, function.addr, name);
+	}
+	return name;
+}
+
+const char *uwc_dwarf_name(struct uwc_dwarf *dwarf, Dwarf_Die *die, bool mangled)
+{
+	return name_of(dwarf, die, mangled, 0);
+}

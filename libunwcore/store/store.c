@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: MIT */
+/* A store's life, options and counters. */
+#include "store/store.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/sized.h"
+#include "find/find.h"
+
+#define DEFAULT_BYTE_BUDGET (UINT64_C(1) << 30)
+#define DEFAULT_CACHE_DIR_BYTES (UINT64_C(1) << 30)
+#define DEFAULT_OPEN_FILES 256
+#define KNOWN_FLAGS (UNWCORE_STORE_DEBUGINFOD | UNWCORE_STORE_NO_HOST_FILES)
+
+/* Most sections under these locks take a microsecond, so spinning briefly beats sleeping. */
+void uwc_mutex_init(pthread_mutex_t *mutex)
+{
+#ifdef PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP
+	pthread_mutexattr_t attributes;
+
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
+	pthread_mutex_init(mutex, &attributes);
+	pthread_mutexattr_destroy(&attributes);
+#else
+	pthread_mutex_init(mutex, NULL);
+#endif
+}
+
+bool uwc_store_own_string(unwcore_store *store, const char **text)
+{
+	return !*text || (*text = uwc_arena_string(&store->arena, *text, strlen(*text)));
+}
+
+static int own_options(unwcore_store *store)
+{
+	struct unwcore_store_options *options = &store->options;
+	size_t count = options->debug_dir_count;
+
+	if (options->flags & ~KNOWN_FLAGS)
+		return UNWCORE_E_UNSUPPORTED;
+	if (count && !options->debug_dirs)
+		return UNWCORE_E_INVALID;
+
+	const char **dirs =
+		uwc_arena_copy(&store->arena, options->debug_dirs, count * sizeof(dirs[0]));
+
+	if (!dirs || !uwc_store_own_string(store, &options->sysroot) ||
+	    !uwc_store_own_string(store, &options->buildid_dir) ||
+	    !uwc_store_own_string(store, &options->recording_dir) ||
+	    !uwc_store_own_string(store, &options->kallsyms) ||
+	    !uwc_store_own_string(store, &options->cache_dir))
+		return UNWCORE_E_NO_MEMORY;
+	for (size_t i = 0; i < count; i++) {
+		if (!dirs[i])
+			return UNWCORE_E_INVALID;
+		if (!uwc_store_own_string(store, &dirs[i]))
+			return UNWCORE_E_NO_MEMORY;
+	}
+	options->debug_dirs = dirs;
+	if (!options->byte_budget)
+		options->byte_budget = DEFAULT_BYTE_BUDGET;
+	if (!options->cache_dir_bytes)
+		options->cache_dir_bytes = DEFAULT_CACHE_DIR_BYTES;
+	if (!options->max_open_files)
+		options->max_open_files = DEFAULT_OPEN_FILES;
+	return 0;
+}
+
+int unwcore_store_new(const struct unwcore_store_options *options, unwcore_store **store)
+{
+	if (!store)
+		return UNWCORE_E_INVALID;
+	if (elf_version(EV_CURRENT) == EV_NONE)
+		return UNWCORE_E_UNSUPPORTED;
+
+	unwcore_store *made = calloc(1, sizeof(*made));
+
+	if (!made)
+		return UNWCORE_E_NO_MEMORY;
+	uwc_mutex_init(&made->lock);
+
+	int error = uwc_sized_in(&made->options, sizeof(made->options), options);
+
+	if (!error)
+		error = own_options(made);
+	if (!error)
+		error = uwc_finder_new(made, &made->finder);
+	if (error) {
+		unwcore_store_free(made);
+		return error;
+	}
+	*store = made;
+	return 0;
+}
+
+static void destroy_link(void *value)
+{
+	struct uwc_link *link = value;
+
+	for (unwcore_module *module = link->modules; module; module = module->next_in_link) {
+		pthread_mutex_destroy(&module->lock);
+		free(module->problem);
+		if (module->unshared)
+			pthread_mutex_destroy(&module->unshared->lock);
+	}
+	for (struct uwc_contents *each = link->contents; each; each = each->next_in_link)
+		pthread_mutex_destroy(&each->lock);
+	for (size_t role = 0; role < UWC_ROLES; role++)
+		uwc_supply_unref(link->supplied[role]);
+}
+
+void unwcore_store_free(unwcore_store *store)
+{
+	if (!store)
+		return;
+	while (store->loaded_count)
+		uwc_contents_drop(store, store->loaded[store->loaded_count - 1]);
+	uwc_map_clear(&store->links, destroy_link);
+	if (store->finder)
+		uwc_finder_free(store->finder);
+	uwc_arena_clear(&store->arena);
+	pthread_mutex_destroy(&store->lock);
+	free(store->loaded);
+	free(store);
+}
+
+int unwcore_store_get_counters(unwcore_store *store, struct unwcore_store_counters *counters)
+{
+	if (!store)
+		return UNWCORE_E_INVALID;
+
+	struct unwcore_store_counters now = {
+		.open_files = store->open_files,
+		.bytes = store->bytes,
+		.peak_bytes = store->peak_bytes,
+		.loads = store->counters[UWC_COUNTER_LOADS],
+		.evictions = store->counters[UWC_COUNTER_EVICTIONS],
+		.rule_hits = store->counters[UWC_COUNTER_RULE_HITS],
+		.rule_misses = store->counters[UWC_COUNTER_RULE_MISSES],
+		.disk_hits = store->counters[UWC_COUNTER_DISK_HITS],
+		.disk_misses = store->counters[UWC_COUNTER_DISK_MISSES],
+	};
+
+	pthread_mutex_lock(&store->lock);
+	now.modules = store->module_count;
+	pthread_mutex_unlock(&store->lock);
+	return uwc_sized_out(counters, &now, sizeof(now));
+}
+
+uint64_t uwc_store_count(unwcore_store *store, enum uwc_counter counter)
+{
+	return atomic_fetch_add_explicit(&store->counters[counter], 1, memory_order_relaxed);
+}
+
+unsigned uwc_store_generation(const unwcore_store *store)
+{
+	return store->generation;
+}
+
+const struct unwcore_store_options *uwc_store_options(const unwcore_store *store)
+{
+	return &store->options;
+}
+
+struct uwc_finder *uwc_store_finder(const unwcore_store *store)
+{
+	return store->finder;
+}
+
+void uwc_log(const unwcore_store *store, uint32_t level, const char *format, ...)
+{
+	char message[2 * UNWCORE_MAX_MESSAGE];
+	va_list arguments;
+
+	if (!store->options.log)
+		return;
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	store->options.log(store->options.context, level, message);
+}

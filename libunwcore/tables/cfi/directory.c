@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading .eh_frame_hdr, or else going through the whole section. */
+#include "tables/cfi/directory.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+
+#define HEADER_BYTES 12
+
+static const uint8_t header_format[4] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+					  DW_EH_PE_datarel | DW_EH_PE_sdata4 };
+
+struct found_fde {
+	uint64_t start;
+	uint64_t offset;
+};
+
+/* How many entries the file's .eh_frame_hdr has, if it has the form that every linker writes. */
+static size_t count_indexed(const struct uwc_cfi_source *source)
+{
+	uint8_t header[HEADER_BYTES];
+
+	if (source->header_size < sizeof(header) ||
+	    uwc_elf_read(source->file, source->header_off, header, sizeof(header)) !=
+		    sizeof(header) ||
+	    memcmp(header, header_format, sizeof(header_format)) != 0 ||
+	    uwc_le32(header + 8) >
+		    (source->header_size - sizeof(header)) / sizeof(struct uwc_directory_entry))
+		return 0;
+	return uwc_le32(header + 8);
+}
+
+/* Leaves the directory empty if there is no header to read. False if out of memory. */
+static bool read_header(struct uwc_directory *directory, const struct uwc_cfi_source *source)
+{
+	size_t count = count_indexed(source);
+	size_t size = count * sizeof(directory->entries[0]);
+
+	if (!count)
+		return true;
+	directory->entries = malloc(size);
+	if (!directory->entries)
+		return false;
+	if (uwc_elf_read(source->file, source->header_off + HEADER_BYTES, directory->entries,
+			 size) < size)
+		return true;
+	for (struct uwc_directory_entry *entry = directory->entries;
+	     entry < directory->entries + count; entry++) {
+		uint64_t vaddr = source->header_vaddr + (int32_t)uwc_le32(&entry->place);
+
+		*entry = (struct uwc_directory_entry){ (int32_t)uwc_le32(&entry->start),
+						       UWC_MIN(vaddr - source->vaddr,
+							       source->size) };
+	}
+	directory->base = source->header_vaddr;
+	directory->count = count;
+	return true;
+}
+
+static bool list_fdes(struct uwc_fde_reader *reader, struct found_fde **found, size_t *count)
+{
+	struct uwc_fde fde;
+	size_t capacity = 0;
+
+	for (uint64_t offset = 0; uwc_fde_read(reader, offset, &fde);
+	     offset = fde.body.offset + fde.body.size) {
+		/* Linkers move discarded functions to 0, where they would hide real ones. */
+		if (fde.range.start == fde.range.end || (!fde.range.start && !reader->is_eh_frame))
+			continue;
+		if (!UWC_RESERVE(*found, capacity, *count + 1))
+			return false;
+		(*found)[(*count)++] = (struct found_fde){ fde.range.start, offset };
+	}
+	return uwc_sort_by_key(*found, *count, sizeof(**found));
+}
+
+static bool enter_fdes(struct uwc_directory *directory, const struct uwc_fde_reader *reader,
+		       const struct found_fde *found, size_t count)
+{
+	free(directory->entries);
+	directory->entries = malloc(count * sizeof(directory->entries[0]));
+	directory->base =
+		reader->is_eh_frame ? reader->section.bytes.vaddr : found[count / 2].start;
+	for (size_t i = 0; directory->entries && i < count; i++) {
+		int64_t distance = (int64_t)(found[i].start - directory->base);
+
+		if (distance >= INT32_MIN && distance <= INT32_MAX)
+			directory->entries[directory->count++] =
+				(struct uwc_directory_entry){ (int32_t)distance, found[i].offset };
+	}
+	return directory->entries != NULL;
+}
+
+bool uwc_directory_load(struct uwc_directory *directory, struct uwc_fde_reader *reader,
+			const struct uwc_cfi_source *source)
+{
+	if (!read_header(directory, source))
+		return false;
+	if (directory->count)
+		return true;
+
+	struct found_fde *found = NULL;
+	size_t count = 0;
+	bool made = uwc_cfi_read_whole(&reader->section) && list_fdes(reader, &found, &count) &&
+		    (!count || enter_fdes(directory, reader, found, count));
+
+	free(found);
+	return made;
+}

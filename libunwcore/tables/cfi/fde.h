@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* The entries of a CFI section, read one at a time. */
+#pragma once
+
+#include "base/bytes.h"
+#include "tables/cfi/interpreter.h"
+#include "tables/cfi/section.h"
+#include "tables/rules.h"
+
+#define UWC_KEPT_CIES 8
+
+struct uwc_cie {
+	uint32_t offset;
+	struct uwc_cfi_span body; /* what follows the length and the id */
+	uint8_t encoding;
+	bool has_sized_data; /* before the operations of its FDEs */
+	bool is_plain;
+	struct uwc_plain_cie plain;
+};
+
+struct uwc_fde {
+	struct uwc_range range; /* empty for a CIE or an unreadable entry */
+	uint32_t cie_offset;
+	struct uwc_cfi_span body;
+	struct uwc_cfi_span ops; /* right only if its CIE is plain */
+};
+
+struct uwc_fde_reader {
+	const struct uwc_arch *arch;
+	bool is_eh_frame;
+	struct uwc_cfi_section section;
+	size_t cies_read;
+	struct uwc_cie cies[UWC_KEPT_CIES];
+};
+
+/* False at the end of the section. The next entry follows the body. */
+bool uwc_fde_read(struct uwc_fde_reader *reader, uint64_t offset, struct uwc_fde *fde);
+/* NULL if there is none. It lasts until the reader's next use. */
+const struct uwc_cie *uwc_cie_read(struct uwc_fde_reader *reader, uint64_t offset);
+/* Reads a DW_EH_PE-encoded pointer that is stored at `vaddr`. */
+uint64_t uwc_take_pointer(struct uwc_cursor *cursor, uint8_t encoding, const struct uwc_arch *arch,
+			  uint64_t vaddr);

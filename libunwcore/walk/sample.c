@@ -1,0 +1,319 @@
+/* SPDX-License-Identifier: MIT */
+/* Putting a sample's chain together: kernel frames, then whatever it has of user mode. */
+#include "walk/sample.h"
+
+#include "base/sized.h"
+#include "skew/skew.h"
+
+#define KNOWN_SAMPLE_FLAGS                                                                         \
+	(UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_WHOLE_STACK | UNWCORE_SAMPLE_UNWOUND)
+#define LOWEST_CODE_ADDR 4096
+
+static int check_sample(const struct unwcore_sample *sample)
+{
+	if ((sample->reg_mask && !sample->regs) || (sample->stack_size && !sample->stack) ||
+	    (sample->kernel_chain_count && !sample->kernel_chain) ||
+	    (sample->user_chain_count && !sample->user_chain) || sample->one_late_percent > 100)
+		return UNWCORE_E_INVALID;
+	if (sample->flags & ~KNOWN_SAMPLE_FLAGS || sample->skew > UNWCORE_SKEW_LATE)
+		return UNWCORE_E_UNSUPPORTED;
+	return 0;
+}
+
+int uwc_walk_init(struct uwc_walk *walk, unwcore_worker *worker, const unwcore_space *space,
+		  const struct unwcore_sample *sample, struct unwcore_sample *copy)
+{
+	static const struct uwc_mapping nowhere;
+
+	if (!worker || !space || !sample)
+		return UNWCORE_E_INVALID;
+	if (sample->size != sizeof(*sample)) {
+		int error = uwc_sized_in(copy, sizeof(*copy), sample);
+
+		if (error)
+			return error;
+		sample = copy;
+	}
+	*walk = (struct uwc_walk){ .worker = worker,
+				   .code = worker->code,
+				   .arch = uwc_arch_by_id(sample->arch),
+				   .space = space,
+				   .sample = sample,
+				   .recent = &nowhere };
+	return check_sample(sample);
+}
+
+static bool add_kernel_frame(const struct unwcore_sample *sample, uint64_t addr,
+			     struct uwc_chain *chain)
+{
+	const struct uwc_mapping *mapping =
+		sample->kernel_space ? uwc_space_find(sample->kernel_space, addr) : NULL;
+
+	return uwc_chain_add(
+		chain,
+		(struct unwcore_frame){ .ip = addr,
+					.vaddr = addr,
+					.module = mapping ? mapping->module : NULL,
+					.method = UNWCORE_METHOD_KERNEL,
+					.flags = chain->count ? UNWCORE_FRAME_RETURN_ADDRESS : 0 });
+}
+
+/* A kernel-made chain starts at the interrupt, so a precise ip replaces its first entry. */
+static bool add_kernel_frames(const struct unwcore_sample *sample, struct uwc_chain *chain)
+{
+	bool has_leaf = sample->flags & UNWCORE_SAMPLE_KERNEL && sample->ip;
+
+	if (has_leaf && !add_kernel_frame(sample, sample->ip, chain))
+		return false;
+	/* The walker of 32-bit ARM kernels can end on a small number, which is no frame. */
+	for (size_t i = has_leaf; i < sample->kernel_chain_count; i++)
+		if (sample->kernel_chain[i] >= LOWEST_CODE_ADDR &&
+		    !add_kernel_frame(sample, sample->kernel_chain[i], chain))
+			return false;
+	return true;
+}
+
+/* Places an address without reading its code or tables. */
+static struct unwcore_frame place_blindly(struct uwc_walk *walk, uint64_t addr, bool is_return)
+{
+	const struct uwc_mapping *mapping = uwc_space_find(walk->space, addr);
+	struct unwcore_frame frame = {
+		.ip = addr,
+		.vaddr = addr,
+		.method = is_return ? UNWCORE_METHOD_RECORDED : UNWCORE_METHOD_SAMPLE,
+		.flags = is_return ? UNWCORE_FRAME_RETURN_ADDRESS : 0,
+	};
+
+	if (!mapping)
+		return frame;
+	frame.module = mapping->module;
+	frame.vaddr = addr + mapping->to_offset;
+	if (uwc_module_identity(frame.module)->id.kind == UNWCORE_MODULE_JIT)
+		return frame;
+
+	struct uwc_binary *binary = uwc_module_lock(frame.module);
+
+	if (!binary || !uwc_binary_vaddr(binary, frame.vaddr, &frame.vaddr))
+		frame.flags |= UNWCORE_FRAME_FILE_OFFSET;
+	if (binary)
+		uwc_module_unlock(binary);
+	else
+		walk->worker->out_of_memory = true;
+	return frame;
+}
+
+static void add_foreign_frames(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	const struct unwcore_sample *sample = walk->sample;
+
+	chain->end = UNWCORE_END_UNKNOWN_ARCH;
+	if (!sample->user_chain_count && sample->ip && !(sample->flags & UNWCORE_SAMPLE_KERNEL))
+		uwc_chain_add(chain, place_blindly(walk, sample->ip, false));
+	for (size_t i = 0; i < sample->user_chain_count; i++) {
+		struct unwcore_frame frame = place_blindly(walk, sample->user_chain[i], i > 0);
+
+		if ((i > 0 && !frame.module) || !uwc_chain_add(chain, frame))
+			break;
+	}
+}
+
+static void add_unwound_frames(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	const struct unwcore_sample *sample = walk->sample;
+	bool is_root = false;
+
+	for (size_t i = 0; i < sample->user_chain_count; i++) {
+		uint16_t method = i ? UNWCORE_METHOD_RECORDED : UNWCORE_METHOD_SAMPLE;
+		struct uwc_spot spot;
+		bool found = uwc_walk_find(walk, sample->user_chain[i], i > 0, &spot);
+
+		is_root = found && spot.rule && spot.rule->ra.where == UWC_UNDEFINED;
+		if (!uwc_chain_add(chain,
+				   found ? uwc_spot_frame(&spot, method)
+					 : place_blindly(walk, sample->user_chain[i], i > 0)))
+			return;
+	}
+	chain->end = is_root ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
+}
+
+static void add_lone_leaf(struct uwc_walk *walk, uint64_t pointer, struct uwc_chain *chain)
+{
+	struct uwc_spot spot;
+
+	chain->end = UNWCORE_END_NO_STACK;
+	if (pointer && uwc_walk_find(walk, pointer, false, &spot))
+		uwc_chain_add(chain, uwc_spot_frame(&spot, UNWCORE_METHOD_SAMPLE));
+	else if (pointer)
+		uwc_chain_add(chain, place_blindly(walk, pointer, false));
+}
+
+static void import_registers(const struct uwc_walk *walk, struct uwc_regs *regs)
+{
+	const struct uwc_arch *arch = walk->arch;
+	const struct unwcore_sample *sample = walk->sample;
+	uint64_t word_mask = arch->word_size == 8 ? UINT64_MAX : UINT32_MAX;
+	uint64_t known = sample->reg_mask & (UWC_BIT(arch->reg_count) - 1);
+
+	if (known == UWC_BIT(arch->reg_count) - 1 && arch->word_size == 8)
+		memcpy(regs->value, sample->regs, arch->reg_count * sizeof(regs->value[0]));
+	else
+		for (size_t reg = 0; reg < arch->reg_count; reg++)
+			regs->value[reg] = known & UWC_BIT(reg) ? sample->regs[reg] & word_mask : 0;
+	regs->known = known;
+	/* A precise sample at a system call's edge can have a kernel pc over a user sp. */
+	if (regs->value[arch->pc] >= arch->user_end)
+		regs->known &= ~UWC_BIT(arch->pc);
+}
+
+/* Signatures fill the bits above the kernel's address size, which no recording states. */
+static uint64_t signature_bits(const struct uwc_walk *walk, uint64_t sp)
+{
+	const struct uwc_arch *arch = walk->arch;
+	const struct uwc_mapping *mappings = walk->space->mappings;
+	size_t count = walk->space->count;
+
+	if (arch->pointer_mask >> (8 * arch->word_size - 1) || !count)
+		return 0;
+
+	uint64_t highest = sp | (mappings[count - 1].start + mappings[count - 1].size);
+
+	return ~(UINT64_MAX >> __builtin_clzll(highest | 1));
+}
+
+bool uwc_walk_load(struct uwc_walk *walk, struct uwc_regs *regs)
+{
+	const struct unwcore_sample *sample = walk->sample;
+	const struct uwc_arch *arch = walk->arch;
+
+	import_registers(walk, regs);
+	if (!(regs->known & UWC_BIT(arch->pc)) || !(regs->known & UWC_BIT(arch->sp)) ||
+	    !sample->stack_size)
+		return false;
+	walk->stack =
+		(struct uwc_stack){ sample->stack, regs->value[arch->sp], sample->stack_size,
+				    arch->word_size, signature_bits(walk, regs->value[arch->sp]) };
+	return true;
+}
+
+/* A frame's ip has lost its mode bits, so a call in any mode will do. */
+static bool follows_no_call(struct uwc_walk *walk, const struct unwcore_frame *frame)
+{
+	struct uwc_spot spot;
+
+	if (frame->method != UNWCORE_METHOD_CFI || frame->flags & UNWCORE_FRAME_FILE_OFFSET ||
+	    !(frame->flags & UNWCORE_FRAME_RETURN_ADDRESS))
+		return false;
+	for (uint64_t mode = 0; mode <= walk->arch->mode_mask; mode++)
+		if (!uwc_walk_find(walk, frame->ip | mode, true, &spot) ||
+		    uwc_code_follows_call(walk->code, &spot.place) != UWC_CALL_NONE)
+			return false;
+	return true;
+}
+
+/*
+ * A table's callers are taken on trust, until the chain goes astray. Then its last frames may be
+ * mere pointers to code, such as lie above a fiber's stack.
+ */
+static void drop_stray_frames(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	if (chain->end != UNWCORE_END_NO_MAPPING && chain->end != UNWCORE_END_BAD_FRAME &&
+	    chain->end != UNWCORE_END_NO_RULE)
+		return;
+	while (chain->count > 1 && follows_no_call(walk, &chain->frames[chain->count - 1])) {
+		chain->count--;
+		chain->end = UNWCORE_END_BAD_FRAME;
+	}
+}
+
+/* Returns true if the dump is still to be walked, from the run's state. */
+static bool add_user_frames(struct uwc_unwinding *unwinding)
+{
+	struct uwc_walk *walk = &unwinding->walk;
+	struct uwc_chain *chain = &unwinding->chain;
+	struct uwc_regs *regs = &unwinding->run.state.regs;
+	const struct unwcore_sample *sample = walk->sample;
+	const struct uwc_arch *arch = walk->arch;
+	bool in_kernel = sample->flags & UNWCORE_SAMPLE_KERNEL;
+
+	if (uwc_walk_load(walk, regs))
+		return !sample->skew || in_kernel ||
+		       uwc_skew_repair(walk, &unwinding->run.state, chain, &unwinding->result);
+	if (sample->user_chain_count && sample->flags & UNWCORE_SAMPLE_UNWOUND) {
+		add_unwound_frames(walk, chain);
+	} else if (sample->user_chain_count) {
+		uwc_walk_recorded(walk, chain);
+	} else if (regs->known & UWC_BIT(arch->pc)) {
+		add_lone_leaf(walk, regs->value[arch->pc], chain);
+	} else {
+		add_lone_leaf(walk, in_kernel ? 0 : sample->ip, chain);
+	}
+	return false;
+}
+
+static void cut_before_guess(struct uwc_chain *chain)
+{
+	for (size_t i = 0; i < chain->count; i++) {
+		uint16_t method = chain->frames[i].method;
+
+		if (method == UNWCORE_METHOD_SCAN || method == UNWCORE_METHOD_INFERRED) {
+			chain->count = i;
+			chain->end = UNWCORE_END_STRICT;
+		}
+	}
+}
+
+bool uwc_unwinding_begin(struct uwc_unwinding *unwinding)
+{
+	struct uwc_walk *walk = &unwinding->walk;
+	struct uwc_run *run = &unwinding->run;
+	bool has_room = add_kernel_frames(walk->sample, &unwinding->chain);
+
+	unwinding->kernel_frames = unwinding->chain.count;
+	unwinding->result = (struct unwcore_result){ .size = sizeof(unwinding->result),
+						     .skid = UNWCORE_SKID_UNKNOWN };
+	run->walk = walk;
+	run->chain = &unwinding->chain;
+	run->state.method = UNWCORE_METHOD_SAMPLE;
+	run->state.is_return = false;
+	if (has_room && !walk->arch)
+		add_foreign_frames(walk, &unwinding->chain);
+	return has_room && walk->arch && add_user_frames(unwinding);
+}
+
+int uwc_unwinding_end(struct uwc_unwinding *unwinding)
+{
+	struct uwc_walk *walk = &unwinding->walk;
+	struct uwc_chain *chain = &unwinding->chain;
+	struct unwcore_result *result = &unwinding->result;
+	unwcore_worker *worker = walk->worker;
+
+	if (walk->stack.size) {
+		if (chain->end == UNWCORE_END_TRUNCATED &&
+		    walk->sample->flags & UNWCORE_SAMPLE_WHOLE_STACK)
+			chain->end = UNWCORE_END_BAD_FRAME;
+
+		size_t count = chain->count;
+
+		drop_stray_frames(walk, chain);
+		/* The rivals follow the chain, and may have joined it at a dropped frame. */
+		if (chain->count != count)
+			result->rival_frame_count = 0;
+	}
+	worker->counters.hits += chain->count - unwinding->kernel_frames;
+	if (worker->flags & UNWCORE_WORKER_STRICT) {
+		cut_before_guess(chain);
+		result->rival_frame_count = 0;
+	}
+	result->frame_count = (uint32_t)chain->count;
+	result->end = chain->end;
+	worker->counters.samples++;
+	worker->counters.frames += chain->count;
+	return uwc_worker_is_out_of_memory(worker) ? UNWCORE_E_NO_MEMORY : 0;
+}
+
+int uwc_unwinding_do(struct uwc_unwinding *unwinding)
+{
+	if (uwc_unwinding_begin(unwinding) && uwc_run_start(&unwinding->run))
+		uwc_run_finish(&unwinding->run);
+	return uwc_unwinding_end(unwinding);
+}
