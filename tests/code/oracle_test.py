@@ -6,10 +6,7 @@ import unittest
 import harness
 
 ORACLE = harness.BUILD / "tests" / "code" / "oracle"
-# Some of the project's own sources, as a sample of ordinary C with many switches.
-SOURCES = [harness.SOURCE / name for name in (
-    "testdata/programs/plain.c", "libunwcore/walk/expr.c", "libunwcore/code/search.c",
-    "libunwcore/code/machine.c", "tests/code/grow.c")]
+SOURCES = [harness.SOURCE / "tests" / "code" / name for name in ("ordinary.c", "grow.c")]
 HIDDEN = r"\.eh_frame|\.eh_frame_hdr|\.debug_frame|\.symtab|\.ARM\.exidx"
 
 
@@ -25,11 +22,17 @@ def blank_tables(library):
 
 
 def instructions(objdump, library):
-    """Lines with the code pointer of each instruction."""
+    """Lines with the code pointer of each instruction at which the CFI can be believed."""
     listing = harness.run(objdump, "-d", "-j", ".text", library).stdout
-    return "".join(
-        f"{int(address, 16) | ('littlearm' in listing and len(first) == 4):x}\n"
-        for address, first in re.findall(r"^ *(\w+):\t(\w+)[ \w]*\t[a-z]", listing, re.M))
+    is_arm = "littlearm" in listing
+    lines, previous_adds_to_sp = [], False
+    for address, first, text in re.findall(r"^ *(\w+):\t(\w+)[ \w]*\t([a-z].*)", listing, re.M):
+        # Where ARM frees a large frame with two additions, GCC's CFI changes only after both.
+        adds_to_sp = is_arm and re.match(r"add(w|\.w)?\tsp, (sp, )?#", text)
+        if not (adds_to_sp and previous_adds_to_sp):
+            lines.append(f"{int(address, 16) | (is_arm and len(first) == 4):x}\n")
+        previous_adds_to_sp = adds_to_sp
+    return "".join(lines)
 
 
 class Oracle(unittest.TestCase):
@@ -37,14 +40,12 @@ class Oracle(unittest.TestCase):
         harness.need(prefix + compiler, prefix + "objdump", "readelf")
         library = harness.compile_program(
             harness.scratch() / "library.so", *SOURCES, *flags, "-shared", "-fPIC", "-g1",
-            "-D_GNU_SOURCE", "-Wl,--build-id=none", f"-I{harness.SOURCE}",
-            f"-I{harness.SOURCE}/libunwcore", "-idirafter", "/usr/include",
-            compiler=prefix + compiler)
+            "-Wl,--build-id=none", compiler=prefix + compiler)
         report = harness.run(ORACLE, library, blank_tables(library), 1, "list",
                              input=instructions(prefix + "objdump", library)).stdout
         counts = {name: int(count) for name, count in re.findall(r"(\S+)=(\d+)", report)}
         total = sum(counts.values())
-        self.assertGreater(counts["agree"], 1500, report)
+        self.assertGreater(counts["agree"], 2400, report)
         self.assertEqual(counts["differ"] + counts["loses-register"], 0, report)
         self.assertEqual(counts["fixed-size"], 0, report)
         self.assertLessEqual(counts["none"] + counts["unsure-differ"], total // 500, report)
