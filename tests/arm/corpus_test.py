@@ -17,29 +17,42 @@ def corpus():
     folder = harness.scratch()
     with tarfile.open(harness.shared("corpus", "arm", "recordings.tar.xz")) as archive:
         for member in archive:
-            if member.isfile() and not member.name.endswith(".txt"):
+            if member.isfile():
                 (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / member.name).write_bytes(archive.extractfile(member).read())
     return folder
 
 
-def shares(machine, name, sysroot):
-    """The percentage of samples with each verdict of the checker."""
-    checker = runpy.run_path(harness.shared("corpus", "arm", "check-chains.py"))
-    edges = checker["load"](harness.shared("corpus", "arm", "edges.txt"))
+@functools.cache
+def checker():
+    return runpy.run_path(harness.shared("corpus", "arm", "check-chains.py"))
+
+
+def load_edges():
+    """The calls that the recorded program can make, and the names of its functions."""
+    return checker()["load"](harness.shared("corpus", "arm", "edges.txt"))
+
+
+@functools.cache
+def user_chains(machine, name, sysroot="sysroot"):
+    """The chain of each sample, in the checker's form: (ip, symbol, module) for each frame."""
     samples = harness.replay(corpus() / machine / f"{name}.perf.data", "--no-inline",
                              "--sysroot", corpus() / machine / sysroot)
-    verdicts = collections.Counter(
-        checker["judge"]([(0, frame.get("symbol"), frame.get("module") or "[unknown]")
-                          for frame in sample["frames"] if frame["method"] != "kernel"],
-                         None, *edges) for sample in samples)
-    return {kind: 100 * verdicts[kind] / len(samples) for kind in ("valid", "wrong", "empty")}
+    return [[(0, frame.get("symbol"), frame.get("module") or "[unknown]")
+             for frame in sample["frames"] if frame["method"] != "kernel"] for sample in samples]
+
+
+def shares(chains):
+    """The percentage of chains with each verdict of the checker."""
+    edges = load_edges()
+    verdicts = collections.Counter(checker()["judge"](chain, None, *edges) for chain in chains)
+    return {kind: 100 * verdicts[kind] / len(chains) for kind in ("valid", "wrong", "empty")}
 
 
 class Corpus(unittest.TestCase):
     def check(self, machine, name, valid, sysroot="sysroot"):
         with self.subTest(name):
-            result = shares(machine, name, sysroot)
+            result = shares(user_chains(machine, name, sysroot))
             self.assertGreaterEqual(result["valid"], valid, result)
             self.assertEqual(result["wrong"] + result["empty"], 0, result)
 
@@ -61,7 +74,21 @@ class Corpus(unittest.TestCase):
                             ignore=shutil.ignore_patterns(".debug"), dirs_exist_ok=True)
             self.check(machine, f"{name}.dwarf", 97, "plain")
 
-    def test_kernel_made_chains_hold_no_junk(self):
-        """The kernel can walk only APCS frames. With those, perf has 46% valid and 40% wrong."""
-        for name in ARMHF:
-            self.check("armhf", f"{name}.fp", 65 if name == "arm-apcs" else 0)
+    def test_kernel_made_chains_through_apcs_frames(self):
+        """perf has 46% valid and 40% wrong."""
+        self.check("armhf", "arm-apcs.fp", 68)
+
+    def test_other_kernel_made_chains_keep_their_leaf_and_lose_their_junk(self):
+        """The kernel can walk only APCS frames, so none of these chains reaches main."""
+        functions = load_edges()[1]
+        for name in sorted(set(ARMHF) - {"arm-apcs"}):
+            with self.subTest(name):
+                ours = user_chains("armhf", f"{name}.fp")
+                perfs = list(checker()["samples"](corpus() / f"armhf/{name}.fp.perf-script.txt"))
+                result = shares(ours)
+                self.assertEqual(result["wrong"] + result["empty"], 0, result)
+                self.assertEqual(len(ours), len(perfs))
+                leaves = [(our[0][1:], their[0][1:]) for our, their in zip(ours, perfs)
+                          if their and their[0][1] in functions]
+                self.assertGreaterEqual(len(leaves), len(ours) // 2)
+                self.assertEqual([pair for pair in leaves if pair[0] != pair[1]], [])
