@@ -22,6 +22,7 @@ FILE, VDSO, JIT, KERNEL_MODULE, SPECIAL = range(5)
 KERNEL_TEXT = 0xffffffff81000000
 
 DUMP = harness.BUILD / "tests/input/dump"
+SANITIZED = any(name in DUMP.read_bytes() for name in (b"__asan_init", b"__tsan_init"))
 SCRATCH = harness.scratch()
 NUMBERS = itertools.count()
 

@@ -15,14 +15,13 @@ from builder import Event, Recording
 REC = Recording()
 MILLIONS = 1 << 22
 PIECE = 1 << 16
-SANITIZED = any(name in b.DUMP.read_bytes() for name in (b"__asan_init", b"__tsan_init"))
-SLOW = unittest.skipIf(SANITIZED, "millions of records are too slow under a sanitizer")
+SLOW = unittest.skipIf(b.SANITIZED, "millions of records are too slow under a sanitizer")
 
 
 def stats(source, mib, pieces=()):
     """The exit status, output and messages for a path, or for pieces of a pipe."""
     def cap():
-        if not SANITIZED:
+        if not b.SANITIZED:
             resource.setrlimit(resource.RLIMIT_DATA, (mib << 20, mib << 20))
     with subprocess.Popen([harness.UNWCORE, "stats", "-j1", "--json", source], preexec_fn=cap,
                           bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE,

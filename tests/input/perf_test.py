@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 import unittest
+import unittest.mock
 
 import builder as b
 import harness
@@ -74,26 +75,50 @@ class RealPerf(unittest.TestCase):
             self.assertEqual((sample["flags"] & 1, sample["kernel_chain"][0]), (1, sample["ip"]))
 
     def test_attached_and_killed(self):
-        if not harness.perf_works():
-            self.skipTest("perf cannot record here")
+        harness.need("perf")
         path = b.new_path()
         with subprocess.Popen(["sh", "-c", "echo; while :; do :; done"],
                               stdout=subprocess.PIPE) as shell:
             shell.stdout.readline()
             program = os.readlink(f"/proc/{shell.pid}/exe")
-            with subprocess.Popen(["perf", "record", "-qNB", "--no-bpf-event", "-ecpu-clock:u",
-                                   "--call-graph=dwarf", f"-p{shell.pid}", f"-o{path}"]) as perf:
+            with subprocess.Popen(["perf", "record", "-NB", "--no-bpf-event", "-ecpu-clock:u",
+                                   "--call-graph=dwarf", f"-p{shell.pid}", f"-o{path}"],
+                                  stderr=subprocess.PIPE, text=True) as perf:
                 while perf.poll() is None and not (path.exists() and path.stat().st_size > 1 << 19):
                     time.sleep(0.01)
                 perf.send_signal(signal.SIGKILL)
+                messages = perf.stderr.read()
             shell.kill()
         if perf.returncode != -signal.SIGKILL:
-            self.skipTest("perf cannot attach here")
+            harness.perf_failed(messages)
         samples, end = read(path)
         self.assertEqual(end["error"], b.E_DAMAGED)
         self.assertIn(program, column(samples, "module"))
         self.assertNotIn(None, column(samples, "module"))
         self.assertTrue(all(column(samples, "stack_size")))
+
+
+class Skipping(unittest.TestCase):
+    """Which failures of perf let a test skip. A script stands in for perf."""
+
+    def outcome(self, message):
+        perf = harness.scratch() / "perf"
+        perf.write_text(f"#!/bin/sh\necho '{message}' >&2\nexit 255\n")
+        perf.chmod(0o755)
+        with unittest.mock.patch.dict(os.environ, PATH=f"{perf.parent}:{os.environ['PATH']}"):
+            with self.assertRaises((AssertionError, unittest.SkipTest)) as raised:
+                real.record.__wrapped__("--threads")
+        return type(raised.exception)
+
+    def test_a_denial_is_a_skip(self):
+        for message in ("Access to performance monitoring and observability operations is limited.",
+                        "The sys_perf_event_open() syscall returned with 38 "
+                        "(Function not implemented) for event (cpu-clock:u)."):
+            self.assertIs(self.outcome(message), unittest.SkipTest, message)
+
+    def test_any_other_failure_is_a_failure(self):
+        for message in "", "Error: unknown option", "Workload failed: Permission denied":
+            self.assertIs(self.outcome(message), AssertionError, message)
 
 
 class Corpus(unittest.TestCase):

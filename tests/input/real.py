@@ -2,7 +2,6 @@
 """Recordings by the real perf, and what perf itself reads from a recording."""
 import functools
 import re
-import unittest
 
 import builder
 import harness
@@ -23,18 +22,12 @@ def command():
 
 @functools.cache
 def record(*flags, piped=False, **options):
-    """Skips the test if this perf or kernel lacks something that the flags ask for."""
     path = builder.new_path()
-    try:
-        if not piped:
-            return harness.record(path, *command(), flags=("-N", *flags), **options)
-        with path.open("wb") as output:
-            harness.record("-", *command(), flags=flags, stdout=output, **options)
-        return path
-    except AssertionError as failure:
-        if flags or options:
-            raise unittest.SkipTest(f"perf cannot record with {flags or options}") from failure
-        raise
+    if not piped:
+        return harness.record(path, *command(), flags=("-N", *flags), **options)
+    with path.open("wb") as output:
+        harness.record("-", *command(), flags=flags, stdout=output, **options)
+    return path
 
 
 def script(path, *options):

@@ -8,7 +8,6 @@ from builder import Event, Recording, column, read
 REC = Recording(Event(b.PLAIN | b.STACK_USER))
 DUMP_SIZE = 32768
 TEMPLATE = REC.sample(0, stack=bytes(8), room=DUMP_SIZE)
-SANITIZED = any(name in b.DUMP.read_bytes() for name in (b"__asan_init", b"__tsan_init"))
 
 
 def sample(time):
@@ -37,18 +36,25 @@ class Scale(unittest.TestCase):
         samples, end = read(source, *options, **how)
         self.assertEqual((end["error"], end["late_records"]), (0, 0))
         self.assertTrue(column(samples, "time") == list(range(1, count + 1)))
-        return 0 if SANITIZED else end["peak_kib"] / 1024
+        return end["peak_kib"] / 1024
+
+    def check_peaks(self, *peaks_and_limits):
+        """Call this last, so that a sanitizer still watches all the reading before the skip."""
+        if b.SANITIZED:
+            self.skipTest("a sanitizer has its own heap")
+        for peak, limit in peaks_and_limits:
+            self.assertLess(peak, limit)
 
     def test_a_file_and_a_pipe(self):
         data = REC.pipe(two_cpus(2400))
         path = b.save(data)
-        self.assertLess(self.peak_mib(path, 2400), 16)
-        self.assertLess(self.peak_mib(path, 2400, "-m"), 24)
-        self.assertLess(self.peak_mib(data, 2400, piped=True), 16)
-        path.unlink()
+        self.addCleanup(path.unlink)
+        self.check_peaks((self.peak_mib(path, 2400), 16), (self.peak_mib(path, 2400, "-m"), 24),
+                         (self.peak_mib(data, 2400, piped=True), 16))
 
     def test_a_pipe_without_rounds(self):
-        self.assertLess(self.peak_mib(REC.pipe(two_cpus(2400, rounds=False)), 2400, piped=True), 32)
+        data = REC.pipe(two_cpus(2400, rounds=False))
+        self.check_peaks((self.peak_mib(data, 2400, piped=True), 32))
 
     def test_a_long_first_round_in_a_pipe_is_still_sorted(self):
         many_cpus = [sample(time) for cpu in range(1, 101) for time in range(cpu, 1601, 100)]
@@ -58,15 +64,15 @@ class Scale(unittest.TestCase):
 
     @unittest.skipUnless(b.has_zstd(), "built without zstd")
     def test_compressed_with_and_without_rounds(self):
-        self.assertLess(self.peak_mib(compressed(two_cpus(8000)), 8000), 16)
-        self.assertLess(self.peak_mib(compressed(two_cpus(8000, rounds=False)), 8000), 40)
+        self.check_peaks((self.peak_mib(compressed(two_cpus(8000)), 8000), 16),
+                         (self.peak_mib(compressed(two_cpus(8000, rounds=False)), 8000), 40))
 
     def test_a_file_in_reverse_is_read_again_and_not_held(self):
-        self.assertLess(self.peak_mib(REC.file(map(sample, range(3000, 0, -1))), 3000, "-m"), 64)
+        self.check_peaks((self.peak_mib(REC.file(map(sample, range(3000, 0, -1))), 3000, "-m"), 64))
 
     def test_a_directory(self):
         path = REC.directory([REC.round()], [map(sample, range(n, 1501, 3)) for n in (1, 2, 3)])
-        self.assertLess(self.peak_mib(path, 1500), 16)
+        self.check_peaks((self.peak_mib(path, 1500), 16))
 
     def test_exited_processes_are_forgotten(self):
         rec = Recording()
@@ -77,8 +83,7 @@ class Scale(unittest.TestCase):
                 records += [rec.fork(n, n, 1), rec.mmap(n, 0x8000, 16, "/own", pid=n),
                             rec.sample(n, pid=n), rec.exit(n, n), rec.round()]
             return read(rec.file(records), "-q")[1]["peak_kib"]
-        if not SANITIZED:
-            self.assertLess(peak_kib(15000), peak_kib(1500) + 4096)
+        self.check_peaks((peak_kib(15000), peak_kib(1500) + 4096))
 
     def test_a_sample_after_each_of_many_mappings(self):
         rec, count = Recording(), 20000
@@ -88,5 +93,4 @@ class Scale(unittest.TestCase):
             records += [rec.mmap(n, start, 4096, "/lib", offset=n), rec.sample(n, start)]
         samples, end = read(rec.file(records))
         self.assertTrue(column(samples, "offset") == list(range(1, count)))
-        if not SANITIZED:
-            self.assertLess(end["peak_kib"], 48 << 10)
+        self.check_peaks((end["peak_kib"], 48 << 10))

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: MIT
 """What the Python tests share: paths, scratch folders, and running unwcore, compilers and perf."""
 import atexit
-import functools
 import json
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,6 +13,11 @@ import unittest
 SOURCE = pathlib.Path(os.environ.get("TOP_SRCDIR", pathlib.Path(__file__).parents[2]))
 BUILD = pathlib.Path(os.environ.get("TOP_BUILDDIR", SOURCE / "build"))
 UNWCORE = BUILD / "unwcore"
+# What perf says when the kernel denies an event or its buffer, or has no perf_event_open at all.
+PERF_DENIAL = re.compile(r"Access to performance monitoring|No permission to enable"
+                         r"|Permission error mapping pages"
+                         r"|perf_event_open.*(Function not implemented|Operation not permitted"
+                         r"|Permission denied)")
 
 
 def scratch():
@@ -69,20 +74,20 @@ def compile_program(output, *arguments, compiler="gcc"):
     return output
 
 
-@functools.cache
-def perf_works():
-    return bool(shutil.which("perf")) and run(
-        "perf", "record", "-q", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u",
-        "-F", "2000", "--call-graph", "dwarf",  # a kernel may allow samples but not their stacks
-        "-o", scratch() / "probe", "true", status=None).returncode == 0
+def perf_failed(messages):
+    """Skip the test if perf failed because the machine denies it. Any other cause is a failure."""
+    if PERF_DENIAL.search(messages):
+        raise unittest.SkipTest("this machine does not permit perf to record that")
+    raise AssertionError(f"perf failed:\n{messages}")
 
 
 def record(output, *command, flags=(), call_graph="dwarf", event="cpu-clock:u", **options):
-    """Record a command with the real perf, or skip the test where perf may not run."""
-    if not perf_works():
-        raise unittest.SkipTest("perf cannot record here")
-    run("perf", "record", "-q", "--no-bpf-event", "-e", event, "-F", "2000",
-        "--call-graph", call_graph, *flags, "-o", output, "--", *command, **options)
+    """Record a command with the real perf. Skips only if perf is missing or not permitted."""
+    need("perf")
+    done = run("perf", "record", "--no-bpf-event", "-e", event, "-F", "2000", "--call-graph",
+               call_graph, *flags, "-o", output, "--", *command, status=None, **options)
+    if done.returncode:
+        perf_failed(done.stderr)
     return output
 
 
@@ -90,5 +95,5 @@ def shared(*parts):
     """A path among other people's test files, which lie beside the checkout if anywhere."""
     path = SOURCE.resolve().parent.joinpath("shared", *parts)
     if not path.exists():
-        raise unittest.SkipTest(f"{'/'.join(parts)} is not available")
+        raise unittest.SkipTest(f"../shared/{'/'.join(parts)} is not available")
     return path

@@ -17,7 +17,7 @@ class TapResult(unittest.TestResult):
         self.report("ok", test)
 
     def addSkip(self, test, reason):
-        self.report("ok", test, f" # SKIP {reason}")
+        self.report("ok", test, f" # SKIP {' '.join(reason.split())}")
 
     def addError(self, test, err):
         super().addError(test, err)
