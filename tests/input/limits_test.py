@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import os
 import resource
+import shutil
 import subprocess
 import unittest
 
@@ -109,6 +110,41 @@ class Limits(unittest.TestCase):
         self.assertEqual(status, 0)
         self.assertRegex(output, r'"samples": ?10001\b')
         self.assertRegex(output, r'"late_records": ?1\b')
+
+
+class PipedFile(unittest.TestCase):
+    """A recording in file mode that comes through a pipe is copied to /tmp, up to a limit."""
+
+    FILE = REC.file([REC.sample(1)])
+
+    def refusal(self, data, **options):
+        done = harness.unwcore("stats", "-", input=data, text=False, status=1, **options)
+        message = done.stderr.decode()
+        self.assertEqual(message.count("\n"), 1, message)
+        self.assertIn("save it as a file", message)
+        return message
+
+    def announcing(self, size):
+        """The header says that the records have this size."""
+        return self.FILE[:48] + REC.words(size) + self.FILE[56:]
+
+    def test_a_header_past_the_limit_is_refused_at_once(self):
+        for size in (1 << 40) + 1, 2**64 - 1:
+            self.assertIn("limit of 1048576 MiB", self.refusal(self.announcing(size)))
+
+    def test_half_of_the_free_space_stays_free(self):
+        size = min(shutil.disk_usage("/tmp").free * 3 // 4, 1 << 39)
+        if size < 1 << 39:
+            self.assertIn("half of the free space", self.refusal(self.announcing(size)))
+        else:
+            self.assertIn("cut off", b.read(self.announcing(1 << 37), piped=True)[1]["problem"])
+
+    def test_the_copy_stops_at_the_limit_whatever_the_header_says(self):
+        def cap():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20, 2 << 20))
+        harness.unwcore("stats", "-", input=self.FILE.ljust(2 << 20), text=False, preexec_fn=cap)
+        self.assertIn("limit of 2 MiB (ulimit -f)",
+                      self.refusal(self.FILE.ljust((2 << 20) + 1), preexec_fn=cap))
 
 
 @SLOW

@@ -12,6 +12,7 @@
 
 #include "base/array.h"
 #include "base/io.h"
+#include "input/perfdata/spool.h"
 
 /* Every mapped stream keeps megabytes resident, so more than these are read instead. */
 #define MAX_MAPPED_STREAMS 8
@@ -54,38 +55,23 @@ static int add_stream(struct uwc_recording *recording, int fd, struct uwc_proble
 	return attach(recording, &stream->input, fd, problem);
 }
 
-/* The features of a file are at its end, so one that comes through a pipe is copied first. */
+/* Replaces the pipe of the first stream with a temporary copy, which can seek. */
 static int spool(struct uwc_recording *recording, struct uwc_problem *problem)
 {
-	static const char action[] = "cannot copy the piped recording to a temporary file";
-	struct uwc_input *input = &recording->streams[0].input;
-	FILE *file = tmpfile();
-	int fd = file ? fcntl(fileno(file), F_DUPFD_CLOEXEC, 0) : -1;
-	int error = fd < 0 ? UNWCORE_E_IO : 0;
+	struct uwc_stream *stream = &recording->streams[0];
+	int fd = uwc_spool(&stream->input, stream->big_endian, problem);
 
-	while (!error && input->window.left) {
-		if (!uwc_write_all(fd, input->window.at, input->window.left))
-			error = UNWCORE_E_IO;
-		uwc_input_advance(input, input->window.left);
-		error = error ? error : uwc_input_fill(input, 1, true);
-	}
-	if (error)
-		error = error == UNWCORE_E_IO ? uwc_fail_io(problem, action)
-					      : uwc_fail_memory(problem);
-	if (file)
-		fclose(file);
 	if (fd < 0)
-		return error;
+		return fd;
 	if (recording->owns_first_fd)
-		close(input->fd);
+		close(stream->input.fd);
 	recording->owns_first_fd = true;
-	uwc_window_clear(&input->window);
-	lseek(fd, 0, SEEK_SET);
+	uwc_window_clear(&stream->input.window);
 
-	int attached = attach(recording, input, fd, problem);
+	int error = attach(recording, &stream->input, fd, problem);
 
-	recording->modified = 0;
-	return error ? error : attached;
+	recording->modified = 0; /* the copy's date is not the recording's */
+	return error;
 }
 
 static int refuse(const uint8_t *start, size_t size, struct uwc_problem *problem)
