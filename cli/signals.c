@@ -28,7 +28,7 @@ static void die_of(int number)
 static void on_bus_error(int number)
 {
 	static const char message[] =
-		"unwcore: the recording shrank or became unreadable while it was being read\n";
+		"unwcore: the recording or a debug file shrank or became unreadable while it was being read\n";
 
 	(void)number;
 	output_abandon();

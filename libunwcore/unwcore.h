@@ -133,7 +133,13 @@ enum unwcore_store_flags {
 	/* Ask the servers in DEBUGINFOD_URLS for files that are not found locally. */
 	UNWCORE_STORE_DEBUGINFOD = 1 << 0,
 	/* Never open a path that a module names or the host's own directories, vdso or kallsyms. */
-	UNWCORE_STORE_NO_HOST_FILES = 1 << 1
+	UNWCORE_STORE_NO_HOST_FILES = 1 << 1,
+	/*
+	 * Map DWARF sections of 8 MiB or more, so that only the parts in use are read. Otherwise
+	 * they are read whole and count against the budget. A mapped file that shrinks raises
+	 * SIGBUS.
+	 */
+	UNWCORE_STORE_MAP_DWARF = 1 << 2
 };
 
 /*

@@ -36,6 +36,12 @@ typedef bool uwc_map_match(const void *value, const void *wanted);
 /* The value under `key`, or NULL. `match` may be NULL. */
 void *uwc_map_find(const struct uwc_map *map, uint64_t key, uwc_map_match *match,
 		   const void *wanted);
+/* The same, for a map whose keys are addresses. */
+static inline void *uwc_map_find_address(const struct uwc_map *map, const void *address)
+{
+	return uwc_map_find(map, (uintptr_t)address, NULL, NULL);
+}
+
 /* Adds a value that is not NULL, beside any others with that key. False if out of memory. */
 bool uwc_map_add(struct uwc_map *map, uint64_t key, void *value);
 void uwc_map_remove(struct uwc_map *map, uint64_t key, const void *value);

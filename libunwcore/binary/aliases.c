@@ -54,7 +54,7 @@ const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_entry *en
 
 	if (at == 1 || entry[-1].start != entry->start)
 		return uwc_symtab_string(table, entry->name);
-	if (lasting && (best = uwc_recall(&table->best_names, entry)))
+	if (lasting && (best = uwc_map_find_address(&table->best_names, entry)))
 		return best;
 	for (unsigned steps = 0;
 	     at-- > 0 && entries[at].start == entry->start && steps < UWC_MAX_NEIGHBOURS; steps++) {
@@ -72,7 +72,7 @@ const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_entry *en
 			best_merit = score;
 		}
 	}
-	if (lasting)
-		uwc_ledger_remember(table->ledger, &table->best_names, entry, best);
+	if (lasting && best)
+		uwc_map_add(&table->best_names, (uintptr_t)entry, (void *)best);
 	return best;
 }

@@ -4,6 +4,7 @@
 
 #include <gelf.h>
 
+#include "base/array.h"
 #include "base/bytes.h"
 
 #define MAX_DYNAMIC_ENTRIES 65536
@@ -110,17 +111,18 @@ void uwc_dynamic_read(const struct uwc_binary *binary, struct uwc_dynamic *dynam
 		find_static_relocs(file->elf, dynamic);
 		return;
 	}
-	uwc_each_record(file, found.p_offset, found.p_filesz / (2 * tags.word_size),
-			2 * tags.word_size, take_tag, &tags);
+	uwc_elf_each_record(file, found.p_offset, found.p_filesz / (2 * tags.word_size),
+			    2 * tags.word_size, take_tag, &tags);
 	apply_tags(binary, &tags, dynamic);
 }
 
 /* 0 outside the file. */
 static uint32_t word_at(struct uwc_section *loaded, uint64_t table, uint64_t index)
 {
-	const uint8_t *bytes = uwc_section_bytes(loaded, table + 4 * index, 4);
+	uint8_t bytes[4];
 
-	return bytes ? uwc_le32(bytes) : 0;
+	return uwc_section_copy(loaded, table + 4 * index, bytes, sizeof(bytes)) ? uwc_le32(bytes)
+										 : 0;
 }
 
 struct gnu_hash {
@@ -133,11 +135,10 @@ struct gnu_hash {
 static bool read_gnu_hash(struct uwc_section *loaded, const struct uwc_dynamic *dynamic,
 			  struct gnu_hash *hash)
 {
-	const uint8_t *header = dynamic->gnu_hash ? uwc_section_bytes(loaded, dynamic->gnu_hash,
-								      GNU_HASH_HEADER_BYTES)
-						  : NULL;
+	uint8_t header[GNU_HASH_HEADER_BYTES];
 
-	if (!header)
+	if (!dynamic->gnu_hash ||
+	    !uwc_section_copy(loaded, dynamic->gnu_hash, header, sizeof(header)))
 		return false;
 	hash->bucket_count = uwc_le32(header);
 	hash->first_symbol = uwc_le32(header + 4);
@@ -174,11 +175,11 @@ uint64_t uwc_dynamic_symbol_count(struct uwc_section *loaded, const struct uwc_d
 		return word_at(loaded, dynamic->sysv_hash, 1);
 	if (!read_gnu_hash(loaded, dynamic, &hash))
 		return 0;
-	uwc_each_record(loaded->file, hash.buckets, hash.bucket_count, 4, keep_highest, &count);
+	uwc_elf_each_record(loaded->file, hash.buckets, hash.bucket_count, 4, keep_highest, &count);
 	if (count < hash.first_symbol)
 		return hash.first_symbol;
-	uwc_each_record(loaded->file, hash.chains + 4 * (count - hash.first_symbol), MAX_HASH_CHAIN,
-			4, count_to_chain_end, &count);
+	uwc_elf_each_record(loaded->file, hash.chains + 4 * (count - hash.first_symbol),
+			    MAX_HASH_CHAIN, 4, count_to_chain_end, &count);
 	return count;
 }
 

@@ -2,6 +2,7 @@
 /* The tables that a binary's dynamic segment points to, which need no section headers. */
 #pragma once
 
+#include "binary/binary.h"
 #include "elf/section.h"
 
 struct uwc_reloc_table {

@@ -4,7 +4,7 @@
 #include "binary/symbol_tables.h"
 
 struct reloc_reader {
-	struct uwc_tables *tables;
+	struct uwc_linkage *linkage;
 	bool has_addends;
 };
 
@@ -34,58 +34,58 @@ static bool binds_name(const struct uwc_arch *arch, const struct uwc_reloc *relo
 static bool add_reloc(void *context, const uint8_t *record, uint64_t index)
 {
 	const struct reloc_reader *reader = context;
-	struct uwc_tables *tables = reader->tables;
-	const struct uwc_arch *arch = tables->binary->arch;
-	struct uwc_reloc reloc = decode(record, tables->dynamic.word_size, reader->has_addends);
+	struct uwc_linkage *linkage = reader->linkage;
+	const struct uwc_arch *arch = linkage->binary->arch;
+	struct uwc_reloc reloc = decode(record, linkage->dynamic.word_size, reader->has_addends);
 
 	(void)index;
 	if (!binds_name(arch, &reloc) && reloc.type != arch->reloc_irelative &&
 	    reloc.type != arch->reloc_relative)
 		return true;
-	return UWC_LIST_ADD(&tables->ledger, tables->relocs, reloc);
+	return UWC_ARRAY_ADD(linkage->account, linkage->relocs, reloc);
 }
 
-bool uwc_tables_load_relocs(struct uwc_tables *tables)
+bool uwc_linkage_load_relocs(struct uwc_linkage *linkage)
 {
-	if (tables->has_relocs)
+	if (linkage->has_relocs)
 		return true;
-	tables->relocs.count = 0;
+	linkage->relocs.count = 0;
 	for (size_t i = 0; i < UWC_RELOC_TABLE_COUNT; i++) {
-		const struct uwc_reloc_table *table = &tables->dynamic.relocs[i];
-		struct reloc_reader reader = { tables, table->has_addends };
-		size_t size = uwc_reloc_size(&tables->dynamic, table->has_addends);
+		const struct uwc_reloc_table *table = &linkage->dynamic.relocs[i];
+		struct reloc_reader reader = { linkage, table->has_addends };
+		size_t size = uwc_reloc_size(&linkage->dynamic, table->has_addends);
 
-		if (!uwc_each_record(
-			    tables->binary->file, table->file_off + table->relative_count * size,
+		if (!uwc_elf_each_record(
+			    linkage->binary->file, table->file_off + table->relative_count * size,
 			    table->count - table->relative_count, size, add_reloc, &reader))
 			return false;
 	}
-	tables->has_relocs = UWC_LIST_SORT(&tables->ledger, tables->relocs);
-	return tables->has_relocs;
+	linkage->has_relocs = UWC_ARRAY_SORT(linkage->account, linkage->relocs);
+	return linkage->has_relocs;
 }
 
-static struct uwc_tables *tables_with_relocs(struct uwc_binary *binary)
+static struct uwc_linkage *linkage_with_relocs(struct uwc_binary *binary)
 {
-	struct uwc_tables *tables = binary->file && binary->arch ? uwc_tables_of(binary) : NULL;
+	struct uwc_linkage *linkage = binary->file && binary->arch ? uwc_linkage_of(binary) : NULL;
 
-	return tables && tables->dynamic.word_size && uwc_tables_load_relocs(tables) ? tables
-										     : NULL;
+	return linkage && linkage->dynamic.word_size && uwc_linkage_load_relocs(linkage) ? linkage
+											 : NULL;
 }
 
 /* A large library has megabytes of these, so they are searched where they are. */
-static bool find_relative(const struct uwc_tables *tables, const struct uwc_reloc_table *table,
+static bool find_relative(const struct uwc_linkage *linkage, const struct uwc_reloc_table *table,
 			  uint64_t vaddr, struct uwc_reloc *reloc)
 {
-	size_t size = uwc_reloc_size(&tables->dynamic, table->has_addends);
+	size_t size = uwc_reloc_size(&linkage->dynamic, table->has_addends);
 	uint8_t record[sizeof(Elf64_Rela)];
 
 	for (uint64_t low = 0, high = table->relative_count; low < high;) {
 		uint64_t middle = low + (high - low) / 2;
 
-		if (uwc_elf_read(tables->binary->file, table->file_off + middle * size, record,
+		if (uwc_elf_read(linkage->binary->file, table->file_off + middle * size, record,
 				 size) != size)
 			return false;
-		*reloc = decode(record, tables->dynamic.word_size, table->has_addends);
+		*reloc = decode(record, linkage->dynamic.word_size, table->has_addends);
 		if (reloc->vaddr == vaddr)
 			return true;
 		if (reloc->vaddr < vaddr)
@@ -96,26 +96,26 @@ static bool find_relative(const struct uwc_tables *tables, const struct uwc_relo
 	return false;
 }
 
-static bool find_reloc(const struct uwc_tables *tables, uint64_t vaddr, struct uwc_reloc *reloc)
+static bool find_reloc(const struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_reloc *reloc)
 {
-	size_t count = UWC_LIST_UP_TO(tables->relocs, vaddr);
+	size_t count = UWC_ARRAY_UP_TO(linkage->relocs, vaddr);
 
-	if (count && tables->relocs.items[count - 1].vaddr == vaddr) {
-		*reloc = tables->relocs.items[count - 1];
+	if (count && linkage->relocs.items[count - 1].vaddr == vaddr) {
+		*reloc = linkage->relocs.items[count - 1];
 		return true;
 	}
 	for (size_t i = 0; i < UWC_RELOC_TABLE_COUNT; i++)
-		if (find_relative(tables, &tables->dynamic.relocs[i], vaddr, reloc))
+		if (find_relative(linkage, &linkage->dynamic.relocs[i], vaddr, reloc))
 			return true;
 	return false;
 }
 
-static const char *import_name(struct uwc_tables *tables, const struct uwc_reloc *reloc)
+static const char *import_name(struct uwc_linkage *linkage, const struct uwc_reloc *reloc)
 {
-	struct uwc_symtab *table = uwc_tables_open(tables, UWC_TABLE_DYNAMIC);
+	struct uwc_symtab *table = uwc_linkage_open(linkage, UWC_SYMTAB_DYNAMIC);
 	struct uwc_raw_symbol symbol;
 
-	return uwc_symtab_read(table, &tables->loaded, reloc->symbol, &symbol)
+	return uwc_symtab_read(table, &linkage->loaded, reloc->symbol, &symbol)
 		       ? uwc_symtab_string(table, symbol.name)
 		       : NULL;
 }
@@ -135,18 +135,18 @@ static bool is_code(const struct uwc_binary *binary, uint64_t vaddr)
 	return segment && segment->executable;
 }
 
-bool uwc_linkage_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot *slot)
+bool uwc_binary_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot *slot)
 {
-	struct uwc_tables *tables = tables_with_relocs(binary);
+	struct uwc_linkage *linkage = linkage_with_relocs(binary);
 	const struct uwc_arch *arch = binary->arch;
 	struct uwc_reloc reloc;
 
-	if (!tables)
+	if (!linkage)
 		return false;
 	*slot = (struct uwc_slot){ .kind = UWC_SLOT_ADDRESS };
-	if (!find_reloc(tables, vaddr, &reloc)) {
+	if (!find_reloc(linkage, vaddr, &reloc)) {
 		/* Packed relative relocations and fixed addresses leave the target in place. */
-		if (vaddr - tables->dynamic.relro_start >= tables->dynamic.relro_size)
+		if (vaddr - linkage->dynamic.relro_start >= linkage->dynamic.relro_size)
 			return false;
 		slot->target = stored_word(binary, vaddr);
 		if (!is_code(binary, slot->target))
@@ -154,7 +154,7 @@ bool uwc_linkage_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot
 	} else if (binds_name(arch, &reloc)) {
 		slot->kind = UWC_SLOT_IMPORT;
 		slot->for_plt = reloc.type == arch->reloc_jump_slot;
-		slot->name = import_name(tables, &reloc);
+		slot->name = import_name(linkage, &reloc);
 		return slot->name != NULL;
 	} else {
 		if (reloc.type == arch->reloc_irelative)
@@ -167,54 +167,51 @@ bool uwc_linkage_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot
 }
 
 /* Most GOT entries of a C++ library are for its own vtables, whose names are not worth reading. */
-static bool may_bind_function(struct uwc_tables *tables, const struct uwc_reloc *reloc)
+static bool may_bind_function(struct uwc_linkage *linkage, const struct uwc_reloc *reloc)
 {
 	struct uwc_raw_symbol symbol;
 
-	return binds_name(tables->binary->arch, reloc) &&
-	       uwc_symtab_read(uwc_tables_open(tables, UWC_TABLE_DYNAMIC), &tables->loaded,
+	return binds_name(linkage->binary->arch, reloc) &&
+	       uwc_symtab_read(uwc_linkage_open(linkage, UWC_SYMTAB_DYNAMIC), &linkage->loaded,
 			       reloc->symbol, &symbol) &&
 	       ELF64_ST_TYPE(symbol.info) != STT_OBJECT;
 }
 
-static bool load_imports(struct uwc_tables *tables)
+static bool load_imports(struct uwc_linkage *linkage)
 {
-	if (tables->has_imports)
+	if (linkage->has_imports)
 		return true;
-	uwc_tables_open(tables, UWC_TABLE_DYNAMIC);
-	if (!tables->opened[UWC_TABLE_DYNAMIC])
-		return false;
-	tables->imports.count = 0;
-	for (size_t i = 0; i < tables->relocs.count; i++) {
-		const struct uwc_reloc *reloc = &tables->relocs.items[i];
+	linkage->imports.count = 0;
+	for (size_t i = 0; i < linkage->relocs.count; i++) {
+		const struct uwc_reloc *reloc = &linkage->relocs.items[i];
 		const char *name =
-			may_bind_function(tables, reloc) ? import_name(tables, reloc) : NULL;
+			may_bind_function(linkage, reloc) ? import_name(linkage, reloc) : NULL;
 
 		if (!name)
 			continue;
 
 		struct uwc_import import = { uwc_hash(name, strlen(name)), reloc->vaddr, name };
 
-		if (!UWC_LIST_ADD(&tables->ledger, tables->imports, import))
+		if (!UWC_ARRAY_ADD(linkage->account, linkage->imports, import))
 			return false;
 	}
-	tables->has_imports = UWC_LIST_SORT(&tables->ledger, tables->imports);
-	return tables->has_imports;
+	linkage->has_imports = UWC_ARRAY_SORT(linkage->account, linkage->imports);
+	return linkage->has_imports;
 }
 
-size_t uwc_linkage_import_slots(struct uwc_binary *binary, const char *name, uint64_t *slots,
-				size_t capacity)
+size_t uwc_binary_import_slots(struct uwc_binary *binary, const char *name, uint64_t *slots,
+			       size_t capacity)
 {
-	struct uwc_tables *tables = tables_with_relocs(binary);
+	struct uwc_linkage *linkage = linkage_with_relocs(binary);
 	uint64_t hash = uwc_hash(name, strlen(name));
 	size_t count = 0;
 
-	if (!tables || !load_imports(tables))
+	if (!linkage || !load_imports(linkage))
 		return 0;
 
-	const struct uwc_import *imports = tables->imports.items;
+	const struct uwc_import *imports = linkage->imports.items;
 
-	for (size_t at = UWC_LIST_UP_TO(tables->imports, hash);
+	for (size_t at = UWC_ARRAY_UP_TO(linkage->imports, hash);
 	     at-- > 0 && imports[at].name_hash == hash && count < capacity;)
 		if (strcmp(imports[at].name, name) == 0)
 			slots[count++] = imports[at].slot;

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a locked binary's symbols and relocations say of its code. Each table is read on first use.
- * Names are raw (mangled, with no version) and last until the module is unlocked. Addresses have
- * no mode bits; `mode` holds them. Without memory or a binary, nothing is found.
+ * What a binary's symbols and relocations say of its code. Each table is read on first use.
+ * Names are raw (mangled, with no version) and last as long as the binary's parts. Addresses have
+ * no mode bits; `mode` holds them. Without a file, nothing is found.
  */
 #pragma once
 
-#include "store/module.h"
+#include "binary/binary.h"
 
 struct uwc_symbol {
 	uint64_t start;
@@ -19,7 +19,7 @@ struct uwc_symbol {
  * The function symbol that holds `vaddr`, or else the nearest before it, which may end earlier.
  * The debug file is opened only for a stripped binary none of whose own symbols holds `vaddr`.
  */
-bool uwc_linkage_function(struct uwc_binary *binary, uint64_t vaddr, struct uwc_symbol *symbol);
+bool uwc_binary_symbol(struct uwc_binary *binary, uint64_t vaddr, struct uwc_symbol *symbol);
 
 /* The bytes from one mapping symbol ($a, $t, $x, $d) to the next, or to their section's end. */
 struct uwc_code_run {
@@ -29,7 +29,7 @@ struct uwc_code_run {
 	bool is_data;
 };
 
-bool uwc_linkage_run(struct uwc_binary *binary, uint64_t vaddr, struct uwc_code_run *run);
+bool uwc_binary_code_run(struct uwc_binary *binary, uint64_t vaddr, struct uwc_code_run *run);
 
 enum uwc_slot_kind {
 	UWC_SLOT_IMPORT,   /* bound by `name`, perhaps to this very module */
@@ -46,19 +46,19 @@ struct uwc_slot {
 };
 
 /* What the loader puts in the word at `vaddr`. A variable's ADDRESS is only its first value. */
-bool uwc_linkage_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot *slot);
+bool uwc_binary_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot *slot);
 
 /* These three fill at most `capacity` elements, and return how many they filled. */
 
 /* The GOT slots that are bound to the function `name`. */
-size_t uwc_linkage_import_slots(struct uwc_binary *binary, const char *name, uint64_t *slots,
-				size_t capacity);
+size_t uwc_binary_import_slots(struct uwc_binary *binary, const char *name, uint64_t *slots,
+			       size_t capacity);
 /* The functions that the binary exports as `name`, one for each version. */
-size_t uwc_linkage_exports(struct uwc_binary *binary, const char *name, struct uwc_symbol *symbols,
-			   size_t capacity);
+size_t uwc_binary_exports(struct uwc_binary *binary, const char *name, struct uwc_symbol *symbols,
+			  size_t capacity);
 /* The names under which the function that starts at `vaddr` is exported. */
-size_t uwc_linkage_export_names(struct uwc_binary *binary, uint64_t vaddr, const char **names,
-				size_t capacity);
+size_t uwc_binary_export_names(struct uwc_binary *binary, uint64_t vaddr, const char **names,
+			       size_t capacity);
 
 /* A PLT entry, with its lazy-binding tail. */
 struct uwc_stub {
@@ -68,6 +68,6 @@ struct uwc_stub {
 };
 
 /* The stub that holds `vaddr`. */
-bool uwc_linkage_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_stub *stub);
-/* Every stub, by address. The array lasts until the module is unlocked. */
-size_t uwc_linkage_stubs(struct uwc_binary *binary, const struct uwc_stub **stubs);
+bool uwc_binary_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_stub *stub);
+/* Every stub, by address. The array lasts as long as the binary's parts. */
+size_t uwc_binary_stubs(struct uwc_binary *binary, const struct uwc_stub **stubs);

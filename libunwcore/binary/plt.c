@@ -3,11 +3,10 @@
  * Finding PLT stubs. Linkers lay them out in many ways, but each stub computes the address of a GOT
  * slot from constants and jumps through it, so one sweep that evaluates instructions finds all.
  */
-#include <gelf.h>
+#include <stdlib.h>
 
 #include "base/bytes.h"
 #include "binary/symbol_tables.h"
-#include "tables/rules.h"
 
 #define MAX_PLT_BYTES (16 << 20)
 #define MAX_PLT_SECTIONS 8
@@ -26,7 +25,7 @@ struct value {
 };
 
 struct sweep {
-	struct uwc_tables *tables;
+	struct uwc_linkage *linkage;
 	const struct uwc_arch *arch;
 	struct uwc_bytes code;
 	bool guessed; /* the code may hold ordinary functions too */
@@ -91,9 +90,9 @@ static void restart(struct sweep *sweep, uint64_t vaddr)
 
 static bool is_stub_slot(const struct sweep *sweep, uint64_t vaddr)
 {
-	const struct uwc_tables *tables = sweep->tables;
-	size_t count = UWC_LIST_UP_TO(tables->relocs, vaddr);
-	const struct uwc_reloc *reloc = count ? &tables->relocs.items[count - 1] : NULL;
+	const struct uwc_linkage *linkage = sweep->linkage;
+	size_t count = UWC_ARRAY_UP_TO(linkage->relocs, vaddr);
+	const struct uwc_reloc *reloc = count ? &linkage->relocs.items[count - 1] : NULL;
 
 	return reloc && reloc->vaddr == vaddr &&
 	       (!sweep->guessed || reloc->type == sweep->arch->reloc_jump_slot);
@@ -102,21 +101,21 @@ static bool is_stub_slot(const struct sweep *sweep, uint64_t vaddr)
 /* Ends a run at a jump. False if out of memory. */
 static bool take_jump(struct sweep *sweep, const struct uwc_insn *insn, uint64_t end)
 {
-	struct uwc_tables *tables = sweep->tables;
+	struct uwc_linkage *linkage = sweep->linkage;
 	struct value target = sweep->regs[UWC_REG_TARGET];
 
 	if (insn->flags & UWC_INSN_INDIRECT) {
 		struct uwc_stub stub = { sweep->start, end, target.number };
 
 		return target.kind != VALUE_IN_SLOT || !is_stub_slot(sweep, stub.slot) ||
-		       UWC_LIST_ADD(&tables->ledger, tables->stubs, stub);
+		       UWC_ARRAY_ADD(linkage->account, linkage->stubs, stub);
 	}
 	if (sweep->is_entry)
-		return UWC_LIST_ADD(&tables->ledger, tables->tails,
-				    ((struct uwc_stub){ sweep->start, end, 0 }));
+		return UWC_ARRAY_ADD(linkage->account, linkage->tails,
+				     ((struct uwc_stub){ sweep->start, end, 0 }));
 	/* What directly follows a stub and jumps to the PLT's head is its lazy-binding tail. */
-	if (tables->stubs.count) {
-		struct uwc_stub *last = &tables->stubs.items[tables->stubs.count - 1];
+	if (linkage->stubs.count) {
+		struct uwc_stub *last = &linkage->stubs.items[linkage->stubs.count - 1];
 
 		if (last->end == sweep->start)
 			last->end = end;
@@ -158,22 +157,24 @@ static bool sweep_code(struct sweep *sweep)
 	return true;
 }
 
-static bool sweep_range(struct uwc_tables *tables, struct uwc_range range, bool guessed)
+static bool sweep_range(struct uwc_linkage *linkage, struct uwc_range range, bool guessed)
 {
-	struct sweep sweep = { .tables = tables, .arch = tables->binary->arch, .guessed = guessed };
+	struct sweep sweep = { .linkage = linkage,
+			       .arch = linkage->binary->arch,
+			       .guessed = guessed };
 	size_t size = UWC_MIN(range.end - range.start, MAX_PLT_BYTES);
 	uint8_t *bytes = malloc(size);
 
-	if (!uwc_fed(&tables->ledger, bytes))
+	if (!uwc_allocated(linkage->account, bytes))
 		return false;
 	sweep.code = (struct uwc_bytes){ bytes,
-					 uwc_binary_read(tables->binary, range.start, bytes, size),
+					 uwc_binary_read(linkage->binary, range.start, bytes, size),
 					 range.start };
 
-	bool fed = sweep_code(&sweep);
+	bool is_done = sweep_code(&sweep);
 
 	free(bytes);
-	return fed;
+	return is_done;
 }
 
 static size_t plt_sections(Elf *elf, struct uwc_range *ranges)
@@ -200,11 +201,11 @@ static size_t plt_sections(Elf *elf, struct uwc_range *ranges)
 }
 
 /* Until it is bound, a jump slot points into the PLT: to its head, or just behind its stub. */
-static size_t guess_plt(struct uwc_tables *tables, struct uwc_range *range)
+static size_t guess_plt(struct uwc_linkage *linkage, struct uwc_range *range)
 {
-	struct uwc_binary *binary = tables->binary;
-	const struct uwc_reloc_table *table = &tables->dynamic.relocs[UWC_RELOCS_PLT];
-	size_t word_size = tables->dynamic.word_size;
+	struct uwc_binary *binary = linkage->binary;
+	const struct uwc_reloc_table *table = &linkage->dynamic.relocs[UWC_RELOCS_PLT];
+	size_t word_size = linkage->dynamic.word_size;
 	uint8_t slot[8] = { 0 };
 	uint8_t stored[8] = { 0 };
 
@@ -225,113 +226,115 @@ static size_t guess_plt(struct uwc_tables *tables, struct uwc_range *range)
 	return range->end > range->start;
 }
 
-static size_t plt_ranges(struct uwc_tables *tables, struct uwc_range *ranges, bool *guessed)
+static size_t plt_ranges(struct uwc_linkage *linkage, struct uwc_range *ranges, bool *guessed)
 {
-	size_t count = plt_sections(tables->binary->file->elf, ranges);
+	size_t count = plt_sections(linkage->binary->file->elf, ranges);
 
 	*guessed = count == 0;
-	return count ? count : guess_plt(tables, ranges);
+	return count ? count : guess_plt(linkage, ranges);
 }
 
-static struct uwc_tables *tables_with_span(struct uwc_binary *binary)
+static struct uwc_linkage *linkage_with_span(struct uwc_binary *binary)
 {
-	struct uwc_tables *tables = binary->file && binary->arch ? uwc_tables_of(binary) : NULL;
+	struct uwc_linkage *linkage = binary->file && binary->arch ? uwc_linkage_of(binary) : NULL;
 	struct uwc_range ranges[MAX_PLT_SECTIONS];
 	bool guessed;
 
-	if (!tables || !tables->dynamic.word_size)
+	if (!linkage || !linkage->dynamic.word_size)
 		return NULL;
-	if (!tables->knows_plt_span) {
-		tables->knows_plt_span = true;
-		tables->plt_start = UINT64_MAX;
-		for (size_t i = plt_ranges(tables, ranges, &guessed); i-- > 0;) {
-			tables->plt_start = UWC_MIN(tables->plt_start, ranges[i].start);
-			tables->plt_end = UWC_MAX(tables->plt_end, ranges[i].end);
+	if (!linkage->knows_plt_span) {
+		linkage->knows_plt_span = true;
+		linkage->plt_start = UINT64_MAX;
+		for (size_t i = plt_ranges(linkage, ranges, &guessed); i-- > 0;) {
+			linkage->plt_start = UWC_MIN(linkage->plt_start, ranges[i].start);
+			linkage->plt_end = UWC_MAX(linkage->plt_end, ranges[i].end);
 		}
 	}
-	return tables;
+	return linkage;
 }
 
-static bool load_stubs(struct uwc_tables *tables)
+static bool load_stubs(struct uwc_linkage *linkage)
 {
 	struct uwc_range ranges[MAX_PLT_SECTIONS];
 	bool guessed;
 
-	if (tables->has_stubs)
+	if (linkage->has_stubs)
 		return true;
-	if (!uwc_tables_load_relocs(tables))
+	if (!uwc_linkage_load_relocs(linkage))
 		return false;
-	tables->stubs.count = tables->tails.count = 0;
-	for (size_t i = 0, count = plt_ranges(tables, ranges, &guessed); i < count; i++)
-		if (!sweep_range(tables, ranges[i], guessed))
+	linkage->stubs.count = linkage->tails.count = 0;
+	for (size_t i = 0, count = plt_ranges(linkage, ranges, &guessed); i < count; i++)
+		if (!sweep_range(linkage, ranges[i], guessed))
 			return false;
-	tables->has_stubs = UWC_LIST_SORT(&tables->ledger, tables->stubs) &&
-			    UWC_LIST_SORT(&tables->ledger, tables->tails);
-	return tables->has_stubs;
+	linkage->has_stubs = UWC_ARRAY_SORT(linkage->account, linkage->stubs) &&
+			     UWC_ARRAY_SORT(linkage->account, linkage->tails);
+	return linkage->has_stubs;
 }
 
-bool uwc_linkage_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_stub *stub)
+bool uwc_binary_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_stub *stub)
 {
-	struct uwc_tables *tables = tables_with_span(binary);
+	struct uwc_linkage *linkage = linkage_with_span(binary);
 
-	if (!tables || vaddr < tables->plt_start || vaddr >= tables->plt_end || !load_stubs(tables))
+	if (!linkage || vaddr < linkage->plt_start || vaddr >= linkage->plt_end ||
+	    !load_stubs(linkage))
 		return false;
 
-	size_t count = UWC_LIST_UP_TO(tables->stubs, vaddr);
+	size_t count = UWC_ARRAY_UP_TO(linkage->stubs, vaddr);
 
-	if (!count || vaddr >= tables->stubs.items[count - 1].end)
+	if (!count || vaddr >= linkage->stubs.items[count - 1].end)
 		return false;
-	*stub = tables->stubs.items[count - 1];
+	*stub = linkage->stubs.items[count - 1];
 	return true;
 }
 
-size_t uwc_linkage_stubs(struct uwc_binary *binary, const struct uwc_stub **stubs)
+size_t uwc_binary_stubs(struct uwc_binary *binary, const struct uwc_stub **stubs)
 {
-	struct uwc_tables *tables = tables_with_span(binary);
+	struct uwc_linkage *linkage = linkage_with_span(binary);
 
 	*stubs = NULL;
-	if (!tables || !load_stubs(tables))
+	if (!linkage || !load_stubs(linkage))
 		return 0;
-	*stubs = tables->stubs.items;
-	return tables->stubs.count;
+	*stubs = linkage->stubs.items;
+	return linkage->stubs.count;
 }
 
-static struct uwc_stub *tail_at(const struct uwc_tables *tables, uint64_t vaddr)
+static struct uwc_stub *tail_at(const struct uwc_linkage *linkage, uint64_t vaddr)
 {
-	size_t count = UWC_LIST_UP_TO(tables->tails, vaddr);
+	size_t count = UWC_ARRAY_UP_TO(linkage->tails, vaddr);
 
-	return count && vaddr < tables->tails.items[count - 1].end ? &tables->tails.items[count - 1]
-								   : NULL;
+	return count && vaddr < linkage->tails.items[count - 1].end
+		       ? &linkage->tails.items[count - 1]
+		       : NULL;
 }
 
 /* Until it is bound, a stub's slot points to its tail. */
-static void give_tails_slots(struct uwc_tables *tables)
+static void give_tails_slots(struct uwc_linkage *linkage)
 {
-	for (size_t i = 0; i < tables->stubs.count; i++) {
-		uint64_t slot = tables->stubs.items[i].slot;
+	for (size_t i = 0; i < linkage->stubs.count; i++) {
+		uint64_t slot = linkage->stubs.items[i].slot;
 		uint8_t stored[8] = { 0 };
 
-		uwc_binary_read(tables->binary, slot, stored, tables->dynamic.word_size);
+		uwc_binary_read(linkage->binary, slot, stored, linkage->dynamic.word_size);
 
-		struct uwc_stub *tail = tail_at(tables, uwc_le64(stored));
+		struct uwc_stub *tail = tail_at(linkage, uwc_le64(stored));
 
 		if (tail && tail->start == uwc_le64(stored))
 			tail->slot = slot;
 	}
-	tables->tails_have_slots = true;
+	linkage->tails_have_slots = true;
 }
 
-bool uwc_tables_tail(struct uwc_tables *tables, uint64_t vaddr, struct uwc_stub *tail)
+bool uwc_linkage_tail(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_stub *tail)
 {
-	if (vaddr < tables->plt_start || vaddr >= tables->plt_end || !tables->has_stubs)
+	if (vaddr < linkage->plt_start || vaddr >= linkage->plt_end || !linkage->has_stubs)
 		return false;
 
-	const struct uwc_stub *found = tail_at(tables, vaddr);
+	const struct uwc_stub *found = tail_at(linkage, vaddr);
 
 	if (!found)
 		return false;
-	if (!tables->tails_have_slots)
-		give_tails_slots(tables);
+	if (!linkage->tails_have_slots)
+		give_tails_slots(linkage);
 	*tail = *found;
 	return tail->slot != 0;
 }

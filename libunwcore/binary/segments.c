@@ -1,25 +1,20 @@
 /* SPDX-License-Identifier: MIT */
 /* A binary's segments: between file offsets and ELF addresses. */
-#include <errno.h>
-#include <gelf.h>
-
 #include "base/array.h"
-#include "store/store.h"
+#include "binary/binary.h"
 
 /* Segments are searched linearly. Linkers write fewer than ten. */
 #define MAX_SEGMENTS 256
 
-static bool add_segment(struct uwc_binary *binary, size_t *capacity, struct uwc_segment segment)
+typedef UWC_ARRAY(struct uwc_segment) segment_array;
+
+static bool add_segment(segment_array *segments, struct uwc_segment segment)
 {
-	if (!segment.file_size || binary->segment_count == MAX_SEGMENTS)
-		return true;
-	if (!UWC_RESERVE(binary->segments, *capacity, binary->segment_count + 1))
-		return false;
-	binary->segments[binary->segment_count++] = segment;
-	return true;
+	return !segment.file_size || segments->count == MAX_SEGMENTS ||
+	       UWC_ARRAY_ADD(NULL, *segments, segment);
 }
 
-static bool read_program_headers(struct uwc_binary *binary, size_t *capacity)
+static bool read_program_headers(const struct uwc_binary *binary, segment_array *segments)
 {
 	size_t count = 0;
 
@@ -28,7 +23,7 @@ static bool read_program_headers(struct uwc_binary *binary, size_t *capacity)
 		GElf_Phdr header;
 
 		if (gelf_getphdr(binary->file->elf, (int)i, &header) && header.p_type == PT_LOAD &&
-		    !add_segment(binary, capacity,
+		    !add_segment(segments,
 				 (struct uwc_segment){ header.p_vaddr, header.p_offset,
 						       header.p_filesz, !!(header.p_flags & PF_X),
 						       !!(header.p_flags & PF_W) }))
@@ -38,28 +33,27 @@ static bool read_program_headers(struct uwc_binary *binary, size_t *capacity)
 }
 
 /* The files of `perf inject --jit` may have no program headers. */
-static bool read_section_headers(struct uwc_binary *binary, size_t *capacity)
+static bool read_section_headers(const struct uwc_binary *binary, segment_array *segments)
 {
 	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(binary->file->elf, scn));) {
 		GElf_Shdr header;
 
 		if (gelf_getshdr(scn, &header) && header.sh_flags & SHF_ALLOC &&
 		    header.sh_type != SHT_NOBITS &&
-		    !add_segment(binary, capacity,
-				 (struct uwc_segment){ header.sh_addr, header.sh_offset,
-						       header.sh_size,
-						       !!(header.sh_flags & SHF_EXECINSTR),
-						       !!(header.sh_flags & SHF_WRITE) }))
+		    !add_segment(segments, (struct uwc_segment){
+						   header.sh_addr, header.sh_offset, header.sh_size,
+						   !!(header.sh_flags & SHF_EXECINSTR),
+						   !!(header.sh_flags & SHF_WRITE) }))
 			return false;
 	}
 	return true;
 }
 
-int uwc_binary_read_layout(struct uwc_binary *binary)
+bool uwc_binary_read_layout(struct uwc_binary *binary)
 {
 	GElf_Ehdr header;
 	GElf_Phdr dynamic;
-	size_t capacity = 0;
+	segment_array segments = { 0 };
 
 	if (gelf_getehdr(binary->file->elf, &header) && header.e_ident[EI_DATA] == ELFDATA2LSB) {
 		binary->arch = uwc_arch_by_elf(header.e_machine,
@@ -68,11 +62,13 @@ int uwc_binary_read_layout(struct uwc_binary *binary)
 		if (header.e_type == ET_EXEC || uwc_elf_segment(binary->file, PT_DYNAMIC, &dynamic))
 			binary->entry = header.e_entry;
 	}
-	errno = 0;
-	if (!read_program_headers(binary, &capacity) ||
-	    (!binary->segment_count && !read_section_headers(binary, &capacity)))
-		return UNWCORE_E_NO_MEMORY;
-	return errno == ENOMEM ? UNWCORE_E_NO_MEMORY : 0;
+
+	bool is_read = read_program_headers(binary, &segments) &&
+		       (segments.count || read_section_headers(binary, &segments));
+
+	binary->segments = segments.items;
+	binary->segment_count = segments.count;
+	return is_read;
 }
 
 const struct uwc_segment *uwc_binary_segment(const struct uwc_binary *binary, uint64_t vaddr)

@@ -2,132 +2,105 @@
 /* Opening a binary's symbol tables, and the questions that they answer about functions. */
 #include "binary/symbol_tables.h"
 
-#include <gelf.h>
+#include <stdlib.h>
 
+#include "base/log.h"
 #include "elf/decompress.h"
 
 #define MAX_HASH_CANDIDATES 256
 #define MAX_LOCAL_LABELS 256 /* in one function */
 
-static void destroy(void *data)
+static void clear(void *data)
 {
-	struct uwc_tables *tables = data;
+	struct uwc_linkage *linkage = data;
 
-	for (size_t i = 0; i < UWC_TABLE_COUNT; i++)
-		uwc_symtab_close(&tables->symtabs[i]);
-	uwc_pages_free(tables->loaded.data, uwc_section_footprint(&tables->loaded));
-	if (tables->minidebug)
-		uwc_elf_close(tables->minidebug);
-	free(tables->relocs.items);
-	free(tables->imports.items);
-	free(tables->stubs.items);
-	free(tables->tails.items);
-	free(tables);
+	for (size_t i = 0; i < UWC_SYMTAB_COUNT; i++)
+		uwc_symtab_close(&linkage->symtabs[i]);
+	uwc_section_close(&linkage->loaded);
+	uwc_elf_close(linkage->minidebug);
+	free(linkage->relocs.items);
+	free(linkage->imports.items);
+	free(linkage->stubs.items);
+	free(linkage->tails.items);
 }
 
-struct uwc_tables *uwc_tables_of(struct uwc_binary *binary)
+struct uwc_linkage *uwc_linkage_of(struct uwc_binary *binary)
 {
-	struct uwc_part *part = &binary->parts[UWC_PART_LINKAGE];
-	struct uwc_tables *tables = part->data;
+	struct uwc_linkage *linkage =
+		uwc_binary_part(binary, UWC_PART_LINKAGE, sizeof(*linkage), clear);
 
-	if (!tables) {
-		tables = calloc(1, sizeof(*tables));
-		if (!tables)
-			return NULL;
-		*part = (struct uwc_part){ tables, destroy, sizeof(*tables) };
-		uwc_dynamic_read(binary, &tables->dynamic);
-	}
-	tables->binary = binary;
-	tables->ledger.bytes = &part->bytes;
-	return tables;
+	if (!linkage || linkage->binary)
+		return linkage;
+	linkage->binary = binary;
+	linkage->account = &binary->account;
+	uwc_dynamic_read(binary, &linkage->dynamic);
+	if (binary->file)
+		uwc_section_at(&linkage->loaded, linkage->account, binary->file, 0, UINT64_MAX);
+	return linkage;
 }
 
-static bool attach_loaded(struct uwc_tables *tables)
+/* Without section headers, the dynamic segment still says where the table is. */
+static void open_dynamic(struct uwc_linkage *linkage, struct uwc_symtab *table)
 {
-	const struct uwc_binary *binary = tables->binary;
-	uint64_t size = 0;
-
-	for (size_t i = 0; i < binary->segment_count; i++)
-		size = UWC_MAX(size, binary->segments[i].file_off + binary->segments[i].file_size);
-	if (tables->loaded.data || !uwc_section_at(&tables->loaded, binary->file, 0, size))
-		return true;
-
-	void *pages = uwc_pages_new(uwc_section_footprint(&tables->loaded));
-
-	if (pages)
-		uwc_section_attach(&tables->loaded, pages, &tables->ledger);
-	return uwc_fed(&tables->ledger, pages);
-}
-
-static bool open_dynamic(struct uwc_tables *tables, struct uwc_symtab *table)
-{
-	const struct uwc_elf *file = tables->binary->file;
-	const struct uwc_dynamic *dynamic = &tables->dynamic;
+	const struct uwc_elf *file = linkage->binary->file;
+	const struct uwc_dynamic *dynamic = &linkage->dynamic;
 	struct uwc_section strings;
-	bool fed = attach_loaded(tables) &&
-		   uwc_symtab_open_section(table, &tables->ledger, file, SHT_DYNSYM);
 
-	if (fed && !table->file && dynamic->symbols && dynamic->strings &&
-	    uwc_section_at(&strings, file, dynamic->strings, dynamic->strings_size))
-		fed = uwc_symtab_open(table, &tables->ledger, dynamic->symbols,
-				      uwc_dynamic_symbol_count(&tables->loaded, dynamic), &strings);
+	uwc_symtab_open_section(table, linkage->account, file, SHT_DYNSYM);
+	if (!table->file && dynamic->symbols && dynamic->strings &&
+	    uwc_section_at(&strings, linkage->account, file, dynamic->strings,
+			   dynamic->strings_size))
+		uwc_symtab_open(table, linkage->account, dynamic->symbols,
+				uwc_dynamic_symbol_count(&linkage->loaded, dynamic), &strings);
 	table->versions = dynamic->versions;
-	return fed;
 }
 
-static bool open_minidebug(struct uwc_tables *tables, struct uwc_symtab *table)
+static void open_minidebug(struct uwc_linkage *linkage, struct uwc_symtab *table)
 {
-	struct uwc_binary *binary = tables->binary;
+	const struct uwc_binary *binary = linkage->binary;
+	int error = uwc_decompress_minidebug(binary->file, &linkage->minidebug);
 
-	if (!tables->minidebug) {
-		const struct uwc_identity *identity = uwc_module_identity(binary->module);
-		struct uwc_elf *inner;
-		int status = uwc_unpack_minidebug(binary->file, &inner);
-
-		if (status == UNWCORE_E_NO_MEMORY || status == UNWCORE_E_NOT_FOUND)
-			return uwc_fed(&tables->ledger, status == UNWCORE_E_NOT_FOUND);
-		if (status < 0) {
-			uwc_log(identity->store, UNWCORE_LOG_WARNING,
-				"%s: cannot read its MiniDebugInfo (xz): %s", identity->id.path,
-				unwcore_strerror(status));
-			return true;
-		}
-		tables->minidebug = inner;
-		*tables->ledger.bytes += inner->size + UWC_OPEN_ELF_BYTES;
+	if (!error) {
+		uwc_charge(linkage->account, 0, linkage->minidebug->heap_bytes);
+		uwc_symtab_open_section(table, linkage->account, linkage->minidebug, SHT_SYMTAB);
+	} else if (uwc_allocated(linkage->account, error != UNWCORE_E_NO_MEMORY) &&
+		   error != UNWCORE_E_NOT_FOUND) {
+		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING,
+			"%s: cannot read its MiniDebugInfo (xz): %s", binary->id->path,
+			unwcore_strerror(error));
 	}
-	return uwc_symtab_open_section(table, &tables->ledger, tables->minidebug, SHT_SYMTAB);
 }
 
-static bool open_debug(struct uwc_tables *tables, struct uwc_symtab *table)
+static void open_debug(struct uwc_linkage *linkage, struct uwc_symtab *table)
 {
-	const struct uwc_elf *debug;
+	const struct uwc_elf *debug = uwc_binary_debug_file(linkage->binary);
 
-	if (!uwc_fed(&tables->ledger, uwc_debug_file_of(tables->binary, &debug)) ||
-	    (debug && !uwc_symtab_open_section(table, &tables->ledger, debug, SHT_SYMTAB)))
-		return false;
-	return table->file || !tables->binary->file || open_minidebug(tables, table);
+	if (debug)
+		uwc_symtab_open_section(table, linkage->account, debug, SHT_SYMTAB);
+	if (!table->file && linkage->binary->file)
+		open_minidebug(linkage, table);
 }
 
-struct uwc_symtab *uwc_tables_open(struct uwc_tables *tables, enum uwc_table_kind kind)
+struct uwc_symtab *uwc_linkage_open(struct uwc_linkage *linkage, enum uwc_symtab_kind kind)
 {
-	struct uwc_symtab *table = &tables->symtabs[kind];
-	const struct uwc_elf *file = tables->binary->file;
+	struct uwc_symtab *table = &linkage->symtabs[kind];
+	const struct uwc_elf *file = linkage->binary->file;
 
-	if (tables->opened[kind])
+	if (linkage->opened[kind])
 		return table;
-	if (kind == UWC_TABLE_DEBUG)
-		tables->opened[kind] = open_debug(tables, table);
-	else if (file && kind == UWC_TABLE_DYNAMIC)
-		tables->opened[kind] = open_dynamic(tables, table);
+	linkage->opened[kind] = true;
+	if (kind == UWC_SYMTAB_DEBUG)
+		open_debug(linkage, table);
+	else if (file && kind == UWC_SYMTAB_DYNAMIC)
+		open_dynamic(linkage, table);
 	else if (file)
-		tables->opened[kind] =
-			uwc_symtab_open_section(table, &tables->ledger, file, SHT_SYMTAB);
+		uwc_symtab_open_section(table, linkage->account, file, SHT_SYMTAB);
 	return table;
 }
 
-struct uwc_symtab *uwc_tables_indexed(struct uwc_tables *tables, enum uwc_table_kind kind)
+struct uwc_symtab *uwc_linkage_indexed(struct uwc_linkage *linkage, enum uwc_symtab_kind kind)
 {
-	struct uwc_symtab *table = uwc_tables_open(tables, kind);
+	struct uwc_symtab *table = uwc_linkage_open(linkage, kind);
 
 	uwc_symtab_index(table);
 	return table;
@@ -153,16 +126,16 @@ static const struct uwc_entry *entry_label_before(const struct uwc_symtab *table
 	return NULL;
 }
 
-bool uwc_linkage_function(struct uwc_binary *binary, uint64_t vaddr, struct uwc_symbol *symbol)
+bool uwc_binary_symbol(struct uwc_binary *binary, uint64_t vaddr, struct uwc_symbol *symbol)
 {
-	struct uwc_tables *tables = uwc_tables_of(binary);
+	struct uwc_linkage *linkage = uwc_linkage_of(binary);
 	bool found = false;
 
-	for (unsigned kind = 0; tables && kind < UWC_TABLE_COUNT; kind++) {
-		if (kind == UWC_TABLE_DEBUG && tables->symtabs[UWC_TABLE_FULL].file)
+	for (unsigned kind = 0; linkage && kind < UWC_SYMTAB_COUNT; kind++) {
+		if (kind == UWC_SYMTAB_DEBUG && linkage->symtabs[UWC_SYMTAB_FULL].file)
 			break;
 
-		const struct uwc_symtab *table = uwc_tables_indexed(tables, kind);
+		const struct uwc_symtab *table = uwc_linkage_indexed(linkage, kind);
 		const struct uwc_entry *holder = uwc_symtab_holder(table, vaddr);
 
 		if (holder) {
@@ -183,19 +156,19 @@ bool uwc_linkage_function(struct uwc_binary *binary, uint64_t vaddr, struct uwc_
 	return found;
 }
 
-bool uwc_linkage_run(struct uwc_binary *binary, uint64_t vaddr, struct uwc_code_run *run)
+bool uwc_binary_code_run(struct uwc_binary *binary, uint64_t vaddr, struct uwc_code_run *run)
 {
-	struct uwc_tables *tables = uwc_tables_of(binary);
+	struct uwc_linkage *linkage = uwc_linkage_of(binary);
 
-	if (!tables)
+	if (!linkage)
 		return false;
 
-	const struct uwc_symtab *table = uwc_tables_indexed(tables, UWC_TABLE_FULL);
+	const struct uwc_symtab *table = uwc_linkage_indexed(linkage, UWC_SYMTAB_FULL);
 
 	if (!table->file)
-		table = uwc_tables_indexed(tables, UWC_TABLE_DEBUG);
+		table = uwc_linkage_indexed(linkage, UWC_SYMTAB_DEBUG);
 
-	size_t count = UWC_LIST_UP_TO(table->marks, vaddr);
+	size_t count = UWC_ARRAY_UP_TO(table->marks, vaddr);
 	const struct uwc_entry *mark = count ? &table->marks.items[count - 1] : NULL;
 
 	if (!mark || vaddr - mark->start >= mark->size)
@@ -207,24 +180,24 @@ bool uwc_linkage_run(struct uwc_binary *binary, uint64_t vaddr, struct uwc_code_
 	return true;
 }
 
-size_t uwc_linkage_exports(struct uwc_binary *binary, const char *name, struct uwc_symbol *symbols,
-			   size_t capacity)
+size_t uwc_binary_exports(struct uwc_binary *binary, const char *name, struct uwc_symbol *symbols,
+			  size_t capacity)
 {
-	struct uwc_tables *tables = binary->file ? uwc_tables_of(binary) : NULL;
+	struct uwc_linkage *linkage = binary->file ? uwc_linkage_of(binary) : NULL;
 	uint32_t indexes[MAX_HASH_CANDIDATES];
 	size_t count = 0;
 
-	if (!tables)
+	if (!linkage)
 		return 0;
 
-	struct uwc_symtab *table = uwc_tables_open(tables, UWC_TABLE_DYNAMIC);
-	size_t candidates = uwc_dynamic_candidates(&tables->loaded, &tables->dynamic, name, indexes,
-						   UWC_COUNT(indexes));
+	struct uwc_symtab *table = uwc_linkage_open(linkage, UWC_SYMTAB_DYNAMIC);
+	size_t candidates = uwc_dynamic_candidates(&linkage->loaded, &linkage->dynamic, name,
+						   indexes, UWC_COUNT(indexes));
 
 	for (size_t i = 0; i < candidates && count < capacity; i++) {
 		struct uwc_raw_symbol raw;
 
-		if (!uwc_symtab_read(table, &tables->loaded, indexes[i], &raw) ||
+		if (!uwc_symtab_read(table, &linkage->loaded, indexes[i], &raw) ||
 		    raw.section == SHN_UNDEF)
 			continue;
 
@@ -252,18 +225,18 @@ static size_t add_names(struct uwc_symtab *table, const struct uwc_entry *entrie
 	return count;
 }
 
-size_t uwc_linkage_export_names(struct uwc_binary *binary, uint64_t vaddr, const char **names,
-				size_t capacity)
+size_t uwc_binary_export_names(struct uwc_binary *binary, uint64_t vaddr, const char **names,
+			       size_t capacity)
 {
-	struct uwc_tables *tables = uwc_tables_of(binary);
+	struct uwc_linkage *linkage = uwc_linkage_of(binary);
 
-	if (!tables)
+	if (!linkage)
 		return 0;
 
-	struct uwc_symtab *table = uwc_tables_indexed(tables, UWC_TABLE_DYNAMIC);
+	struct uwc_symtab *table = uwc_linkage_indexed(linkage, UWC_SYMTAB_DYNAMIC);
 	size_t count = add_names(table, table->functions.items,
-				 UWC_LIST_UP_TO(table->functions, vaddr), vaddr, names, capacity);
+				 UWC_ARRAY_UP_TO(table->functions, vaddr), vaddr, names, capacity);
 
-	return count + add_names(table, table->labels.items, UWC_LIST_UP_TO(table->labels, vaddr),
+	return count + add_names(table, table->labels.items, UWC_ARRAY_UP_TO(table->labels, vaddr),
 				 vaddr, names + count, capacity - count);
 }

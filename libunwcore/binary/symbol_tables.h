@@ -7,11 +7,11 @@
 #include "binary/symtab.h"
 
 /* In the order in which they are asked. */
-enum uwc_table_kind {
-	UWC_TABLE_FULL,
-	UWC_TABLE_DYNAMIC,
-	UWC_TABLE_DEBUG, /* the separate debug file's, or else that of MiniDebugInfo */
-	UWC_TABLE_COUNT
+enum uwc_symtab_kind {
+	UWC_SYMTAB_FULL,
+	UWC_SYMTAB_DYNAMIC,
+	UWC_SYMTAB_DEBUG, /* the separate debug file's, or else that of MiniDebugInfo */
+	UWC_SYMTAB_COUNT
 };
 
 struct uwc_reloc {
@@ -28,20 +28,20 @@ struct uwc_import {
 	const char *name;
 };
 
-struct uwc_tables {
+struct uwc_linkage {
 	struct uwc_binary *binary;
-	struct uwc_ledger ledger;
+	struct uwc_account *account; /* the binary's */
 	struct uwc_dynamic dynamic;
-	/* The file as far as it is loaded, for look-ups by name. Set up with the dynamic table. */
+	/* The file as far as it is loaded, for look-ups by name. */
 	struct uwc_section loaded;
-	struct uwc_symtab symtabs[UWC_TABLE_COUNT];
-	bool opened[UWC_TABLE_COUNT];
+	struct uwc_symtab symtabs[UWC_SYMTAB_COUNT];
+	bool opened[UWC_SYMTAB_COUNT];
 	struct uwc_elf *minidebug;
 
-	UWC_LIST(struct uwc_reloc) relocs;   /* by address, without the leading relative ones */
-	UWC_LIST(struct uwc_import) imports; /* by hash */
-	UWC_LIST(struct uwc_stub) stubs;     /* by address */
-	UWC_LIST(struct uwc_stub) tails;     /* likewise: lazy-binding tails that lie apart */
+	UWC_ARRAY(struct uwc_reloc) relocs;   /* by address, without the leading relative ones */
+	UWC_ARRAY(struct uwc_import) imports; /* by hash */
+	UWC_ARRAY(struct uwc_stub) stubs;     /* by address */
+	UWC_ARRAY(struct uwc_stub) tails;     /* likewise: lazy-binding tails that lie apart */
 	bool has_relocs;
 	bool has_imports;
 	bool has_stubs;
@@ -52,11 +52,11 @@ struct uwc_tables {
 };
 
 /* NULL if out of memory. */
-struct uwc_tables *uwc_tables_of(struct uwc_binary *binary);
+struct uwc_linkage *uwc_linkage_of(struct uwc_binary *binary);
 /* A table, which is empty if it is missing or memory ran out. */
-struct uwc_symtab *uwc_tables_open(struct uwc_tables *tables, enum uwc_table_kind kind);
-struct uwc_symtab *uwc_tables_indexed(struct uwc_tables *tables, enum uwc_table_kind kind);
+struct uwc_symtab *uwc_linkage_open(struct uwc_linkage *linkage, enum uwc_symtab_kind kind);
+struct uwc_symtab *uwc_linkage_indexed(struct uwc_linkage *linkage, enum uwc_symtab_kind kind);
 /* The relocations in `relocs`, read once. False if out of memory. */
-bool uwc_tables_load_relocs(struct uwc_tables *tables);
+bool uwc_linkage_load_relocs(struct uwc_linkage *linkage);
 /* With landing pads, a stub's lazy-binding tail is an entry of its own, in another section. */
-bool uwc_tables_tail(struct uwc_tables *tables, uint64_t vaddr, struct uwc_stub *tail);
+bool uwc_linkage_tail(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_stub *tail);

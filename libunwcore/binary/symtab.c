@@ -2,7 +2,7 @@
 /* Reading a symbol table, and indexing it by address. */
 #include "binary/symtab.h"
 
-#include <gelf.h>
+#include <stdlib.h>
 
 #include "base/bytes.h"
 
@@ -25,34 +25,28 @@ static size_t symbol_size(unsigned word_size)
 	return word_size == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
 }
 
-bool uwc_symtab_open(struct uwc_symtab *table, struct uwc_ledger *ledger, uint64_t file_off,
+void uwc_symtab_open(struct uwc_symtab *table, struct uwc_account *account, uint64_t file_off,
 		     uint64_t count, const struct uwc_section *strings)
 {
 	const struct uwc_elf *file = strings->file;
 	unsigned word_size = uwc_elf_word_size(file);
 
 	if (!word_size || file_off >= file->size)
-		return true;
-
-	void *pages = uwc_pages_new(uwc_section_footprint(strings));
-
-	if (!uwc_fed(ledger, pages))
-		return false;
+		return;
 	*table = (struct uwc_symtab){
 		.file = file,
-		.ledger = ledger,
+		.account = account,
 		.file_off = file_off,
 		.count = UWC_MIN(UWC_MIN(count, MAX_SYMBOLS),
 				 (file->size - file_off) / symbol_size(word_size)),
 		.strings = *strings,
 		.word_size = word_size,
 		.mode_mask = mode_mask_of(file),
+		.best_names.account = account,
 	};
-	uwc_section_attach(&table->strings, pages, ledger);
-	return true;
 }
 
-bool uwc_symtab_open_section(struct uwc_symtab *table, struct uwc_ledger *ledger,
+void uwc_symtab_open_section(struct uwc_symtab *table, struct uwc_account *account,
 			     const struct uwc_elf *file, uint32_t section_type)
 {
 	struct uwc_section strings;
@@ -61,18 +55,19 @@ bool uwc_symtab_open_section(struct uwc_symtab *table, struct uwc_ledger *ledger
 	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(file->elf, scn));)
 		if (gelf_getshdr(scn, &header) && header.sh_type == section_type &&
 		    !(header.sh_flags & SHF_COMPRESSED) &&
-		    uwc_section_of(&strings, file, elf_getscn(file->elf, header.sh_link)))
-			return uwc_symtab_open(
-				table, ledger, header.sh_offset,
-				header.sh_size / symbol_size(uwc_elf_word_size(file)), &strings);
-	return true;
+		    uwc_section_of(&strings, account, file,
+				   elf_getscn(file->elf, header.sh_link))) {
+			uwc_symtab_open(table, account, header.sh_offset,
+					header.sh_size / symbol_size(uwc_elf_word_size(file)),
+					&strings);
+			return;
+		}
 }
 
 void uwc_symtab_close(struct uwc_symtab *table)
 {
 	uwc_section_close(&table->strings);
 	uwc_map_clear(&table->best_names, NULL);
-	uwc_pages_free(table->strings.data, uwc_section_footprint(&table->strings));
 	free(table->functions.items);
 	free(table->labels.items);
 	free(table->marks.items);
@@ -92,13 +87,12 @@ bool uwc_symtab_read(const struct uwc_symtab *table, struct uwc_section *loaded,
 		     struct uwc_raw_symbol *symbol)
 {
 	size_t size = symbol_size(table->word_size);
-	const uint8_t *record =
-		table->file ? uwc_section_bytes(loaded, table->file_off + index * size, size)
-			    : NULL;
+	uint8_t record[sizeof(Elf64_Sym)];
 
-	if (record)
-		*symbol = decode(record, table->word_size);
-	return record != NULL;
+	if (!table->file || !uwc_section_copy(loaded, table->file_off + index * size, record, size))
+		return false;
+	*symbol = decode(record, table->word_size);
+	return true;
 }
 
 const char *uwc_symtab_string(struct uwc_symtab *table, uint32_t name)
@@ -143,14 +137,14 @@ static bool add_doubtful(struct uwc_symtab *table, const struct uwc_raw_symbol *
 	if (!name || name[0] == '.')
 		return true;
 	if (entry.size && !is_mapping_symbol(name))
-		return UWC_LIST_ADD(table->ledger, table->functions, entry);
+		return UWC_ARRAY_ADD(table->account, table->functions, entry);
 	entry.size = UWC_MIN(room, UINT32_MAX);
 	if (!is_mapping_symbol(name))
-		return UWC_LIST_ADD(table->ledger, table->labels, entry);
+		return UWC_ARRAY_ADD(table->account, table->labels, entry);
 	entry.start &= ~(uint64_t)table->mode_mask;
 	entry.is_data = name[1] == 'd';
 	entry.mode = name[1] == 't' ? table->mode_mask : 0;
-	return UWC_LIST_ADD(table->ledger, table->marks, entry);
+	return UWC_ARRAY_ADD(table->account, table->marks, entry);
 }
 
 static bool add_symbol(void *context, const uint8_t *record, uint64_t index)
@@ -215,7 +209,7 @@ static bool count_slices(struct uwc_symtab *table)
 
 	size_t slice_count = slice_of(table, last) + 2;
 
-	if (!UWC_LIST_RESERVE(table->ledger, table->slices, slice_count))
+	if (!UWC_ARRAY_RESERVE(table->account, table->slices, slice_count))
 		return false;
 
 	uint32_t *slices = memset(table->slices.items, 0, slice_count * sizeof(slices[0]));
@@ -256,17 +250,18 @@ static bool sort_functions(struct uwc_symtab *table)
 	uint32_t *slices = table->slices.items;
 	bool sorted = true;
 
-	if (!uwc_fed(table->ledger, entries))
+	if (!uwc_allocated(table->account, entries))
 		return false;
 	for (size_t i = count; i-- > 0;)
 		entries[--slices[slice_of(table, found[i].start)]] = found[i];
 	free(found);
-	*table->ledger->bytes -= (table->functions.capacity - count) * sizeof(*entries);
+	uwc_charge(table->account, table->functions.capacity * sizeof(*entries),
+		   count * sizeof(*entries));
 	table->functions.items = entries;
 	table->functions.capacity = count;
 	for (size_t i = 0; i + 1 < table->slices.count && sorted; i++)
 		sorted = sort_slice(entries + slices[i], slices[i + 1] - slices[i]);
-	return uwc_fed(table->ledger, sorted);
+	return uwc_allocated(table->account, sorted);
 }
 
 static size_t functions_up_to(const struct uwc_symtab *table, uint64_t vaddr)
@@ -287,22 +282,21 @@ static size_t functions_up_to(const struct uwc_symtab *table, uint64_t vaddr)
 					   sizeof(entries[0]), vaddr);
 }
 
-bool uwc_symtab_index(struct uwc_symtab *table)
+void uwc_symtab_index(struct uwc_symtab *table)
 {
-	struct uwc_ledger *ledger = table->ledger;
+	struct uwc_account *account = table->account;
 
 	if (table->indexed || !table->file)
-		return true;
-	table->indexed = UWC_LIST_RESERVE(ledger, table->functions, table->count) &&
-			 uwc_each_record(table->file, table->file_off, table->count,
-					 symbol_size(table->word_size), add_symbol, table) &&
-			 sort_functions(table) && UWC_LIST_SORT(ledger, table->labels) &&
-			 UWC_LIST_SORT(ledger, table->marks);
-	if (!table->indexed)
-		table->functions.count = table->labels.count = table->marks.count =
-			table->slices.count = 0;
-	mark_nested(table->functions.items, table->functions.count);
-	return table->indexed;
+		return;
+	table->indexed = true;
+	if (UWC_ARRAY_RESERVE(account, table->functions, table->count) &&
+	    uwc_elf_each_record(table->file, table->file_off, table->count,
+				symbol_size(table->word_size), add_symbol, table) &&
+	    sort_functions(table) && UWC_ARRAY_SORT(account, table->labels) &&
+	    UWC_ARRAY_SORT(account, table->marks))
+		mark_nested(table->functions.items, table->functions.count);
+	else
+		table->functions.count = table->labels.count = table->marks.count = 0;
 }
 
 const struct uwc_entry *uwc_symtab_holder(const struct uwc_symtab *table, uint64_t vaddr)
@@ -328,7 +322,7 @@ const struct uwc_entry *uwc_symtab_function_before(const struct uwc_symtab *tabl
 
 const struct uwc_entry *uwc_symtab_label_before(const struct uwc_symtab *table, uint64_t vaddr)
 {
-	size_t count = UWC_LIST_UP_TO(table->labels, vaddr);
+	size_t count = UWC_ARRAY_UP_TO(table->labels, vaddr);
 
 	return count ? &table->labels.items[count - 1] : NULL;
 }

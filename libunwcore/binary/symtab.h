@@ -2,6 +2,8 @@
 /* One ELF symbol table, indexed by address. Names are read only when they are asked for. */
 #pragma once
 
+#include "arch/arch.h"
+#include "base/array.h"
 #include "elf/section.h"
 
 /* How many symbols one look-up considers. Identical code folding makes aliases by the hundred. */
@@ -31,7 +33,7 @@ struct uwc_entry {
 /* A zeroed table is empty. */
 struct uwc_symtab {
 	const struct uwc_elf *file;
-	struct uwc_ledger *ledger;
+	struct uwc_account *account;
 	uint64_t file_off;
 	uint64_t count;
 	uint64_t versions; /* the file offset of a version for each symbol, or 0 */
@@ -40,23 +42,20 @@ struct uwc_symtab {
 	uint8_t mode_mask;
 	bool indexed;
 	/* Each by address. */
-	UWC_LIST(struct uwc_entry) functions;
-	UWC_LIST(struct uwc_entry) labels; /* symbols without a size */
-	UWC_LIST(struct uwc_entry) marks;  /* mapping symbols */
+	UWC_ARRAY(struct uwc_entry) functions;
+	UWC_ARRAY(struct uwc_entry) labels; /* symbols without a size */
+	UWC_ARRAY(struct uwc_entry) marks;  /* mapping symbols */
 	/* For equal slices of the functions' addresses: how many start before each. */
-	UWC_LIST(uint32_t) slices;
+	UWC_ARRAY(uint32_t) slices;
 	uint64_t first_start;
 	uint8_t slice_bits;
 	struct uwc_map best_names; /* by entry, where its aliases all have its size */
 };
 
-/*
- * Each leaves the table empty if the file has none, and is false only if out of memory. `strings`
- * is described but not attached.
- */
-bool uwc_symtab_open(struct uwc_symtab *table, struct uwc_ledger *ledger, uint64_t file_off,
+/* Each leaves the table empty if the file has none. The first takes over `strings`. */
+void uwc_symtab_open(struct uwc_symtab *table, struct uwc_account *account, uint64_t file_off,
 		     uint64_t count, const struct uwc_section *strings);
-bool uwc_symtab_open_section(struct uwc_symtab *table, struct uwc_ledger *ledger,
+void uwc_symtab_open_section(struct uwc_symtab *table, struct uwc_account *account,
 			     const struct uwc_elf *file, uint32_t section_type);
 void uwc_symtab_close(struct uwc_symtab *table);
 
@@ -66,7 +65,7 @@ bool uwc_symtab_read(const struct uwc_symtab *table, struct uwc_section *loaded,
 const char *uwc_symtab_string(struct uwc_symtab *table, uint32_t name);
 
 /* Fills the three lists, once. The look-ups below need that. */
-bool uwc_symtab_index(struct uwc_symtab *table);
+void uwc_symtab_index(struct uwc_symtab *table);
 /* The innermost function that holds `vaddr`, or NULL. Any of its aliases. */
 const struct uwc_entry *uwc_symtab_holder(const struct uwc_symtab *table, uint64_t vaddr);
 /* The last function or label that starts at or before `vaddr`, or NULL. */

@@ -37,7 +37,7 @@ static bool may_leave_soon(struct uwc_code *code, const struct uwc_place *place)
 	if (memchr(bytes, place->arch->return_byte, size))
 		return true;
 
-	struct uwc_range function = uwc_code_bounds(place).range;
+	struct uwc_range function = uwc_code_bounds(code, place).range;
 
 	return function.end - place->vaddr <= sizeof(bytes) ||
 	       has_far_jump(place->arch, (struct uwc_bytes){ bytes, size, place->vaddr }, function);

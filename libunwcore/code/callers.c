@@ -2,7 +2,6 @@
 /* The calls that can have made a frame: the call check, run backwards. */
 
 #include "base/array.h"
-#include "binary/linkage.h"
 #include "code/index.h"
 
 #define MAX_ENTRIES 32
@@ -10,7 +9,6 @@
 #define MAX_RESOLVERS 4
 #define MAX_CALLERS 256 /* of one entry */
 #define MAX_NAMES 8
-#define MAX_NAME_BYTES 1024
 #define MAX_SLOTS 4
 
 /* Functions, stubs and bound words of one module, each of which leads to the callee. */
@@ -39,7 +37,7 @@ static void add_range(struct entries *entries, struct uwc_range range)
 static bool find_entry(struct uwc_code *code, const struct uwc_place *place,
 		       struct uwc_range *range)
 {
-	return uwc_code_stub(place, range) || uwc_code_function(code, place, range);
+	return uwc_code_stub(code, place, range) || uwc_code_function(code, place, range);
 }
 
 /* Adds whatever jumps to the start of an entry, and so on. */
@@ -52,8 +50,8 @@ static void add_jumpers(struct entries *entries)
 		size_t count = uwc_code_short_jumps(entries->code, &start, jumps, MAX_JUMPS);
 
 		count += uwc_code_references(entries->code, &start, UWC_REFERENCE_JUMP,
-					     uwc_code_neighbourhood(&start), jumps + count,
-					     MAX_JUMPS - count);
+					     uwc_code_neighbourhood(entries->code, &start),
+					     jumps + count, MAX_JUMPS - count);
 		for (size_t j = 0; j < count; j++) {
 			struct uwc_place source = uwc_place_at(&start, jumps[j]);
 			struct uwc_range jumper;
@@ -68,114 +66,71 @@ static void add_jumpers(struct entries *entries)
 /* The PLT may be far from the slot, in a module that is too large to index. */
 static void add_slot(struct entries *importer, uint64_t slot)
 {
-	struct uwc_binary *binary = uwc_module_lock(importer->in.module);
 	const struct uwc_stub *stubs;
-	size_t count = binary ? uwc_linkage_stubs(binary, &stubs) : 0;
+	size_t count = uwc_code_stubs(importer->code, importer->in.module, &stubs);
 
 	add_range(importer, (struct uwc_range){ slot, slot + 1 });
 	for (size_t i = 0; i < count; i++)
 		if (stubs[i].slot == slot)
 			add_range(importer, (struct uwc_range){ stubs[i].start, stubs[i].end });
-	if (binary)
-		uwc_module_unlock(binary);
 }
 
 /* Adds the slots that `importer` binds to the names of a function of another module, or its own. */
 static void add_slots(struct entries *importer, unwcore_module *exporter, uint64_t start)
 {
-	for (size_t choice = 0; choice < MAX_NAMES; choice++) {
-		struct uwc_binary *binary = uwc_module_lock(exporter);
-		const char *names[MAX_NAMES];
-		char name[MAX_NAME_BYTES];
-		uint64_t slots[MAX_SLOTS];
-		size_t count =
-			binary ? uwc_linkage_export_names(binary, start, names, MAX_NAMES) : 0;
-		bool named = choice < count && strlen(names[choice]) < sizeof(name);
+	struct uwc_code *code = importer->code;
+	const char *names[MAX_NAMES];
+	size_t name_count =
+		uwc_module_export_names(&code->memo.arena, exporter, start, names, MAX_NAMES);
 
-		if (named)
-			memcpy(name, names[choice], strlen(names[choice]) + 1);
-		if (binary)
-			uwc_module_unlock(binary);
-		if (!named || !(binary = uwc_module_lock(importer->in.module)))
-			return;
-		count = uwc_linkage_import_slots(binary, name, slots, MAX_SLOTS);
-		uwc_module_unlock(binary);
+	for (size_t i = 0; i < name_count; i++) {
+		uint64_t slots[MAX_SLOTS];
+		size_t count = uwc_module_import_slots(code->account, importer->in.module, names[i],
+						       slots, MAX_SLOTS);
+
 		while (count-- > 0)
 			add_slot(importer, slots[count]);
 	}
 }
 
-/* The slots of a module that hold what a resolver returns, with no name involved. */
-struct resolved_slots {
-	size_t count;
-	struct {
-		uint64_t slot;
-		uint64_t resolver;
-	} items[];
-};
-
-/* Only counts them if `slots` is NULL. */
-static size_t list_resolved_slots(struct uwc_binary *binary, struct resolved_slots *slots,
-				  size_t most)
+/* For each of the module's stubs, the IFUNC resolver that fills its slot, or 0. */
+static const uint64_t *resolvers_of_stubs(struct uwc_code *code, unwcore_module *module,
+					  const struct uwc_stub *stubs, size_t count)
 {
-	const struct uwc_stub *stubs;
-	size_t stub_count = uwc_linkage_stubs(binary, &stubs);
-	size_t count = 0;
+	const uint64_t *known = uwc_memo_find(&code->memo, UWC_ASK_RESOLVED_SLOTS, module, 0);
+	uint64_t *resolvers = known ? NULL
+				    : uwc_memo_add(&code->memo, UWC_ASK_RESOLVED_SLOTS, module, 0,
+						   count * sizeof(resolvers[0]));
 
-	for (size_t i = 0; i < stub_count && count < most; i++) {
+	for (size_t i = 0; resolvers && i < count; i++) {
 		struct uwc_slot slot;
+		bool found = uwc_module_slot(code->account, module, stubs[i].slot, &slot, NULL);
 
-		if (!uwc_linkage_slot(binary, stubs[i].slot, &slot) ||
-		    slot.kind != UWC_SLOT_RESOLVED)
-			continue;
-		if (slots) {
-			slots->items[count].slot = stubs[i].slot;
-			slots->items[count].resolver = slot.target;
-		}
-		count++;
+		resolvers[i] = found && slot.kind == UWC_SLOT_RESOLVED ? slot.target : 0;
 	}
-	return count;
+	return known ? known : resolvers;
 }
 
-/* NULL if out of memory. */
-static const struct resolved_slots *resolved_slots_of(struct uwc_code *code, unwcore_module *module)
-{
-	const struct resolved_slots *known =
-		uwc_memo_find(&code->memo, UWC_ASK_RESOLVED_SLOTS, module, 0);
-	struct uwc_binary *binary = known ? NULL : uwc_module_lock(module);
-	struct resolved_slots *slots;
-	size_t count;
-
-	if (!binary)
-		return known;
-	count = list_resolved_slots(binary, NULL, SIZE_MAX);
-	slots = uwc_memo_add(&code->memo, UWC_ASK_RESOLVED_SLOTS, module, 0,
-			     sizeof(*slots) + count * sizeof(slots->items[0]));
-	if (slots)
-		slots->count = list_resolved_slots(binary, slots, count);
-	uwc_module_unlock(binary);
-	return slots;
-}
-
+/* Adds the slots that hold what a resolver returns, with no name involved. */
 static void add_resolved_slots(struct entries *importer, uint64_t resolver)
 {
-	const struct resolved_slots *slots = resolved_slots_of(importer->code, importer->in.module);
+	const struct uwc_stub *stubs;
+	size_t count = uwc_code_stubs(importer->code, importer->in.module, &stubs);
+	const uint64_t *resolvers =
+		count ? resolvers_of_stubs(importer->code, importer->in.module, stubs, count)
+		      : NULL;
 
-	for (size_t i = 0; slots && i < slots->count; i++)
-		if (slots->items[i].resolver == resolver)
-			add_slot(importer, slots->items[i].slot);
+	for (size_t i = 0; resolvers && i < count; i++)
+		if (resolvers[i] == resolver)
+			add_slot(importer, stubs[i].slot);
 }
 
-static bool is_ifunc(unwcore_module *module, uint64_t start)
+static bool is_ifunc(struct uwc_code *code, unwcore_module *module, uint64_t start)
 {
-	struct uwc_binary *binary = uwc_module_lock(module);
 	struct uwc_symbol symbol;
-	bool found = binary && uwc_linkage_function(binary, start, &symbol) && symbol.ifunc &&
-		     symbol.start == start;
 
-	if (binary)
-		uwc_module_unlock(binary);
-	return found;
+	return uwc_module_symbol(code->account, module, start, &symbol) && symbol.ifunc &&
+	       symbol.start == start;
 }
 
 /* An IFUNC resolver computes the address of each implementation. */
@@ -184,7 +139,8 @@ static void add_ifunc_slots(struct entries *importer, const struct entries *own,
 	struct uwc_place function = uwc_place_at(&own->in, start);
 	uint64_t users[MAX_RESOLVERS];
 	size_t count = uwc_code_references(own->code, &function, UWC_REFERENCE_ADDRESS,
-					   uwc_code_neighbourhood(&function), users, MAX_RESOLVERS);
+					   uwc_code_neighbourhood(own->code, &function), users,
+					   MAX_RESOLVERS);
 
 	for (size_t i = 0; i < count; i++) {
 		struct uwc_place user = uwc_place_at(&function, users[i]);
@@ -192,7 +148,7 @@ static void add_ifunc_slots(struct entries *importer, const struct entries *own,
 
 		if (!uwc_code_function(own->code, &user, &resolver))
 			continue;
-		if (is_ifunc(user.module, resolver.start))
+		if (is_ifunc(own->code, user.module, resolver.start))
 			add_slots(importer, user.module, resolver.start);
 		if (importer->in.module == user.module)
 			add_resolved_slots(importer, resolver.start);
@@ -259,7 +215,7 @@ size_t uwc_code_callers(struct uwc_code *code, const struct uwc_place *near,
 	uwc_memo_trim(&code->memo);
 
 	const uint64_t *entries = entries_of(code, near->module, callee);
-	struct uwc_range within = uwc_code_neighbourhood(near);
+	struct uwc_range within = uwc_code_neighbourhood(code, near);
 	size_t count = 0;
 
 	for (size_t i = 1; entries && i <= entries[0]; i++) {

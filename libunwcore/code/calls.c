@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "binary/linkage.h"
 #include "code/index.h"
 
 #define MAX_FUNCTION_BYTES (256 << 10)
@@ -16,8 +15,8 @@ struct calls {
 };
 
 /* False if the call goes to no code, and so is none. */
-static bool classify(struct uwc_binary *binary, uint64_t return_vaddr, const struct uwc_insn *insn,
-		     struct uwc_call *call)
+static bool classify(struct uwc_code *code, unwcore_module *module, uint64_t return_vaddr,
+		     const struct uwc_insn *insn, struct uwc_call *call)
 {
 	struct uwc_stub stub;
 
@@ -26,53 +25,39 @@ static bool classify(struct uwc_binary *binary, uint64_t return_vaddr, const str
 		uint64_t slot = uwc_insn_slot(insn);
 		struct uwc_slot bound;
 
-		if (slot && uwc_linkage_slot(binary, slot, &bound) &&
+		if (slot && uwc_module_slot(code->account, module, slot, &bound, NULL) &&
 		    bound.kind != UWC_SLOT_ADDRESS)
 			call->slot = slot;
 		return true;
 	}
 	call->target = insn->target;
-	if (uwc_linkage_stub(binary, insn->target, &stub))
+	if (uwc_module_stub(code->account, module, insn->target, &stub))
 		call->slot = stub.slot;
-	return uwc_range_has(uwc_binary_text(binary), insn->target);
-}
-
-static bool classify_at(const struct uwc_place *place, const struct uwc_insn *insn,
-			struct uwc_call *call)
-{
-	struct uwc_binary *binary = uwc_module_lock(place->module);
-	bool is_call = binary && classify(binary, place->vaddr, insn, call);
-
-	if (binary)
-		uwc_module_unlock(binary);
-	return is_call;
+	return uwc_range_has(uwc_module_text(code->account, module), insn->target);
 }
 
 bool uwc_code_call_at(struct uwc_code *code, const struct uwc_place *place, struct uwc_call *call)
 {
 	struct uwc_insn insn;
 
-	return uwc_code_call_before(code, place, 0, &insn) && classify_at(place, &insn, call);
+	return uwc_code_call_before(code, place, 0, &insn) &&
+	       classify(code, place->module, place->vaddr, &insn, call);
 }
 
 /* `marks` is as mark_call_ends() leaves it. */
-static size_t list_calls(const struct uwc_place *in, struct uwc_bytes bytes, const uint8_t *marks,
-			 struct uwc_call *calls)
+static size_t list_calls(struct uwc_code *code, const struct uwc_place *in, struct uwc_bytes bytes,
+			 const uint8_t *marks, struct uwc_call *calls)
 {
 	const uint8_t *end = marks + bytes.size + 1;
-	struct uwc_binary *binary = uwc_module_lock(in->module);
 	size_t count = 0;
 
-	if (!binary)
-		return 0;
 	for (const uint8_t *mark = marks; (mark = memchr(mark, true, end - mark)); mark++) {
 		struct uwc_insn insn;
 
 		bytes.size = mark - marks;
 		count += in->arch->decode_call_before(bytes, 0, 0, &insn) &&
-			 classify(binary, bytes.vaddr + bytes.size, &insn, &calls[count]);
+			 classify(code, in->module, bytes.vaddr + bytes.size, &insn, &calls[count]);
 	}
-	uwc_module_unlock(binary);
 	return count;
 }
 
@@ -86,8 +71,7 @@ static const struct calls *find_calls(struct uwc_code *code, enum uwc_question q
 	uint8_t *buffer = known ? NULL : malloc(2 * size + 1);
 	size_t most = 0;
 
-	code->memo.has_failed |= !known && !buffer;
-	if (!buffer)
+	if (known || !uwc_allocated(code->account, buffer))
 		return known;
 
 	struct uwc_bytes bytes = { buffer,
@@ -103,7 +87,7 @@ static const struct calls *find_calls(struct uwc_code *code, enum uwc_question q
 	calls = uwc_memo_add(&code->memo, question, place->module, key,
 			     sizeof(*calls) + most * sizeof(calls->items[0]));
 	if (calls)
-		calls->count = list_calls(place, bytes, marks, calls->items);
+		calls->count = list_calls(code, place, bytes, marks, calls->items);
 	free(buffer);
 	return calls;
 }
@@ -123,7 +107,7 @@ size_t uwc_code_calls_from(struct uwc_code *code, const struct uwc_place *start,
 		uwc_memo_find(&code->memo, UWC_ASK_CALLS, start->module, start->vaddr);
 
 	if (!found) {
-		struct uwc_bounds bounds = uwc_code_bounds(start);
+		struct uwc_bounds bounds = uwc_code_bounds(code, start);
 
 		if (bounds.exact && bounds.range.start == start->vaddr)
 			found = find_calls(code, UWC_ASK_CALLS, start, start->vaddr, bounds.range);
@@ -143,7 +127,7 @@ size_t uwc_code_calls_in(struct uwc_code *code, const struct uwc_place *place,
 	if (found)
 		return unpack(found, calls);
 
-	struct uwc_bounds bounds = uwc_code_bounds(place);
+	struct uwc_bounds bounds = uwc_code_bounds(code, place);
 
 	if (bounds.exact)
 		found = find_calls(code, UWC_ASK_CALLS, place, bounds.range.start, bounds.range);
@@ -189,7 +173,7 @@ enum uwc_verdict uwc_code_check_direct_call(struct uwc_code *code, const struct 
 	    caller->module == entry->module)
 		return UWC_CALL_LEADS;
 	/* Bytes that call no code may still be the end of a call through a pointer. */
-	if (!classify_at(caller, &insn, &call))
+	if (!classify(code, caller->module, caller->vaddr, &insn, &call))
 		return uwc_code_call_before(code, caller, 1, &insn) || uwc_is_injected(caller)
 			       ? UWC_CALL_POSSIBLE
 			       : UWC_CALL_NONE;

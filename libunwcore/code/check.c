@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Whether the call before a return address can have made a frame. */
 #include "base/array.h"
-#include "binary/linkage.h"
 #include "code/extent.h"
 #include "code/imports.h"
 #include "code/readings.h"
@@ -43,18 +42,14 @@ static enum uwc_verdict check_resolver(struct check *check, const struct uwc_pla
 
 static enum uwc_verdict check_import(struct check *check, const char *name, unsigned depth)
 {
-	struct uwc_binary *binary = uwc_module_lock(check->callee->module);
-	enum uwc_verdict best = UWC_CALL_ELSEWHERE;
+	struct uwc_account *account = check->code->account;
+	unwcore_module *module = check->callee->module;
 	struct uwc_symbol symbols[UWC_MAX_VERSIONS];
-	size_t count = 0;
+	/* The loader binds lazily within a call to any import, its own included. */
+	bool is_loader = uwc_module_exports(account, module, LOADER_EXPORT, symbols, 1);
+	enum uwc_verdict best = is_loader ? UWC_CALL_UNSEEN : UWC_CALL_ELSEWHERE;
+	size_t count = uwc_module_exports(account, module, name, symbols, UWC_COUNT(symbols));
 
-	if (binary) {
-		/* The loader binds lazily within a call to any import, its own included. */
-		if (uwc_linkage_exports(binary, LOADER_EXPORT, symbols, 1))
-			best = UWC_CALL_UNSEEN;
-		count = uwc_linkage_exports(binary, name, symbols, UWC_COUNT(symbols));
-		uwc_module_unlock(binary);
-	}
 	for (size_t i = 0; i < count && best != UWC_CALL_LEADS; i++) {
 		struct uwc_place target =
 			uwc_place_at(check->callee, symbols[i].start | symbols[i].mode);
@@ -155,10 +150,10 @@ enum uwc_verdict uwc_code_check_call(struct uwc_code *code, const struct uwc_pla
 	    uwc_is_injected(callee))
 		return best;
 	uwc_memo_trim(&code->memo);
-	bounds = uwc_code_bounds(callee);
+	bounds = uwc_code_bounds(code, callee);
 	check.body = bounds.exact ? bounds.range : (struct uwc_range){ vaddr, vaddr + 1 };
 	/* One table entry covers a whole PLT. */
-	uwc_code_stub(callee, &check.body);
+	uwc_code_stub(code, callee, &check.body);
 	best = uwc_code_call_before(code, caller, 0, &call) ? UWC_CALL_NONE : best;
 	for (unsigned choice = 0;
 	     best != UWC_CALL_LEADS && uwc_code_call_before(code, caller, choice, &call);

@@ -9,12 +9,14 @@
 #define LONGEST_CALL 8
 #define MAX_DECODED_BYTES (2 << 20)
 
-struct uwc_code *uwc_code_new(size_t bytes)
+struct uwc_code *uwc_code_new(struct uwc_account *account, size_t bytes)
 {
 	struct uwc_code *code = calloc(1, sizeof(*code));
 
 	if (!code)
 		return NULL;
+	code->account = code->image.blocks.account = account;
+	code->memo.map.account = code->memo.arena.account = account;
 	code->image.block_count = uwc_image_block_count(bytes / 4);
 	code->decoded.capacity = UWC_MIN(bytes / 5, MAX_DECODED_BYTES);
 	code->memo.limit = bytes / 2;
@@ -36,14 +38,8 @@ void uwc_code_forget(struct uwc_code *code)
 	uwc_image_clear(&code->image);
 	uwc_decoded_clear(&code->decoded);
 	uwc_memo_clear(&code->memo);
-	code->memo.has_failed = false;
 	free(code->stretches);
 	code->stretches = NULL;
-}
-
-bool uwc_code_is_out_of_memory(const struct uwc_code *code)
-{
-	return code->memo.has_failed;
 }
 
 size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, void *buffer,

@@ -2,22 +2,22 @@
 /*
  * What a module's instructions tell: rules where there is no table, and whether a call can lead to
  * a callee. Every answer is a function of the modules' files alone, never of earlier questions.
- * Call these with no module locked.
  */
 #pragma once
 
-#include "store/module.h"
+#include "store/queries.h"
 
 /* One worker's caches and scratch space. */
 struct uwc_code;
 
-/* Its memory is bounded by about `bytes`, and taken only when it is first needed. */
-struct uwc_code *uwc_code_new(size_t bytes);
+/*
+ * Its memory is bounded by about `bytes`, and taken only when it is first needed. A failed
+ * allocation marks `account`, and any answer may then be wrong until uwc_code_forget().
+ */
+struct uwc_code *uwc_code_new(struct uwc_account *account, size_t bytes);
 void uwc_code_free(struct uwc_code *code);
-/* Drops everything that is cached, because a module's files have changed. */
+/* Drops everything that is cached. */
 void uwc_code_forget(struct uwc_code *code);
-/* Whether an answer since then may be wrong, because an allocation has failed. */
-bool uwc_code_is_out_of_memory(const struct uwc_code *code);
 
 /* An instruction in a module. */
 struct uwc_place {

@@ -7,7 +7,6 @@
 #include "code/image.h"
 #include "code/memo.h"
 #include "code/sites.h"
-#include "tables/rules.h"
 
 /* One search may run while another waits for its answer, so each purpose has its own. */
 enum uwc_search_use {
@@ -17,6 +16,7 @@ enum uwc_search_use {
 };
 
 struct uwc_code {
+	struct uwc_account *account; /* the worker's */
 	struct uwc_image_cache image;
 	struct uwc_decoded decoded;
 	struct uwc_memo memo;
@@ -94,28 +94,29 @@ struct uwc_bounds {
 	uint64_t first; /* a pointer to the range's first instruction if that starts one, or 0 */
 };
 
-struct uwc_bounds uwc_code_bounds(const struct uwc_place *place);
+struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_place *place);
 
 /* perf inject --jit makes a file of each function, so direct calls lead from file to file. */
 bool uwc_is_injected(const struct uwc_place *place);
 
 /* False if only the look of the code can tell the mode. */
-bool uwc_code_certain_mode(const struct uwc_place *place, uint16_t *mode);
+bool uwc_code_certain_mode(struct uwc_code *code, const struct uwc_place *place, uint16_t *mode);
 /* The GOT slot that the PLT stub at a place jumps through, or 0 if there is no stub. */
-uint64_t uwc_code_stub_slot(const struct uwc_place *place);
+uint64_t uwc_code_stub_slot(struct uwc_code *code, const struct uwc_place *place);
 
 /* What the loader puts in a word that code calls or jumps through. */
 struct uwc_binding {
-	bool bound;	 /* false for a plain variable */
-	bool ifunc;	 /* `target` is its resolver */
-	bool returns;	 /* false for an import that is known not to */
-	uint64_t target; /* or else the function of that name in the same module, or 0 */
-	char name[];	 /* of an import, or empty */
+	bool bound;	  /* false for a plain variable */
+	bool ifunc;	  /* `target` is its resolver */
+	bool returns;	  /* false for an import that is known not to */
+	uint64_t target;  /* or else the function of that name in the same module, or 0 */
+	const char *name; /* of an import, or empty */
 };
 
 /* NULL if out of memory. It lasts as long as the memo's entries do. */
 const struct uwc_binding *uwc_code_binding(struct uwc_code *code, unwcore_module *module,
 					   uint64_t slot);
-/* The module's ELF entry point, and where an unbound PLT stub goes; 0 if there is none. */
-uint64_t uwc_code_entry(unwcore_module *module);
+/* The module's PLT stubs, by address. They last as long as the memo's entries do. */
+size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module, const struct uwc_stub **stubs);
+/* Where an unbound PLT stub goes, or 0. */
 uint64_t uwc_code_lazy_entry(struct uwc_code *code, const struct uwc_place *place);

@@ -72,8 +72,7 @@ static bool scan_exits(struct uwc_code *code, const struct uwc_place *start, str
 	size_t size = UWC_MIN(exits->range.end - start->vaddr, UWC_MAX_SCANNED_CODE);
 	struct uwc_reference *found = malloc(size * (sizeof(*found) + 1));
 
-	code->memo.has_failed |= !found;
-	if (!found)
+	if (!uwc_allocated(code->account, found))
 		return false;
 
 	struct uwc_bytes bytes = uwc_code_around(code, start, (uint8_t *)(found + size), 0, size);
@@ -103,14 +102,14 @@ static const struct exits *exits_of(struct uwc_code *code, const struct uwc_plac
 		return known;
 
 	struct exits exits = { .range = { entry->vaddr, entry->vaddr + 1 } };
-	uint64_t slot = uwc_code_stub_slot(entry);
+	uint64_t slot = uwc_code_stub_slot(code, entry);
 	struct exits *kept;
 	size_t size;
 
 	if (slot) {
 		add_exit(&exits, (struct exit){ slot, true });
 	} else {
-		struct uwc_bounds bounds = uwc_code_bounds(entry);
+		struct uwc_bounds bounds = uwc_code_bounds(code, entry);
 
 		exits.range = bounds.range;
 		if (!bounds.exact || bounds.range.start != entry->vaddr)
@@ -185,7 +184,7 @@ enum uwc_verdict uwc_code_check_tail_call(struct uwc_code *code, const struct uw
 					  const struct uwc_place *callee)
 {
 	struct tail_check check = { .code = code, .callee = callee, .verdict = UWC_CALL_ELSEWHERE };
-	struct uwc_bounds bounds = uwc_code_bounds(callee);
+	struct uwc_bounds bounds = uwc_code_bounds(code, callee);
 	struct uwc_call call;
 
 	if (!bounds.exact || uwc_is_injected(callee) || !uwc_code_call_at(code, caller, &call) ||
@@ -194,7 +193,7 @@ enum uwc_verdict uwc_code_check_tail_call(struct uwc_code *code, const struct uw
 	uwc_memo_trim(&code->memo);
 	check.body = bounds.range;
 	/* One table entry covers a whole PLT. */
-	uwc_code_stub(callee, &check.body);
+	uwc_code_stub(code, callee, &check.body);
 	if (call.target)
 		reach(&check, uwc_place_at(caller, call.target));
 	else

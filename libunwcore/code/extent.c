@@ -176,7 +176,7 @@ const struct uwc_extent *uwc_code_extent(struct uwc_code *code, const struct uwc
 
 	if (extent)
 		return extent;
-	bounds = uwc_code_bounds(start);
+	bounds = uwc_code_bounds(code, start);
 	/* One table entry covers a whole PLT. */
 	bounds.exact &= bounds.range.start == start->vaddr;
 	survey.search = uwc_search_start(code, UWC_SEARCH_FRAME, start, EXTENT_BUDGET);

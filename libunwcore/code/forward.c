@@ -198,7 +198,8 @@ static bool is_stub_jump(struct uwc_search *search)
 	struct uwc_range stub;
 
 	jump.vaddr = search->insn_vaddr;
-	return search->path.steps <= MAX_STUB_INSNS && uwc_code_stub(&jump, &stub);
+	return search->path.steps <= MAX_STUB_INSNS &&
+	       uwc_code_stub(search->program.code, &jump, &stub);
 }
 
 static void leave(struct forward *forward)
@@ -233,7 +234,7 @@ static void cross_call(struct forward *forward, bool returns)
 	struct uwc_insn insn;
 
 	if (!forward->has_bounds)
-		forward->bounds = uwc_code_bounds(forward->place);
+		forward->bounds = uwc_code_bounds(search->program.code, forward->place);
 	forward->has_bounds = true;
 	if (!returns || next.vaddr == forward->bounds.range.end || uwc_search_at_seam(search) ||
 	    !uwc_code_decode(search->program.code, &next, &insn)) {
@@ -343,16 +344,13 @@ void uwc_read_past_jumps(struct uwc_code *code, const struct uwc_place *place,
 }
 
 /* Whether a table has a function start at a place, with no frame: the cold part of one has. */
-static bool starts_without_frame(const struct uwc_place *place)
+static bool starts_without_frame(struct uwc_code *code, const struct uwc_place *place)
 {
 	const struct uwc_arch *arch = place->arch;
-	struct uwc_binary *binary = uwc_module_lock(place->module);
 	struct uwc_row row;
-	bool found = binary && uwc_rules_find(binary, place->vaddr, &row) > 0;
 
-	if (binary)
-		uwc_module_unlock(binary);
-	return found && row.function.start == place->vaddr && !row.rule.flags &&
+	return uwc_module_rule(code->account, place->module, place->vaddr, &row) &&
+	       row.function.start == place->vaddr && !row.rule.flags &&
 	       uwc_same_location(row.rule.cfa, uwc_is_reg(arch->sp, arch->call_push)) &&
 	       uwc_same_location(row.rule.ra, uwc_at_cfa(-arch->call_push));
 }
@@ -367,10 +365,10 @@ static bool jumps_to_function(struct uwc_search *search, const struct uwc_place 
 		return step(search) == UWC_EVENT_LEAVE && uwc_search_binding(search);
 	step(search);
 	target = uwc_search_place(search);
-	if (uwc_range_has(uwc_code_bounds(from).range, target.vaddr))
+	if (uwc_range_has(uwc_code_bounds(search->program.code, from).range, target.vaddr))
 		return false;
-	return starts_without_frame(&target) ||
-	       (uwc_code_stub(&target, &stub) && stub.start == target.vaddr);
+	return starts_without_frame(search->program.code, &target) ||
+	       (uwc_code_stub(search->program.code, &target, &stub) && stub.start == target.vaddr);
 }
 
 bool uwc_read_epilogue(struct uwc_code *code, const struct uwc_place *place, uint32_t budget,

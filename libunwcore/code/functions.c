@@ -45,7 +45,7 @@ bool uwc_code_function(struct uwc_code *code, const struct uwc_place *place,
 
 	if (!place->module)
 		return false;
-	bounds = uwc_code_bounds(place);
+	bounds = uwc_code_bounds(code, place);
 	*range = bounds.range;
 	if (bounds.exact || !uwc_code_executable(code, place->module, uwc_place_inside(place)))
 		return bounds.exact;

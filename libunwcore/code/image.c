@@ -43,36 +43,26 @@ void uwc_image_clear(struct uwc_image_cache *cache)
 	cache->recent = NULL;
 }
 
-static bool fill_block(struct uwc_block *block, unwcore_module *module, uint64_t vaddr)
+static void fill_block(struct uwc_account *account, struct uwc_block *block, unwcore_module *module,
+		       uint64_t vaddr)
 {
-	struct uwc_binary *binary = uwc_module_lock(module);
+	struct uwc_segment segment = uwc_module_segment(account, module, vaddr);
 	uint64_t aligned = vaddr & ~(uint64_t)(BLOCK_BYTES - 1);
-	const struct uwc_segment *found;
-
-	if (!binary)
-		return false;
-	found = uwc_binary_segment(binary, vaddr);
-
-	struct uwc_segment segment = found ? *found : (struct uwc_segment){ .vaddr = vaddr };
-	bool has_file = binary->file;
 
 	block->module = module;
 	block->vaddr = vaddr - UWC_MIN(vaddr - aligned, vaddr - segment.vaddr);
-
-	uint64_t offset = block->vaddr - segment.vaddr;
-
-	block->size = uwc_module_unlock_and_read(
-		binary, segment.file_off + offset, block->bytes,
-		UWC_MIN(BLOCK_BYTES - (block->vaddr - aligned), segment.file_size - offset));
+	block->size = uwc_module_read(account, module, block->vaddr, block->bytes,
+				      BLOCK_BYTES - (block->vaddr - aligned));
 	if (vaddr - block->vaddr < block->size) {
 		block->access = UWC_ACCESS_READ | (segment.writable ? UWC_ACCESS_WRITE : 0) |
 				(segment.executable ? UWC_ACCESS_EXECUTE : 0);
 	} else {
+		bool has_file = uwc_module_traits(account, module).has_file;
+
 		block->access = 0;
 		block->vaddr = has_file ? vaddr : aligned;
 		block->size = has_file ? 1 : BLOCK_BYTES;
 	}
-	return true;
 }
 
 /* The one block that may hold `vaddr`, or NULL if out of memory. */
@@ -83,7 +73,10 @@ static struct uwc_block *block_for(struct uwc_image_cache *cache, const unwcore_
 		vaddr / BLOCK_BYTES + (uwc_mix(uwc_module_identity(module)->serial) >> 40);
 	uint32_t tag = (uint32_t)(uwc_mix(number) >> 32) | 1;
 
-	if (!cache->slots && !(cache->slots = calloc(cache->block_count, sizeof(cache->slots[0]))))
+	if (!cache->slots)
+		cache->slots = uwc_account_alloc(cache->blocks.account,
+						 cache->block_count * sizeof(cache->slots[0]));
+	if (!cache->slots)
 		return NULL;
 
 	struct uwc_block_slot *slot = &cache->slots[number & (cache->block_count - 1)];
@@ -96,29 +89,20 @@ static struct uwc_block *block_for(struct uwc_image_cache *cache, const unwcore_
 	return slot->block;
 }
 
-/* The block that holds `vaddr`, or NULL. It is `spare` if the cache has no memory. */
+/* The block that holds `vaddr`, or NULL. */
 static const struct uwc_block *find_block(struct uwc_image_cache *cache, unwcore_module *module,
-					  uint64_t vaddr, struct uwc_block *spare)
+					  uint64_t vaddr)
 {
-	if (!module)
-		return NULL;
+	struct uwc_block *block = module ? block_for(cache, module, vaddr) : NULL;
 
-	struct uwc_block *block = block_for(cache, module, vaddr);
-
-	if (!block) {
-		block = spare;
-		block->module = NULL;
-	}
-	if ((block->module != module || vaddr - block->vaddr >= block->size) &&
-	    !fill_block(block, module, vaddr))
-		return NULL;
-	return block->access ? block : NULL;
+	if (block && (block->module != module || vaddr - block->vaddr >= block->size))
+		fill_block(cache->blocks.account, block, module, vaddr);
+	return block && block->access ? block : NULL;
 }
 
 unsigned uwc_image_access(struct uwc_image_cache *cache, unwcore_module *module, uint64_t vaddr)
 {
-	struct uwc_block spare;
-	const struct uwc_block *block = find_block(cache, module, vaddr, &spare);
+	const struct uwc_block *block = find_block(cache, module, vaddr);
 
 	return block ? block->access : 0;
 }
@@ -129,12 +113,8 @@ struct uwc_bytes uwc_image_peek(struct uwc_image_cache *cache, unwcore_module *m
 	const struct uwc_block *block = cache->recent;
 
 	if (!block || block->module != module || vaddr - block->vaddr >= block->size ||
-	    !block->access) {
-		struct uwc_block spare;
-
-		block = find_block(cache, module, vaddr, &spare);
-		cache->recent = block = block == &spare ? NULL : block;
-	}
+	    !block->access)
+		cache->recent = block = find_block(cache, module, vaddr);
 	if (!block)
 		return (struct uwc_bytes){ .vaddr = vaddr };
 	return (struct uwc_bytes){ block->bytes + (vaddr - block->vaddr),
@@ -144,17 +124,13 @@ struct uwc_bytes uwc_image_peek(struct uwc_image_cache *cache, unwcore_module *m
 size_t uwc_image_read(struct uwc_image_cache *cache, unwcore_module *module, uint64_t vaddr,
 		      void *buffer, size_t size)
 {
-	struct uwc_block spare;
 	size_t done = 0;
-	struct uwc_binary *binary = size > MAX_CACHED_READ ? uwc_module_lock(module) : NULL;
 
-	if (binary) {
-		done = uwc_binary_read(binary, vaddr, buffer, size);
-		vaddr += done;
-		uwc_module_unlock(binary);
-	}
+	if (module && size > MAX_CACHED_READ)
+		done = uwc_module_read(cache->blocks.account, module, vaddr, buffer, size);
+	vaddr += done;
 	while (done < size) {
-		const struct uwc_block *block = find_block(cache, module, vaddr, &spare);
+		const struct uwc_block *block = find_block(cache, module, vaddr);
 		size_t part;
 
 		if (!block)

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/arena.h"
-#include "store/module.h"
+#include "store/queries.h"
 
-/* A zeroed cache with a `block_count` is empty. Without memory it reads through. */
+/* A zeroed cache with a `block_count` is empty. */
 struct uwc_image_cache {
 	struct uwc_block_slot *slots;
 	struct uwc_arena blocks;

@@ -3,7 +3,6 @@
 #include "code/imports.h"
 
 #include "base/array.h"
-#include "binary/linkage.h"
 #include "code/search.h"
 
 #define RESOLVER_BUDGET 400
@@ -49,12 +48,10 @@ size_t uwc_code_variants(struct uwc_code *code, const struct uwc_place *resolver
 static size_t find_exports(struct uwc_code *code, const struct uwc_place *exporter,
 			   const char *name, uint64_t targets[UWC_MAX_TARGETS])
 {
-	struct uwc_binary *binary = uwc_module_lock(exporter->module);
 	struct uwc_symbol symbols[UWC_MAX_VERSIONS];
-	size_t count = binary ? uwc_linkage_exports(binary, name, symbols, UWC_COUNT(symbols)) : 0;
+	size_t count = uwc_module_exports(code->account, exporter->module, name, symbols,
+					  UWC_COUNT(symbols));
 
-	if (binary)
-		uwc_module_unlock(binary);
 	for (size_t i = 0; i < count; i++) {
 		struct uwc_place function = uwc_place_at(exporter, symbols[i].start);
 

@@ -6,9 +6,6 @@
 
 #define UWC_ANYWHERE ((struct uwc_range){ 0, UINT64_MAX })
 
-/* The range that holds the code of a locked binary. An executable segment may have data beside it.
- */
-struct uwc_range uwc_binary_text(struct uwc_binary *binary);
 /*
  * Those with a far reach, in ascending order. The code `within` a range, and some to either side,
  * is indexed at the first use, for all workers.

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "binary/linkage.h"
 #include "code/context.h"
 
 #define MODE_EVIDENCE_BYTES 128
@@ -72,11 +71,12 @@ static bool import_returns(const char *name)
 		 strstr(name, "rethrow_"));
 }
 
-static uint64_t own_export(struct uwc_binary *binary, const char *name)
+static uint64_t own_export(struct uwc_code *code, unwcore_module *module, const char *name)
 {
 	struct uwc_symbol symbol;
 
-	if (!name[0] || !uwc_linkage_exports(binary, name, &symbol, 1) || symbol.ifunc)
+	if (!name[0] || !uwc_module_exports(code->account, module, name, &symbol, 1) ||
+	    symbol.ifunc)
 		return 0;
 	return symbol.start | symbol.mode;
 }
@@ -85,113 +85,113 @@ const struct uwc_binding *uwc_code_binding(struct uwc_code *code, unwcore_module
 					   uint64_t slot)
 {
 	const struct uwc_binding *known = uwc_memo_find(&code->memo, UWC_ASK_BINDING, module, slot);
-	struct uwc_binary *binary = known ? NULL : uwc_module_lock(module);
-	struct uwc_binding *binding;
+	struct uwc_binding *binding =
+		known ? NULL
+		      : uwc_memo_add(&code->memo, UWC_ASK_BINDING, module, slot, sizeof(*binding));
 	struct uwc_slot found;
-	const char *name;
-	size_t name_size;
-	bool bound;
 
-	if (!binary)
+	if (!binding)
 		return known;
-	bound = uwc_linkage_slot(binary, slot, &found) && found.kind != UWC_SLOT_ADDRESS;
-	name = bound && found.kind == UWC_SLOT_IMPORT && found.name ? found.name : "";
-	name_size = strlen(name) + 1;
-	binding = uwc_memo_add(&code->memo, UWC_ASK_BINDING, module, slot,
-			       sizeof(*binding) + name_size);
-	if (binding) {
-		memcpy(binding->name, name, name_size);
-		binding->bound = bound;
-		binding->ifunc = bound && found.kind == UWC_SLOT_RESOLVED;
-		binding->returns = import_returns(name);
-		binding->target = binding->ifunc ? found.target | found.mode
-						 : own_export(binary, binding->name);
-	}
-	uwc_module_unlock(binary);
+	binding->bound = uwc_module_slot(code->account, module, slot, &found, &code->memo.arena) &&
+			 found.kind != UWC_SLOT_ADDRESS;
+	binding->name =
+		binding->bound && found.kind == UWC_SLOT_IMPORT && found.name ? found.name : "";
+	binding->ifunc = binding->bound && found.kind == UWC_SLOT_RESOLVED;
+	binding->returns = import_returns(binding->name);
+	binding->target = binding->ifunc ? found.target | found.mode
+					 : own_export(code, module, binding->name);
 	return binding;
 }
 
-static void narrow_by_symbol(struct uwc_binary *binary, uint64_t vaddr, struct uwc_bounds *bounds)
+static void narrow_by_symbol(const struct uwc_symbol *symbol, uint64_t vaddr,
+			     struct uwc_bounds *bounds)
 {
-	struct uwc_symbol symbol;
+	uint64_t end = symbol->start + symbol->size;
 
-	if (!uwc_linkage_function(binary, vaddr, &symbol))
-		return;
-	if (vaddr - symbol.start < symbol.size) {
-		bounds->range = (struct uwc_range){ symbol.start, symbol.start + symbol.size };
+	if (vaddr - symbol->start < symbol->size) {
+		bounds->range = (struct uwc_range){ symbol->start, end };
 		bounds->exact = true;
+	} else {
+		bounds->range.start = UWC_MAX(bounds->range.start, end);
 	}
-	if (symbol.start + symbol.size > bounds->range.start && !bounds->exact)
-		bounds->range.start = symbol.start + symbol.size;
-	if (symbol.start == bounds->range.start)
-		bounds->first = symbol.start | symbol.mode;
+	if (symbol->start == bounds->range.start)
+		bounds->first = symbol->start | symbol->mode;
 }
 
-struct uwc_bounds uwc_code_bounds(const struct uwc_place *place)
+struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_place *place)
 {
-	struct uwc_binary *binary = uwc_module_lock(place->module);
 	struct uwc_bounds bounds = { .range = { 0, UINT64_MAX } };
 	uint64_t vaddr = uwc_place_inside(place);
-	const struct uwc_segment *segment;
+	struct uwc_symbol symbol;
 
-	if (!binary)
-		return bounds;
 	/* The linker merges the entries of an index, so one of those may cover many functions. */
-	if (uwc_rules_function(binary, vaddr, &bounds.range)) {
+	if (uwc_module_table_entry(code->account, place->module, vaddr, &bounds.range)) {
 		bounds.exact = !place->arch->index_format;
 		bounds.first = bounds.exact ? bounds.range.start : 0;
 	}
-	if (!bounds.exact)
-		narrow_by_symbol(binary, vaddr, &bounds);
-	segment = uwc_binary_segment(binary, vaddr);
-	if (segment && !bounds.exact) {
-		bounds.range.start = UWC_MAX(bounds.range.start, segment->vaddr);
-		bounds.range.end = UWC_MIN(bounds.range.end, segment->vaddr + segment->file_size);
+	if (!bounds.exact && uwc_module_symbol(code->account, place->module, vaddr, &symbol))
+		narrow_by_symbol(&symbol, vaddr, &bounds);
+	if (bounds.exact)
+		return bounds;
+
+	struct uwc_segment segment = uwc_module_segment(code->account, place->module, vaddr);
+
+	if (segment.file_size) {
+		bounds.range.start = UWC_MAX(bounds.range.start, segment.vaddr);
+		bounds.range.end = UWC_MIN(bounds.range.end, segment.vaddr + segment.file_size);
 	}
-	uwc_module_unlock(binary);
 	return bounds;
 }
 
+size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module, const struct uwc_stub **stubs)
+{
+	struct stub_list {
+		const struct uwc_stub *items;
+		size_t count;
+	} * fresh;
+	const struct stub_list *list = uwc_memo_find(&code->memo, UWC_ASK_STUBS, module, 0);
+
+	if (!list &&
+	    (list = fresh = uwc_memo_add(&code->memo, UWC_ASK_STUBS, module, 0, sizeof(*list))))
+		fresh->count = uwc_module_stubs(&code->memo.arena, module, &fresh->items);
+	*stubs = list ? list->items : NULL;
+	return list ? list->count : 0;
+}
+
 /* The PLT is in the first instruction set, apart from a switch to it before some stubs. */
-static bool is_in_plt(struct uwc_binary *binary, const struct uwc_place *place)
+static bool is_in_plt(struct uwc_code *code, const struct uwc_place *place)
 {
 	const struct uwc_stub *stubs;
-	size_t count = uwc_linkage_stubs(binary, &stubs);
 	struct uwc_stub stub;
 	uint8_t bytes[UWC_MAX_INSN_BYTES];
 	struct uwc_insn insn;
-	struct uwc_bytes first = { bytes, 0, place->vaddr };
 
-	if (count == 0 || (!uwc_linkage_stub(binary, place->vaddr, &stub) &&
-			   stubs[0].start - place->vaddr > MAX_PLT_HEADER_BYTES))
+	if (!uwc_code_stubs(code, place->module, &stubs) ||
+	    (!uwc_module_stub(code->account, place->module, place->vaddr, &stub) &&
+	     stubs[0].start - place->vaddr > MAX_PLT_HEADER_BYTES))
 		return false;
-	first.size = uwc_binary_read(binary, place->vaddr, bytes, sizeof(bytes));
-	return !place->arch->decode(first, place->arch->mode_mask, &insn) ||
+	return !place->arch->decode(uwc_code_around(code, place, bytes, 0, sizeof(bytes)),
+				    place->arch->mode_mask, &insn) ||
 	       insn.flow != UWC_FLOW_JUMP || insn.length == place->arch->word_size ||
 	       (insn.flags & UWC_INSN_INDIRECT) || insn.target_state;
 }
 
-static bool mode_by_symbols(const struct uwc_place *place, uint16_t *mode)
+static bool mode_by_symbols(struct uwc_code *code, const struct uwc_place *place, uint16_t *mode)
 {
-	struct uwc_binary *binary = uwc_module_lock(place->module);
 	struct uwc_symbol symbol;
 	struct uwc_code_run run;
-	bool found = true;
 
-	if (!binary)
-		return false;
-	if (uwc_linkage_run(binary, place->vaddr, &run) && !run.is_data)
+	if (uwc_module_code_run(code->account, place->module, place->vaddr, &run) && !run.is_data)
 		*mode = run.mode;
-	else if (uwc_linkage_function(binary, place->vaddr, &symbol) &&
+	else if (uwc_module_symbol(code->account, place->module, place->vaddr, &symbol) &&
 		 place->vaddr - symbol.start < symbol.size)
 		*mode = symbol.mode;
 	else
-		found = is_in_plt(binary, place);
-	uwc_module_unlock(binary);
-	return found;
+		return is_in_plt(code, place);
+	return true;
 }
 
-bool uwc_code_certain_mode(const struct uwc_place *place, uint16_t *mode)
+bool uwc_code_certain_mode(struct uwc_code *code, const struct uwc_place *place, uint16_t *mode)
 {
 	const struct uwc_arch *arch = place->arch;
 
@@ -203,7 +203,7 @@ bool uwc_code_certain_mode(const struct uwc_place *place, uint16_t *mode)
 		*mode = arch->mode_mask;
 		return true;
 	}
-	return mode_by_symbols(place, mode) || !arch->guess_mode;
+	return mode_by_symbols(code, place, mode) || !arch->guess_mode;
 }
 
 uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_place *place)
@@ -211,70 +211,47 @@ uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_place *place)
 	uint8_t bytes[2 * MODE_EVIDENCE_BYTES];
 	uint16_t mode;
 
-	if (uwc_code_certain_mode(place, &mode))
+	if (uwc_code_certain_mode(code, place, &mode))
 		return mode;
 	return place->arch->guess_mode(
 		uwc_code_around(code, place, bytes, MODE_EVIDENCE_BYTES, MODE_EVIDENCE_BYTES),
 		place->vaddr);
 }
 
-static bool find_stub(const struct uwc_place *place, struct uwc_stub *stub)
-{
-	struct uwc_binary *binary = uwc_module_lock(place->module);
-	bool found = binary && uwc_linkage_stub(binary, uwc_place_inside(place), stub);
-
-	if (binary)
-		uwc_module_unlock(binary);
-	return found;
-}
-
-bool uwc_code_stub(const struct uwc_place *place, struct uwc_range *range)
+bool uwc_code_stub(struct uwc_code *code, const struct uwc_place *place, struct uwc_range *range)
 {
 	struct uwc_stub stub;
 
-	if (!find_stub(place, &stub))
+	if (!uwc_module_stub(code->account, place->module, uwc_place_inside(place), &stub))
 		return false;
 	*range = (struct uwc_range){ stub.start, stub.end };
 	return true;
 }
 
-uint64_t uwc_code_stub_slot(const struct uwc_place *place)
+uint64_t uwc_code_stub_slot(struct uwc_code *code, const struct uwc_place *place)
 {
 	struct uwc_stub stub;
 
-	return find_stub(place, &stub) ? stub.slot : 0;
-}
-
-uint64_t uwc_code_entry(unwcore_module *module)
-{
-	struct uwc_binary *binary = uwc_module_lock(module);
-	uint64_t entry = binary ? binary->entry : 0;
-
-	if (binary)
-		uwc_module_unlock(binary);
-	return entry;
+	return uwc_module_stub(code->account, place->module, uwc_place_inside(place), &stub)
+		       ? stub.slot
+		       : 0;
 }
 
 uint64_t uwc_code_lazy_entry(struct uwc_code *code, const struct uwc_place *place)
 {
-	struct uwc_binary *binary = uwc_module_lock(place->module);
 	const struct uwc_stub *stubs;
+	size_t count = uwc_code_stubs(code, place->module, &stubs);
 	uint64_t entry = 0;
-	uint64_t slot = 0;
-	size_t count;
 
-	if (!binary)
-		return 0;
-	count = uwc_linkage_stubs(binary, &stubs);
-	for (size_t i = 0; i < count && !slot; i++) {
-		struct uwc_slot found;
+	for (size_t i = 0; i < count; i++) {
+		struct uwc_slot slot;
 
-		if (uwc_linkage_slot(binary, stubs[i].slot, &found) && found.for_plt &&
-		    found.kind == UWC_SLOT_IMPORT)
-			slot = stubs[i].slot;
+		if (uwc_module_slot(code->account, place->module, stubs[i].slot, &slot, NULL) &&
+		    slot.for_plt && slot.kind == UWC_SLOT_IMPORT) {
+			uwc_code_number(code, place->module, stubs[i].slot, place->arch->word_size,
+					&entry);
+			break;
+		}
 	}
-	uwc_module_unlock(binary);
-	if (slot)
-		uwc_code_number(code, place->module, slot, place->arch->word_size, &entry);
 	return entry;
 }

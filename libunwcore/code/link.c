@@ -2,8 +2,7 @@
 /* Functions that give up their return address. */
 #include "code/link.h"
 
-#include "code/sites.h"
-#include "tables/rules.h"
+#include "code/context.h"
 
 static bool returns_by_link(const struct uwc_arch *arch, const struct uwc_rule *rule)
 {
@@ -14,21 +13,14 @@ bool uwc_code_has_lost_link(struct uwc_code *code, const struct uwc_place *place
 			    const struct uwc_rule *rule)
 {
 	struct uwc_reading reading;
-	struct uwc_binary *binary;
 	struct uwc_row row;
 	uint64_t call;
-	bool lost;
 
 	if (place->is_return || !returns_by_link(place->arch, rule) ||
 	    (uwc_code_first_reading(code, place, &reading) && reading.trust == UWC_TRUST_SURE))
 		return false;
 	call = uwc_code_first_call(code, place);
-	if (!call || call >= place->vaddr)
-		return false;
-	binary = uwc_module_lock(place->module);
-	if (!binary)
-		return false;
-	lost = uwc_rules_find(binary, call, &row) > 0 && returns_by_link(place->arch, &row.rule);
-	uwc_module_unlock(binary);
-	return lost;
+	return call && call < place->vaddr &&
+	       uwc_module_rule(code->account, place->module, call, &row) &&
+	       returns_by_link(place->arch, &row.rule);
 }

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
-#include "binary/linkage.h"
 
 #define LARGE_FRAME_BYTES 4096
 
@@ -67,16 +66,10 @@ struct uwc_value uwc_value_resolve(const struct uwc_program *program, struct uwc
 /* Some linkers leave a relocated word zero in the file. */
 static uint64_t relocated_word(const struct uwc_program *program, uint64_t vaddr)
 {
-	struct uwc_binary *binary = uwc_module_lock(program->module);
 	struct uwc_slot slot;
-	uint64_t word = 0;
+	bool found = uwc_module_slot(program->code->account, program->module, vaddr, &slot, NULL);
 
-	if (!binary)
-		return 0;
-	if (uwc_linkage_slot(binary, vaddr, &slot) && slot.kind == UWC_SLOT_ADDRESS)
-		word = slot.target | slot.mode;
-	uwc_module_unlock(binary);
-	return word;
+	return found && slot.kind == UWC_SLOT_ADDRESS ? slot.target | slot.mode : 0;
 }
 
 bool uwc_value_pick(const struct uwc_program *program, const struct uwc_value *table,

@@ -40,10 +40,7 @@ void *uwc_memo_add(struct uwc_memo *memo, enum uwc_question question, const unwc
 
 	if (entry)
 		*entry = (struct key){ vaddr, uwc_module_identity(module)->serial, question };
-	if (entry && uwc_map_add(&memo->map, hash_key(entry), entry))
-		return entry + 1;
-	memo->has_failed = true;
-	return NULL;
+	return entry && uwc_map_add(&memo->map, hash_key(entry), entry) ? entry + 1 : NULL;
 }
 
 const uint64_t *uwc_memo_add_list(struct uwc_memo *memo, enum uwc_question question,

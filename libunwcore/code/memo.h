@@ -21,6 +21,7 @@ enum uwc_question {
 	UWC_ASK_CALLERS,
 	UWC_ASK_TARGETS,
 	UWC_ASK_VARIANTS,
+	UWC_ASK_STUBS,
 	UWC_ASK_RESOLVED_SLOTS,
 	UWC_ASK_READINGS,
 	UWC_ASK_RETURN_READINGS,
@@ -32,7 +33,6 @@ struct uwc_memo {
 	struct uwc_map map;
 	struct uwc_arena arena;
 	size_t limit;
-	bool has_failed; /* an allocation has, so that some answers may be wrong */
 };
 
 /* What to give as `vaddr` for a question that is about a second module too. */

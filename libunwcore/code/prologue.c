@@ -91,7 +91,7 @@ static bool try_head(struct approach *approach, uint64_t head)
 /* Tries the starts that a function with an instruction at `place` may have. */
 static void try_starts_before(struct approach *approach, const struct uwc_place *place)
 {
-	struct uwc_bounds bounds = uwc_code_bounds(place);
+	struct uwc_bounds bounds = uwc_code_bounds(approach->code, place);
 
 	approach->functions_passed = 0;
 	if (bounds.first && bounds.exact)
@@ -136,17 +136,12 @@ static bool try_cold_head(struct approach *approach, uint64_t head)
 	       approach->goal->vaddr - head < MAX_COLD_BYTES;
 }
 
-static bool is_worth_indexing(const struct uwc_place *place)
+static bool is_worth_indexing(struct uwc_code *code, const struct uwc_place *place)
 {
-	struct uwc_binary *binary =
-		place->arch->find_references ? uwc_module_lock(place->module) : NULL;
-	const struct uwc_segment *segment =
-		binary ? uwc_binary_segment(binary, uwc_place_inside(place)) : NULL;
-	bool worth = segment && segment->file_size <= MAX_INDEXED_BYTES;
+	uint64_t size =
+		uwc_module_segment(code->account, place->module, uwc_place_inside(place)).file_size;
 
-	if (binary)
-		uwc_module_unlock(binary);
-	return worth;
+	return place->arch->find_references && size > 0 && size <= MAX_INDEXED_BYTES;
 }
 
 void uwc_read_from_likely_start(struct uwc_code *code, const struct uwc_place *place,
@@ -185,7 +180,7 @@ void uwc_read_from_any_start(struct uwc_code *code, const struct uwc_place *plac
 	};
 
 	try_starts_before(&approach, place);
-	if (!approach.done && is_worth_indexing(place)) {
+	if (!approach.done && is_worth_indexing(code, place)) {
 		approach.budget = TOTAL_BUDGET;
 		for_each_head(&approach, place, 0, try_cold_head);
 	}

@@ -161,7 +161,7 @@ static void read_all(struct uwc_code *code, const struct uwc_place *asked,
 	if (place.is_return && !uwc_code_call_before(code, &place, 0, &call))
 		return;
 	read_in_mode(code, &place, readings);
-	if (!is_settled(readings) && !uwc_code_certain_mode(asked, &mode)) {
+	if (!is_settled(readings) && !uwc_code_certain_mode(code, asked, &mode)) {
 		place.state ^= arch->mode_mask;
 		read_in_other_mode(code, &place, readings);
 	}

@@ -9,7 +9,8 @@
 /* The entry function lies at the ELF entry point and, unlike a library's, never returns. */
 static bool is_in_entry(struct uwc_code *code, const struct uwc_place *place)
 {
-	struct uwc_place entry = uwc_place_at(place, uwc_code_entry(place->module));
+	struct uwc_place entry =
+		uwc_place_at(place, uwc_module_traits(code->account, place->module).entry);
 	struct uwc_search *search;
 	uint64_t next_function = entry.vaddr + MAX_ENTRY_BYTES;
 	bool reached = false;
@@ -114,7 +115,8 @@ static bool is_between_nops(struct uwc_code *code, const struct uwc_place *place
 }
 
 /* makecontext leaves the next context in a callee-saved register, which no function would read. */
-static bool takes_saved_register(const struct uwc_place *place, const struct uwc_insn *insn)
+static bool takes_saved_register(struct uwc_code *code, const struct uwc_place *place,
+				 const struct uwc_insn *insn)
 {
 	const struct uwc_arch *arch = place->arch;
 	const struct uwc_op *op = &insn->ops[0];
@@ -126,7 +128,7 @@ static bool takes_saved_register(const struct uwc_place *place, const struct uwc
 	    (arch->call_push && op->reg != arch->sp))
 		return false;
 	first.is_return = false;
-	return arch->call_push || uwc_code_bounds(&first).first == uwc_place_pointer(place);
+	return arch->call_push || uwc_code_bounds(code, &first).first == uwc_place_pointer(place);
 }
 
 bool uwc_is_planted(struct uwc_code *code, const struct uwc_place *place)
@@ -134,7 +136,7 @@ bool uwc_is_planted(struct uwc_code *code, const struct uwc_place *place)
 	struct uwc_insn insn;
 
 	return uwc_code_decode(code, place, &insn) &&
-	       (is_between_nops(code, place, &insn) || takes_saved_register(place, &insn));
+	       (is_between_nops(code, place, &insn) || takes_saved_register(code, place, &insn));
 }
 
 bool uwc_is_root(struct uwc_code *code, const struct uwc_place *place)

@@ -88,7 +88,7 @@ struct uwc_search *uwc_search_start(struct uwc_code *code, enum uwc_search_use u
 
 	if (!search)
 		search = code->searches[use] = new_search();
-	code->memo.has_failed |= !search;
+	uwc_allocated(code->account, search);
 	if (!search)
 		return NULL;
 	if (++search->generation == 0) {

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Functions and who calls them. Call these with no module locked. */
+/* Functions and who calls them. */
 #pragma once
 
 #include "code/code.h"
 #include "tables/rules.h"
 
 /* The PLT stub that holds a place. */
-bool uwc_code_stub(const struct uwc_place *place, struct uwc_range *range);
+bool uwc_code_stub(struct uwc_code *code, const struct uwc_place *place, struct uwc_range *range);
 /* The function, or the part of one, that holds a place: by tables, symbols or analysis. */
 bool uwc_code_function(struct uwc_code *code, const struct uwc_place *place,
 		       struct uwc_range *range);
@@ -62,7 +62,7 @@ size_t uwc_code_tail_calls(struct uwc_code *code, const struct uwc_place *start,
 			   size_t capacity);
 
 /* The part of a module that is worth indexing for calls near a place: all of a small one. */
-struct uwc_range uwc_code_neighbourhood(const struct uwc_place *place);
+struct uwc_range uwc_code_neighbourhood(struct uwc_code *code, const struct uwc_place *place);
 /*
  * The calls in the neighbourhood of `near` that lead to the function or stub that holds `callee`:
  * directly, through the PLT or the GOT, by IFUNCs and by jumps. Fills at most `capacity` with their

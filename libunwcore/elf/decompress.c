@@ -2,6 +2,7 @@
 /* zlib, zstd and xz, through whichever libraries the build has. */
 #include "elf/decompress.h"
 
+#include <stdlib.h>
 #ifdef HAVE_LIBDEFLATE
 #include <libdeflate.h>
 #else
@@ -14,14 +15,15 @@
 #include <zstd.h>
 #endif
 
+#include "base/array.h"
 #include "elf/section.h"
 
-#define PACKING_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
+#define COMPRESSION_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
 #define MAX_MINIDEBUG_BYTES (256 << 20)
 #define MAX_XZ_MEMORY (128 << 20)
 
 #ifdef HAVE_LIBDEFLATE
-static int unpack_zlib(const void *stored, size_t stored_size, void *data, size_t size)
+static int decompress_zlib(const void *stored, size_t stored_size, void *data, size_t size)
 {
 	struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
 
@@ -35,7 +37,7 @@ static int unpack_zlib(const void *stored, size_t stored_size, void *data, size_
 	return result == LIBDEFLATE_SUCCESS ? 0 : UNWCORE_E_DAMAGED;
 }
 #else
-static int unpack_zlib(const void *stored, size_t stored_size, void *data, size_t size)
+static int decompress_zlib(const void *stored, size_t stored_size, void *data, size_t size)
 {
 	uLongf produced = size;
 	int result = uncompress(data, &produced, stored, stored_size);
@@ -47,7 +49,7 @@ static int unpack_zlib(const void *stored, size_t stored_size, void *data, size_
 #endif
 
 #ifdef HAVE_ZSTD
-static int unpack_zstd(const void *stored, size_t stored_size, void *data, size_t size)
+static int decompress_zstd(const void *stored, size_t stored_size, void *data, size_t size)
 {
 	ZSTD_DCtx *state = ZSTD_createDCtx();
 
@@ -61,23 +63,24 @@ static int unpack_zstd(const void *stored, size_t stored_size, void *data, size_
 }
 #endif
 
-int uwc_unpack(uint32_t packing, const void *stored, size_t stored_size, void *data, size_t size)
+int uwc_decompress(uint32_t compression, const void *stored, size_t stored_size, void *data,
+		   size_t size)
 {
-	if (packing == ELFCOMPRESS_ZLIB)
-		return unpack_zlib(stored, stored_size, data, size);
+	if (compression == ELFCOMPRESS_ZLIB)
+		return decompress_zlib(stored, stored_size, data, size);
 #ifdef HAVE_ZSTD
-	if (packing == PACKING_ZSTD)
-		return unpack_zstd(stored, stored_size, data, size);
+	if (compression == COMPRESSION_ZSTD)
+		return decompress_zstd(stored, stored_size, data, size);
 #endif
 	return UNWCORE_E_UNSUPPORTED;
 }
 
 #ifdef HAVE_LZMA
 /* Leaves the output in *bytes, for the caller to free in any case. */
-static int unpack_xz(lzma_stream *stream, const struct uwc_section *section, uint8_t **bytes)
+static int decompress_xz(lzma_stream *stream, const struct uwc_section *section, uint8_t **bytes)
 {
-	uint8_t input[4 * UWC_PAGE];
-	size_t capacity = 0;
+	uint8_t input[16384];
+	UWC_ARRAY(uint8_t) output = { 0 };
 	lzma_ret result = lzma_stream_decoder(stream, MAX_XZ_MEMORY, 0);
 
 	while (result == LZMA_OK) {
@@ -89,30 +92,32 @@ static int unpack_xz(lzma_stream *stream, const struct uwc_section *section, uin
 		}
 		if (stream->total_out >= MAX_MINIDEBUG_BYTES)
 			break;
-		if (!UWC_RESERVE(*bytes, capacity, stream->total_out + sizeof(input))) {
+		output.count = stream->total_out;
+		if (!UWC_ARRAY_RESERVE(NULL, output, sizeof(input))) {
 			result = LZMA_MEM_ERROR;
 			break;
 		}
-		stream->next_out = *bytes + stream->total_out;
-		stream->avail_out = capacity - stream->total_out;
+		stream->next_out = output.items + output.count;
+		stream->avail_out = output.capacity - output.count;
 		result = lzma_code(stream, LZMA_RUN);
 	}
+	*bytes = output.items;
 	stream->next_in = NULL;
 	if (result == LZMA_MEM_ERROR)
 		return UNWCORE_E_NO_MEMORY;
 	return result == LZMA_STREAM_END && stream->total_out ? 0 : UNWCORE_E_DAMAGED;
 }
 
-int uwc_unpack_minidebug(const struct uwc_elf *file, struct uwc_elf **inner)
+int uwc_decompress_minidebug(const struct uwc_elf *file, struct uwc_elf **inner)
 {
 	struct uwc_section section;
 	lzma_stream stream = LZMA_STREAM_INIT;
 	uint8_t *bytes = NULL;
 
-	if (!uwc_section_of(&section, file, uwc_elf_section(file, ".gnu_debugdata")))
+	if (!uwc_section_of(&section, NULL, file, uwc_elf_section(file, ".gnu_debugdata")))
 		return UNWCORE_E_NOT_FOUND;
 
-	int status = unpack_xz(&stream, &section, &bytes);
+	int status = decompress_xz(&stream, &section, &bytes);
 	size_t size = stream.total_out;
 	uint8_t *fitted = status == 0 ? realloc(bytes, size) : NULL;
 
@@ -123,7 +128,7 @@ int uwc_unpack_minidebug(const struct uwc_elf *file, struct uwc_elf **inner)
 	return status ? status : UNWCORE_E_NO_MEMORY;
 }
 #else
-int uwc_unpack_minidebug(const struct uwc_elf *file, struct uwc_elf **inner)
+int uwc_decompress_minidebug(const struct uwc_elf *file, struct uwc_elf **inner)
 {
 	(void)inner;
 	return uwc_elf_section(file, ".gnu_debugdata") ? UNWCORE_E_UNSUPPORTED

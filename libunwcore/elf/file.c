@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Opening an ELF file, and its build-id and sections. */
+#include "elf/file.h"
+
 #include <errno.h>
-#include <gelf.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,12 +10,12 @@
 #include "base/array.h"
 #include "base/bytes.h"
 #include "base/io.h"
-#include "store/store.h"
 
 #define MAX_NOTE_BYTES 4096
-/* libelf's descriptor, and its two records and the header of each section. */
-#define LIBELF_FILE_BYTES 2048
-#define LIBELF_SECTION_BYTES 320
+#define RECORD_BUFFER_BYTES (24 * 1024)
+/* What the memory budget allows for libelf, which does not say how much it holds. */
+#define BYTES_PER_FILE 2048
+#define BYTES_PER_SECTION 320
 
 size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer, size_t size)
 {
@@ -86,6 +87,20 @@ static void read_build_id(struct uwc_elf *file, const GElf_Ehdr *header)
 	}
 }
 
+/* Has libelf read the section names and program headers now, so that no later look-up can fail. */
+static void read_headers(struct uwc_elf *file)
+{
+	size_t sections = 0;
+	size_t names;
+	GElf_Phdr segment;
+
+	if (elf_getshdrstrndx(file->elf, &names) == 0)
+		elf_strptr(file->elf, names, 0);
+	gelf_getphdr(file->elf, 0, &segment);
+	elf_getshdrnum(file->elf, &sections);
+	file->heap_bytes += BYTES_PER_FILE + sections * BYTES_PER_SECTION;
+}
+
 /* libelf's error numbers are private, so errno tells a failed allocation from a bad file. */
 static int begin(struct uwc_elf *file)
 {
@@ -109,14 +124,16 @@ static int begin(struct uwc_elf *file)
 
 	bool valid = file->elf && gelf_getehdr(file->elf, &header);
 
-	if (valid)
+	if (valid) {
+		read_headers(file);
 		read_build_id(file, &header);
+	}
 	if (errno == ENOMEM)
 		return UNWCORE_E_NO_MEMORY;
 	return valid ? 0 : UNWCORE_E_DAMAGED;
 }
 
-static void let_go(struct uwc_elf *file)
+static void release_parts(struct uwc_elf *file)
 {
 	elf_end(file->elf);
 	if (file->owns_fd)
@@ -132,7 +149,7 @@ static int open_from(struct uwc_elf source, const char *path, struct uwc_elf **f
 	struct uwc_elf *opened = error ? NULL : malloc(sizeof(*opened));
 
 	if (!opened) {
-		let_go(&source);
+		release_parts(&source);
 		return error ? error : UNWCORE_E_NO_MEMORY;
 	}
 	*opened = source;
@@ -147,9 +164,12 @@ int uwc_elf_from_fd(int fd, const char *path, struct uwc_elf **file)
 
 int uwc_elf_from_heap(void *bytes, size_t size, struct uwc_elf **file)
 {
-	struct uwc_elf source = {
-		.fd = -1, .bytes = bytes, .size = size, .release = free, .context = bytes
-	};
+	struct uwc_elf source = { .fd = -1,
+				  .bytes = bytes,
+				  .size = size,
+				  .heap_bytes = size,
+				  .release = free,
+				  .context = bytes };
 
 	return open_from(source, NULL, file);
 }
@@ -175,26 +195,53 @@ int uwc_elf_from_caller(const struct unwcore_file *given, struct uwc_elf **file)
 	}
 	if (!error)
 		return open_from(source, given->path, file);
-	let_go(&source);
+	release_parts(&source);
 	return error;
+}
+
+int uwc_elf_borrow(const struct uwc_elf *first, struct uwc_elf **file)
+{
+	struct uwc_elf source = {
+		.fd = first->fd, .bytes = first->bytes, .size = first->size, .is_borrowed = true
+	};
+
+	return open_from(source, first->path, file);
 }
 
 void uwc_elf_close(struct uwc_elf *file)
 {
 	if (file)
-		let_go(file);
+		release_parts(file);
 	free(file);
 }
 
-size_t uwc_elf_bytes(const struct uwc_elf *file)
+unsigned uwc_elf_word_size(const struct uwc_elf *file)
 {
-	size_t sections = 0;
+	const char *ident = elf_getident(file->elf, NULL);
 
-	if (!file)
+	if (!ident || ident[EI_DATA] != ELFDATA2LSB)
 		return 0;
-	elf_getshdrnum(file->elf, &sections);
-	return LIBELF_FILE_BYTES + sections * LIBELF_SECTION_BYTES +
-	       (file->release == free ? file->size : 0);
+	return ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+}
+
+bool uwc_elf_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t count, size_t size,
+			 bool (*visit)(void *context, const uint8_t *record, uint64_t index),
+			 void *context)
+{
+	uint8_t buffer[RECORD_BUFFER_BYTES];
+
+	for (uint64_t index = 0; index < count && file_off < file->size;) {
+		size_t wanted = UWC_MIN(count - index, sizeof(buffer) / size);
+		size_t got = uwc_elf_read(file, file_off, buffer, wanted * size) / size;
+
+		for (size_t i = 0; i < got; i++)
+			if (!visit(context, buffer + i * size, index++))
+				return false;
+		if (got < wanted)
+			break;
+		file_off += got * size;
+	}
+	return true;
 }
 
 Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name)

@@ -1,56 +1,37 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading sections page by page, or whole if they are compressed. */
+/* Reading a section in blocks, string by string, or whole. */
 #include "elf/section.h"
 
-#include <gelf.h>
-#include <sys/mman.h>
+#include <stdlib.h>
 
+#include "base/array.h"
 #include "base/bytes.h"
 #include "elf/decompress.h"
 
-#define MAX_UNPACKED_BYTES (UINT64_C(4) << 30)
+#define MAX_DECOMPRESSED_BYTES (UINT64_C(4) << 30)
 /* Deflate cannot exceed 1032 to 1, and real sections stay far below that with any method. */
-#define MAX_PACKING_RATIO 1032
+#define MAX_COMPRESSION_RATIO 1032
+#define BLOCK_BYTES 1024
 #define MAX_STRING_BYTES (1 << 20)
-#define RECORD_BUFFER_BYTES (24 * 1024)
-#define HUGE_PAGE_BYTES (2 << 20)
 /* One string by itself costs about as much to read as this much of a whole section. */
 #define BYTES_PER_SINGLE_STRING 256
-#define MAX_SINGLE_STRING_BYTES 512
-#define POPULATE_FROM_BYTES (8 * UWC_PAGE)
+#define MAX_SINGLE_STRING_BYTES 4096
+#define USUAL_STRING_BYTES 512
 
-unsigned uwc_elf_word_size(const struct uwc_elf *file)
+void uwc_section_charge_to(struct uwc_section *section, struct uwc_account *account)
 {
-	const char *ident = elf_getident(file->elf, NULL);
-
-	if (!ident || ident[EI_DATA] != ELFDATA2LSB)
-		return 0;
-	return ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+	section->arena.account = section->blocks.account = section->strings.account = account;
 }
 
-bool uwc_debug_file_of(struct uwc_binary *binary, const struct uwc_elf **debug)
+bool uwc_section_at(struct uwc_section *section, struct uwc_account *account,
+		    const struct uwc_elf *file, uint64_t file_off, uint64_t size)
 {
-	bool before = binary->starved;
-
-	binary->starved = false;
-	*debug = uwc_binary_debug_file(binary);
-
-	bool fed = !binary->starved;
-
-	binary->starved |= before;
-	return fed;
-}
-
-bool uwc_section_at(struct uwc_section *section, const struct uwc_elf *file, uint64_t file_off,
-		    uint64_t size)
-{
-	*section = (struct uwc_section){ 0 };
-	if (file_off >= file->size || size == 0)
-		return false;
-	section->file = file;
-	section->file_off = file_off;
-	section->size = section->stored_size = UWC_MIN(size, file->size - file_off);
-	return true;
+	size = UWC_MIN(size, file->size - UWC_MIN(file_off, file->size));
+	*section = (struct uwc_section){
+		.size = size, .file = file, .file_off = file_off, .stored_size = size
+	};
+	uwc_section_charge_to(section, account);
+	return size > 0;
 }
 
 static bool is_gnu_compressed(const struct uwc_elf *file, const GElf_Shdr *header)
@@ -64,7 +45,7 @@ static bool is_gnu_compressed(const struct uwc_elf *file, const GElf_Shdr *heade
 }
 
 /* Steps over an Elf_Chdr, or over the older "ZLIB" and a big-endian size. */
-static bool read_packing(struct uwc_section *section, bool gnu_style)
+static bool read_compression(struct uwc_section *section, bool gnu_style)
 {
 	bool wide = !gnu_style && uwc_elf_word_size(section->file) == 8;
 	size_t size = wide ? sizeof(Elf64_Chdr) : sizeof(Elf32_Chdr);
@@ -74,231 +55,136 @@ static bool read_packing(struct uwc_section *section, bool gnu_style)
 	    uwc_elf_read(section->file, section->file_off, header, size) != size)
 		return false;
 	if (gnu_style) {
-		section->packing = memcmp(header, "ZLIB", 4) == 0 ? ELFCOMPRESS_ZLIB : 0;
+		section->compression = memcmp(header, "ZLIB", 4) == 0 ? ELFCOMPRESS_ZLIB : 0;
 		section->size = __builtin_bswap64(uwc_le64(header + 4));
 	} else {
-		section->packing = uwc_le32(header);
+		section->compression = uwc_le32(header);
 		section->size = wide ? uwc_le64(header + 8) : uwc_le32(header + 4);
 	}
 	section->file_off += size;
 	section->stored_size -= size;
-	return section->packing && section->size && section->size <= MAX_UNPACKED_BYTES &&
-	       section->size / MAX_PACKING_RATIO <= section->stored_size;
+	return section->compression && section->size && section->size <= MAX_DECOMPRESSED_BYTES &&
+	       section->size / MAX_COMPRESSION_RATIO <= section->stored_size;
 }
 
-bool uwc_section_of(struct uwc_section *section, const struct uwc_elf *file, Elf_Scn *scn)
+bool uwc_section_of(struct uwc_section *section, struct uwc_account *account,
+		    const struct uwc_elf *file, Elf_Scn *scn)
 {
 	GElf_Shdr header;
 
 	if (scn && gelf_getshdr(scn, &header) && header.sh_type != SHT_NOBITS &&
-	    uwc_section_at(section, file, header.sh_offset, header.sh_size)) {
+	    uwc_section_at(section, account, file, header.sh_offset, header.sh_size)) {
 		bool standard = header.sh_flags & SHF_COMPRESSED;
 
 		if (!standard && !is_gnu_compressed(file, &header))
 			return true;
-		if (read_packing(section, !standard))
+		if (read_compression(section, !standard))
 			return true;
 	}
 	*section = (struct uwc_section){ 0 };
 	return false;
 }
 
-void *uwc_pages_new(uint64_t size)
-{
-	void *pages = MAP_FAILED;
-
-	if (size <= SIZE_MAX / 2)
-		pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (pages == MAP_FAILED)
-		return NULL;
-	/* A huge page would turn one page that is read and charged into hundreds that are not. */
-	madvise(pages, size, MADV_NOHUGEPAGE);
-	return pages;
-}
-
-void uwc_pages_free(void *pages, uint64_t size)
-{
-	if (pages)
-		munmap(pages, size);
-}
-
-/* One call is cheaper than a fault for each page. Kernels that lack it just take the faults. */
-static void populate(uint8_t *start, size_t size)
-{
-	if (size >= HUGE_PAGE_BYTES)
-		madvise(start, size, MADV_HUGEPAGE);
-#ifdef MADV_POPULATE_WRITE
-	if (size >= POPULATE_FROM_BYTES)
-		madvise(start, size, MADV_POPULATE_WRITE);
-#endif
-}
-
-static uint64_t bitmap_bytes(const struct uwc_section *section)
-{
-	return section->size / UWC_PAGE / 8 + 1;
-}
-
-uint64_t uwc_section_footprint(const struct uwc_section *section)
-{
-	return (section->size + 1 + bitmap_bytes(section) + UWC_PAGE - 1) / UWC_PAGE * UWC_PAGE;
-}
-
-void uwc_section_attach(struct uwc_section *section, void *pages, struct uwc_ledger *ledger)
-{
-	section->ledger = ledger;
-	section->data = pages;
-	section->present = section->data + section->size + 1;
-	*ledger->bytes += bitmap_bytes(section) + UWC_PAGE;
-}
-
 void uwc_section_close(struct uwc_section *section)
 {
-	uwc_map_clear(&section->single_strings, NULL);
-	uwc_arena_clear(&section->copies);
+	uwc_map_clear(&section->blocks, NULL);
+	uwc_map_clear(&section->strings, NULL);
+	uwc_arena_clear(&section->arena);
 }
 
-static bool unpack_section(struct uwc_section *section)
+static bool read_stored(const struct uwc_section *section, uint64_t offset, void *buffer,
+			size_t size)
 {
-	uint8_t *stored =
-		section->stored_size <= SIZE_MAX / 2 ? malloc(section->stored_size) : NULL;
-	int status = UNWCORE_E_DAMAGED;
+	return uwc_elf_read(section->file, section->file_off + offset, buffer, size) == size;
+}
 
-	if (!uwc_fed(section->ledger, stored))
-		return false;
-	if (uwc_elf_read(section->file, section->file_off, stored, section->stored_size) ==
-	    section->stored_size) {
-		populate(section->data, section->size);
-		status = uwc_unpack(section->packing, stored, section->stored_size, section->data,
-				    section->size);
-	}
+bool uwc_section_read_into(const struct uwc_section *section, uint8_t *data)
+{
+	if (!section->compression)
+		return read_stored(section, 0, data, section->size);
+
+	uint8_t *stored = malloc(UWC_MIN(section->stored_size, SIZE_MAX));
+	int error = stored ? UNWCORE_E_DAMAGED : UNWCORE_E_NO_MEMORY;
+
+	if (stored && read_stored(section, 0, stored, section->stored_size))
+		error = uwc_decompress(section->compression, stored, section->stored_size, data,
+				       section->size);
 	free(stored);
-	if (!uwc_fed(section->ledger, status != UNWCORE_E_NO_MEMORY))
-		return false;
-	*section->ledger->bytes += section->size;
-	section->whole = status == 0;
-	section->damaged = status != 0;
-	return section->whole;
+	return uwc_allocated(section->arena.account, error != UNWCORE_E_NO_MEMORY) && !error;
 }
 
-static bool has_page(const struct uwc_section *section, uint64_t page)
+bool uwc_section_load(struct uwc_section *section)
 {
-	return section->present[page / 8] >> page % 8 & 1;
-}
+	if (!section->data && section->size && !section->is_damaged) {
+		uint8_t *data = uwc_arena_alloc(&section->arena, UWC_MIN(section->size, SIZE_MAX));
 
-static bool read_pages(struct uwc_section *section, uint64_t first, uint64_t end)
-{
-	uint64_t offset = first * UWC_PAGE;
-	size_t size = UWC_MIN(end * UWC_PAGE, section->size) - offset;
-
-	populate(section->data + offset, size);
-	*section->ledger->bytes += (end - first) * UWC_PAGE;
-	if (uwc_elf_read(section->file, section->file_off + offset, section->data + offset, size) !=
-	    size) {
-		section->damaged = true;
-		return false;
+		section->is_damaged = !data || !uwc_section_read_into(section, data);
+		section->data = section->is_damaged ? NULL : data;
 	}
-	for (uint64_t page = first; page < end; page++)
-		section->present[page / 8] |= 1 << page % 8;
-	return true;
+	return section->data != NULL;
 }
 
-bool uwc_section_need(struct uwc_section *section, uint64_t offset, uint64_t size)
+static const uint8_t *block_at(struct uwc_section *section, uint64_t number)
 {
-	if (!section->data || section->damaged || offset >= section->size)
+	uint8_t *block = uwc_map_find(&section->blocks, number, NULL, NULL);
+	size_t size = UWC_MIN(BLOCK_BYTES, section->size - number * BLOCK_BYTES);
+
+	if (block || section->is_damaged)
+		return block;
+	block = uwc_arena_alloc(&section->arena, size);
+	section->is_damaged = !block || !read_stored(section, number * BLOCK_BYTES, block, size) ||
+			      !uwc_map_add(&section->blocks, number, block);
+	return section->is_damaged ? NULL : block;
+}
+
+bool uwc_section_copy(struct uwc_section *section, uint64_t offset, void *buffer, size_t size)
+{
+	if (offset > section->size || size > section->size - offset ||
+	    (section->compression && !uwc_section_load(section)))
 		return false;
-	if (section->whole)
+	if (section->data) {
+		memcpy(buffer, section->data + offset, size);
 		return true;
-	if (section->packing)
-		return unpack_section(section);
-	size = UWC_MIN(size, section->size - offset);
-
-	uint64_t end = (offset + size + UWC_PAGE - 1) / UWC_PAGE;
-
-	for (uint64_t page = offset / UWC_PAGE; page < end; page++) {
-		uint64_t first = page;
-
-		while (page < end && !has_page(section, page))
-			page++;
-		if (page > first && !read_pages(section, first, page))
-			return false;
 	}
-	section->whole = size == section->size;
+	if (size > BLOCK_BYTES)
+		return read_stored(section, offset, buffer, size);
+	for (size_t done = 0, part; done < size; done += part, offset += part) {
+		const uint8_t *block = block_at(section, offset / BLOCK_BYTES);
+
+		if (!block)
+			return false;
+		part = UWC_MIN(size - done, BLOCK_BYTES - offset % BLOCK_BYTES);
+		memcpy((uint8_t *)buffer + done, block + offset % BLOCK_BYTES, part);
+	}
 	return true;
 }
 
-const uint8_t *uwc_section_bytes(struct uwc_section *section, uint64_t offset, uint64_t size)
-{
-	return uwc_section_need(section, offset, size) && size <= section->size - offset
-		       ? section->data + offset
-		       : NULL;
-}
-
-static const char *string_in_pages(struct uwc_section *section, uint64_t offset)
-{
-	for (uint64_t at = offset; at - offset < MAX_STRING_BYTES;) {
-		if (!uwc_section_need(section, at, 1))
-			break;
-
-		size_t size = UWC_MIN(UWC_PAGE - at % UWC_PAGE, section->size - at);
-
-		if (memchr(section->data + at, '\0', size))
-			return (const char *)section->data + offset;
-		at += size;
-	}
-	return NULL;
-}
-
-static const char *read_single_string(struct uwc_section *section, uint64_t offset)
+/* NULL if the string does not end within `room` bytes. */
+static const char *read_single_string(struct uwc_section *section, uint64_t offset, size_t room)
 {
 	char text[MAX_SINGLE_STRING_BYTES];
 	size_t size = uwc_elf_read(section->file, section->file_off + offset, text,
-				   UWC_MIN(sizeof(text), section->size - offset));
+				   UWC_MIN(room, section->size - offset));
 	size_t length = strnlen(text, size);
+	char *copy = length < size ? uwc_arena_string(&section->arena, text, length) : NULL;
 
-	if (length == size)
-		return string_in_pages(section, offset);
-
-	const char *copy = uwc_ledger_string(section->ledger, &section->copies, text, length);
-
-	return copy && uwc_ledger_remember(section->ledger, &section->single_strings,
-					   section->data + offset, copy)
-		       ? copy
-		       : NULL;
+	return copy && uwc_map_add(&section->strings, offset, copy) ? copy : NULL;
 }
 
-/* A profile needs few of the strings, and they are scattered, so pages would be mostly waste. */
+/* The strings that a profile needs are few and scattered, so blocks would be mostly waste. */
 const char *uwc_section_string(struct uwc_section *section, uint64_t offset)
 {
-	if (!section->data || offset >= section->size)
+	const char *text = uwc_map_find(&section->strings, offset, NULL, NULL);
+
+	if (text || offset >= section->size)
+		return text;
+	if (!section->data && !section->compression &&
+	    section->strings.count < section->size / BYTES_PER_SINGLE_STRING &&
+	    ((text = read_single_string(section, offset, USUAL_STRING_BYTES)) ||
+	     (text = read_single_string(section, offset, MAX_SINGLE_STRING_BYTES))))
+		return text;
+	if (!uwc_section_load(section))
 		return NULL;
-
-	const char *known = uwc_recall(&section->single_strings, section->data + offset);
-
-	if (known)
-		return known;
-	if (section->packing || section->damaged || has_page(section, offset / UWC_PAGE) ||
-	    section->single_strings.count >= section->size / BYTES_PER_SINGLE_STRING)
-		return string_in_pages(section, offset);
-	return read_single_string(section, offset);
-}
-
-bool uwc_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t count, size_t size,
-		     bool (*visit)(void *context, const uint8_t *record, uint64_t index),
-		     void *context)
-{
-	uint8_t buffer[RECORD_BUFFER_BYTES];
-
-	for (uint64_t index = 0; index < count && file_off < file->size;) {
-		size_t wanted = UWC_MIN(count - index, sizeof(buffer) / size);
-		size_t got = uwc_elf_read(file, file_off, buffer, wanted * size) / size;
-
-		for (size_t i = 0; i < got; i++)
-			if (!visit(context, buffer + i * size, index++))
-				return false;
-		if (got < wanted)
-			break;
-		file_off += got * size;
-	}
-	return true;
+	text = (const char *)section->data + offset;
+	return memchr(text, '\0', UWC_MIN(section->size - offset, MAX_STRING_BYTES)) ? text : NULL;
 }

@@ -1,60 +1,43 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The contents of a section, in memory that is filled as it is asked for. Debug sections reach
- * gigabytes, of which a profile needs little, and mapping the file itself would risk SIGBUS.
+ * The contents of a section, read as they are asked for. A profile needs little of a large binary,
+ * so a section is read in small blocks unless it is compressed or its reader wants all of it.
  */
 #pragma once
 
-#include "base/ledger.h"
-#include "store/module.h"
+#include "base/arena.h"
+#include "base/map.h"
+#include "elf/file.h"
 
-#define UWC_PAGE 4096
-/* What libelf keeps for an open file with a few dozen sections. */
-#define UWC_OPEN_ELF_BYTES 16384
-
-/* A zeroed section is empty. */
+/* A zeroed section is empty. For bytes that are in memory already, set `data` and `size` alone. */
 struct uwc_section {
+	const uint8_t *data; /* NULL until all of it has been read */
+	uint64_t size;
+
 	const struct uwc_elf *file;
-	struct uwc_ledger *ledger;
 	uint64_t file_off;
 	uint64_t stored_size;
-	uint64_t size;
-	uint8_t *data;	  /* zero where it has not been read, and for one byte past the end */
-	uint8_t *present; /* a bit for each page */
-	uint32_t packing; /* 0, or an ELFCOMPRESS_ value */
-	bool whole;
-	bool damaged;
-	struct uwc_map single_strings; /* in `copies`, by where they would be in `data` */
-	struct uwc_arena copies;
+	uint32_t compression; /* 0, or an ELFCOMPRESS_ value */
+	bool is_damaged;
+	struct uwc_arena arena; /* holds all that has been read */
+	struct uwc_map blocks;	/* by number */
+	struct uwc_map strings; /* by offset */
 };
 
 /* Each describes a section without reading it. False if it lies outside the file or is empty. */
-bool uwc_section_at(struct uwc_section *section, const struct uwc_elf *file, uint64_t file_off,
-		    uint64_t size);
-bool uwc_section_of(struct uwc_section *section, const struct uwc_elf *file, Elf_Scn *scn);
-
-/* Zeroed address space, which costs memory only where it is written. NULL if there is none. */
-void *uwc_pages_new(uint64_t size);
-void uwc_pages_free(void *pages, uint64_t size);
-
-/* How many bytes of such pages a section needs, in whole pages. */
-uint64_t uwc_section_footprint(const struct uwc_section *section);
-void uwc_section_attach(struct uwc_section *section, void *pages, struct uwc_ledger *ledger);
-/* Frees the strings that were read. The pages are the caller's. */
+bool uwc_section_at(struct uwc_section *section, struct uwc_account *account,
+		    const struct uwc_elf *file, uint64_t file_off, uint64_t size);
+bool uwc_section_of(struct uwc_section *section, struct uwc_account *account,
+		    const struct uwc_elf *file, Elf_Scn *scn);
+/* Makes a section that has not been read yet charge another account. */
+void uwc_section_charge_to(struct uwc_section *section, struct uwc_account *account);
 void uwc_section_close(struct uwc_section *section);
 
-/* Makes these bytes of `data` valid, as far as the section goes. */
-bool uwc_section_need(struct uwc_section *section, uint64_t offset, uint64_t size);
-/* Those bytes, or NULL if the section lacks any of them. */
-const uint8_t *uwc_section_bytes(struct uwc_section *section, uint64_t offset, uint64_t size);
-/* The string at `offset`, or NULL. */
+/* False if the section lacks any of those bytes. */
+bool uwc_section_copy(struct uwc_section *section, uint64_t offset, void *buffer, size_t size);
+/* The string at `offset`, or NULL. It lasts until the section is closed. */
 const char *uwc_section_string(struct uwc_section *section, uint64_t offset);
-
-/* Calls `visit` on each record of a table in a file, until it returns false or the file ends. */
-bool uwc_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t count, size_t size,
-		     bool (*visit)(void *context, const uint8_t *record, uint64_t index),
-		     void *context);
-/* 4 or 8, or 0 for a file that is not little-endian. */
-unsigned uwc_elf_word_size(const struct uwc_elf *file);
-/* Sets *debug as uwc_binary_debug_file() does. False if the search ran out of memory. */
-bool uwc_debug_file_of(struct uwc_binary *binary, const struct uwc_elf **debug);
+/* Reads all of it, and sets `data`. False if it is damaged. */
+bool uwc_section_load(struct uwc_section *section);
+/* The same, into the caller's memory. */
+bool uwc_section_read_into(const struct uwc_section *section, uint8_t *data);

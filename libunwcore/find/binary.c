@@ -33,7 +33,7 @@ static bool was_replaced(const struct unwcore_module_id *id, int fd)
 }
 
 /* With no build-id, only the file at the very path will do, if nothing speaks against it. */
-static void search_without_id(struct uwc_search *search, const struct unwcore_module_id *id)
+static void search_without_id(struct uwc_file_search *search, const struct unwcore_module_id *id)
 {
 	char plain[PATH_MAX];
 
@@ -51,7 +51,7 @@ static void search_without_id(struct uwc_search *search, const struct unwcore_mo
 	}
 }
 
-static void search_with_id(struct uwc_search *search, const struct unwcore_module_id *id)
+static void search_with_id(struct uwc_file_search *search, const struct unwcore_module_id *id)
 {
 	const struct unwcore_store_options *options = search->options;
 	char path[PATH_MAX];
@@ -76,7 +76,7 @@ static void search_with_id(struct uwc_search *search, const struct unwcore_modul
 		uwc_search_path(search, options->sysroot, "%s", uwc_base_name(path));
 }
 
-static void explain_absence(const struct uwc_search *search, char *problem)
+static void explain_absence(const struct uwc_file_search *search, char *problem)
 {
 	char hex[UWC_HEX_ID_SIZE];
 
@@ -89,7 +89,7 @@ static void explain_absence(const struct uwc_search *search, char *problem)
 int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *id,
 		    struct uwc_elf **file, char *problem)
 {
-	struct uwc_search search;
+	struct uwc_file_search search;
 	int error;
 
 	uwc_search_begin(&search, finder, UNWCORE_ROLE_BINARY, id->build_id, id->build_id_size);
@@ -124,7 +124,7 @@ static int open_filled(const char *root, const char *path)
 
 int uwc_find_recorded(struct uwc_finder *finder, const char *path)
 {
-	const struct unwcore_store_options *options = uwc_store_options(finder->store);
+	const struct unwcore_store_options *options = finder->options;
 	char plain[PATH_MAX];
 	int fd = -1;
 

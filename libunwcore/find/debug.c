@@ -3,24 +3,28 @@
 #include <stdio.h>
 
 #include "base/bytes.h"
+#include "elf/section.h"
 #include "find/search.h"
 
-/* A link section begins with a file name. Returns it, with the cursor just after it; or NULL. */
-static const char *read_link(const struct uwc_elf *file, const char *name, struct uwc_cursor *rest)
-{
-	Elf_Scn *section = uwc_elf_section(file, name);
-	Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
-	const char *ident = elf_getident(file->elf, NULL);
+#define MAX_LINK_BYTES (PATH_MAX + UNWCORE_MAX_BUILD_ID)
 
-	if (!data || !data->d_buf || !ident)
+/* A link section begins with a file name. Returns it, with the cursor just after it; or NULL. */
+static const char *read_link(const struct uwc_elf *file, const char *name,
+			     char contents[MAX_LINK_BYTES], struct uwc_cursor *rest)
+{
+	const char *ident = elf_getident(file->elf, NULL);
+	struct uwc_section section;
+
+	if (!ident || !uwc_section_of(&section, NULL, file, uwc_elf_section(file, name)) ||
+	    section.size > MAX_LINK_BYTES || !uwc_section_read_into(&section, (uint8_t *)contents))
 		return NULL;
-	*rest = uwc_cursor_over(data->d_buf, data->d_size, ident[EI_DATA] == ELFDATA2MSB);
-	return (const char *)uwc_take(rest, strnlen(data->d_buf, data->d_size) + 1);
+	*rest = uwc_cursor_over(contents, section.size, ident[EI_DATA] == ELFDATA2MSB);
+	return (const char *)uwc_take(rest, strnlen(contents, section.size) + 1);
 }
 
 /* The places that gdb knows for a debug file of this name, and the caller's folders. */
-static void search_name(struct uwc_search *search, const char *path, const struct uwc_elf *binary,
-			const char *name)
+static void search_name(struct uwc_file_search *search, const char *path,
+			const struct uwc_elf *binary, const char *name)
 {
 	const struct unwcore_store_options *options = search->options;
 	int folder = (int)(uwc_base_name(path) - path);
@@ -47,11 +51,12 @@ static void search_name(struct uwc_search *search, const char *path, const struc
 		uwc_search_path(search, NULL, "%s/%s", options->recording_dir, name);
 }
 
-static void search_debug_link(struct uwc_search *search, const char *path,
+static void search_debug_link(struct uwc_file_search *search, const char *path,
 			      const struct uwc_elf *binary)
 {
+	char contents[MAX_LINK_BYTES];
 	struct uwc_cursor rest;
-	const char *name = read_link(binary, ".gnu_debuglink", &rest);
+	const char *name = read_link(binary, ".gnu_debuglink", contents, &rest);
 
 	if (!name)
 		return;
@@ -72,7 +77,7 @@ int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id
 		   const struct uwc_elf *binary, struct uwc_elf **file)
 {
 	struct unwcore_module_id wanted = *id;
-	struct uwc_search search;
+	struct uwc_file_search search;
 	char path[PATH_MAX], name[PATH_MAX];
 
 	if (binary && binary->build_id_size) {
@@ -103,7 +108,7 @@ int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id
 	return uwc_search_end(&search, file);
 }
 
-static void search_alt_name(struct uwc_search *search, const struct uwc_elf *debug,
+static void search_alt_name(struct uwc_file_search *search, const struct uwc_elf *debug,
 			    const char *name)
 {
 	const struct unwcore_store_options *options = search->options;
@@ -127,10 +132,11 @@ static void search_alt_name(struct uwc_search *search, const struct uwc_elf *deb
 int uwc_find_alt(struct uwc_finder *finder, const struct uwc_elf *debug, struct uwc_elf **file)
 {
 	struct unwcore_module_id id = { .size = sizeof(id) };
-	struct uwc_search search;
+	struct uwc_file_search search;
+	char contents[MAX_LINK_BYTES];
 	struct uwc_cursor rest;
 
-	id.path = read_link(debug, ".gnu_debugaltlink", &rest);
+	id.path = read_link(debug, ".gnu_debugaltlink", contents, &rest);
 	if (!id.path || rest.left == 0 || rest.left > UNWCORE_MAX_BUILD_ID)
 		return UNWCORE_E_NOT_FOUND;
 	id.build_id = rest.at;

@@ -2,6 +2,7 @@
 /* Fetching files through libdebuginfod, with a bound on the time that bad servers can waste. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "find/search.h"
 
 #ifdef HAVE_DEBUGINFOD
@@ -10,7 +11,6 @@
 #include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -25,23 +25,15 @@
 #define PROMPT_ANSWER_MS 2000	  /* a "not found" within it is no waste */
 #define PAUSE_MS 600000		  /* after which servers that wasted that much are asked again */
 
-struct uwc_fetcher {
-	const unwcore_store *store;
-	/* Held for a whole query, so that threads do not each wait out the same dead server. */
-	pthread_mutex_t lock;
-	bool tried_loading;
+/* libdebuginfod brings in curl and TLS, so it is opened only when it is needed. */
+struct uwc_debuginfod_client {
 	void *library;
-	debuginfod_client *client;
+	debuginfod_client *handle;
 	__typeof__(debuginfod_begin) *begin;
 	__typeof__(debuginfod_end) *end;
 	__typeof__(debuginfod_find_executable) *find_executable;
 	__typeof__(debuginfod_find_debuginfo) *find_debuginfo;
 	__typeof__(debuginfod_set_progressfn) *set_progressfn;
-
-	int64_t patience_ms;
-	int64_t wasted_ms; /* on failed queries */
-	int64_t forgiven_at_ms;
-	bool warned;
 };
 
 /* The progress callback has no context but the client, whose accessor is behind dlopen too. */
@@ -80,76 +72,74 @@ static bool bind_function(void *library, void *function, const char *name)
 	return address != NULL;
 }
 
-#define BIND(fetcher, name) bind_function((fetcher)->library, &(fetcher)->name, "debuginfod_" #name)
+#define BIND(client, name) bind_function((client)->library, &(client)->name, "debuginfod_" #name)
 
-static void load_client(struct uwc_fetcher *fetcher)
+static void close_client(struct uwc_debuginfod_client *client)
 {
-	fetcher->tried_loading = true;
-	/* The TLS libraries behind it do not survive being unloaded. */
-	fetcher->library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
-	if (fetcher->library && BIND(fetcher, begin) && BIND(fetcher, end) &&
-	    BIND(fetcher, find_executable) && BIND(fetcher, find_debuginfo) &&
-	    BIND(fetcher, set_progressfn))
-		fetcher->client = fetcher->begin();
-	if (fetcher->client)
-		fetcher->set_progressfn(fetcher->client, should_give_up);
-	else
-		uwc_log(fetcher->store, UNWCORE_LOG_WARNING,
-			"DEBUGINFOD_URLS is set, but " DEBUGINFOD_SONAME " cannot be loaded");
+	if (client && client->handle)
+		client->end(client->handle);
+	if (client && client->library)
+		dlclose(client->library);
+	free(client);
 }
 
-int uwc_fetcher_new(const unwcore_store *store, struct uwc_fetcher **fetcher)
+static struct uwc_debuginfod_client *open_client(struct uwc_debuginfod *servers)
+{
+	struct uwc_debuginfod_client *client = calloc(1, sizeof(*client));
+
+	/* The TLS libraries behind it do not survive being unloaded. */
+	if (client &&
+	    (client->library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE)) &&
+	    BIND(client, begin) && BIND(client, end) && BIND(client, find_executable) &&
+	    BIND(client, find_debuginfo) && BIND(client, set_progressfn) &&
+	    (client->handle = client->begin())) {
+		client->set_progressfn(client->handle, should_give_up);
+		return client;
+	}
+	close_client(client);
+	if (!atomic_exchange(&servers->has_warned, true))
+		uwc_log(servers->options, UNWCORE_LOG_WARNING,
+			"DEBUGINFOD_URLS is set, but " DEBUGINFOD_SONAME " cannot be loaded");
+	return NULL;
+}
+
+void uwc_debuginfod_begin(struct uwc_debuginfod *servers,
+			  const struct unwcore_store_options *options)
 {
 	const char *urls = getenv("DEBUGINFOD_URLS"), *timeout = getenv("DEBUGINFOD_TIMEOUT");
 	long seconds = timeout ? strtol(timeout, NULL, 10) : 0;
-	struct uwc_fetcher *made;
 
-	if (!urls || !urls[strspn(urls, " ")])
-		return 0;
-	made = calloc(1, sizeof(*made));
-	if (!made || pthread_mutex_init(&made->lock, NULL) != 0) {
-		free(made);
-		return UNWCORE_E_NO_MEMORY;
-	}
-	made->store = store;
-	if (!timeout || !*timeout)
-		made->patience_ms = DEFAULT_PATIENCE_MS;
-	else /* to libdebuginfod, zero means no timeout */
-		made->patience_ms =
-			seconds > 0 && seconds < INT32_MAX ? seconds * INT64_C(1000) : INT64_MAX;
-	*fetcher = made;
-	return 0;
-}
-
-void uwc_fetcher_free(struct uwc_fetcher *fetcher)
-{
-	if (!fetcher)
+	servers->options = options;
+	if (!(options->flags & UNWCORE_STORE_DEBUGINFOD) || !urls || !urls[strspn(urls, " ")])
 		return;
-	if (fetcher->client)
-		fetcher->end(fetcher->client);
-	if (fetcher->library)
-		dlclose(fetcher->library);
-	pthread_mutex_destroy(&fetcher->lock);
-	free(fetcher);
+	if (!timeout || !*timeout)
+		servers->patience_ms = DEFAULT_PATIENCE_MS;
+	else /* to libdebuginfod, zero means no timeout */
+		servers->patience_ms =
+			seconds > 0 && seconds < INT32_MAX ? seconds * INT64_C(1000) : INT64_MAX;
 }
 
-static void note_failure(struct uwc_fetcher *fetcher, int error, int64_t took_ms)
+void uwc_debuginfod_end(struct uwc_debuginfod *servers)
+{
+	close_client(servers->idle_client);
+}
+
+static void note_failure(struct uwc_debuginfod *servers, int error, int64_t took_ms)
 {
 	char text[128];
 
 	if (error == ENOENT && !transfer.gave_up && took_ms < PROMPT_ANSWER_MS)
 		return;
-	fetcher->wasted_ms += took_ms;
-	fetcher->forgiven_at_ms = now_ms() + PAUSE_MS;
-	if (fetcher->wasted_ms >= fetcher->patience_ms) {
-		uwc_log(fetcher->store, UNWCORE_LOG_WARNING,
+	servers->forgiven_at_ms = now_ms() + PAUSE_MS;
+	servers->wasted_ms += UWC_MAX(took_ms, 1);
+	if (servers->wasted_ms >= servers->patience_ms) {
+		uwc_log(servers->options, UNWCORE_LOG_WARNING,
 			"the debuginfod servers are too slow, so they are left alone for %d minutes "
 			"(DEBUGINFOD_TIMEOUT sets the wait)",
 			PAUSE_MS / 60000);
-	} else if (error != ENOENT && !fetcher->warned) {
-		uwc_log(fetcher->store, UNWCORE_LOG_WARNING, "cannot fetch from debuginfod: %s",
+	} else if (error != ENOENT && !atomic_exchange(&servers->has_warned, true)) {
+		uwc_log(servers->options, UNWCORE_LOG_WARNING, "cannot fetch from debuginfod: %s",
 			strerror_r(error, text, sizeof(text)));
-		fetcher->warned = true;
 	}
 }
 
@@ -185,70 +175,71 @@ static void retract_miss(uint32_t role, const uint8_t *id, size_t id_size)
 	remove_if_empty("HOME", "/.cache/debuginfod_client", hex, name);
 }
 
-static int query(struct uwc_fetcher *fetcher, uint32_t role, const uint8_t *id, size_t id_size,
-		 char **path)
+static int query(struct uwc_debuginfod *servers, const struct uwc_debuginfod_client *client,
+		 uint32_t role, const uint8_t *id, size_t id_size, char **path)
 {
 	int64_t start_ms = now_ms();
 	int fd;
 
-	if (start_ms >= fetcher->forgiven_at_ms) {
-		fetcher->wasted_ms = 0;
-		fetcher->warned = false;
-	}
-	if (fetcher->wasted_ms >= fetcher->patience_ms)
-		return -1;
-	transfer.patience_ms = fetcher->patience_ms;
+	transfer.patience_ms = servers->patience_ms;
 	transfer.since_ms = start_ms;
 	transfer.bytes = 0;
 	transfer.gave_up = false;
-	fd = (role == UNWCORE_ROLE_DEBUG ? fetcher->find_debuginfo : fetcher->find_executable)(
-		fetcher->client, id, (int)id_size, path);
+	fd = (role == UNWCORE_ROLE_DEBUG ? client->find_debuginfo : client->find_executable)(
+		client->handle, id, (int)id_size, path);
 	if (fd < 0) {
 		if (transfer.gave_up)
 			retract_miss(role, id, id_size);
-		note_failure(fetcher, -fd, now_ms() - start_ms);
+		note_failure(servers, -fd, now_ms() - start_ms);
 		return -1;
 	}
 	fcntl(fd, F_SETFD, FD_CLOEXEC);
 	return fd;
 }
 
-int uwc_fetch(struct uwc_fetcher *fetcher, uint32_t role, const uint8_t *id, size_t id_size,
-	      char **path)
+int uwc_debuginfod_fetch(struct uwc_debuginfod *servers, uint32_t role, const uint8_t *id,
+			 size_t id_size, char **path)
 {
-	int fd = -1;
+	if (servers->wasted_ms && now_ms() >= servers->forgiven_at_ms) {
+		servers->wasted_ms = 0;
+		servers->has_warned = false;
+	}
+	if (servers->wasted_ms >= servers->patience_ms)
+		return -1;
 
-	pthread_mutex_lock(&fetcher->lock);
-	if (!fetcher->tried_loading)
-		load_client(fetcher);
-	if (fetcher->client)
-		fd = query(fetcher, role, id, id_size, path);
-	pthread_mutex_unlock(&fetcher->lock);
+	struct uwc_debuginfod_client *client = atomic_exchange(&servers->idle_client, NULL);
+
+	if (!client && !(client = open_client(servers)))
+		return -1;
+
+	int fd = query(servers, client, role, id, id_size, path);
+
+	close_client(atomic_exchange(&servers->idle_client, client));
 	return fd;
 }
 
 #else
 
-int uwc_fetcher_new(const unwcore_store *store, struct uwc_fetcher **fetcher)
+void uwc_debuginfod_begin(struct uwc_debuginfod *servers,
+			  const struct unwcore_store_options *options)
 {
 	const char *urls = getenv("DEBUGINFOD_URLS");
 
-	if (urls && *urls)
-		uwc_log(store, UNWCORE_LOG_WARNING,
+	servers->options = options;
+	if (options->flags & UNWCORE_STORE_DEBUGINFOD && urls && *urls)
+		uwc_log(options, UNWCORE_LOG_WARNING,
 			"DEBUGINFOD_URLS is set, but this build has no debuginfod support");
-	*fetcher = NULL;
-	return 0;
 }
 
-void uwc_fetcher_free(struct uwc_fetcher *fetcher)
+void uwc_debuginfod_end(struct uwc_debuginfod *servers)
 {
-	(void)fetcher;
+	(void)servers;
 }
 
-int uwc_fetch(struct uwc_fetcher *fetcher, uint32_t role, const uint8_t *id, size_t id_size,
-	      char **path)
+int uwc_debuginfod_fetch(struct uwc_debuginfod *servers, uint32_t role, const uint8_t *id,
+			 size_t id_size, char **path)
 {
-	(void)fetcher;
+	(void)servers;
 	(void)role;
 	(void)id;
 	(void)id_size;

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* The search for a module's files. It knows the store's options, and nothing of its locks. */
+/* The search for a module's files. Any number of threads may search at once. */
 #pragma once
 
-#include "store/module.h"
+#include "elf/file.h"
+#include "find/debuginfod.h"
 
-/* What searches share, such as the debuginfod client. Thread-safe. */
-struct uwc_finder;
-
-int uwc_finder_new(const unwcore_store *store, struct uwc_finder **finder);
-void uwc_finder_free(struct uwc_finder *finder);
-struct uwc_finder *uwc_store_finder(const unwcore_store *store);
+/* What the searches of one store share. */
+struct uwc_finder {
+	const struct unwcore_store_options *options;
+	struct uwc_debuginfod debuginfod;
+};
 
 /*
  * The binary of a FILE or VDSO module, from the caller's callback or the built-in search. Returns

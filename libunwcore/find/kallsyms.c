@@ -100,7 +100,7 @@ static bool is_running(const struct unwcore_module_id *id)
 
 int uwc_find_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id)
 {
-	const struct unwcore_store_options *options = uwc_store_options(finder->store);
+	const struct unwcore_store_options *options = finder->options;
 	int fd = -1;
 
 	if (options->kallsyms)

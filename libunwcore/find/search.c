@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <zlib.h>
 
 #include "base/io.h"
@@ -21,43 +22,19 @@ enum rank {
 	RANK_ENOUGH = RANK_WHOLE | RANK_DWARF | RANK_SYMBOLS
 };
 
-int uwc_finder_new(const unwcore_store *store, struct uwc_finder **finder)
-{
-	struct uwc_finder *made = calloc(1, sizeof(*made));
-	int error = 0;
-
-	if (!made)
-		return UNWCORE_E_NO_MEMORY;
-	made->store = store;
-	if (uwc_store_options(store)->flags & UNWCORE_STORE_DEBUGINFOD)
-		error = uwc_fetcher_new(store, &made->fetcher);
-	if (error)
-		free(made);
-	else
-		*finder = made;
-	return error;
-}
-
-void uwc_finder_free(struct uwc_finder *finder)
-{
-	if (finder)
-		uwc_fetcher_free(finder->fetcher);
-	free(finder);
-}
-
-void uwc_search_begin(struct uwc_search *search, struct uwc_finder *finder, uint32_t role,
+void uwc_search_begin(struct uwc_file_search *search, struct uwc_finder *finder, uint32_t role,
 		      const uint8_t *id, size_t id_size)
 {
-	*search = (struct uwc_search){
+	*search = (struct uwc_file_search){
 		.finder = finder,
-		.options = uwc_store_options(finder->store),
+		.options = finder->options,
 		.role = role,
 		.id = id,
 		.id_size = id_size,
 	};
 }
 
-int uwc_search_end(struct uwc_search *search, struct uwc_elf **file)
+int uwc_search_end(struct uwc_file_search *search, struct uwc_elf **file)
 {
 	/* A better file may have been passed over, and the result must not depend on that. */
 	if (search->error == UNWCORE_E_NO_MEMORY && search->best) {
@@ -67,17 +44,17 @@ int uwc_search_end(struct uwc_search *search, struct uwc_elf **file)
 	if (!search->best)
 		return search->error ? search->error : UNWCORE_E_NOT_FOUND;
 	if (search->best->path)
-		uwc_log(search->finder->store, UNWCORE_LOG_DEBUG, "using %s", search->best->path);
+		uwc_log(search->options, UNWCORE_LOG_DEBUG, "using %s", search->best->path);
 	*file = search->best;
 	return 0;
 }
 
-bool uwc_search_may_use_host(const struct uwc_search *search)
+bool uwc_search_may_use_host(const struct uwc_file_search *search)
 {
 	return !(search->options->flags & UNWCORE_STORE_NO_HOST_FILES);
 }
 
-void uwc_search_refuse(struct uwc_search *search, int error, const char *format, ...)
+void uwc_search_refuse(struct uwc_file_search *search, int error, const char *format, ...)
 {
 	char problem[UNWCORE_MAX_MESSAGE];
 	va_list arguments;
@@ -85,14 +62,14 @@ void uwc_search_refuse(struct uwc_search *search, int error, const char *format,
 	va_start(arguments, format);
 	vsnprintf(problem, sizeof(problem), format, arguments);
 	va_end(arguments);
-	uwc_log(search->finder->store, UNWCORE_LOG_DEBUG, "%s", problem);
+	uwc_log(search->options, UNWCORE_LOG_DEBUG, "%s", problem);
 	if (!search->error || error == UNWCORE_E_NO_MEMORY) {
 		search->error = error;
 		memcpy(search->problem, problem, sizeof(problem));
 	}
 }
 
-bool uwc_search_is_settled(const struct uwc_search *search)
+bool uwc_search_is_settled(const struct uwc_file_search *search)
 {
 	return (search->best_rank & RANK_ENOUGH) == RANK_ENOUGH;
 }
@@ -141,7 +118,8 @@ static uint32_t checksum(const struct uwc_elf *file)
 	return crc;
 }
 
-static bool is_same_build(struct uwc_search *search, const struct uwc_elf *file, const char *name)
+static bool is_same_build(struct uwc_file_search *search, const struct uwc_elf *file,
+			  const char *name)
 {
 	char found[UWC_HEX_ID_SIZE], wanted[UWC_HEX_ID_SIZE];
 
@@ -163,7 +141,7 @@ static bool is_same_build(struct uwc_search *search, const struct uwc_elf *file,
 	return false;
 }
 
-void uwc_search_offer(struct uwc_search *search, struct uwc_elf *file, const char *name)
+void uwc_search_offer(struct uwc_file_search *search, struct uwc_elf *file, const char *name)
 {
 	unsigned rank = is_same_build(search, file, name) ? rank_of(file) : 0;
 
@@ -185,7 +163,7 @@ void uwc_search_offer(struct uwc_search *search, struct uwc_elf *file, const cha
 		search->best_status = (struct stat){ 0 };
 }
 
-static void offer_opened(struct uwc_search *search, int error, struct uwc_elf *file,
+static void offer_opened(struct uwc_file_search *search, int error, struct uwc_elf *file,
 			 const char *name)
 {
 	if (!error)
@@ -198,12 +176,12 @@ static void offer_opened(struct uwc_search *search, int error, struct uwc_elf *f
 		uwc_search_refuse(search, error, "%s: %s", name, unwcore_strerror(error));
 }
 
-static const char *name_of(const struct uwc_search *search, const char *path)
+static const char *name_of(const struct uwc_file_search *search, const char *path)
 {
 	return search->subject && strcmp(path, search->subject) == 0 ? "the file" : path;
 }
 
-static void offer_fd(struct uwc_search *search, int fd, const char *path)
+static void offer_fd(struct uwc_file_search *search, int fd, const char *path)
 {
 	struct uwc_elf *file = NULL;
 	int error = uwc_elf_from_fd(fd, path, &file);
@@ -211,7 +189,7 @@ static void offer_fd(struct uwc_search *search, int fd, const char *path)
 	offer_opened(search, error, file, name_of(search, path));
 }
 
-static void refuse_unreadable(struct uwc_search *search, const char *path)
+static void refuse_unreadable(struct uwc_file_search *search, const char *path)
 {
 	char text[128];
 
@@ -221,7 +199,7 @@ static void refuse_unreadable(struct uwc_search *search, const char *path)
 				  strerror_r(errno, text, sizeof(text)));
 }
 
-static void offer_path(struct uwc_search *search, const char *path)
+static void offer_path(struct uwc_file_search *search, const char *path)
 {
 	const char *name = name_of(search, path);
 	struct stat status;
@@ -244,8 +222,10 @@ static void offer_path(struct uwc_search *search, const char *path)
 		offer_fd(search, fd, path);
 }
 
-__attribute__((format(printf, 3, 0))) static void
-offer_formatted(struct uwc_search *search, const char *root, const char *format, va_list arguments)
+__attribute__((format(printf, 3, 0))) static void offer_formatted(struct uwc_file_search *search,
+								  const char *root,
+								  const char *format,
+								  va_list arguments)
 {
 	char path[PATH_MAX], resolved[PATH_MAX];
 
@@ -258,7 +238,7 @@ offer_formatted(struct uwc_search *search, const char *root, const char *format,
 		refuse_unreadable(search, resolved);
 }
 
-void uwc_search_path(struct uwc_search *search, const char *root, const char *format, ...)
+void uwc_search_path(struct uwc_file_search *search, const char *root, const char *format, ...)
 {
 	va_list arguments;
 
@@ -267,7 +247,7 @@ void uwc_search_path(struct uwc_search *search, const char *root, const char *fo
 	va_end(arguments);
 }
 
-void uwc_search_target(struct uwc_search *search, const char *format, ...)
+void uwc_search_target(struct uwc_file_search *search, const char *format, ...)
 {
 	va_list arguments;
 
@@ -278,7 +258,7 @@ void uwc_search_target(struct uwc_search *search, const char *format, ...)
 	va_end(arguments);
 }
 
-void uwc_search_beside(struct uwc_search *search, const struct uwc_elf *file, const char *name)
+void uwc_search_beside(struct uwc_file_search *search, const struct uwc_elf *file, const char *name)
 {
 	const char *root = search->options->sysroot, *path = file->path;
 	size_t root_length = root ? strlen(root) : 0;
@@ -297,7 +277,7 @@ void uwc_search_beside(struct uwc_search *search, const struct uwc_elf *file, co
 	uwc_search_path(search, root, "%.*s%s", (int)(uwc_base_name(path) - path), path, name);
 }
 
-bool uwc_search_caller(struct uwc_search *search, const struct unwcore_module_id *id)
+bool uwc_search_caller(struct uwc_file_search *search, const struct unwcore_module_id *id)
 {
 	const struct unwcore_store_options *options = search->options;
 	struct unwcore_file given = { .size = sizeof(given) };
@@ -314,17 +294,17 @@ bool uwc_search_caller(struct uwc_search *search, const struct unwcore_module_id
 	return search->best != NULL;
 }
 
-void uwc_search_servers(struct uwc_search *search)
+void uwc_search_servers(struct uwc_file_search *search)
 {
 	bool lacks = search->role == UNWCORE_ROLE_DEBUG ? !(search->best_rank & RANK_DWARF)
 							: !search->best;
 	char *path = NULL;
 	int fd;
 
-	if (!lacks || !search->id_size || !search->finder->fetcher)
+	if (!lacks || !search->id_size)
 		return;
-	fd = uwc_fetch(search->finder->fetcher, search->role, search->id,
-		       uwc_unpadded_id_size(search->id, search->id_size), &path);
+	fd = uwc_debuginfod_fetch(&search->finder->debuginfod, search->role, search->id,
+				  uwc_unpadded_id_size(search->id, search->id_size), &path);
 	if (fd >= 0)
 		offer_fd(search, fd, path);
 	free(path);

@@ -5,16 +5,12 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/log.h"
 #include "find/find.h"
 
 #define UWC_SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
-struct uwc_finder {
-	const unwcore_store *store;
-	struct uwc_fetcher *fetcher; /* NULL unless debuginfod is wanted */
-};
-
-struct uwc_search {
+struct uwc_file_search {
 	struct uwc_finder *finder;
 	const struct unwcore_store_options *options;
 	uint32_t role; /* enum unwcore_file_role */
@@ -50,42 +46,35 @@ size_t uwc_unpadded_id_size(const uint8_t *id, size_t size);
 
 /* ---- search.c ---- */
 
-void uwc_search_begin(struct uwc_search *search, struct uwc_finder *finder, uint32_t role,
+void uwc_search_begin(struct uwc_file_search *search, struct uwc_finder *finder, uint32_t role,
 		      const uint8_t *id, size_t id_size);
 /* Hands over the best file, or returns why there is none. */
-int uwc_search_end(struct uwc_search *search, struct uwc_elf **file);
+int uwc_search_end(struct uwc_file_search *search, struct uwc_elf **file);
 /* Whether no other file could be better. */
-bool uwc_search_is_settled(const struct uwc_search *search);
-bool uwc_search_may_use_host(const struct uwc_search *search);
-__attribute__((format(printf, 3, 4))) void uwc_search_refuse(struct uwc_search *search, int error,
-							     const char *format, ...);
+bool uwc_search_is_settled(const struct uwc_file_search *search);
+bool uwc_search_may_use_host(const struct uwc_file_search *search);
+__attribute__((format(printf, 3, 4))) void uwc_search_refuse(struct uwc_file_search *search,
+							     int error, const char *format, ...);
 
 /* Takes over the file. */
-void uwc_search_offer(struct uwc_search *search, struct uwc_elf *file, const char *name);
+void uwc_search_offer(struct uwc_file_search *search, struct uwc_elf *file, const char *name);
 __attribute__((format(printf, 3, 4))) void
-uwc_search_path(struct uwc_search *search, const char *root, const char *format, ...);
+uwc_search_path(struct uwc_file_search *search, const char *root, const char *format, ...);
 /* A path of the recorded machine: under the sysroot if there is one, or else on the host. */
-__attribute__((format(printf, 2, 3))) void uwc_search_target(struct uwc_search *search,
+__attribute__((format(printf, 2, 3))) void uwc_search_target(struct uwc_file_search *search,
 							     const char *format, ...);
 /* `name`, relative to the folder in which `file` was found. */
-void uwc_search_beside(struct uwc_search *search, const struct uwc_elf *file, const char *name);
+void uwc_search_beside(struct uwc_file_search *search, const struct uwc_elf *file,
+		       const char *name);
 /* The caller's callback. Returns whether its file was taken, which settles the search. */
-bool uwc_search_caller(struct uwc_search *search, const struct unwcore_module_id *id);
-void uwc_search_servers(struct uwc_search *search);
+bool uwc_search_caller(struct uwc_file_search *search, const struct unwcore_module_id *id);
+void uwc_search_servers(struct uwc_file_search *search);
 
 /* ---- trees.c ---- */
 
 /* Every folder that files things by build-id. `path` is the recorded one, or "". */
-void uwc_search_by_id(struct uwc_search *search, const char *path);
+void uwc_search_by_id(struct uwc_file_search *search, const char *path);
 
 /* ---- vdso.c ---- */
 
-void uwc_search_vdso(struct uwc_search *search, const struct unwcore_module_id *id);
-
-/* ---- debuginfod.c ---- */
-
-int uwc_fetcher_new(const unwcore_store *store, struct uwc_fetcher **fetcher);
-void uwc_fetcher_free(struct uwc_fetcher *fetcher);
-/* A descriptor, with the file's malloc'd name in *path; or -1. */
-int uwc_fetch(struct uwc_fetcher *fetcher, uint32_t role, const uint8_t *id, size_t id_size,
-	      char **path);
+void uwc_search_vdso(struct uwc_file_search *search, const struct unwcore_module_id *id);

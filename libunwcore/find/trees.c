@@ -28,7 +28,7 @@ __attribute__((format(printf, 2, 3))) static bool may_exist(const char *root, co
  * perf links .build-id/xx/rest to a folder PATH/ID, or in old caches to the file itself. Debuggers
  * read .build-id/xx/rest.debug, and debuginfod's clients keep a folder for each id.
  */
-static void search_tree(struct uwc_search *search, const char *root, const char *tree,
+static void search_tree(struct uwc_file_search *search, const char *root, const char *tree,
 			const char *hex, const char *path)
 {
 	static const char *const perf_names[] = { "elf", "vdso", "debug" };
@@ -56,7 +56,7 @@ static void search_tree(struct uwc_search *search, const char *root, const char 
 	}
 }
 
-static void search_trees(struct uwc_search *search, size_t id_size, const char *path)
+static void search_trees(struct uwc_file_search *search, size_t id_size, const char *path)
 {
 	const struct unwcore_store_options *options = search->options;
 	const char *roots[] = { options->sysroot, options->recording_dir };
@@ -80,7 +80,7 @@ static void search_trees(struct uwc_search *search, size_t id_size, const char *
 		search_tree(search, NULL, UWC_SYSTEM_DEBUG_DIR, hex, "");
 }
 
-void uwc_search_by_id(struct uwc_search *search, const char *path)
+void uwc_search_by_id(struct uwc_file_search *search, const char *path)
 {
 	size_t unpadded = uwc_unpadded_id_size(search->id, search->id_size);
 

@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "find/search.h"
 
-static void offer_own_vdso(struct uwc_search *search)
+static void offer_own_vdso(struct uwc_file_search *search)
 {
 	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
 	struct uwc_elf *file = NULL;
@@ -88,7 +88,7 @@ static void count_cache(struct census *census, const char *root, const char *cac
 }
 
 /* perf may record no id for a 32-bit task's vdso. A lone one in the cache is taken for it. */
-static void offer_lone_compat_vdso(struct uwc_search *search)
+static void offer_lone_compat_vdso(struct uwc_file_search *search)
 {
 	const struct unwcore_store_options *options = search->options;
 	struct census census = { 0 };
@@ -106,7 +106,7 @@ static void offer_lone_compat_vdso(struct uwc_search *search)
 	}
 }
 
-void uwc_search_vdso(struct uwc_search *search, const struct unwcore_module_id *id)
+void uwc_search_vdso(struct uwc_file_search *search, const struct unwcore_module_id *id)
 {
 	/* [vdso32] and [vdsox32] are images for other instruction sets than this process's. */
 	bool may_be_ours = id->build_id_size || !*id->path || strcmp(id->path, "[vdso]") == 0;

@@ -6,10 +6,10 @@
 
 #include "tables/rules.h"
 
-static bool find_sized(struct uwc_tables *tables, uint64_t vaddr, struct uwc_function *function)
+static bool find_sized(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_function *function)
 {
-	for (unsigned kind = 0; kind < UWC_TABLE_COUNT; kind++) {
-		struct uwc_symtab *table = uwc_tables_indexed(tables, kind);
+	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
+		struct uwc_symtab *table = uwc_linkage_indexed(linkage, kind);
 		const struct uwc_entry *entry = uwc_symtab_holder(table, vaddr);
 		const char *name = entry ? uwc_symtab_name(table, entry, false, vaddr) : NULL;
 
@@ -21,33 +21,33 @@ static bool find_sized(struct uwc_tables *tables, uint64_t vaddr, struct uwc_fun
 	return false;
 }
 
-static bool find_stub(struct uwc_tables *tables, uint64_t vaddr, struct uwc_function *function)
+static bool find_stub(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_function *function)
 {
 	struct uwc_stub stub;
 	struct uwc_slot slot;
 	struct uwc_function target;
 
-	if (!uwc_linkage_stub(tables->binary, vaddr, &stub) &&
-	    !uwc_tables_tail(tables, vaddr, &stub))
+	if (!uwc_binary_stub(linkage->binary, vaddr, &stub) &&
+	    !uwc_linkage_tail(linkage, vaddr, &stub))
 		return false;
 	*function = (struct uwc_function){ NULL, stub.start, true };
-	if (!uwc_linkage_slot(tables->binary, stub.slot, &slot))
+	if (!uwc_binary_slot(linkage->binary, stub.slot, &slot))
 		return true;
 	if (slot.kind == UWC_SLOT_IMPORT)
 		function->name = slot.name;
-	else if (find_sized(tables, slot.target, &target) && target.start == slot.target)
+	else if (find_sized(linkage, slot.target, &target) && target.start == slot.target)
 		function->name = target.name;
 	return true;
 }
 
 /* Where the last function with a symbol ends, for a `vaddr` that is in none; or 0. */
-static uint64_t end_of_previous(const struct uwc_tables *tables, uint64_t vaddr)
+static uint64_t end_of_previous(const struct uwc_linkage *linkage, uint64_t vaddr)
 {
 	uint64_t end = 0;
 
-	for (unsigned kind = 0; kind < UWC_TABLE_COUNT; kind++) {
+	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
 		const struct uwc_entry *before =
-			uwc_symtab_function_before(&tables->symtabs[kind], vaddr);
+			uwc_symtab_function_before(&linkage->symtabs[kind], vaddr);
 
 		if (before)
 			end = UWC_MAX(end, before->start + before->size);
@@ -56,19 +56,19 @@ static uint64_t end_of_previous(const struct uwc_tables *tables, uint64_t vaddr)
 }
 
 /* The nearest symbol without a size, if no function starts between it and `vaddr`. */
-static bool find_label(struct uwc_tables *tables, uint64_t vaddr, uint64_t lowest_start,
+static bool find_label(struct uwc_linkage *linkage, uint64_t vaddr, uint64_t lowest_start,
 		       bool trust_exports, struct uwc_function *function)
 {
 	const struct uwc_entry *nearest = NULL;
 	struct uwc_symtab *home = NULL;
 
-	lowest_start = UWC_MAX(lowest_start, end_of_previous(tables, vaddr));
-	for (unsigned kind = 0; kind < UWC_TABLE_COUNT; kind++) {
-		struct uwc_symtab *table = &tables->symtabs[kind];
+	lowest_start = UWC_MAX(lowest_start, end_of_previous(linkage, vaddr));
+	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
+		struct uwc_symtab *table = &linkage->symtabs[kind];
 		const struct uwc_entry *label = uwc_symtab_label_before(table, vaddr);
 
 		if (label &&
-		    (kind != UWC_TABLE_DYNAMIC || trust_exports || label->start == vaddr) &&
+		    (kind != UWC_SYMTAB_DYNAMIC || trust_exports || label->start == vaddr) &&
 		    (!nearest || label->start > nearest->start)) {
 			nearest = label;
 			home = table;
@@ -81,32 +81,32 @@ static bool find_label(struct uwc_tables *tables, uint64_t vaddr, uint64_t lowes
 	return function->name != NULL;
 }
 
-struct uwc_function uwc_function_at(struct uwc_tables *tables, uint64_t vaddr, uint64_t hint)
+struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr, uint64_t hint)
 {
 	struct uwc_function function;
 	struct uwc_range range = { 0, UINT64_MAX };
 	/* Linkers merge neighbouring entries of an index such as ARM's, if they say the same. */
-	bool may_merge = tables->binary->arch && tables->binary->arch->index_format;
+	bool may_merge = linkage->binary->arch && linkage->binary->arch->index_format;
 
-	if (find_stub(tables, vaddr, &function) || find_sized(tables, vaddr, &function))
+	if (find_stub(linkage, vaddr, &function) || find_sized(linkage, vaddr, &function))
 		return function;
 
-	bool covered = uwc_rules_function(tables->binary, vaddr, &range);
+	bool covered = uwc_rules_function(linkage->binary, vaddr, &range);
 	/* Stripped neighbours of an exported label show only where they have unwind tables. */
 	bool has_tables = covered || range.start > 0 || range.end < UINT64_MAX;
 
 	/* The label at the start of a table entry is its function; later ones are inside it. */
 	if (covered && !may_merge &&
-	    find_label(tables, range.start, range.start, true, &function) &&
-	    find_label(tables, vaddr, range.start, true, &(struct uwc_function){ 0 }))
+	    find_label(linkage, range.start, range.start, true, &function) &&
+	    find_label(linkage, vaddr, range.start, true, &(struct uwc_function){ 0 }))
 		return function;
-	if (find_label(tables, vaddr, range.start, has_tables, &function))
+	if (find_label(linkage, vaddr, range.start, has_tables, &function))
 		return function;
 	function = (struct uwc_function){ NULL, hint <= vaddr ? hint : 0, false };
 	if (covered && !may_merge)
 		function.start = range.start;
 	else if (covered && function.start < range.start)
-		function.start = UWC_MAX(range.start, end_of_previous(tables, vaddr));
+		function.start = UWC_MAX(range.start, end_of_previous(linkage, vaddr));
 	return function;
 }
 

@@ -11,6 +11,6 @@ struct uwc_function {
 };
 
 /* `hint` is the start that the unwinder found, or 0. */
-struct uwc_function uwc_function_at(struct uwc_tables *tables, uint64_t vaddr, uint64_t hint);
+struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr, uint64_t hint);
 /* The vaddr that a missing binary had at this offset, by the segments of its debug file. */
 bool uwc_vaddr_by_debug_file(const struct uwc_elf *debug, uint64_t file_off, uint64_t *vaddr);

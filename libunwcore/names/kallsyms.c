@@ -2,6 +2,7 @@
 /* Parsing lines of the form "ADDRESS TYPE NAME<tab>[MODULE]", and finding functions among them. */
 #include "names/kallsyms.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/bytes.h"
@@ -17,9 +18,9 @@
 /* Symbols have no sizes. Beyond this, the next symbol is too far to be the function's end. */
 #define MAX_FUNCTION_BYTES (1 << 20)
 
-struct parser {
+struct kallsyms_parser {
 	struct uwc_kallsyms *table;
-	struct uwc_ledger *ledger;
+	struct uwc_account *account;
 	uint32_t last_owner;
 };
 
@@ -28,11 +29,12 @@ static bool is_code(char type)
 	return type == 't' || type == 'T' || type == 'w' || type == 'W';
 }
 
-static bool add_text(struct parser *parser, const char *text, size_t length, uint32_t *offset)
+static bool add_text(struct kallsyms_parser *parser, const char *text, size_t length,
+		     uint32_t *offset)
 {
 	struct uwc_kallsyms *table = parser->table;
 
-	if (!UWC_LIST_RESERVE(parser->ledger, table->text, length + 1))
+	if (!UWC_ARRAY_RESERVE(parser->account, table->text, length + 1))
 		return false;
 	*offset = table->text.count;
 	memcpy(table->text.items + *offset, text, length);
@@ -61,7 +63,7 @@ uint32_t uwc_kallsyms_owner(const struct uwc_kallsyms *table, const char *name, 
 }
 
 /* A module's lines are together, so only the latest module is a candidate. */
-static bool select_module(struct parser *parser, const char *name, size_t length)
+static bool select_module(struct kallsyms_parser *parser, const char *name, size_t length)
 {
 	struct uwc_kallsyms *table = parser->table;
 	struct uwc_kernel_owner module = { .lowest_code = UINT64_MAX };
@@ -70,7 +72,7 @@ static bool select_module(struct parser *parser, const char *name, size_t length
 	    (parser->last_owner && is_module(table, parser->last_owner, name, length)))
 		return true;
 	if (!add_text(parser, name, length, &module.name) ||
-	    !UWC_LIST_ADD(parser->ledger, table->modules, module))
+	    !UWC_ARRAY_ADD(parser->account, table->modules, module))
 		return false;
 	parser->last_owner = table->modules.count;
 	return true;
@@ -115,7 +117,7 @@ static const char *parse_hex(const char *at, const char *end, uint64_t *value)
 }
 
 /* `end` points to the line's newline. False if out of memory. */
-static bool parse_line(struct parser *parser, const char *line, const char *end)
+static bool parse_line(struct kallsyms_parser *parser, const char *line, const char *end)
 {
 	struct uwc_kallsyms *table = parser->table;
 	struct uwc_kernel_symbol symbol = { 0 };
@@ -142,11 +144,11 @@ static bool parse_line(struct parser *parser, const char *line, const char *end)
 		end = bracket - 1;
 	}
 	return add_text(parser, name, end - name, &symbol.name) &&
-	       UWC_LIST_ADD(parser->ledger, table->symbols, symbol);
+	       UWC_ARRAY_ADD(parser->account, table->symbols, symbol);
 }
 
 /* The kernel proper comes sorted and first, so mostly only the modules' symbols need sorting. */
-static bool sort_symbols(struct uwc_kallsyms *table, struct uwc_ledger *ledger)
+static bool sort_symbols(struct uwc_kallsyms *table, struct uwc_account *account)
 {
 	struct uwc_kernel_symbol *symbols = table->symbols.items;
 	size_t count = table->symbols.count;
@@ -154,14 +156,14 @@ static bool sort_symbols(struct uwc_kallsyms *table, struct uwc_ledger *ledger)
 
 	while (first < count && symbols[first].owner == UWC_KERNEL_PROPER)
 		first++;
-	if (first < count &&
-	    !uwc_fed(ledger, uwc_sort_by_key(symbols + first, count - first, sizeof(symbols[0]))))
+	if (first < count && !uwc_allocated(account, uwc_sort_by_key(symbols + first, count - first,
+								     sizeof(symbols[0]))))
 		return false;
-	return UWC_LIST_SORT(ledger, table->symbols);
+	return UWC_ARRAY_SORT(account, table->symbols);
 }
 
 /* Growing the lists step by step would copy them and touch three times the memory. */
-static bool reserve_for(struct uwc_kallsyms *table, struct uwc_ledger *ledger, int fd)
+static bool reserve_for(struct uwc_kallsyms *table, struct uwc_account *account, int fd)
 {
 	struct stat status;
 
@@ -170,18 +172,18 @@ static bool reserve_for(struct uwc_kallsyms *table, struct uwc_ledger *ledger, i
 
 	size_t lines = status.st_size / USUAL_LINE_BYTES;
 
-	return UWC_LIST_RESERVE(ledger, table->symbols, lines) &&
-	       UWC_LIST_RESERVE(ledger, table->text, lines * USUAL_NAME_BYTES);
+	return UWC_ARRAY_RESERVE(account, table->symbols, lines) &&
+	       UWC_ARRAY_RESERVE(account, table->text, lines * USUAL_NAME_BYTES);
 }
 
-bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_ledger *ledger, int fd)
+bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_account *account, int fd)
 {
-	struct parser parser = { table, ledger, 0 };
+	struct kallsyms_parser parser = { table, account, 0 };
 	char buffer[BUFFER_BYTES];
 	size_t held = 0;
 	int64_t got;
 
-	if (!reserve_for(table, ledger, fd))
+	if (!reserve_for(table, account, fd))
 		return false;
 	for (uint64_t offset = 0;
 	     offset < MAX_KALLSYMS_BYTES &&
@@ -197,7 +199,7 @@ bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_ledger *ledger, in
 		memmove(buffer, line, held);
 	}
 	buffer[held] = '\n';
-	return parse_line(&parser, buffer, buffer + held) && sort_symbols(table, ledger);
+	return parse_line(&parser, buffer, buffer + held) && sort_symbols(table, account);
 }
 
 void uwc_kallsyms_clear(struct uwc_kallsyms *table)
@@ -249,7 +251,7 @@ static uint64_t merit(const struct uwc_kallsyms *table, const struct uwc_kernel_
 const struct uwc_kernel_symbol *uwc_kallsyms_find(const struct uwc_kallsyms *table, uint64_t addr)
 {
 	const struct uwc_kernel_symbol *symbols = table->symbols.items;
-	size_t count = UWC_LIST_UP_TO(table->symbols, addr);
+	size_t count = UWC_ARRAY_UP_TO(table->symbols, addr);
 
 	if (count == 0)
 		return NULL;

@@ -2,7 +2,7 @@
 /* A parsed copy of /proc/kallsyms. */
 #pragma once
 
-#include "base/ledger.h"
+#include "base/array.h"
 
 #define UWC_KERNEL_PROPER 0 /* the owner of the symbols that are in no module */
 #define UWC_ANY_OWNER UINT32_MAX
@@ -21,13 +21,13 @@ struct uwc_kernel_owner {
 
 /* A zeroed table is empty. */
 struct uwc_kallsyms {
-	UWC_LIST(struct uwc_kernel_symbol) symbols; /* by address */
-	UWC_LIST(struct uwc_kernel_owner) modules;  /* owner N is at N - 1 */
-	UWC_LIST(char) text;
+	UWC_ARRAY(struct uwc_kernel_symbol) symbols; /* by address */
+	UWC_ARRAY(struct uwc_kernel_owner) modules;  /* owner N is at N - 1 */
+	UWC_ARRAY(char) text;
 };
 
 /* Skips lines that are malformed or have a zeroed address. False if out of memory. */
-bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_ledger *ledger, int fd);
+bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_account *account, int fd);
 void uwc_kallsyms_clear(struct uwc_kallsyms *table);
 
 /* The address of a symbol of the kernel proper, or 0. */

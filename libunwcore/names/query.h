@@ -3,7 +3,7 @@
 #pragma once
 
 #include "names/names.h"
-#include "store/module.h"
+#include "store/queries.h"
 
 struct uwc_query {
 	unwcore_names *names;
@@ -22,16 +22,18 @@ static inline uint64_t uwc_query_address(const struct uwc_query *query, uint8_t 
 	return address - (address && flags == UNWCORE_FRAME_RETURN_ADDRESS);
 }
 
-/* Each adds at least one name for the frame, and returns 0 or UNWCORE_E_NO_MEMORY. */
-int uwc_name_in_file(struct uwc_binary *binary, const struct uwc_query *query);
-/* `binary` is the one that uwc_kernel_lock() returned with `view`. */
-struct uwc_kernel_view {
-	uint64_t slide; /* an address of the recording plus this is one of the table */
-	uint32_t owner;
-	bool usable;
-};
-int uwc_name_in_kernel(struct uwc_binary *binary, const struct uwc_kernel_view *view,
-		       const struct uwc_query *query);
+/* Adds at least one name for the frame. If memory runs out, the result's account is marked. */
+void uwc_name_in_file(struct uwc_binary *binary, const struct uwc_query *query);
 
-/* Locks whatever holds a KERNEL module's symbols. NULL if out of memory. */
-struct uwc_binary *uwc_kernel_lock(unwcore_module *module, struct uwc_kernel_view *view);
+/* Where a KERNEL module's symbols are, and how its addresses relate to theirs. */
+struct uwc_kernel_view {
+	unwcore_module *holder; /* of the table; NULL if there is none that fits */
+	uint64_t slide;		/* an address of the recording plus this is one of the table */
+	uint32_t owner;
+};
+
+/* False if out of memory. */
+bool uwc_kernel_find_view(unwcore_module *module, struct uwc_kernel_view *view);
+/* As uwc_name_in_file(), where `binary` is that of the view's holder. */
+void uwc_name_in_kernel(struct uwc_binary *binary, const struct uwc_kernel_view *view,
+			const struct uwc_query *query);

@@ -5,14 +5,13 @@
 #include "base/array.h"
 #include "base/sized.h"
 #include "names/query.h"
-#include "tables/jit/jit.h"
 
 #define KNOWN_FLAGS (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES | UNWCORE_NAMING_MANGLED)
-/* Lets the threads that unwind get at a module during a large batch. */
-#define FRAMES_PER_LOCK 1024
+/* Lets other threads name frames of a module during a large batch. */
+#define FRAMES_PER_VISIT 1024
 #define SMALL_BATCH 64
 
-struct turn {
+struct sorted_frame {
 	uint64_t serial; /* of the frame's module, or 0 */
 	size_t index;
 };
@@ -21,6 +20,10 @@ struct batch {
 	const char *frames;
 	size_t stride;
 	struct uwc_query query;
+	/* The frames of one module that are being named. */
+	const struct sorted_frame *run;
+	size_t run_length;
+	struct uwc_kernel_view kernel;
 };
 
 static void select_frame(struct batch *batch, size_t index)
@@ -30,14 +33,15 @@ static void select_frame(struct batch *batch, size_t index)
 		     batch->frames + index * batch->stride, batch->stride);
 }
 
-static int name_in_jit(struct uwc_binary *binary, const struct uwc_query *query)
+static void name_in_jit(const struct uwc_query *query)
 {
 	const struct unwcore_naming_options *options = query->options;
 	uint64_t addr = uwc_query_address(query, 0);
 	struct uwc_jit_function function;
 	struct unwcore_name name = { 0 };
+	struct uwc_arena *strings = &query->names->strings;
 
-	if (uwc_jit_function(binary, addr, options->time, &function)) {
+	if (uwc_module_jit_function(strings, query->frame.module, addr, options->time, &function)) {
 		name.symbol = function.name;
 		name.start = function.range.start;
 		name.first_time = function.first_time;
@@ -46,46 +50,57 @@ static int name_in_jit(struct uwc_binary *binary, const struct uwc_query *query)
 			name.file = function.file;
 			name.line = function.line;
 		}
-	} else if (options->time && uwc_jit_function(binary, addr, 0, &function)) {
+	} else if (options->time &&
+		   uwc_module_jit_function(strings, query->frame.module, addr, 0, &function)) {
 		name.first_time = name.last_time = options->time;
 	}
-	return uwc_names_add_mangled(query->names, query->index, name, options->flags);
+	uwc_names_add_mangled(query->names, query->index, name, options->flags);
 }
 
-/* Names frames of one module, under one lock. */
-static int name_run(struct batch *batch, const struct turn *turns, size_t count)
+static uint32_t kind_of(const unwcore_module *module)
 {
+	return module ? uwc_module_identity(module)->id.kind : UNWCORE_MODULE_SPECIAL;
+}
+
+/* `binary` has the run's symbols, or is NULL if no binary has. */
+static void name_each(struct uwc_binary *binary, void *context)
+{
+	struct batch *batch = context;
 	const struct uwc_query *query = &batch->query;
-	struct uwc_kernel_view view = { 0 };
-	struct uwc_binary *binary = NULL;
-	int status = 0;
+	uint32_t kind = kind_of(query->frame.module);
 
-	select_frame(batch, turns[0].index);
-
-	unwcore_module *module = query->frame.module;
-	uint32_t kind = module ? uwc_module_identity(module)->id.kind : UNWCORE_MODULE_SPECIAL;
-
-	if (kind != UNWCORE_MODULE_SPECIAL) {
-		binary = kind == UNWCORE_MODULE_KERNEL ? uwc_kernel_lock(module, &view)
-						       : uwc_module_lock(module);
-		if (!binary)
-			return UNWCORE_E_NO_MEMORY;
-	}
-	for (size_t i = 0; i < count && status == 0; i++) {
-		select_frame(batch, turns[i].index);
-		if (kind == UNWCORE_MODULE_SPECIAL)
-			status = uwc_names_add(query->names, query->index,
-					       (struct unwcore_name){ 0 });
+	for (size_t i = 0; i < batch->run_length && !(binary && binary->account.out_of_memory);
+	     i++) {
+		select_frame(batch, batch->run[i].index);
+		if (kind == UNWCORE_MODULE_JIT)
+			name_in_jit(query);
+		else if (!binary)
+			uwc_names_add(query->names, query->index, (struct unwcore_name){ 0 });
 		else if (kind == UNWCORE_MODULE_KERNEL)
-			status = uwc_name_in_kernel(binary, &view, query);
-		else if (kind == UNWCORE_MODULE_JIT)
-			status = name_in_jit(binary, query);
+			uwc_name_in_kernel(binary, &batch->kernel, query);
 		else
-			status = uwc_name_in_file(binary, query);
+			uwc_name_in_file(binary, query);
 	}
-	if (binary)
-		uwc_module_unlock(binary);
-	return status;
+}
+
+/* False if out of memory. */
+static bool name_run(struct batch *batch)
+{
+	select_frame(batch, batch->run[0].index);
+
+	unwcore_module *holder = batch->query.frame.module;
+	uint32_t kind = kind_of(holder);
+
+	if (kind == UNWCORE_MODULE_KERNEL) {
+		if (!uwc_kernel_find_view(holder, &batch->kernel))
+			return false;
+		holder = batch->kernel.holder;
+	}
+	if (!holder || kind == UNWCORE_MODULE_SPECIAL || kind == UNWCORE_MODULE_JIT)
+		name_each(NULL, batch);
+	else if (!uwc_module_visit_for_naming(holder, name_each, batch))
+		return false;
+	return !batch->query.names->account.out_of_memory;
 }
 
 static unwcore_module *module_of(const struct batch *batch, size_t index)
@@ -98,33 +113,35 @@ static unwcore_module *module_of(const struct batch *batch, size_t index)
 	return module;
 }
 
-static int name_batch(struct batch *batch, struct turn *turns, size_t count)
+static int name_batch(struct batch *batch, struct sorted_frame *sorted, size_t count)
 {
-	int status = 0;
-
 	for (size_t i = 0; i < count; i++) {
 		unwcore_module *module = module_of(batch, i);
 
-		turns[i] = (struct turn){ module ? uwc_module_identity(module)->serial : 0, i };
+		sorted[i] = (struct sorted_frame){ module ? uwc_module_identity(module)->serial : 0,
+						   i };
 	}
-	if (!uwc_sort_by_key(turns, count, sizeof(turns[0])))
+	if (!uwc_sort_by_key(sorted, count, sizeof(sorted[0])))
 		return UNWCORE_E_NO_MEMORY;
-	for (size_t first = 0, end = 0; first < count && status == 0; first = end) {
-		unwcore_module *module = module_of(batch, turns[first].index);
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		unwcore_module *module = module_of(batch, sorted[first].index);
 
-		while (end < count && end - first < FRAMES_PER_LOCK &&
-		       module_of(batch, turns[end].index) == module)
+		while (end < count && end - first < FRAMES_PER_VISIT &&
+		       module_of(batch, sorted[end].index) == module)
 			end++;
-		status = name_run(batch, turns + first, end - first);
+		batch->run = sorted + first;
+		batch->run_length = end - first;
+		if (!name_run(batch))
+			return UNWCORE_E_NO_MEMORY;
 	}
-	return status;
+	return 0;
 }
 
 int unwcore_symbolize(const struct unwcore_frame *frames, size_t count, size_t stride,
 		      const struct unwcore_naming_options *options, unwcore_names **names)
 {
 	struct unwcore_naming_options known;
-	struct turn few[SMALL_BATCH];
+	struct sorted_frame few[SMALL_BATCH];
 	int status = uwc_sized_in(&known, sizeof(known), options);
 
 	if (status < 0)
@@ -135,18 +152,18 @@ int unwcore_symbolize(const struct unwcore_frame *frames, size_t count, size_t s
 		return UNWCORE_E_UNSUPPORTED;
 
 	unwcore_names *result = uwc_names_new(count);
-	struct batch batch = { (const char *)frames,
-			       stride,
-			       { .names = result, .options = &known } };
+	struct batch batch = { .frames = (const char *)frames,
+			       .stride = stride,
+			       .query = { .names = result, .options = &known } };
 
 	if (!result)
 		return UNWCORE_E_NO_MEMORY;
 
-	struct turn *turns = count <= SMALL_BATCH ? few : malloc(count * sizeof(*turns));
+	struct sorted_frame *sorted = count <= SMALL_BATCH ? few : malloc(count * sizeof(*sorted));
 
-	status = turns ? name_batch(&batch, turns, count) : UNWCORE_E_NO_MEMORY;
-	if (turns != few)
-		free(turns);
+	status = sorted ? name_batch(&batch, sorted, count) : UNWCORE_E_NO_MEMORY;
+	if (sorted != few)
+		free(sorted);
 	if (status == 0)
 		*names = result;
 	else

@@ -112,7 +112,7 @@ void uwc_try_indexed(struct uwc_skew_search *search, struct uwc_return *from)
 			known++;
 		if (known < count)
 			continue;
-		searched[count] = uwc_code_neighbourhood(&near->place);
+		searched[count] = uwc_code_neighbourhood(search->walk.code, &near->place);
 		searched[count].start += near->bias;
 		searched[count++].end += near->bias;
 		try_index_of(search, from, &landmarks, near);

@@ -18,7 +18,7 @@ bool uwc_callee_find(struct uwc_walk *walk, uint64_t addr, bool is_return,
 	callee->entry.vaddr = spot->function;
 	/* To the tables, a whole PLT is one function. A stub makes no call and saves nothing. */
 	if (!is_return && (!spot->rule || !spot->rule->slot_count) &&
-	    uwc_code_stub(&spot->place, &stub))
+	    uwc_code_stub(walk->code, &spot->place, &stub))
 		callee->entry.vaddr = stub.start;
 	return true;
 }

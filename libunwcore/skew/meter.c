@@ -176,7 +176,7 @@ int unwcore_skid_meter_add(unwcore_skid_meter *meter, unwcore_worker *worker,
 	uwc_worker_refresh(worker);
 	if (uwc_walk_load(&walk, &sampled))
 		probe(meter, &walk, &sampled);
-	return uwc_worker_is_out_of_memory(worker) ? UNWCORE_E_NO_MEMORY : 0;
+	return worker->account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 }
 
 int unwcore_skid_meter_get(const unwcore_skid_meter *meter, struct unwcore_skid *skid)

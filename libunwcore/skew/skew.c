@@ -215,7 +215,7 @@ struct uwc_skew_search *uwc_skew_search_begin(struct uwc_walk *walk, const struc
 
 	if (!worker->skew_search)
 		worker->skew_search = malloc(sizeof(*worker->skew_search));
-	worker->out_of_memory |= !worker->skew_search;
+	uwc_allocated(&worker->account, worker->skew_search);
 	return worker->skew_search && begin(worker->skew_search, walk, sampled)
 		       ? worker->skew_search
 		       : NULL;

@@ -8,7 +8,7 @@ static bool same_text(const char *left, const char *right)
 	return left && right ? strcmp(left, right) == 0 : left == right;
 }
 
-/* For two identities of one link. */
+/* For two identities of one build. */
 static bool same_identity(const struct unwcore_module_id *left,
 			  const struct unwcore_module_id *right)
 {
@@ -20,52 +20,52 @@ static bool same_identity(const struct unwcore_module_id *left,
 	       same_text(left->anchor, right->anchor);
 }
 
-static bool link_matches(const void *value, const void *wanted)
+static bool build_matches(const void *value, const void *wanted)
 {
-	const struct uwc_link *link = value;
+	const struct uwc_build *build = value;
 	const struct unwcore_module_id *id = wanted;
 
-	if (link->build_id_size != id->build_id_size)
+	if (build->build_id_size != id->build_id_size)
 		return false;
 	if (id->build_id_size)
-		return memcmp(link->build_id, id->build_id, id->build_id_size) == 0;
-	return link->modules && same_identity(&link->modules->identity.id, id);
+		return memcmp(build->build_id, id->build_id, id->build_id_size) == 0;
+	return build->modules && same_identity(&build->modules->identity.id, id);
 }
 
-static struct uwc_link *link_of(unwcore_store *store, const struct unwcore_module_id *id)
+static struct uwc_build *build_of(unwcore_store *store, const struct unwcore_module_id *id)
 {
 	uint64_t key = id->build_id_size ? uwc_hash(id->build_id, id->build_id_size)
 					 : uwc_hash(id->path, strlen(id->path)) + id->pid +
 						   uwc_mix(id->inode + id->inode_generation);
-	struct uwc_link *link = uwc_map_find(&store->links, key, link_matches, id);
+	struct uwc_build *build = uwc_map_find(&store->builds, key, build_matches, id);
 
-	if (link)
-		return link;
-	link = uwc_arena_alloc(&store->arena, sizeof(*link));
-	if (!link)
+	if (build)
+		return build;
+	build = uwc_arena_alloc(&store->arena, sizeof(*build));
+	if (!build)
 		return NULL;
-	*link = (struct uwc_link){
+	*build = (struct uwc_build){
 		.build_id = uwc_arena_copy(&store->arena, id->build_id, id->build_id_size),
 		.build_id_size = id->build_id_size,
 	};
-	return link->build_id && uwc_map_add(&store->links, key, link) ? link : NULL;
+	return build->build_id && uwc_map_add(&store->builds, key, build) ? build : NULL;
 }
 
-struct uwc_link *uwc_store_link(unwcore_store *store, const uint8_t *build_id, uint32_t size)
+struct uwc_build *uwc_store_build(unwcore_store *store, const uint8_t *build_id, uint32_t size)
 {
 	struct unwcore_module_id id = { .build_id = build_id, .build_id_size = size, .path = "" };
 
-	return link_of(store, &id);
+	return build_of(store, &id);
 }
 
 static unwcore_module *module_of(unwcore_store *store, const struct unwcore_module_id *id)
 {
-	struct uwc_link *link = link_of(store, id);
+	struct uwc_build *build = build_of(store, id);
 	unwcore_module *module;
 
-	if (!link)
+	if (!build)
 		return NULL;
-	for (module = link->modules; module; module = module->next_in_link)
+	for (module = build->modules; module; module = module->next_in_build)
 		if (same_identity(&module->identity.id, id))
 			return module;
 	module = uwc_arena_alloc(&store->arena, sizeof(*module));
@@ -73,20 +73,20 @@ static unwcore_module *module_of(unwcore_store *store, const struct unwcore_modu
 		return NULL;
 	*module = (unwcore_module){
 		.identity = { .store = store, .serial = store->module_count + 1, .id = *id },
-		.link = link,
-		.next_in_link = link->modules,
+		.build = build,
+		.next_in_build = build->modules,
 	};
 
 	struct unwcore_module_id *kept = &module->identity.id;
 
 	kept->size = sizeof(*kept);
-	kept->build_id = link->build_id;
+	kept->build_id = build->build_id;
 	if (!uwc_store_own_string(store, &kept->path) ||
 	    !uwc_store_own_string(store, &kept->jitdump_path) ||
 	    !uwc_store_own_string(store, &kept->anchor))
 		return NULL;
 	uwc_mutex_init(&module->lock);
-	link->modules = module;
+	build->modules = module;
 	store->module_count++;
 	return module;
 }

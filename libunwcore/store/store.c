@@ -2,17 +2,15 @@
 /* A store's life, options and counters. */
 #include "store/store.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/sized.h"
-#include "find/find.h"
 
 #define DEFAULT_BYTE_BUDGET (UINT64_C(1) << 30)
 #define DEFAULT_CACHE_DIR_BYTES (UINT64_C(1) << 30)
 #define DEFAULT_OPEN_FILES 256
-#define KNOWN_FLAGS (UNWCORE_STORE_DEBUGINFOD | UNWCORE_STORE_NO_HOST_FILES)
+#define KNOWN_FLAGS                                                                                \
+	(UNWCORE_STORE_DEBUGINFOD | UNWCORE_STORE_NO_HOST_FILES | UNWCORE_STORE_MAP_DWARF)
 
 /* Most sections under these locks take a microsecond, so spinning briefly beats sleeping. */
 void uwc_mutex_init(pthread_mutex_t *mutex)
@@ -86,44 +84,43 @@ int unwcore_store_new(const struct unwcore_store_options *options, unwcore_store
 
 	if (!error)
 		error = own_options(made);
-	if (!error)
-		error = uwc_finder_new(made, &made->finder);
 	if (error) {
 		unwcore_store_free(made);
 		return error;
 	}
+	made->finder.options = &made->options;
+	uwc_debuginfod_begin(&made->finder.debuginfod, &made->options);
 	*store = made;
 	return 0;
 }
 
-static void destroy_link(void *value)
+static void destroy_build(void *value)
 {
-	struct uwc_link *link = value;
+	struct uwc_build *build = value;
 
-	for (unwcore_module *module = link->modules; module; module = module->next_in_link) {
+	for (unwcore_module *module = build->modules; module; module = module->next_in_build) {
 		pthread_mutex_destroy(&module->lock);
 		free(module->problem);
 		if (module->unshared)
-			pthread_mutex_destroy(&module->unshared->lock);
+			uwc_contents_destroy(module->unshared);
 	}
-	for (struct uwc_contents *each = link->contents; each; each = each->next_in_link)
-		pthread_mutex_destroy(&each->lock);
+	for (struct uwc_contents *each = build->contents; each; each = each->next_in_build)
+		uwc_contents_destroy(each);
 	for (size_t role = 0; role < UWC_ROLES; role++)
-		uwc_supply_unref(link->supplied[role]);
+		uwc_supply_unref(build->supplied[role]);
 }
 
 void unwcore_store_free(unwcore_store *store)
 {
 	if (!store)
 		return;
-	while (store->loaded_count)
-		uwc_contents_drop(store, store->loaded[store->loaded_count - 1]);
-	uwc_map_clear(&store->links, destroy_link);
-	if (store->finder)
-		uwc_finder_free(store->finder);
+	while (store->loaded.count)
+		uwc_contents_drop(store, store->loaded.items[store->loaded.count - 1]);
+	uwc_map_clear(&store->builds, destroy_build);
+	uwc_debuginfod_end(&store->finder.debuginfod);
 	uwc_arena_clear(&store->arena);
 	pthread_mutex_destroy(&store->lock);
-	free(store->loaded);
+	free(store->loaded.items);
 	free(store);
 }
 
@@ -136,23 +133,18 @@ int unwcore_store_get_counters(unwcore_store *store, struct unwcore_store_counte
 		.open_files = store->open_files,
 		.bytes = store->bytes,
 		.peak_bytes = store->peak_bytes,
-		.loads = store->counters[UWC_COUNTER_LOADS],
-		.evictions = store->counters[UWC_COUNTER_EVICTIONS],
-		.rule_hits = store->counters[UWC_COUNTER_RULE_HITS],
-		.rule_misses = store->counters[UWC_COUNTER_RULE_MISSES],
-		.disk_hits = store->counters[UWC_COUNTER_DISK_HITS],
-		.disk_misses = store->counters[UWC_COUNTER_DISK_MISSES],
+		.loads = store->loads,
+		.evictions = store->evictions,
+		.rule_hits = store->counters.rule_hits,
+		.rule_misses = store->counters.rule_misses,
+		.disk_hits = store->counters.disk_hits,
+		.disk_misses = store->counters.disk_misses,
 	};
 
 	pthread_mutex_lock(&store->lock);
 	now.modules = store->module_count;
 	pthread_mutex_unlock(&store->lock);
 	return uwc_sized_out(counters, &now, sizeof(now));
-}
-
-uint64_t uwc_store_count(unwcore_store *store, enum uwc_counter counter)
-{
-	return atomic_fetch_add_explicit(&store->counters[counter], 1, memory_order_relaxed);
 }
 
 unsigned uwc_store_generation(const unwcore_store *store)
@@ -163,22 +155,4 @@ unsigned uwc_store_generation(const unwcore_store *store)
 const struct unwcore_store_options *uwc_store_options(const unwcore_store *store)
 {
 	return &store->options;
-}
-
-struct uwc_finder *uwc_store_finder(const unwcore_store *store)
-{
-	return store->finder;
-}
-
-void uwc_log(const unwcore_store *store, uint32_t level, const char *format, ...)
-{
-	char message[2 * UNWCORE_MAX_MESSAGE];
-	va_list arguments;
-
-	if (!store->options.log)
-		return;
-	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
-	store->options.log(store->options.context, level, message);
 }

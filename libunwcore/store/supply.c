@@ -6,7 +6,7 @@
 #include "base/sized.h"
 #include "store/store.h"
 
-/* Its link holds one reference, and each uwc_elf that is open on it another. */
+/* Its build holds one reference, and each uwc_elf that is open on it another. */
 struct uwc_supply {
 	atomic_uint references;
 	struct unwcore_file file;
@@ -41,7 +41,7 @@ int uwc_supply_open(unwcore_module *module, uint32_t role, struct uwc_elf **file
 	unwcore_store *store = module->identity.store;
 
 	pthread_mutex_lock(&store->lock);
-	struct uwc_supply *supply = module->link->supplied[role];
+	struct uwc_supply *supply = module->build->supplied[role];
 
 	if (supply)
 		supply->references++;
@@ -66,9 +66,11 @@ static bool forget(unwcore_module *module)
 	free(module->problem);
 	module->problem = NULL;
 	if (contents) {
-		pthread_mutex_lock(&contents->lock);
+		pthread_mutex_lock(&contents->naming.lock);
+		pthread_mutex_lock(&contents->unwinding.lock);
 		uwc_contents_drop(module->identity.store, contents);
-		pthread_mutex_unlock(&contents->lock);
+		pthread_mutex_unlock(&contents->unwinding.lock);
+		pthread_mutex_unlock(&contents->naming.lock);
 	}
 	pthread_mutex_unlock(&module->lock);
 	return contents != NULL;
@@ -84,10 +86,10 @@ void unwcore_module_retry(unwcore_module *module)
 
 	/* The list grows only at its head. */
 	pthread_mutex_lock(&store->lock);
-	unwcore_module *each = module->link->modules;
+	unwcore_module *each = module->build->modules;
 	pthread_mutex_unlock(&store->lock);
 
-	for (; each; each = each->next_in_link)
+	for (; each; each = each->next_in_build)
 		used |= forget(each);
 	if (used)
 		store->generation++;
@@ -128,9 +130,9 @@ int unwcore_module_supply(unwcore_module *module, uint32_t role, const struct un
 	unwcore_store *store = module->identity.store;
 
 	pthread_mutex_lock(&store->lock);
-	struct uwc_supply *replaced = module->link->supplied[role];
+	struct uwc_supply *replaced = module->build->supplied[role];
 
-	module->link->supplied[role] = supply;
+	module->build->supplied[role] = supply;
 	pthread_mutex_unlock(&store->lock);
 	unwcore_module_retry(module);
 	uwc_supply_unref(replaced);

@@ -5,7 +5,6 @@
 #include "base/arena.h"
 #include "base/array.h"
 #include "base/map.h"
-#include "tables/cfi/section.h"
 #include "tables/table.h"
 
 /* More than the longest out-of-line entry. */
@@ -35,13 +34,7 @@ static bool read_rule(const struct index_table *index, size_t entry, struct uwc_
 	return index->format->entry_rule(index->table.source, entry, data, rule);
 }
 
-static void charge(struct index_table *index)
-{
-	index->table.bytes = sizeof(*index) + index->table.source.size + index->arena.bytes +
-			     uwc_map_bytes(&index->rules);
-}
-
-/* Keeps the rule if there is memory for it, since reading it may take a system call. */
+/* Keeps the rule, since reading it may take a system call. */
 static bool entry_rule(struct index_table *index, size_t entry, struct uwc_rule *rule)
 {
 	struct uwc_rule *kept = uwc_map_find(&index->rules, entry, NULL, NULL);
@@ -56,7 +49,6 @@ static bool entry_rule(struct index_table *index, size_t entry, struct uwc_rule 
 	if (kept)
 		uwc_map_add(&index->rules, entry, kept);
 	index->table.entries_read++;
-	charge(index);
 	return true;
 }
 
@@ -79,8 +71,8 @@ static uint64_t entry_end(struct uwc_table *table, size_t entry)
 	return entry_rule(index, entry, &rule) ? code_end(index, entry) : entry_start(table, entry);
 }
 
-static int compile_row(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
-		       uint64_t *row_end)
+static bool compile_row(struct uwc_table *table, size_t entry, uint64_t vaddr,
+			struct uwc_rule *rule, uint64_t *row_end)
 {
 	struct index_table *index = (struct index_table *)table;
 
@@ -107,20 +99,19 @@ static void destroy_table(struct uwc_table *table)
 static const struct uwc_table_ops index_ops = { entry_start, entry_end, compile_row, has_epilogue,
 						destroy_table };
 
-int uwc_table_open_arch_index(struct uwc_binary *binary, struct uwc_table **table)
+struct uwc_table *uwc_table_open_arch_index(struct uwc_binary *binary)
 {
 	const struct uwc_index_format *format = binary->arch->index_format;
 	GElf_Phdr segment;
 
-	*table = NULL;
 	if (!format || !uwc_elf_segment(binary->file, format->segment_type, &segment) ||
 	    segment.p_filesz > UWC_MIN(binary->file->size, UWC_MAX_CFI_BYTES))
-		return 0;
+		return NULL;
 
 	struct index_table *index = calloc(1, sizeof(*index) + segment.p_filesz);
 
-	if (!index)
-		return UNWCORE_E_NO_MEMORY;
+	if (!uwc_allocated(&binary->account, index))
+		return NULL;
 
 	size_t size =
 		uwc_elf_read(binary->file, segment.p_offset, index->entries, segment.p_filesz);
@@ -134,8 +125,8 @@ int uwc_table_open_arch_index(struct uwc_binary *binary, struct uwc_table **tabl
 		.source = { index->entries, size, segment.p_vaddr },
 		.method = format->method,
 		.count = size / format->entry_size,
+		.account.bytes = sizeof(*index) + size,
 	};
-	charge(index);
-	*table = &index->table;
-	return 0;
+	index->arena.account = index->rules.account = &index->table.account;
+	return &index->table;
 }

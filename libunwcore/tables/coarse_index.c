@@ -2,8 +2,6 @@
 /* Binary searches of a table. One that is not sorted gives wrong entries, but valid ones. */
 #include "tables/coarse_index.h"
 
-#include <stdlib.h>
-
 #include "base/array.h"
 
 #define ENTRIES_PER_STEP 4
@@ -33,7 +31,8 @@ static size_t step_of(const struct uwc_coarse_index *index, uint64_t vaddr)
 	return UWC_MIN(step, index->step_count - 1);
 }
 
-struct uwc_coarse_index *uwc_coarse_index_new(const struct uwc_table *table)
+struct uwc_coarse_index *uwc_coarse_index_new(struct uwc_account *account,
+					      const struct uwc_table *table)
 {
 	uint64_t first = table->count ? table->ops->start(table, 0) : 0;
 	uint64_t span = table->count ? table->ops->start(table, table->count - 1) - first : 0;
@@ -43,7 +42,8 @@ struct uwc_coarse_index *uwc_coarse_index_new(const struct uwc_table *table)
 		shift++;
 
 	size_t step_count = (span >> shift) + 1;
-	struct uwc_coarse_index *index = calloc(1, uwc_coarse_index_bytes(step_count));
+	struct uwc_coarse_index *index = uwc_account_alloc(
+		account, sizeof(*index) + (step_count + 1) * sizeof(index->before[0]));
 
 	if (!index)
 		return NULL;

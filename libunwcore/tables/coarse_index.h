@@ -13,12 +13,8 @@ struct uwc_coarse_index {
 };
 
 /* Returns a malloc'd index, or NULL. */
-struct uwc_coarse_index *uwc_coarse_index_new(const struct uwc_table *table);
+struct uwc_coarse_index *uwc_coarse_index_new(struct uwc_account *account,
+					      const struct uwc_table *table);
 /* As uwc_table_count_up_to(). */
 size_t uwc_coarse_count_up_to(const struct uwc_coarse_index *index, const struct uwc_table *table,
 			      uint64_t vaddr);
-
-static inline size_t uwc_coarse_index_bytes(size_t step_count)
-{
-	return sizeof(struct uwc_coarse_index) + (step_count + 1) * sizeof(uint32_t);
-}

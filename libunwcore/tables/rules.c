@@ -18,96 +18,67 @@ struct rules {
 	unsigned opened;
 };
 
-static void close_source(struct indexed_table *source)
-{
-	if (source->table)
-		source->table->ops->destroy(source->table);
-	free(source->index);
-	*source = (struct indexed_table){ 0 };
-}
-
-static void destroy_rules(void *data)
+static void clear(void *data)
 {
 	struct rules *rules = data;
 
-	for (unsigned source = 0; source < rules->opened; source++)
-		close_source(&rules->sources[source]);
-	free(rules);
-}
-
-static struct rules *rules_of(struct uwc_binary *binary)
-{
-	struct uwc_part *part = &binary->parts[UWC_PART_RULES];
-
-	if (!part->data) {
-		part->data = calloc(1, sizeof(struct rules));
-		part->destroy = destroy_rules;
+	for (struct indexed_table *source = rules->sources; source < rules->sources + rules->opened;
+	     source++) {
+		if (source->table)
+			source->table->ops->destroy(source->table);
+		free(source->index);
 	}
-	return part->data;
-}
-
-static void charge(struct uwc_binary *binary, const struct rules *rules)
-{
-	size_t bytes = sizeof(*rules);
-
-	for (unsigned source = 0; source < rules->opened; source++) {
-		const struct indexed_table *open = &rules->sources[source];
-
-		if (open->table)
-			bytes += open->table->bytes +
-				 uwc_coarse_index_bytes(open->index->step_count);
-	}
-	binary->parts[UWC_PART_RULES].bytes = bytes;
 }
 
 /* The cache also stands in for files that are gone: the binary, or its debug file. */
-static int open_source(struct uwc_binary *binary, const struct rules *rules, enum uwc_source source,
-		       struct uwc_table **table)
+static struct uwc_table *open_source(struct uwc_binary *binary, const struct rules *rules,
+				     enum uwc_source source)
 {
-	int error = uwc_table_open(binary, source, table);
+	struct uwc_table *table = uwc_table_open(binary, source);
 
-	if (error || !binary->arch)
-		return error;
-	if (*table) {
-		uwc_cache_exchange(binary, table);
-		return 0;
-	}
+	if (table)
+		return uwc_cache_exchange(binary, table);
+	if (!binary->arch)
+		return NULL;
 	if (source == UWC_SOURCE_SEPARATE_DEBUG_FRAME &&
 	    !rules->sources[UWC_SOURCE_DEBUG_FRAME].table)
-		return uwc_cache_recall(binary, UWC_TABLE_DEBUG_FRAME, table);
+		return uwc_cache_recall(binary, UWC_TABLE_DEBUG_FRAME);
 	if (source == UWC_SOURCE_EH_FRAME && !binary->file)
-		return uwc_cache_recall(binary, UWC_TABLE_EH_FRAME, table);
+		return uwc_cache_recall(binary, UWC_TABLE_EH_FRAME);
 	if (source == UWC_SOURCE_ARCH_INDEX && !binary->file)
-		return uwc_cache_recall(binary, UWC_TABLE_ARCH_INDEX, table);
-	return 0;
+		return uwc_cache_recall(binary, UWC_TABLE_ARCH_INDEX);
+	return NULL;
 }
 
-/* Sources are asked for in order. NULL if out of memory. */
-static const struct indexed_table *source_of(struct uwc_binary *binary, struct rules *rules,
-					     enum uwc_source source)
+/* Sources have to be asked for in order. NULL if this one has no table. */
+static const struct indexed_table *source_of(struct uwc_binary *binary, enum uwc_source source)
 {
+	struct rules *rules = uwc_binary_part(binary, UWC_PART_RULES, sizeof(*rules), clear);
+
+	if (!rules || binary->account.out_of_memory)
+		return NULL;
+
 	struct indexed_table *open = &rules->sources[source];
 
-	if (source < rules->opened)
-		return open;
-	if (open_source(binary, rules, source, &open->table) < 0)
-		return NULL;
-	if (open->table && !(open->index = uwc_coarse_index_new(open->table))) {
-		close_source(open);
-		return NULL;
+	if (source == rules->opened) {
+		open->table = open_source(binary, rules, source);
+		rules->opened++;
+		if (open->table) {
+			open->index = uwc_coarse_index_new(&binary->account, open->table);
+			uwc_table_settle(open->table, 0, &binary->account);
+		}
 	}
-	rules->opened++;
-	return open;
+	return open->index ? open : NULL;
 }
 
-static int find_in(const struct indexed_table *source, unwcore_store *store, uint64_t vaddr,
-		   struct uwc_row *row)
+static bool find_in(struct uwc_binary *binary, const struct indexed_table *source, uint64_t vaddr,
+		    struct uwc_row *row)
 {
 	struct uwc_table *table = source->table;
-	size_t count = table ? uwc_coarse_count_up_to(source->index, table, vaddr) : 0;
+	size_t count = uwc_coarse_count_up_to(source->index, table, vaddr);
 
 	if (!count)
-		return 0;
+		return false;
 
 	size_t entry = count - 1;
 	size_t entries_read = table->entries_read;
@@ -115,33 +86,36 @@ static int find_in(const struct indexed_table *source, unwcore_store *store, uin
 				      table->ops->end(table, entry) };
 	uint64_t row_end;
 
-	if (vaddr < function.start || vaddr >= function.end)
-		return 0;
+	if (!uwc_range_has(function, vaddr))
+		return false;
 
-	int found = table->ops->compile(table, entry, vaddr, &row->rule, &row_end);
+	bool found = table->ops->compile(table, entry, vaddr, &row->rule, &row_end);
 
 	row->function = function;
 	row->method = table->method;
-	row->has_epilogue = found > 0 && table->ops->has_epilogue(table, entry);
-	uwc_store_count(store, table->entries_read == entries_read ? UWC_COUNTER_RULE_HITS
-								   : UWC_COUNTER_RULE_MISSES);
+	row->has_epilogue = found && table->ops->has_epilogue(table, entry);
+	if (table->entries_read == entries_read)
+		binary->counters->rule_hits++;
+	else
+		binary->counters->rule_misses++;
 	return found;
 }
 
-int uwc_rules_find(struct uwc_binary *binary, uint64_t vaddr, struct uwc_row *row)
+bool uwc_rules_find(struct uwc_binary *binary, uint64_t vaddr, struct uwc_row *row)
 {
-	unwcore_store *store = uwc_module_identity(binary->module)->store;
-	struct rules *rules = rules_of(binary);
-	int found = 0;
+	bool found = false;
 
-	if (!rules)
-		return UNWCORE_E_NO_MEMORY;
 	for (enum uwc_source source = 0; source < UWC_SOURCE_COUNT && !found; source++) {
-		const struct indexed_table *open = source_of(binary, rules, source);
+		const struct indexed_table *open = source_of(binary, source);
 
-		found = open ? find_in(open, store, vaddr, row) : UNWCORE_E_NO_MEMORY;
+		if (!open)
+			continue;
+
+		size_t before = open->table->account.bytes;
+
+		found = find_in(binary, open, vaddr, row);
+		uwc_table_settle(open->table, before, &binary->account);
 	}
-	charge(binary, rules);
 	return found;
 }
 
@@ -167,22 +141,19 @@ static bool cover(const struct indexed_table *source, uint64_t vaddr, struct uwc
 
 bool uwc_rules_function(struct uwc_binary *binary, uint64_t vaddr, struct uwc_range *function)
 {
-	struct rules *rules = rules_of(binary);
 	bool covered = false;
 
 	*function = (struct uwc_range){ 0, UINT64_MAX };
-	binary->starved |= !rules;
-	if (!rules)
-		return false;
 	for (enum uwc_source source = 0; source < UWC_SOURCE_COUNT && !covered; source++) {
-		const struct indexed_table *open = source_of(binary, rules, source);
+		const struct indexed_table *open = source_of(binary, source);
 
-		if (!open) {
-			binary->starved = true;
-			break;
-		}
-		covered = open->table && cover(open, vaddr, function);
+		if (!open)
+			continue;
+
+		size_t before = open->table->account.bytes;
+
+		covered = cover(open, vaddr, function);
+		uwc_table_settle(open->table, before, &binary->account);
 	}
-	charge(binary, rules);
 	return covered;
 }

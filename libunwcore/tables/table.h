@@ -2,6 +2,7 @@
 /* One source of rules: entries sorted by address, each for a function. One user at a time. */
 #pragma once
 
+#include "elf/section.h"
 #include "tables/rules.h"
 
 enum uwc_table_kind {
@@ -25,12 +26,9 @@ struct uwc_table_ops {
 	uint64_t (*start)(const struct uwc_table *table, size_t entry);
 	/* Equal to the start for an entry that gives no rules. */
 	uint64_t (*end)(struct uwc_table *table, size_t entry);
-	/*
-	 * The rule at `vaddr`, which holds up to *row_end. Returns 1, 0 if there is none that can
-	 * be used, or UNWCORE_E_NO_MEMORY.
-	 */
-	int (*compile)(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
-		       uint64_t *row_end);
+	/* The rule at `vaddr`, which holds up to *row_end. False if there is no usable one. */
+	bool (*compile)(struct uwc_table *table, size_t entry, uint64_t vaddr,
+			struct uwc_rule *rule, uint64_t *row_end);
 	/* As in struct uwc_row, once a row of the entry has been compiled. */
 	bool (*has_epilogue)(struct uwc_table *table, size_t entry);
 	void (*destroy)(struct uwc_table *table);
@@ -44,30 +42,41 @@ struct uwc_table {
 	uint32_t method;	 /* enum unwcore_method */
 	size_t count;
 	size_t entries_read; /* and kept */
-	size_t bytes;	     /* of heap, libdw's included */
+	/* Its own, since a table may be closed before its binary. See uwc_table_settle(). */
+	struct uwc_account account;
 };
 
 /* How many entries start at or before `vaddr`. */
 size_t uwc_table_count_up_to(const struct uwc_table *table, uint64_t vaddr);
 
-/* Each of these returns 0, with *table NULL if there is no such table, or UNWCORE_E_NO_MEMORY. */
-int uwc_table_open(struct uwc_binary *binary, enum uwc_source source, struct uwc_table **table);
-int uwc_table_open_arch_index(struct uwc_binary *binary, struct uwc_table **table);
+/* Gives the owner's account what the table has been charged beyond `before`, and any failure. */
+static inline void uwc_table_settle(const struct uwc_table *table, size_t before,
+				    struct uwc_account *owner)
+{
+	uwc_charge(owner, before, table->account.bytes);
+	uwc_allocated(owner, !table->account.out_of_memory);
+}
 
-/* A CFI section, in `data` or else in `file`, which has to outlast the table. */
+/* The functions that open a table return NULL if there is none, or if they run out of memory. */
+struct uwc_table *uwc_table_open(struct uwc_binary *binary, enum uwc_source source);
+struct uwc_table *uwc_table_open_arch_index(struct uwc_binary *binary);
+
+/* The largest table. Chromium's is 20 MiB. */
+#define UWC_MAX_CFI_BYTES (UINT64_C(1) << 30)
+
 struct uwc_cfi_source {
 	const struct uwc_arch *arch;
 	bool is_eh_frame;
 	bool is_needed_whole;
-	const struct uwc_elf *file;
-	const uint8_t *data;
-	uint64_t file_off;
-	uint64_t size;
+	/* Only described: the table reads it. Its file or its data has to outlast the table. */
+	struct uwc_section section;
 	uint64_t vaddr;
-	/* The .eh_frame_hdr in `file`, if its size is not 0. */
+	/* The .eh_frame_hdr in the section's file, if its size is not 0. */
 	uint64_t header_off;
 	uint64_t header_size;
 	uint64_t header_vaddr;
 };
 
-int uwc_table_open_cfi(const struct uwc_cfi_source *source, struct uwc_table **table);
+/* Marks `account` if memory runs out. */
+struct uwc_table *uwc_table_open_cfi(struct uwc_account *account,
+				     const struct uwc_cfi_source *source);

@@ -86,9 +86,9 @@ static bool unwind_abreast(unwcore_worker *worker, struct unwcore_request *const
 			requests[i]->status =
 				uwc_sized_copy(requests[i]->result, &lanes[i].unwinding.result,
 					       sizeof(struct unwcore_result));
-	if (uwc_worker_is_out_of_memory(worker))
+	if (worker->account.out_of_memory)
 		worker->counters = before;
-	return !uwc_worker_is_out_of_memory(worker);
+	return !worker->account.out_of_memory;
 }
 
 static bool has_lanes(unwcore_worker *worker)

@@ -1,47 +1,32 @@
 /* SPDX-License-Identifier: MIT */
 /* Filling a worker's cache from the store, and reading it for the searches. */
-#include "tables/jit/jit.h"
 #include "walk/guess.h"
 #include "walk/worker.h"
 
-static int read_file_tables(struct uwc_binary *binary, uint64_t file_off, struct uwc_place *place,
-			    struct uwc_choice *choice)
+/* Finds the table's rule, and turns the place's file offset into a vaddr where that can be done. */
+static bool read_tables(const struct uwc_walk *walk, struct uwc_place *place,
+			struct uwc_choice *choice, bool *timeless)
 {
+	struct uwc_account *account = &walk->worker->account;
 	const struct unwcore_module_id *id = &uwc_module_identity(place->module)->id;
 
-	if (binary->arch != place->arch) {
-		choice->frame_flags |= UNWCORE_FRAME_FILE_OFFSET;
-		return 0;
-	}
-	if (!id->build_id_size)
+	if (id->kind == UNWCORE_MODULE_JIT)
+		return uwc_module_jit_rule(account, place->module, place->vaddr - place->is_return,
+					   walk->sample->time, &choice->row, timeless);
+
+	struct uwc_row_query query = { .arch = place->arch,
+				       .file_off = place->vaddr,
+				       .is_return = place->is_return };
+	bool found = uwc_module_row_at(account, place->module, &query, &choice->row);
+
+	if (query.is_for_arch && !id->build_id_size)
 		choice->frame_flags |= UNWCORE_FRAME_UNVERIFIED;
-	if (uwc_binary_vaddr(binary, file_off - place->is_return, &place->vaddr))
-		place->vaddr += place->is_return;
-	else if (!uwc_binary_vaddr(binary, file_off, &place->vaddr))
+	if (query.has_vaddr)
+		place->vaddr = query.vaddr;
+	else
 		choice->frame_flags |= UNWCORE_FRAME_FILE_OFFSET;
-	if (choice->frame_flags & UNWCORE_FRAME_FILE_OFFSET)
-		return 0;
-	return uwc_rules_find(binary, place->vaddr - place->is_return, &choice->row);
-}
-
-/* Turns the place's offset into a vaddr. Returns as uwc_rules_find() does. */
-static int read_tables(const struct uwc_walk *walk, struct uwc_place *place,
-		       struct uwc_choice *choice, bool *timeless)
-{
-	struct uwc_binary *binary = uwc_module_lock(place->module);
-	int found;
-
-	if (!binary)
-		return UNWCORE_E_NO_MEMORY;
-	if (uwc_module_identity(place->module)->id.kind == UNWCORE_MODULE_JIT) {
-		found = uwc_jit_rule(binary, place->vaddr - place->is_return, walk->sample->time,
-				     &choice->row, timeless);
-	} else {
-		found = read_file_tables(binary, place->vaddr, place, choice);
-		if (found <= 0)
-			choice->row.function.start = 0;
-	}
-	uwc_module_unlock(binary);
+	if (!found)
+		choice->row.function.start = 0;
 	return found;
 }
 
@@ -68,12 +53,8 @@ struct uwc_site *uwc_walk_learn(struct uwc_walk *walk, const struct uwc_mapping 
 	bool timeless = true;
 
 	choice.row.function.start = choice.row.method = choice.frame_flags = choice.checks = 0;
-
-	int found = read_tables(walk, &place, &choice, &timeless);
-
-	choice.has_rule = found > 0;
-	if (found >= 0)
-		uwc_choose_rule(walk->code, &place, &choice);
+	choice.has_rule = read_tables(walk, &place, &choice, &timeless);
+	uwc_choose_rule(walk->code, &place, &choice);
 	if (choice.has_rule && choice.row.rule.flags & UWC_RULE_SIGNAL)
 		choice.frame_flags |= UNWCORE_FRAME_SIGNAL;
 	else if (is_return)
@@ -93,11 +74,11 @@ struct uwc_site *uwc_walk_learn(struct uwc_walk *walk, const struct uwc_mapping 
 		.frame_flags = choice.frame_flags,
 	};
 	worker->counters.misses++;
-	if (!uwc_sites_intern(&worker->sites, arch, choice.has_rule ? &choice.row.rule : NULL,
-			      &site->rule) ||
-	    found < 0)
-		worker->out_of_memory = true;
-	return timeless && !worker->out_of_memory ? uwc_sites_add(&worker->sites, site) : site;
+	uwc_allocated(&worker->account,
+		      uwc_sites_intern(&worker->sites, arch,
+				       choice.has_rule ? &choice.row.rule : NULL, &site->rule));
+	return timeless && !worker->account.out_of_memory ? uwc_sites_add(&worker->sites, site)
+							  : site;
 }
 
 static struct uwc_place place_of_site(const struct uwc_walk *walk, const struct uwc_site *site,
@@ -151,21 +132,22 @@ bool uwc_walk_find(struct uwc_walk *walk, uint64_t pointer, bool is_return, stru
 bool uwc_walk_locate(struct uwc_walk *walk, uint64_t pointer, struct uwc_place *place)
 {
 	const struct uwc_mapping *mapping = uwc_walk_mapping(walk, pointer, true);
-	struct uwc_binary *binary = mapping ? uwc_module_lock(mapping->module) : NULL;
-	bool is_placed = true;
+	struct uwc_account *account = &walk->worker->account;
 
-	walk->worker->out_of_memory |= mapping && !binary;
-	if (!binary)
+	if (!mapping)
 		return false;
+
+	struct uwc_module_traits traits = uwc_module_traits(account, mapping->module);
+
 	*place = place_of(walk->arch, NULL, pointer, 0, true);
-	if (binary->file && binary->arch == walk->arch) {
-		is_placed =
-			uwc_binary_vaddr(binary, pointer + mapping->to_offset - 1, &place->vaddr);
-		place->module = mapping->module;
-		place->vaddr++;
-	}
-	uwc_module_unlock(binary);
-	return is_placed;
+	if (!traits.has_file || traits.arch != walk->arch)
+		return true;
+	place->module = mapping->module;
+	if (!uwc_module_vaddr(account, mapping->module, pointer + mapping->to_offset - 1,
+			      &place->vaddr))
+		return false;
+	place->vaddr++;
+	return true;
 }
 
 enum uwc_verdict uwc_walk_check(struct uwc_walk *walk, const struct uwc_spot *caller,

@@ -90,15 +90,8 @@ static struct unwcore_frame place_blindly(struct uwc_walk *walk, uint64_t addr, 
 	frame.vaddr = addr + mapping->to_offset;
 	if (uwc_module_identity(frame.module)->id.kind == UNWCORE_MODULE_JIT)
 		return frame;
-
-	struct uwc_binary *binary = uwc_module_lock(frame.module);
-
-	if (!binary || !uwc_binary_vaddr(binary, frame.vaddr, &frame.vaddr))
+	if (!uwc_module_vaddr(&walk->worker->account, frame.module, frame.vaddr, &frame.vaddr))
 		frame.flags |= UNWCORE_FRAME_FILE_OFFSET;
-	if (binary)
-		uwc_module_unlock(binary);
-	else
-		walk->worker->out_of_memory = true;
 	return frame;
 }
 
@@ -308,7 +301,7 @@ int uwc_unwinding_end(struct uwc_unwinding *unwinding)
 	result->end = chain->end;
 	worker->counters.samples++;
 	worker->counters.frames += chain->count;
-	return uwc_worker_is_out_of_memory(worker) ? UNWCORE_E_NO_MEMORY : 0;
+	return worker->account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 }
 
 int uwc_unwinding_do(struct uwc_unwinding *unwinding)

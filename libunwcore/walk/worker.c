@@ -31,7 +31,7 @@ int unwcore_worker_new(unwcore_store *store, const struct unwcore_worker_options
 	made->store = store;
 	made->flags = wanted.flags;
 	made->generation = uwc_store_generation(store);
-	made->code = uwc_code_new(bytes / 4 * 3);
+	made->code = uwc_code_new(&made->account, bytes / 4 * 3);
 	if (!made->code || !uwc_sites_init(&made->sites, bytes / 8)) {
 		unwcore_worker_free(made);
 		return UNWCORE_E_NO_MEMORY;
@@ -46,8 +46,7 @@ void unwcore_worker_free(unwcore_worker *worker)
 		return;
 	uwc_sites_destroy(&worker->sites);
 	free(worker->skew_search);
-	if (worker->code)
-		uwc_code_free(worker->code);
+	uwc_code_free(worker->code);
 	free(worker->spare_frames);
 	free(worker->lanes);
 	free(worker);
@@ -70,11 +69,11 @@ void uwc_worker_refresh(unwcore_worker *worker)
 {
 	unsigned generation = uwc_store_generation(worker->store);
 
-	if (generation != worker->generation || uwc_worker_is_out_of_memory(worker)) {
+	if (generation != worker->generation || worker->account.out_of_memory) {
 		uwc_sites_clear(&worker->sites);
 		uwc_code_forget(worker->code);
 		worker->generation = generation;
-		worker->out_of_memory = false;
+		worker->account = (struct uwc_account){ 0 };
 	}
 	uwc_sites_make_room(&worker->sites);
 }

@@ -13,9 +13,9 @@ struct unwcore_worker {
 	struct uwc_code *code;
 	struct uwc_skew_search *skew_search; /* scratch space, from the first skewed sample */
 	uint32_t flags;
-	unsigned generation;	 /* of the store, when the caches were last emptied */
-	bool out_of_memory;	 /* in this sample */
-	struct uwc_site passing; /* one that must not be cached */
+	unsigned generation;	    /* of the store, when the caches were last emptied */
+	struct uwc_account account; /* marked if an allocation has failed in this sample */
+	struct uwc_site passing;    /* one that must not be cached */
 	/* By a hash of an address: the index of the mapping that last held one like it. */
 	uint16_t mapping_hints[1 << UWC_HINT_BITS];
 	struct unwcore_worker_counters counters;
@@ -76,9 +76,3 @@ void uwc_site_spot(const struct uwc_walk *walk, const struct uwc_site *site, unw
 		   uint64_t addr, struct uwc_spot *spot);
 /* Whether a call may end at the site, which is in walk->recent. Asked once, then kept. */
 bool uwc_site_ask_call(struct uwc_walk *walk, struct uwc_site *site);
-
-/* Whether an allocation has failed in this sample. */
-static inline bool uwc_worker_is_out_of_memory(const unwcore_worker *worker)
-{
-	return worker->out_of_memory || uwc_code_is_out_of_memory(worker->code);
-}

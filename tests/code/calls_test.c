@@ -43,7 +43,7 @@ static void open_sample(void)
 	};
 
 	open_pieces(&sample, pieces, UWC_COUNT(pieces));
-	code = uwc_code_new(1 << 20);
+	code = uwc_code_new(NULL, 1 << 20);
 	REQUIRE(code);
 }
 
@@ -235,8 +235,8 @@ static void answers_do_not_depend_on_earlier_questions(void)
 	uint64_t seed = 1;
 
 	for (uint32_t round = 0; round < 60; round++) {
-		struct uwc_code *roomy = uwc_code_new(1 << 22);
-		struct uwc_code *cramped = uwc_code_new(0);
+		struct uwc_code *roomy = uwc_code_new(NULL, 1 << 22);
+		struct uwc_code *cramped = uwc_code_new(NULL, 0);
 
 		REQUIRE(roomy && cramped);
 		fill_randomly(&image, UNWCORE_ARCH_X86_64 + round % 3, &seed);

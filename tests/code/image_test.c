@@ -35,7 +35,7 @@ static void read_segment_at(uint64_t vaddr)
 				     .kind = UNWCORE_FILE_BYTES,
 				     .bytes = bytes,
 				     .byte_count = sizeof(bytes) };
-	struct uwc_code *code = uwc_code_new(0);
+	struct uwc_code *code = uwc_code_new(NULL, 0);
 	unwcore_store *store;
 	uint64_t seed = 2;
 

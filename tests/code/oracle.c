@@ -11,6 +11,7 @@
 #include "base/array.h"
 #include "binary/linkage.h"
 #include "code/context.h"
+#include "store/lock.h"
 
 enum outcome {
 	AGREE,
@@ -137,7 +138,7 @@ static void compare_all(struct oracle *oracle)
 
 int main(int argc, char **argv)
 {
-	struct oracle oracle = { .code = uwc_code_new(4 << 20), .list = argc > 4 };
+	struct oracle oracle = { .code = uwc_code_new(NULL, 4 << 20), .list = argc > 4 };
 	struct uwc_binary *binary;
 	struct uwc_symbol symbol;
 	unwcore_store *store;
@@ -151,7 +152,7 @@ int main(int argc, char **argv)
 	if (!binary || !binary->arch)
 		return EXIT_FAILURE;
 	oracle.tables.arch = binary->arch;
-	if (uwc_linkage_exports(binary, "grow", &symbol, 1))
+	if (uwc_binary_exports(binary, "grow", &symbol, 1))
 		oracle.growing = symbol.start;
 	uwc_module_unlock(binary);
 	compare_all(&oracle);

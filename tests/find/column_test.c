@@ -17,12 +17,13 @@ static struct uwc_location return_address(uint8_t column, uint8_t op)
 	};
 	/* clang-format on */
 	struct uwc_cfi_source source = { uwc_arch_by_id(UNWCORE_ARCH_AARCH64), .is_eh_frame = true,
-					 .data = eh_frame, .size = sizeof(eh_frame) };
-	struct uwc_table *table;
+					 .section = { .data = eh_frame,
+						      .size = sizeof(eh_frame) } };
+	struct uwc_table *table = uwc_table_open_cfi(NULL, &source);
 	struct uwc_rule rule;
 	uint64_t row_end;
 
-	REQUIRE(uwc_table_open_cfi(&source, &table) == 0 && table);
+	REQUIRE(table);
 	REQUIRE(table->ops->compile(table, 0, 0x1000, &rule, &row_end) == 1);
 	table->ops->destroy(table);
 	return rule.ra;

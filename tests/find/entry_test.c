@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Cache entries: format 1 stays readable, holds what the source gives, and is checked. */
 #include "base/array.h"
+#include "store/lock.h"
+#include "store/module.h"
 #include "tables/cache/disk.h"
 #include "tests/find/scratch.h"
 

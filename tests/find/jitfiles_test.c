@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Perf maps and jitdump files that are written here, byte by byte. */
 #include "base/array.h"
+#include "store/lock.h"
 #include "tables/jit/table.h"
 #include "tests/find/scratch.h"
 

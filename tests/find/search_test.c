@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "find/search.h"
+#include "store/store.h"
 #include "tests/find/scratch.h"
 
 static char demo[PATH_MAX];
@@ -161,7 +162,7 @@ static bool finds_kallsyms(struct unwcore_store_options options, struct unwcore_
 	id.kind = UNWCORE_MODULE_KERNEL;
 	id.path = "[kernel.kallsyms]";
 	REQUIRE(unwcore_store_new(&options, &store) == 0);
-	fd = uwc_find_kallsyms(uwc_store_finder(store), &id);
+	fd = uwc_find_kallsyms(&store->finder, &id);
 	unwcore_store_free(store);
 	return fd >= 0 && close(fd) == 0;
 }

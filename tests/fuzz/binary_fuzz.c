@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Any bytes as an ELF file: unwinds and names addresses all over it. */
+#include "store/lock.h"
 #include "store/module.h"
 #include "tests/support/frames.h"
 

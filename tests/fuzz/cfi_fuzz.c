@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	const struct uwc_arch *arch = uwc_arch_by_id(UNWCORE_ARCH_X86_64 + data[0] % 3);
 	struct uwc_fde_reader reader = { arch, data[0] < 128,
-					 .section.bytes = { data + 1, size - 1, 0 } };
+					 .section = { .data = data + 1, .size = size - 1 } };
 	struct uwc_fde fde;
 
 	elf_version(EV_CURRENT);

@@ -19,7 +19,7 @@ static void ask_about(const struct uwc_jit_table *table, const struct uwc_jit_pi
 
 	if (!match.piece || piece->time < match.first_time || piece->time > match.last_time)
 		abort();
-	uwc_jit_piece_rule(table, piece, addr, &row);
+	uwc_jit_piece_rule(NULL, table, piece, addr, &row);
 }
 
 static void read_as(int (*read_file)(struct uwc_jit_table *table, int fd), int fd)

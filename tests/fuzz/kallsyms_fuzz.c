@@ -13,13 +13,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct uwc_kallsyms table = { 0 };
 	char text[UWC_MAX_DEMANGLED];
-	size_t bytes = 0;
-	struct uwc_ledger ledger = { &bytes, false };
 	int fd = memfd_create("kallsyms", MFD_CLOEXEC);
 
 	if (fd < 0)
 		return 0;
-	if (uwc_write_all(fd, data, size) && uwc_kallsyms_read(&table, &ledger, fd)) {
+	if (uwc_write_all(fd, data, size) && uwc_kallsyms_read(&table, NULL, fd)) {
 		uwc_kallsyms_address(&table, "_text");
 		uwc_kallsyms_owner(&table, "nf-tables", strlen("nf-tables"));
 		for (size_t i = 0; i < table.symbols.count; i++) {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Names addresses in an ELF file: symbol tables, relocations, PLT stubs, DWARF. */
 #include "binary/linkage.h"
+#include "store/lock.h"
 
 #define FRAMES 96
 
@@ -34,12 +35,12 @@ static void pick_frames(unwcore_module *module, struct unwcore_frame *frames)
 	for (size_t i = 0; i < FRAMES; i++) {
 		frames[i].module = module;
 		frames[i].vaddr = code.vaddr + code.file_size * i / FRAMES;
-		uwc_linkage_run(binary, frames[i].vaddr, &run);
-		if (uwc_linkage_function(binary, frames[i].vaddr, &symbol))
-			uwc_linkage_export_names(binary, symbol.start, &name, 1);
+		uwc_binary_code_run(binary, frames[i].vaddr, &run);
+		if (uwc_binary_symbol(binary, frames[i].vaddr, &symbol))
+			uwc_binary_export_names(binary, symbol.start, &name, 1);
 	}
-	uwc_linkage_exports(binary, "main", &symbol, 1);
-	uwc_linkage_import_slots(binary, "puts", &slot, 1);
+	uwc_binary_exports(binary, "main", &symbol, 1);
+	uwc_binary_import_slots(binary, "puts", &slot, 1);
 	uwc_module_unlock(binary);
 }
 

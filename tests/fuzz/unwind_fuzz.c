@@ -5,6 +5,7 @@
  */
 #include "base/array.h"
 #include "base/bytes.h"
+#include "store/lock.h"
 #include "store/module.h"
 #include "tests/support/frames.h"
 

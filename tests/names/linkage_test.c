@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "binary/linkage.h"
+#include "store/lock.h"
 #include "tests/support/check.h"
 
 static unwcore_store *store;
@@ -37,11 +38,11 @@ static void finds_own_function(void)
 	uint64_t pointer = (uintptr_t)finds_own_function - own_bias;
 	struct uwc_symbol symbol;
 
-	if (CHECK(uwc_linkage_function(binary, pointer + 8, &symbol))) {
+	if (CHECK(uwc_binary_symbol(binary, pointer + 8, &symbol))) {
 		CHECK_EQ(symbol.start | symbol.mode, pointer);
 		CHECK(symbol.size > 8 && !symbol.ifunc);
 	}
-	CHECK(!uwc_linkage_function(binary, 1, &symbol));
+	CHECK(!uwc_binary_symbol(binary, 1, &symbol));
 	uwc_module_unlock(binary);
 }
 
@@ -52,10 +53,10 @@ static void slot_holds_what_the_loader_bound(void)
 	uint64_t vaddr;
 
 	CHECK(getppid() >= 0);
-	CHECK_EQ(uwc_linkage_import_slots(binary, "no such import", &vaddr, 1), 0);
-	if (binary->arch && CHECK_EQ(uwc_linkage_import_slots(binary, "getppid", &vaddr, 1), 1)) {
+	CHECK_EQ(uwc_binary_import_slots(binary, "no such import", &vaddr, 1), 0);
+	if (binary->arch && CHECK_EQ(uwc_binary_import_slots(binary, "getppid", &vaddr, 1), 1)) {
 		CHECK(*(void **)(uintptr_t)(vaddr + own_bias) == dlsym(RTLD_DEFAULT, "getppid"));
-		if (CHECK(uwc_linkage_slot(binary, vaddr, &slot)))
+		if (CHECK(uwc_binary_slot(binary, vaddr, &slot)))
 			CHECK_STR(slot.name, "getppid");
 	}
 	uwc_module_unlock(binary);
@@ -69,7 +70,7 @@ static void relative_slot_has_its_target(void)
 	struct uwc_slot slot;
 
 	if (own_bias && binary->arch &&
-	    CHECK(uwc_linkage_slot(binary, (uintptr_t)&pointer_to_function - own_bias, &slot))) {
+	    CHECK(uwc_binary_slot(binary, (uintptr_t)&pointer_to_function - own_bias, &slot))) {
 		CHECK_EQ(slot.kind, UWC_SLOT_ADDRESS);
 		CHECK_EQ((slot.target | slot.mode) + own_bias, (uintptr_t)pointer_to_function);
 	}
@@ -88,12 +89,12 @@ static void exports_agree_with_dlsym(void)
 	struct uwc_binary *binary = lock(library.dli_fname);
 	bool listed = false;
 
-	CHECK_EQ(uwc_linkage_exports(binary, "no such export", symbols, 4), 0);
-	CHECK_EQ(uwc_linkage_exports(binary, "environ", symbols, 4), 0);
-	if (CHECK_EQ(uwc_linkage_exports(binary, "getppid", symbols, 4), 1)) {
+	CHECK_EQ(uwc_binary_exports(binary, "no such export", symbols, 4), 0);
+	CHECK_EQ(uwc_binary_exports(binary, "environ", symbols, 4), 0);
+	if (CHECK_EQ(uwc_binary_exports(binary, "getppid", symbols, 4), 1)) {
 		CHECK_EQ(symbols[0].start | symbols[0].mode,
 			 (uintptr_t)function - (uintptr_t)library.dli_fbase);
-		for (size_t i = uwc_linkage_export_names(binary, symbols[0].start, names, 8);
+		for (size_t i = uwc_binary_export_names(binary, symbols[0].start, names, 8);
 		     i-- > 0;)
 			listed |= strcmp(names[i], "getppid") == 0;
 		CHECK(listed);

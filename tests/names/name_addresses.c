@@ -22,7 +22,8 @@
 #define MAX_FRAMES 400000
 #define ADDRESS_SPACE_STEP 8192
 
-static struct unwcore_store_options store_options = { .size = sizeof(store_options) };
+static struct unwcore_store_options store_options = { .size = sizeof(store_options),
+						      .flags = UNWCORE_STORE_MAP_DWARF };
 static struct unwcore_naming_options naming = { .size = sizeof(naming) };
 static struct unwcore_module_id id = { .size = sizeof(id) };
 static struct unwcore_frame frames[MAX_FRAMES];

@@ -130,7 +130,7 @@ static void paths_through_any_bytes_are_at_most_certain(void)
 int main(void)
 {
 	open_pieces(&image, pieces, UWC_COUNT(pieces));
-	code = uwc_code_new(1 << 20);
+	code = uwc_code_new(NULL, 1 << 20);
 	REQUIRE(code);
 	RUN(straight_code_stops_at_each_depth);
 	RUN(a_branch_is_taken_as_often_as_not);

@@ -3,6 +3,7 @@
  * compare_rows ELF: checks every row of the file's CFI against libdw's reading of the whole file,
  * and prints how many there are.
  */
+#include "store/lock.h"
 #include "tables/cfi/compile.h"
 #include "tests/support/frames.h"
 #include "tests/walk/rows.h"
@@ -28,10 +29,10 @@ static size_t compare_entry(struct uwc_table *table, size_t entry, Dwarf_CFI *cf
 
 static size_t compare_source(struct uwc_binary *binary, enum uwc_source source, Dwarf_CFI *cfi)
 {
-	struct uwc_table *table;
+	struct uwc_table *table = uwc_table_open(binary, source);
 	size_t count = 0;
 
-	REQUIRE(uwc_table_open(binary, source, &table) == 0);
+	REQUIRE(!binary->account.out_of_memory);
 	if (!table)
 		return 0;
 	for (size_t entry = 0; entry < table->count; entry++)

@@ -97,11 +97,12 @@ static bool has_epilogue(const uint8_t *ops, size_t size)
 	const struct uwc_arch *arch = uwc_arch_by_id(UNWCORE_ARCH_X86_64);
 	uint8_t bytes[64 + MAX_FDE_OPS];
 	struct uwc_bytes section = write_section(arch, ops, size, bytes);
-	struct uwc_cfi_source source = { arch, .is_eh_frame = true, .data = section.data,
-					 .size = section.size };
-	struct uwc_table *table;
+	struct uwc_cfi_source source = {
+		arch, .is_eh_frame = true, .section = { .data = section.data, .size = section.size }
+	};
+	struct uwc_table *table = uwc_table_open_cfi(NULL, &source);
 
-	REQUIRE(uwc_table_open_cfi(&source, &table) == 0 && table);
+	REQUIRE(table);
 
 	bool has = table->ops->has_epilogue(table, 0);
 
@@ -135,11 +136,11 @@ static void discarded_functions_hide_no_others(void)
 		12, 0, 0, 0,  0, 0, 0, 0,  0, CODE_START >> 8, 0, 0,  8, 0, 0, 0
 	};
 	/* clang-format on */
-	struct uwc_cfi_source source = { uwc_arch_by_id(UNWCORE_ARCH_ARM), .data = section,
-					 .size = sizeof(section) };
-	struct uwc_table *table;
+	struct uwc_cfi_source source = { uwc_arch_by_id(UNWCORE_ARCH_ARM),
+					 .section = { .data = section, .size = sizeof(section) } };
+	struct uwc_table *table = uwc_table_open_cfi(NULL, &source);
 
-	REQUIRE(uwc_table_open_cfi(&source, &table) == 0 && table);
+	REQUIRE(table);
 	CHECK_EQ(table->ops->start(table, 0), CODE_START);
 	CHECK_EQ(table->ops->end(table, 0), CODE_START + 8);
 	table->ops->destroy(table);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* print_rules ELF: for each vaddr on standard input, its rule in the notation of readelf -wF. */
+#include "store/lock.h"
 #include "tables/rules.h"
 #include "tests/support/frames.h"
 

@@ -42,7 +42,7 @@ static inline size_t check_plain_rows(struct uwc_fde_reader *reader, uint64_t of
 	struct uwc_plain_mark *marks =
 		calloc(fde.ops.size / UWC_PLAIN_MARK_DISTANCE + 1, sizeof(*marks));
 	struct uwc_plain_fde plain = { &plain_cie,
-				       { reader->section.bytes.data + fde.ops.offset, fde.ops.size,
+				       { reader->section.data + fde.ops.offset, fde.ops.size,
 					 fde.range.start },
 				       .marks = marks };
 
@@ -90,8 +90,9 @@ static inline struct uwc_bytes write_section(const struct uwc_arch *arch, const 
 static inline size_t check_plain_ops(const struct uwc_arch *arch, const uint8_t *ops, size_t size)
 {
 	uint8_t section[64 + MAX_FDE_OPS];
+	struct uwc_bytes bytes = write_section(arch, ops, size, section);
 	struct uwc_fde_reader reader = { arch, true,
-					 .section.bytes = write_section(arch, ops, size, section) };
+					 .section = { .data = bytes.data, .size = bytes.size } };
 
 	return check_plain_rows(&reader, 24);
 }

@@ -124,7 +124,7 @@ static void check_same_file(const struct uwc_images *images, const struct uwc_im
 		path->file = file;
 	path->has_warned = path->file != file;
 	if (path->has_warned)
-		uwc_log(images->store, UNWCORE_LOG_WARNING,
+		uwc_log(uwc_store_options(images->store), UNWCORE_LOG_WARNING,
 			"%s: several files had this path, but perf noted one build-id, so frames may "
 			"be false; record with --buildid-mmap",
 			path->text);

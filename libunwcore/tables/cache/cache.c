@@ -7,20 +7,16 @@
 #include <xxhash.h>
 
 #include "base/array.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "tables/cache/disk.h"
 
 #define HASH_CHUNK_BYTES 16384
 #define ANY_KIND (-1)
 
-static unwcore_store *store_of(const struct uwc_binary *binary)
-{
-	return uwc_module_identity(binary->module)->store;
-}
-
 static const char *dir_of(const struct uwc_binary *binary)
 {
-	return uwc_store_options(store_of(binary))->cache_dir;
+	return binary->finder->options->cache_dir;
 }
 
 static int hash_file(const struct uwc_elf *file, struct uwc_cache_key *key)
@@ -46,7 +42,7 @@ static int hash_file(const struct uwc_elf *file, struct uwc_cache_key *key)
 /* The file's own build-id, or else the recorded one; its size may be 0. */
 static struct uwc_cache_key key_of(const struct uwc_binary *binary)
 {
-	const struct unwcore_module_id *id = &uwc_module_identity(binary->module)->id;
+	const struct unwcore_module_id *id = binary->id;
 	const struct uwc_elf *file = binary->file;
 	struct uwc_cache_key key = { .id_size = file ? file->build_id_size : id->build_id_size };
 
@@ -96,11 +92,13 @@ static int compile_and_save(struct uwc_binary *binary, struct uwc_table *table,
 			    const struct uwc_cache_key *key, const char *path,
 			    struct uwc_cache_loaded *loaded)
 {
-	const struct unwcore_store_options *options = uwc_store_options(store_of(binary));
+	const struct unwcore_store_options *options = binary->finder->options;
 	int error = uwc_cache_prepare(path);
 
 	if (!error)
 		error = uwc_cache_encode(binary, key, table, &loaded->bytes, &loaded->size);
+	if (table->account.out_of_memory)
+		error = UNWCORE_E_NO_MEMORY;
 	/* A damaged binary can give a table that no entry can express. */
 	if (!error)
 		error = uwc_cache_decode(loaded->bytes, loaded->size, &loaded->view);
@@ -129,38 +127,38 @@ static int secure(struct uwc_binary *binary, struct uwc_table *table,
 	if (!uwc_cache_path(dir_of(binary), &key, path))
 		return UNWCORE_E_IO;
 	if (uwc_cache_load(path, loaded) == 0 && is_current(&loaded->view, binary, &key)) {
-		uwc_store_count(store_of(binary), UWC_COUNTER_DISK_HITS);
+		binary->counters->disk_hits++;
 		uwc_cache_touch(path);
 		return 0;
 	}
 	free(loaded->bytes);
 	loaded->bytes = NULL;
-	uwc_store_count(store_of(binary), UWC_COUNTER_DISK_MISSES);
+	binary->counters->disk_misses++;
 	return compile_and_save(binary, table, &key, path, loaded);
 }
 
-void uwc_cache_exchange(struct uwc_binary *binary, struct uwc_table **table)
+struct uwc_table *uwc_cache_exchange(struct uwc_binary *binary, struct uwc_table *table)
 {
 	struct uwc_cache_loaded loaded;
-	struct uwc_table *cached;
 	char text[128];
-	int error;
 
-	if (!dir_of(binary) || !binary->file)
-		return;
-	error = secure(binary, *table, &loaded);
-	if (error == UNWCORE_E_IO && !uwc_store_count(store_of(binary), UWC_COUNTER_DISK_FAILURES))
-		uwc_log(store_of(binary), UNWCORE_LOG_WARNING, "cannot write to the cache %s: %s",
-			dir_of(binary), strerror_r(errno, text, sizeof(text)));
-	if (error) {
+	if (!dir_of(binary))
+		return table;
+
+	int error = secure(binary, table, &loaded);
+
+	if (error == UNWCORE_E_IO && binary->counters->disk_failures++ == 0)
+		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING,
+			"cannot write to the cache %s: %s", dir_of(binary),
+			strerror_r(errno, text, sizeof(text)));
+	if (!uwc_allocated(&binary->account, error != UNWCORE_E_NO_MEMORY) || error) {
 		free(loaded.bytes);
-		return;
+		return table;
 	}
-	cached = uwc_cache_table(&loaded.view, loaded.bytes, loaded.size);
-	if (cached) {
-		(*table)->ops->destroy(*table);
-		*table = cached;
-	}
+	table->ops->destroy(table);
+	table = uwc_cache_table(&loaded.view, loaded.bytes, loaded.size);
+	uwc_allocated(&binary->account, table);
+	return table;
 }
 
 static bool is_better(const struct uwc_cache_view *view, const struct uwc_cache_view *other)
@@ -208,34 +206,34 @@ static int load_best(const struct uwc_binary *binary, int kind, struct uwc_cache
 	return error;
 }
 
-int uwc_cache_recall(struct uwc_binary *binary, enum uwc_table_kind kind, struct uwc_table **table)
+struct uwc_table *uwc_cache_recall(struct uwc_binary *binary, enum uwc_table_kind kind)
 {
 	struct uwc_cache_loaded best;
-	int error = load_best(binary, (int)kind, &best);
 
-	*table = NULL;
-	if (error || !best.bytes)
-		return error;
-	uwc_store_count(store_of(binary), UWC_COUNTER_DISK_HITS);
-	*table = uwc_cache_table(&best.view, best.bytes, best.size);
-	return *table ? 0 : UNWCORE_E_NO_MEMORY;
+	if (!uwc_allocated(&binary->account, load_best(binary, (int)kind, &best) == 0) ||
+	    !best.bytes)
+		return NULL;
+	binary->counters->disk_hits++;
+
+	struct uwc_table *table = uwc_cache_table(&best.view, best.bytes, best.size);
+
+	uwc_allocated(&binary->account, table);
+	return table;
 }
 
-int uwc_cache_recall_layout(struct uwc_binary *binary)
+bool uwc_cache_recall_layout(struct uwc_binary *binary)
 {
-	uint32_t kind = uwc_module_identity(binary->module)->id.kind;
+	uint32_t kind = binary->id->kind;
 	struct uwc_cache_loaded best;
 	size_t count;
-	int error;
 
 	if (!dir_of(binary) || (kind != UNWCORE_MODULE_FILE && kind != UNWCORE_MODULE_VDSO))
-		return 0;
-	error = load_best(binary, ANY_KIND, &best);
-	if (error)
-		return error;
+		return true;
+	if (load_best(binary, ANY_KIND, &best) != 0)
+		return false;
 	if (!best.bytes) {
-		uwc_store_count(store_of(binary), UWC_COUNTER_DISK_MISSES);
-		return 0;
+		binary->counters->disk_misses++;
+		return true;
 	}
 	count = best.view.counts[UWC_CACHE_SEGMENTS];
 	binary->segments = calloc(UWC_MAX(count, 1), sizeof(binary->segments[0]));
@@ -247,18 +245,18 @@ int uwc_cache_recall_layout(struct uwc_binary *binary)
 		binary->entry = best.view.entry_point;
 	}
 	free(best.bytes);
-	return binary->segments ? 0 : UNWCORE_E_NO_MEMORY;
+	return binary->segments != NULL;
 }
 
 /* Returns 1 if the source has a table and that is now on disk, 0 if it has none, or an error. */
 static int add_source(struct uwc_binary *binary, enum uwc_source source, uint64_t *previous_hash)
 {
 	struct uwc_cache_loaded loaded;
-	struct uwc_table *table;
-	int error = uwc_table_open(binary, source, &table), cause;
+	struct uwc_table *table = uwc_table_open(binary, source);
+	int error, cause;
 
-	if (error || !table)
-		return error;
+	if (!table)
+		return 0;
 	error = secure(binary, table, &loaded);
 	cause = errno;
 	free(loaded.bytes);
@@ -271,39 +269,19 @@ static int add_source(struct uwc_binary *binary, enum uwc_source source, uint64_
 	return 1;
 }
 
-static int why_no_file(unwcore_module *module)
+int uwc_cache_add(struct uwc_binary *binary)
 {
-	struct unwcore_module_info info = { .size = sizeof(info) };
-	int error = unwcore_module_get_info(module, &info);
-
-	if (error)
-		return error;
-	return info.status ? info.status : UNWCORE_E_NOT_FOUND;
-}
-
-int unwcore_cache_add(unwcore_module *module)
-{
-	struct uwc_binary *binary;
 	uint64_t previous_hash = 0;
-	int count = 0, result = 0, cause;
+	int count = 0;
 
-	if (!module || !uwc_store_options(uwc_module_identity(module)->store)->cache_dir)
-		return UNWCORE_E_INVALID;
-	binary = uwc_module_lock(module);
-	if (!binary)
-		return UNWCORE_E_NO_MEMORY;
-	if (!binary->file) {
-		uwc_module_unlock(binary);
-		return why_no_file(module);
-	}
 	if (!binary->arch)
-		result = UNWCORE_E_UNSUPPORTED;
-	for (enum uwc_source source = 0; source < UWC_SOURCE_COUNT && result >= 0; source++) {
-		result = add_source(binary, source, &previous_hash);
-		count += result > 0;
+		return UNWCORE_E_UNSUPPORTED;
+	for (enum uwc_source source = 0; source < UWC_SOURCE_COUNT; source++) {
+		int added = add_source(binary, source, &previous_hash);
+
+		if (added < 0)
+			return added;
+		count += added;
 	}
-	cause = errno;
-	uwc_module_unlock(binary);
-	errno = cause;
-	return result < 0 ? result : count;
+	return count;
 }

@@ -1,15 +1,22 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The rule cache on disk, for a locked module. Without a cache_dir these calls do nothing. Their
- * only error is UNWCORE_E_NO_MEMORY: no trouble with the disk is an error of unwinding.
+ * The rule cache on disk. Without a cache_dir these calls do nothing. No trouble with the disk is
+ * an error of unwinding.
  */
 #pragma once
 
 #include "tables/table.h"
 
-/* Replaces a table just opened from a file by its compiled form, which is written if need be. */
-void uwc_cache_exchange(struct uwc_binary *binary, struct uwc_table **table);
-/* Stands in for a table whose file is gone. *table is NULL if the cache has none either. */
-int uwc_cache_recall(struct uwc_binary *binary, enum uwc_table_kind kind, struct uwc_table **table);
-/* Fills the segments, the entry point and the architecture of a binary that has no file. */
-int uwc_cache_recall_layout(struct uwc_binary *binary);
+/* Takes a table just opened from a file. Returns its compiled form, which is written if need be. */
+struct uwc_table *uwc_cache_exchange(struct uwc_binary *binary, struct uwc_table *table);
+/* Stands in for a table whose file is gone. NULL if the cache has none either. */
+struct uwc_table *uwc_cache_recall(struct uwc_binary *binary, enum uwc_table_kind kind);
+/* Does uwc_binary_read_layout() for a binary that has no file. False if out of memory. */
+bool uwc_cache_recall_layout(struct uwc_binary *binary);
+
+/* These are unwcore_cache_add(), unwcore_cache_list() and unwcore_cache_prune(). */
+int uwc_cache_add(struct uwc_binary *binary);
+int uwc_cache_list(const char *dir,
+		   void (*visit)(void *context, const struct unwcore_cache_entry *entry),
+		   void *context);
+int uwc_cache_prune(const char *dir, uint64_t max_bytes);

@@ -21,7 +21,7 @@ static const uint8_t item_bytes[UWC_CACHE_ARRAY_COUNT] = {
 	UWC_CACHE_RULE_BYTES,	 UWC_CACHE_SLOT_BYTES,
 };
 
-struct function {
+struct cached_function {
 	uint64_t start;
 	uint32_t size;
 	uint32_t first_row;
@@ -55,7 +55,7 @@ struct uwc_segment uwc_cache_segment(const struct uwc_cache_view *view, size_t i
 				     !!(flags & PF_X), !!(flags & PF_W) };
 }
 
-static struct function function_at(const struct uwc_cache_view *view, size_t index)
+static struct cached_function function_at(const struct uwc_cache_view *view, size_t index)
 {
 	const uint8_t *at = item(view, UWC_CACHE_FUNCTIONS, index);
 	bool is_last = index + 1 == view->counts[UWC_CACHE_FUNCTIONS];
@@ -63,9 +63,10 @@ static struct function function_at(const struct uwc_cache_view *view, size_t ind
 	uint32_t next_rows = is_last ? view->counts[UWC_CACHE_ROWS]
 				     : uwc_le32(at + UWC_CACHE_FUNCTION_BYTES + 12);
 
-	return (struct function){ uwc_le64(at), uwc_le32(at + 8), rows & ~UWC_CACHE_HAS_EPILOGUE,
-				  next_rows & ~UWC_CACHE_HAS_EPILOGUE,
-				  rows & UWC_CACHE_HAS_EPILOGUE };
+	return (struct cached_function){ uwc_le64(at), uwc_le32(at + 8),
+					 rows & ~UWC_CACHE_HAS_EPILOGUE,
+					 next_rows & ~UWC_CACHE_HAS_EPILOGUE,
+					 rows & UWC_CACHE_HAS_EPILOGUE };
 }
 
 static struct row row_at(const struct uwc_cache_view *view, size_t index)
@@ -133,7 +134,7 @@ static bool rules_are_sound(const struct uwc_cache_view *view)
 	return true;
 }
 
-static bool rows_are_sound(const struct uwc_cache_view *view, struct function function)
+static bool rows_are_sound(const struct uwc_cache_view *view, struct cached_function function)
 {
 	uint32_t end = 0;
 
@@ -156,7 +157,7 @@ static bool functions_are_sound(const struct uwc_cache_view *view)
 	uint64_t start = 0;
 
 	for (size_t i = 0; i < view->counts[UWC_CACHE_FUNCTIONS]; i++) {
-		struct function function = function_at(view, i);
+		struct cached_function function = function_at(view, i);
 
 		if (function.start < start || function.size > UINT64_MAX - function.start ||
 		    !rows_are_sound(view, function))
@@ -258,16 +259,16 @@ static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 
 static uint64_t entry_end(struct uwc_table *table, size_t entry)
 {
-	struct function function = function_at(view_of(table), entry);
+	struct cached_function function = function_at(view_of(table), entry);
 
 	return function.start + function.size;
 }
 
-static int find_row(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
-		    uint64_t *row_end)
+static bool find_row(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
+		     uint64_t *row_end)
 {
 	const struct uwc_cache_view *view = view_of(table);
-	struct function function = function_at(view, entry);
+	struct cached_function function = function_at(view, entry);
 	size_t low = function.first_row, high = function.end_row;
 
 	while (low < high) {
@@ -280,7 +281,7 @@ static int find_row(struct uwc_table *table, size_t entry, uint64_t vaddr, struc
 	}
 	*row_end = vaddr + 1;
 	if (low == function.end_row)
-		return 0;
+		return false;
 
 	struct row row = row_at(view, low);
 
@@ -319,7 +320,7 @@ struct uwc_table *uwc_cache_table(const struct uwc_cache_view *view, uint8_t *by
 		.section = uwc_cache_section(view),
 		.method = is_index ? view->arch->index_format->method : UNWCORE_METHOD_CFI,
 		.count = view->counts[UWC_CACHE_FUNCTIONS],
-		.bytes = sizeof(*cached) + size,
+		.account.bytes = sizeof(*cached) + size,
 	};
 	return &cached->table;
 }

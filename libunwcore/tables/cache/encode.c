@@ -110,9 +110,10 @@ static int put_rows(struct encoder *encoder, struct uwc_table *table, size_t ent
 
 	for (uint64_t vaddr = code.start, end; vaddr < code.end && !rows->error; vaddr = end) {
 		uint32_t index = UWC_CACHE_NO_RULE;
-		int result = table->ops->compile(table, entry, vaddr, &rule, &end);
+		bool found = table->ops->compile(table, entry, vaddr, &rule, &end);
+		int result = table->account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 
-		if (result > 0)
+		if (found && !result)
 			result = intern(encoder, &rule, &index);
 		else if (result == 0 && ++encoder->unreadable > MAX_UNREADABLE_BYTES)
 			result = UNWCORE_E_LIMIT;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "tables/cache/cache.h"
 #include "tables/cache/disk.h"
 
 static int describe(const struct uwc_cache_file *file,
@@ -37,16 +38,13 @@ static int describe(const struct uwc_cache_file *file,
 	return 0;
 }
 
-int unwcore_cache_list(unwcore_store *store,
-		       void (*visit)(void *context, const struct unwcore_cache_entry *entry),
-		       void *context)
+int uwc_cache_list(const char *dir,
+		   void (*visit)(void *context, const struct unwcore_cache_entry *entry),
+		   void *context)
 {
 	struct uwc_cache_listing listing = { 0 };
-	int error;
+	int error = uwc_cache_scan(dir, NULL, &listing);
 
-	if (!store || !visit || !uwc_store_options(store)->cache_dir)
-		return UNWCORE_E_INVALID;
-	error = uwc_cache_scan(uwc_store_options(store)->cache_dir, NULL, &listing);
 	for (size_t i = 0; i < listing.count && !error; i++)
 		if (!listing.files[i].is_temporary)
 			error = describe(&listing.files[i], visit, context);
@@ -72,13 +70,13 @@ static void remove_if_damaged(void *context, const struct unwcore_cache_entry *e
 		removal->cause = errno;
 }
 
-int unwcore_cache_prune(unwcore_store *store, uint64_t max_bytes)
+int uwc_cache_prune(const char *dir, uint64_t max_bytes)
 {
 	struct removal removal = { 0 };
-	int result = unwcore_cache_list(store, remove_if_damaged, &removal);
+	int result = uwc_cache_list(dir, remove_if_damaged, &removal);
 
 	if (result == 0)
-		result = uwc_cache_trim(uwc_store_options(store)->cache_dir, max_bytes);
+		result = uwc_cache_trim(dir, max_bytes);
 	if (result >= 0 && removal.cause) {
 		errno = removal.cause;
 		return UNWCORE_E_IO;

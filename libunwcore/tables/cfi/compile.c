@@ -3,10 +3,7 @@
 #include "tables/cfi/compile.h"
 
 #include <dwarf.h>
-#include <errno.h>
 #include <stdlib.h>
-
-#include "unwcore.h"
 
 /* The length of DW_OP_skip and DW_OP_bra, from whose end they count. */
 #define BRANCH_BYTES 3
@@ -185,13 +182,12 @@ static bool compile_frame(Dwarf_Frame *frame, const struct uwc_arch *arch, struc
 	return true;
 }
 
-int uwc_compile_cfi(Dwarf_CFI *cfi, const struct uwc_arch *arch, uint64_t vaddr,
-		    struct uwc_rule *rule, uint64_t *row_end)
+bool uwc_compile_cfi(Dwarf_CFI *cfi, const struct uwc_arch *arch, uint64_t vaddr,
+		     struct uwc_rule *rule, uint64_t *row_end)
 {
 	Dwarf_Frame *frame;
 	bool compiled = false;
 
-	errno = 0;
 	*row_end = vaddr + 1;
 	if (dwarf_cfi_addrframe(cfi, vaddr, &frame) == 0) {
 		compiled = compile_frame(frame, arch, rule, row_end);
@@ -199,5 +195,5 @@ int uwc_compile_cfi(Dwarf_CFI *cfi, const struct uwc_arch *arch, uint64_t vaddr,
 	}
 	if (*row_end <= vaddr)
 		*row_end = vaddr + 1;
-	return errno == ENOMEM ? UNWCORE_E_NO_MEMORY : compiled;
+	return compiled;
 }

@@ -14,5 +14,5 @@
 #define UWC_MIN_DELIVERY_SLOTS 5
 
 /* As the `compile` of struct uwc_table_ops. */
-int uwc_compile_cfi(Dwarf_CFI *cfi, const struct uwc_arch *arch, uint64_t vaddr,
-		    struct uwc_rule *rule, uint64_t *row_end);
+bool uwc_compile_cfi(Dwarf_CFI *cfi, const struct uwc_arch *arch, uint64_t vaddr,
+		     struct uwc_rule *rule, uint64_t *row_end);

@@ -17,13 +17,15 @@ struct found_fde {
 	uint64_t offset;
 };
 
+typedef UWC_ARRAY(struct found_fde) fde_array;
+
 /* How many entries the file's .eh_frame_hdr has, if it has the form that every linker writes. */
 static size_t count_indexed(const struct uwc_cfi_source *source)
 {
 	uint8_t header[HEADER_BYTES];
 
 	if (source->header_size < sizeof(header) ||
-	    uwc_elf_read(source->file, source->header_off, header, sizeof(header)) !=
+	    uwc_elf_read(source->section.file, source->header_off, header, sizeof(header)) !=
 		    sizeof(header) ||
 	    memcmp(header, header_format, sizeof(header_format)) != 0 ||
 	    uwc_le32(header + 8) >
@@ -32,48 +34,46 @@ static size_t count_indexed(const struct uwc_cfi_source *source)
 	return uwc_le32(header + 8);
 }
 
-/* Leaves the directory empty if there is no header to read. False if out of memory. */
-static bool read_header(struct uwc_directory *directory, const struct uwc_cfi_source *source)
+/* False if there is no header to read. */
+static bool read_header(struct uwc_directory *directory, struct uwc_account *account,
+			const struct uwc_cfi_source *source)
 {
 	size_t count = count_indexed(source);
 	size_t size = count * sizeof(directory->entries[0]);
 
 	if (!count)
-		return true;
-	directory->entries = malloc(size);
-	if (!directory->entries)
 		return false;
-	if (uwc_elf_read(source->file, source->header_off + HEADER_BYTES, directory->entries,
-			 size) < size)
-		return true;
+	directory->entries = malloc(size);
+	if (!uwc_allocated(account, directory->entries) ||
+	    uwc_elf_read(source->section.file, source->header_off + HEADER_BYTES,
+			 directory->entries, size) < size)
+		return false;
 	for (struct uwc_directory_entry *entry = directory->entries;
 	     entry < directory->entries + count; entry++) {
 		uint64_t vaddr = source->header_vaddr + (int32_t)uwc_le32(&entry->place);
 
 		*entry = (struct uwc_directory_entry){ (int32_t)uwc_le32(&entry->start),
 						       UWC_MIN(vaddr - source->vaddr,
-							       source->size) };
+							       source->section.size) };
 	}
 	directory->base = source->header_vaddr;
 	directory->count = count;
 	return true;
 }
 
-static bool list_fdes(struct uwc_fde_reader *reader, struct found_fde **found, size_t *count)
+static bool list_fdes(struct uwc_fde_reader *reader, fde_array *found)
 {
 	struct uwc_fde fde;
-	size_t capacity = 0;
 
 	for (uint64_t offset = 0; uwc_fde_read(reader, offset, &fde);
 	     offset = fde.body.offset + fde.body.size) {
 		/* Linkers move discarded functions to 0, where they would hide real ones. */
 		if (fde.range.start == fde.range.end || (!fde.range.start && !reader->is_eh_frame))
 			continue;
-		if (!UWC_RESERVE(*found, capacity, *count + 1))
+		if (!UWC_ARRAY_ADD(NULL, *found, ((struct found_fde){ fde.range.start, offset })))
 			return false;
-		(*found)[(*count)++] = (struct found_fde){ fde.range.start, offset };
 	}
-	return uwc_sort_by_key(*found, *count, sizeof(**found));
+	return UWC_ARRAY_SORT(NULL, *found);
 }
 
 static bool enter_fdes(struct uwc_directory *directory, const struct uwc_fde_reader *reader,
@@ -81,8 +81,7 @@ static bool enter_fdes(struct uwc_directory *directory, const struct uwc_fde_rea
 {
 	free(directory->entries);
 	directory->entries = malloc(count * sizeof(directory->entries[0]));
-	directory->base =
-		reader->is_eh_frame ? reader->section.bytes.vaddr : found[count / 2].start;
+	directory->base = reader->is_eh_frame ? reader->vaddr : found[count / 2].start;
 	for (size_t i = 0; directory->entries && i < count; i++) {
 		int64_t distance = (int64_t)(found[i].start - directory->base);
 
@@ -93,19 +92,16 @@ static bool enter_fdes(struct uwc_directory *directory, const struct uwc_fde_rea
 	return directory->entries != NULL;
 }
 
-bool uwc_directory_load(struct uwc_directory *directory, struct uwc_fde_reader *reader,
+void uwc_directory_load(struct uwc_directory *directory, struct uwc_fde_reader *reader,
 			const struct uwc_cfi_source *source)
 {
-	if (!read_header(directory, source))
-		return false;
-	if (directory->count)
-		return true;
+	fde_array found = { 0 };
 
-	struct found_fde *found = NULL;
-	size_t count = 0;
-	bool made = uwc_cfi_read_whole(&reader->section) && list_fdes(reader, &found, &count) &&
-		    (!count || enter_fdes(directory, reader, found, count));
-
-	free(found);
-	return made;
+	if (!read_header(directory, reader->account, source) &&
+	    uwc_section_load(&reader->section) &&
+	    uwc_allocated(reader->account, list_fdes(reader, &found)) && found.count)
+		uwc_allocated(reader->account,
+			      enter_fdes(directory, reader, found.items, found.count));
+	free(found.items);
+	uwc_charge(reader->account, 0, directory->count * sizeof(directory->entries[0]));
 }

@@ -17,6 +17,6 @@ struct uwc_directory {
 	size_t count;
 };
 
-/* Fills a zeroed directory. False if out of memory; free its entries in any case. */
-bool uwc_directory_load(struct uwc_directory *directory, struct uwc_fde_reader *reader,
+/* Fills a zeroed directory, which stays empty if the section is damaged or memory runs out. */
+void uwc_directory_load(struct uwc_directory *directory, struct uwc_fde_reader *reader,
 			const struct uwc_cfi_source *source);

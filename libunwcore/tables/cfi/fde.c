@@ -15,7 +15,7 @@
 #define MAX_CIE_BYTES 1024
 
 /* What CIEs and FDEs begin with. */
-struct head {
+struct entry_head {
 	bool is_cie;
 	uint64_t cie_offset; /* of an FDE */
 	struct uwc_cfi_span body;
@@ -60,18 +60,17 @@ uint64_t uwc_take_pointer(struct uwc_cursor *cursor, uint8_t encoding, const str
 }
 
 /* Copies the section from `offset` on, as far as the buffer has room. */
-static struct uwc_cursor fetch(struct uwc_cfi_section *section, uint64_t offset, uint8_t *buffer,
+static struct uwc_cursor fetch(struct uwc_section *section, uint64_t offset, uint8_t *buffer,
 			       size_t room)
 {
-	size_t left = section->bytes.size - UWC_MIN(offset, section->bytes.size);
-	struct uwc_cfi_span span = { offset, UWC_MIN(room, left) };
+	size_t size = UWC_MIN(room, section->size - UWC_MIN(offset, section->size));
 
-	return uwc_cursor_over(buffer, left && uwc_cfi_copy(section, span, buffer) ? span.size : 0,
+	return uwc_cursor_over(buffer, uwc_section_copy(section, offset, buffer, size) ? size : 0,
 			       false);
 }
 
 static bool take_head(const struct uwc_fde_reader *reader, uint64_t offset,
-		      struct uwc_cursor cursor, struct head *head)
+		      struct uwc_cursor cursor, struct entry_head *head)
 {
 	uint64_t length = uwc_take_u32(&cursor);
 	bool is_wide = length == DWARF3_LENGTH_64_BIT;
@@ -83,7 +82,7 @@ static bool take_head(const struct uwc_fde_reader *reader, uint64_t offset,
 
 	uint64_t id = is_wide ? uwc_take_u64(&cursor) : uwc_take_u32(&cursor);
 
-	if (cursor.failed || length < id_size || length > reader->section.bytes.size - id_at)
+	if (cursor.failed || length < id_size || length > reader->section.size - id_at)
 		return false;
 	head->is_cie = id == (reader->is_eh_frame ? 0 : is_wide ? DW_CIE_ID_64 : DW_CIE_ID_32);
 	head->cie_offset = reader->is_eh_frame ? id_at - id : id;
@@ -147,7 +146,7 @@ static bool parse_cie(struct uwc_fde_reader *reader, uint64_t offset, struct uwc
 	struct uwc_cursor cursor = fetch(&reader->section, offset, bytes, sizeof(bytes));
 	Elf_Data data = { .d_buf = bytes, .d_size = cursor.left };
 	Dwarf_CFI_Entry entry;
-	struct head head;
+	struct entry_head head;
 	Dwarf_Off next;
 
 	if (!take_head(reader, offset, cursor, &head) || !head.is_cie ||
@@ -181,7 +180,7 @@ static void take_fde(const struct uwc_fde_reader *reader, const struct uwc_cie *
 {
 	const uint8_t *body = cursor.at;
 	uint64_t start = uwc_take_pointer(&cursor, cie->encoding, reader->arch,
-					  reader->section.bytes.vaddr + fde->body.offset);
+					  reader->vaddr + fde->body.offset);
 	uint64_t length =
 		take_number(&cursor, cie->encoding & FORMAT_MASK, reader->arch->word_size);
 	uint64_t data_size = cie->has_sized_data ? uwc_take_leb128(&cursor, false) : 0;
@@ -200,7 +199,7 @@ static void take_fde(const struct uwc_fde_reader *reader, const struct uwc_cie *
 bool uwc_fde_read(struct uwc_fde_reader *reader, uint64_t offset, struct uwc_fde *fde)
 {
 	uint8_t bytes[MAX_FDE_HEAD_BYTES];
-	struct head head;
+	struct entry_head head;
 
 	*fde = (struct uwc_fde){ 0 };
 	if (!take_head(reader, offset, fetch(&reader->section, offset, bytes, sizeof(bytes)),

@@ -3,11 +3,17 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/range.h"
+#include "elf/section.h"
 #include "tables/cfi/interpreter.h"
-#include "tables/cfi/section.h"
-#include "tables/rules.h"
 
 #define UWC_KEPT_CIES 8
+
+/* A part of the section. */
+struct uwc_cfi_span {
+	uint32_t offset;
+	uint32_t size;
+};
 
 struct uwc_cie {
 	uint32_t offset;
@@ -28,7 +34,9 @@ struct uwc_fde {
 struct uwc_fde_reader {
 	const struct uwc_arch *arch;
 	bool is_eh_frame;
-	struct uwc_cfi_section section;
+	struct uwc_section section;
+	uint64_t vaddr; /* of the section */
+	struct uwc_account *account;
 	size_t cies_read;
 	struct uwc_cie cies[UWC_KEPT_CIES];
 };

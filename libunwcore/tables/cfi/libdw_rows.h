@@ -9,13 +9,12 @@
 /* The last FDE that libdw was given. It is empty when zeroed. */
 struct uwc_unusual {
 	uint64_t offset;
-	size_t bytes; /* of heap */
 	uint8_t *image;
 	Elf *elf;
 	Dwarf_CFI *cfi;
 };
 
 /* As the `compile` of struct uwc_table_ops, for the FDE at `offset`. */
-int uwc_unusual_rule(struct uwc_unusual *unusual, struct uwc_fde_reader *reader, uint64_t offset,
-		     uint64_t vaddr, struct uwc_rule *rule, uint64_t *row_end);
+bool uwc_unusual_rule(struct uwc_unusual *unusual, struct uwc_fde_reader *reader, uint64_t offset,
+		      uint64_t vaddr, struct uwc_rule *rule, uint64_t *row_end);
 void uwc_unusual_clear(struct uwc_unusual *unusual);

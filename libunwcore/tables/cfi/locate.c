@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Finding the CFI sections of an ELF file. */
-#include <errno.h>
-#include <gelf.h>
-
 #include "base/array.h"
 #include "base/bytes.h"
 #include "tables/cfi/fde.h"
@@ -12,7 +9,7 @@
 static bool follow_header(struct uwc_binary *binary, struct uwc_cfi_source *source)
 {
 	uint8_t header[12];
-	size_t size = uwc_elf_read(source->file, source->header_off, header, sizeof(header));
+	size_t size = uwc_elf_read(binary->file, source->header_off, header, sizeof(header));
 	struct uwc_cursor cursor = uwc_cursor_over(header, size, false);
 
 	uwc_take_u8(&cursor);
@@ -26,98 +23,57 @@ static bool follow_header(struct uwc_binary *binary, struct uwc_cfi_source *sour
 
 	if (cursor.failed || !segment)
 		return false;
-	source->file_off = segment->file_off + (source->vaddr - segment->vaddr);
-	source->size = segment->file_size - (source->vaddr - segment->vaddr);
-	return true;
+
+	uint64_t offset = source->vaddr - segment->vaddr;
+
+	return uwc_section_at(&source->section, NULL, binary->file, segment->file_off + offset,
+			      segment->file_size - offset);
 }
 
-static int open_eh_frame(struct uwc_binary *binary, struct uwc_table **table)
+static struct uwc_table *open_eh_frame(struct uwc_binary *binary)
 {
-	const unwcore_store *store = uwc_module_identity(binary->module)->store;
 	struct uwc_cfi_source source = { .arch = binary->arch,
 					 .is_eh_frame = true,
-					 .is_needed_whole =
-						 uwc_store_options(store)->cache_dir != NULL,
-					 .file = binary->file };
+					 .is_needed_whole = binary->finder->options->cache_dir };
+	Elf_Scn *scn = uwc_elf_section(binary->file, ".eh_frame");
 	GElf_Phdr segment;
 	GElf_Shdr section;
 
-	*table = NULL;
-	errno = 0;
 	if (uwc_elf_segment(binary->file, PT_GNU_EH_FRAME, &segment)) {
 		source.header_off = segment.p_offset;
-		source.header_size = segment.p_filesz;
+		source.header_size = UWC_MIN(segment.p_filesz, binary->file->size);
 		source.header_vaddr = segment.p_vaddr;
 	}
-
-	Elf_Scn *scn = uwc_elf_section(binary->file, ".eh_frame");
-
-	if (errno == ENOMEM)
-		return UNWCORE_E_NO_MEMORY;
 	if (scn && gelf_getshdr(scn, &section)) {
-		source.file_off = section.sh_offset;
-		source.size = section.sh_size;
+		uwc_section_at(&source.section, NULL, binary->file, section.sh_offset,
+			       section.sh_size);
 		source.vaddr = section.sh_addr;
 	} else if (!source.header_size || !follow_header(binary, &source)) {
-		return 0;
-	}
-	return uwc_table_open_cfi(&source, table);
-}
-
-/* For both SHF_COMPRESSED and the older .zdebug form. Returns the plain bytes, or NULL. */
-static const Elf_Data *inflate_section(Elf_Scn *scn, const GElf_Shdr *section)
-{
-	const Elf_Data *data = elf_getdata(scn, NULL);
-	GElf_Chdr header;
-
-	if (!data || !data->d_buf)
-		return NULL;
-	if (section->sh_flags & SHF_COMPRESSED) {
-		if (!gelf_getchdr(scn, &header) || header.ch_size > UWC_MAX_CFI_BYTES ||
-		    elf_compress(scn, 0, 0) < 0)
-			return NULL;
-	} else if (data->d_size > strlen("ZLIB") && memcmp(data->d_buf, "ZLIB", 4) == 0 &&
-		   elf_compress_gnu(scn, 0, 0) < 0) {
 		return NULL;
 	}
-	return elf_getdata(scn, NULL);
+	return uwc_table_open_cfi(&binary->account, &source);
 }
 
-static int open_debug_frame(struct uwc_binary *binary, const struct uwc_elf *file,
-			    struct uwc_table **table)
+static struct uwc_table *open_debug_frame(struct uwc_binary *binary, const struct uwc_elf *file)
 {
-	GElf_Shdr section;
+	struct uwc_cfi_source source = { .arch = binary->arch };
 
-	*table = NULL;
-	errno = 0;
-
-	Elf_Scn *scn = uwc_elf_section(file, ".debug_frame");
-	const Elf_Data *data =
-		scn && gelf_getshdr(scn, &section) ? inflate_section(scn, &section) : NULL;
-
-	if (!data || !data->d_buf)
-		return errno == ENOMEM ? UNWCORE_E_NO_MEMORY : 0;
-
-	struct uwc_cfi_source source = { .arch = binary->arch,
-					 .data = data->d_buf,
-					 .size = data->d_size };
-
-	return uwc_table_open_cfi(&source, table);
+	uwc_section_of(&source.section, NULL, file, uwc_elf_section(file, ".debug_frame"));
+	return uwc_table_open_cfi(&binary->account, &source);
 }
 
-int uwc_table_open(struct uwc_binary *binary, enum uwc_source source, struct uwc_table **table)
+struct uwc_table *uwc_table_open(struct uwc_binary *binary, enum uwc_source source)
 {
-	*table = NULL;
 	if (!binary->file || !binary->arch)
-		return 0;
+		return NULL;
 	switch (source) {
 	case UWC_SOURCE_EH_FRAME:
-		return open_eh_frame(binary, table);
+		return open_eh_frame(binary);
 	case UWC_SOURCE_DEBUG_FRAME:
-		return open_debug_frame(binary, binary->file, table);
+		return open_debug_frame(binary, binary->file);
 	case UWC_SOURCE_SEPARATE_DEBUG_FRAME:
-		return open_debug_frame(binary, uwc_binary_debug_file(binary), table);
+		return open_debug_frame(binary, uwc_binary_debug_file(binary));
 	default:
-		return uwc_table_open_arch_index(binary, table);
+		return uwc_table_open_arch_index(binary);
 	}
 }

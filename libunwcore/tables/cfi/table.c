@@ -14,7 +14,7 @@
 #define KEPT (UINT32_C(1) << 31)
 
 /* An FDE that has been read. Its operations follow, if they were copied, and then its marks. */
-struct function {
+struct kept_fde {
 	uint64_t end;
 	uint32_t offset;
 	uint32_t cie_offset;
@@ -27,20 +27,11 @@ struct function {
 struct cfi_table {
 	struct uwc_table table;
 	struct uwc_directory directory;
-	uint64_t *kept; /* functions, in whole words */
-	size_t kept_count;
-	size_t kept_capacity;
-	uint64_t ops_bytes; /* of those functions */
+	UWC_ARRAY(uint64_t) kept; /* functions, in whole words */
+	uint64_t ops_bytes;	  /* of those functions */
 	struct uwc_unusual unusual;
 	struct uwc_fde_reader reader;
 };
-
-static void charge(struct cfi_table *cfi)
-{
-	cfi->table.bytes = sizeof(*cfi) + cfi->table.count * sizeof(cfi->directory.entries[0]) +
-			   cfi->kept_capacity * sizeof(cfi->kept[0]) + cfi->unusual.bytes +
-			   uwc_cfi_section_bytes(&cfi->reader.section);
-}
 
 static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 {
@@ -66,7 +57,7 @@ static size_t words_for(size_t bytes)
 	return (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
 }
 
-static struct uwc_plain_mark *marks_of(struct function *function)
+static struct uwc_plain_mark *marks_of(struct kept_fde *function)
 {
 	size_t bytes = sizeof(*function) + (function->is_copied ? function->ops.size : 0);
 
@@ -74,7 +65,7 @@ static struct uwc_plain_mark *marks_of(struct function *function)
 }
 
 /* False if the function's CIE is not plain. */
-static bool as_plain(struct cfi_table *cfi, size_t entry, struct function *function,
+static bool as_plain(struct cfi_table *cfi, size_t entry, struct kept_fde *function,
 		     struct uwc_plain_fde *plain)
 {
 	const struct uwc_cie *cie = uwc_cie_read(&cfi->reader, function->cie_offset);
@@ -82,9 +73,8 @@ static bool as_plain(struct cfi_table *cfi, size_t entry, struct function *funct
 	if (!cie || !cie->is_plain)
 		return false;
 
-	const uint8_t *ops = function->is_copied
-				     ? (const uint8_t *)(function + 1)
-				     : cfi->reader.section.bytes.data + function->ops.offset;
+	const uint8_t *ops = function->is_copied ? (const uint8_t *)(function + 1)
+						 : cfi->reader.section.data + function->ops.offset;
 
 	*plain = (struct uwc_plain_fde){ &cie->plain,
 					 { ops, function->ops.size,
@@ -96,15 +86,15 @@ static bool as_plain(struct cfi_table *cfi, size_t entry, struct function *funct
 
 /* `function` has room for the operations, and for `most_marks`. */
 static void fill_function(struct cfi_table *cfi, size_t entry, const struct uwc_fde *fde,
-			  size_t most_marks, struct function *function)
+			  size_t most_marks, struct kept_fde *function)
 {
 	struct uwc_plain_fde plain;
 
-	*function = (struct function){ fde->range.end, cfi->directory.entries[entry].place,
+	*function = (struct kept_fde){ fde->range.end, cfi->directory.entries[entry].place,
 				       fde->cie_offset, fde->ops,
-				       .is_copied = !cfi->reader.section.bytes.data };
+				       .is_copied = !cfi->reader.section.data };
 	if (function->is_copied &&
-	    !uwc_cfi_copy(&cfi->reader.section, fde->ops, (uint8_t *)(function + 1))) {
+	    !uwc_section_copy(&cfi->reader.section, fde->ops.offset, function + 1, fde->ops.size)) {
 		function->end = fde->range.start;
 	} else if (fde->ops.size && as_plain(cfi, entry, function, &plain)) {
 		function->has_epilogue = uwc_plain_has_epilogue(&plain);
@@ -113,71 +103,66 @@ static void fill_function(struct cfi_table *cfi, size_t entry, const struct uwc_
 	}
 }
 
-static struct function *keep_function(struct cfi_table *cfi, size_t entry)
+static struct kept_fde *keep_function(struct cfi_table *cfi, size_t entry)
 {
 	struct uwc_fde fde = read_fde(cfi, entry);
 	/* FDEs that overlap get no copies or marks, which could far outgrow their section. */
-	bool overlaps = cfi->ops_bytes + fde.ops.size > cfi->reader.section.bytes.size;
+	bool overlaps = cfi->ops_bytes + fde.ops.size > cfi->reader.section.size;
 	size_t most_marks = overlaps ? 0 : fde.ops.size / UWC_PLAIN_MARK_DISTANCE;
-	size_t most_words = words_for(sizeof(struct function) + (overlaps ? 0 : fde.ops.size)) +
+	size_t most_words = words_for(sizeof(struct kept_fde) + (overlaps ? 0 : fde.ops.size)) +
 			    words_for(most_marks * sizeof(struct uwc_plain_mark));
 
-	if ((overlaps && !uwc_cfi_read_whole(&cfi->reader.section)) || cfi->kept_count >= KEPT ||
-	    !UWC_RESERVE(cfi->kept, cfi->kept_capacity, cfi->kept_count + most_words))
+	if ((overlaps && !uwc_section_load(&cfi->reader.section)) || cfi->kept.count >= KEPT ||
+	    !UWC_ARRAY_RESERVE(&cfi->table.account, cfi->kept, most_words))
 		return NULL;
 
-	struct function *function = (struct function *)&cfi->kept[cfi->kept_count];
+	struct kept_fde *function = (struct kept_fde *)&cfi->kept.items[cfi->kept.count];
 
 	fill_function(cfi, entry, &fde, most_marks, function);
-	cfi->directory.entries[entry].place = KEPT | cfi->kept_count;
-	cfi->kept_count =
-		words_for((char *)(marks_of(function) + function->mark_count) - (char *)cfi->kept);
+	cfi->directory.entries[entry].place = KEPT | cfi->kept.count;
+	cfi->kept.count = words_for((char *)(marks_of(function) + function->mark_count) -
+				    (char *)cfi->kept.items);
 	cfi->ops_bytes += fde.ops.size;
 	cfi->table.entries_read++;
-	charge(cfi);
 	return function;
 }
 
 /* NULL if out of memory. It lasts until another is read. */
-static struct function *function_of(struct cfi_table *cfi, size_t entry)
+static struct kept_fde *function_of(struct cfi_table *cfi, size_t entry)
 {
 	uint32_t place = cfi->directory.entries[entry].place;
 
-	return place & KEPT ? (struct function *)&cfi->kept[place & ~KEPT]
+	return place & KEPT ? (struct kept_fde *)&cfi->kept.items[place & ~KEPT]
 			    : keep_function(cfi, entry);
 }
 
 static uint64_t entry_end(struct uwc_table *table, size_t entry)
 {
 	struct cfi_table *cfi = (struct cfi_table *)table;
-	const struct function *function = function_of(cfi, entry);
+	const struct kept_fde *function = function_of(cfi, entry);
 
-	return function ? function->end : read_fde(cfi, entry).range.end;
+	return function ? function->end : entry_start(table, entry);
 }
 
-static int compile_row(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
-		       uint64_t *row_end)
+static bool compile_row(struct uwc_table *table, size_t entry, uint64_t vaddr,
+			struct uwc_rule *rule, uint64_t *row_end)
 {
 	struct cfi_table *cfi = (struct cfi_table *)table;
-	struct function *function = function_of(cfi, entry);
+	struct kept_fde *function = function_of(cfi, entry);
 	struct uwc_plain_fde plain;
 
+	*row_end = function ? function->end : vaddr + 1;
 	if (!function)
-		return UNWCORE_E_NO_MEMORY;
-	*row_end = function->end;
+		return false;
 	if (as_plain(cfi, entry, function, &plain) && uwc_plain_rule(&plain, vaddr, rule, row_end))
-		return 1;
-
-	int found = uwc_unusual_rule(&cfi->unusual, &cfi->reader, function->offset, vaddr, rule,
-				     row_end);
-
-	charge(cfi);
-	return found;
+		return true;
+	return uwc_unusual_rule(&cfi->unusual, &cfi->reader, function->offset, vaddr, rule,
+				row_end);
 }
 
 static bool has_epilogue(struct uwc_table *table, size_t entry)
 {
-	const struct function *function = function_of((struct cfi_table *)table, entry);
+	const struct kept_fde *function = function_of((struct cfi_table *)table, entry);
 
 	return function && function->has_epilogue;
 }
@@ -188,64 +173,48 @@ static void destroy_table(struct uwc_table *table)
 
 	uwc_unusual_clear(&cfi->unusual);
 	free(cfi->directory.entries);
-	free(cfi->kept);
-	uwc_cfi_section_clear(&cfi->reader.section);
+	free(cfi->kept.items);
+	uwc_section_close(&cfi->reader.section);
 	free(cfi);
 }
 
 static const struct uwc_table_ops cfi_ops = { entry_start, entry_end, compile_row, has_epilogue,
 					      destroy_table };
 
-/* False if out of memory. */
-static bool load(struct cfi_table *cfi, const struct uwc_cfi_source *source)
+struct uwc_table *uwc_table_open_cfi(struct uwc_account *account,
+				     const struct uwc_cfi_source *source)
 {
-	cfi->table = (struct uwc_table){
+	if (!source->section.size || source->section.size > UWC_MAX_CFI_BYTES ||
+	    source->header_size > UWC_MAX_CFI_BYTES)
+		return NULL;
+
+	struct cfi_table *cfi = calloc(1, sizeof(*cfi));
+
+	if (!uwc_allocated(account, cfi))
+		return NULL;
+
+	struct uwc_table *table = &cfi->table;
+	struct uwc_section *section = &cfi->reader.section;
+
+	*table = (struct uwc_table){
 		.ops = &cfi_ops,
 		.kind = source->is_eh_frame ? UWC_TABLE_EH_FRAME : UWC_TABLE_DEBUG_FRAME,
 		.section = source->is_eh_frame ? ".eh_frame" : ".debug_frame",
 		.method = UNWCORE_METHOD_CFI,
+		.account.bytes = sizeof(*cfi),
 	};
 	cfi->reader.arch = source->arch;
 	cfi->reader.is_eh_frame = source->is_eh_frame;
-	cfi->reader.section =
-		(struct uwc_cfi_section){ { source->data, source->size, source->vaddr },
-					  source->file,
-					  .file_off = source->file_off };
-	if (!uwc_directory_load(&cfi->directory, &cfi->reader, source) ||
-	    (source->is_needed_whole && !uwc_cfi_read_whole(&cfi->reader.section)))
-		return false;
-	cfi->table.count = cfi->directory.count;
-	cfi->table.source = cfi->reader.section.bytes;
-	charge(cfi);
-	return true;
-}
-
-int uwc_table_open_cfi(const struct uwc_cfi_source *source, struct uwc_table **table)
-{
-	struct uwc_cfi_source bounded = *source;
-
-	*table = NULL;
-	if (source->file) {
-		uint64_t file_size = source->file->size;
-
-		bounded.size =
-			UWC_MIN(source->size, file_size - UWC_MIN(source->file_off, file_size));
-		bounded.header_size = UWC_MIN(source->header_size, file_size);
-	}
-	if (!bounded.size || bounded.size > UWC_MAX_CFI_BYTES ||
-	    bounded.header_size > UWC_MAX_CFI_BYTES)
-		return 0;
-
-	struct cfi_table *cfi = calloc(1, sizeof(*cfi));
-
-	if (!cfi)
-		return UNWCORE_E_NO_MEMORY;
-
-	bool loaded = load(cfi, &bounded);
-
-	if (loaded && cfi->table.count)
-		*table = &cfi->table;
-	else
-		destroy_table(&cfi->table);
-	return loaded ? 0 : UNWCORE_E_NO_MEMORY;
+	cfi->reader.vaddr = source->vaddr;
+	cfi->reader.account = &table->account;
+	*section = source->section;
+	uwc_section_charge_to(section, &table->account);
+	uwc_directory_load(&cfi->directory, &cfi->reader, source);
+	if (!source->is_needed_whole || uwc_section_load(section))
+		table->count = cfi->directory.count;
+	table->source = (struct uwc_bytes){ section->data, section->size, source->vaddr };
+	if (uwc_allocated(account, !table->account.out_of_memory) && table->count)
+		return table;
+	destroy_table(table);
+	return NULL;
 }

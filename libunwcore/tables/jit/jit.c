@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "find/find.h"
+#include "base/log.h"
 #include "tables/jit/table.h"
 
 struct source {
@@ -24,24 +24,25 @@ struct answer {
 	struct uwc_jit_match match;
 };
 
-static void destroy(void *data)
+static void clear(void *data)
 {
 	struct jit *jit = data;
 
 	uwc_jit_table_clear(&jit->dump.table);
 	uwc_jit_table_clear(&jit->map.table);
-	free(jit);
 }
 
-static int catch_up(unwcore_store *store, struct source *source, const char *path,
-		    int (*read_file)(struct uwc_jit_table *table, int fd))
+/* Reads what the file has gained since it was last read. */
+static void catch_up(struct uwc_binary *binary, struct source *source, const char *path,
+		     int (*read_file)(struct uwc_jit_table *table, int fd))
 {
-	int fd = path && *path ? uwc_find_recorded(uwc_store_finder(store), path) : -1;
+	int fd = path && *path ? uwc_find_recorded(binary->finder, path) : -1;
+	size_t bytes_before = uwc_jit_table_bytes(&source->table);
 	struct stat status;
 	int error = 0;
 
 	if (fd < 0)
-		return 0;
+		return;
 	if (fstat(fd, &status) == 0 && status.st_size > source->size_read) {
 		source->size_read = status.st_size;
 		error = read_file(&source->table, fd);
@@ -49,57 +50,46 @@ static int catch_up(unwcore_store *store, struct source *source, const char *pat
 			error = UNWCORE_E_NO_MEMORY;
 	}
 	close(fd);
-	if (error == UNWCORE_E_NO_MEMORY) {
-		uwc_jit_table_clear(&source->table);
-		source->size_read = 0;
-		return error;
-	}
-	if (error && !source->warned) {
-		uwc_log(store, UNWCORE_LOG_WARNING, "%s: %s; it names %zu pieces of code", path,
-			unwcore_strerror(error), source->table.count);
+	uwc_charge(&binary->account, bytes_before, uwc_jit_table_bytes(&source->table));
+	if (uwc_allocated(&binary->account, error != UNWCORE_E_NO_MEMORY) && error &&
+	    !source->warned) {
+		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING,
+			"%s: %s; it names %zu pieces of code", path, unwcore_strerror(error),
+			source->table.count);
 		source->warned = true;
 	}
-	return 0;
 }
 
 /* The jitdump goes first, since it knows times. */
-static int look_up(struct uwc_binary *binary, uint64_t addr, uint64_t time, struct answer *answer)
+static struct answer look_up(struct uwc_binary *binary, uint64_t addr, uint64_t time)
 {
-	const struct uwc_identity *identity = uwc_module_identity(binary->module);
-	const char *paths[] = { identity->id.jitdump_path, identity->id.path };
-	struct uwc_part *part = &binary->parts[UWC_PART_JIT];
-	int error = 0;
+	struct jit *jit = uwc_binary_part(binary, UWC_PART_JIT, sizeof(*jit), clear);
+	struct answer answer = { .match.last_time = UINT64_MAX };
 
-	*answer = (struct answer){ .match.last_time = UINT64_MAX };
-	if (!part->data)
-		part->data = calloc(1, sizeof(struct jit));
-	if (!part->data)
-		return UNWCORE_E_NO_MEMORY;
-	part->destroy = destroy;
+	if (!jit)
+		return answer;
 
-	struct jit *jit = part->data;
+	const char *paths[] = { binary->id->jitdump_path, binary->id->path };
 	struct source *sources[] = { &jit->dump, &jit->map };
 
-	for (size_t i = 0; i < UWC_COUNT(sources) && !error && !answer->match.piece; i++) {
-		answer->table = &sources[i]->table;
-		answer->match = uwc_jit_table_match(answer->table, addr, time);
-		if (answer->match.piece)
+	for (size_t i = 0; i < UWC_COUNT(sources) && !answer.match.piece; i++) {
+		answer.table = &sources[i]->table;
+		answer.match = uwc_jit_table_match(answer.table, addr, time);
+		if (answer.match.piece)
 			break;
-		error = catch_up(identity->store, sources[i], paths[i],
-				 sources[i] == &jit->dump ? uwc_read_jitdump : uwc_read_perf_map);
-		answer->match = uwc_jit_table_match(answer->table, addr, time);
+		catch_up(binary, sources[i], paths[i],
+			 sources[i] == &jit->dump ? uwc_read_jitdump : uwc_read_perf_map);
+		answer.match = uwc_jit_table_match(answer.table, addr, time);
 	}
-	part->bytes = sizeof(*jit) + uwc_jit_table_bytes(&jit->dump.table) +
-		      uwc_jit_table_bytes(&jit->map.table);
-	return error;
+	return answer;
 }
 
 bool uwc_jit_function(struct uwc_binary *binary, uint64_t addr, uint64_t time,
 		      struct uwc_jit_function *function)
 {
-	struct answer answer;
+	struct answer answer = look_up(binary, addr, time);
 
-	if (look_up(binary, addr, time, &answer) != 0 || !answer.match.piece)
+	if (!answer.match.piece)
 		return false;
 
 	const struct uwc_jit_piece *piece = answer.match.piece;
@@ -118,17 +108,15 @@ bool uwc_jit_function(struct uwc_binary *binary, uint64_t addr, uint64_t time,
 	return true;
 }
 
-int uwc_jit_rule(struct uwc_binary *binary, uint64_t addr, uint64_t time, struct uwc_row *row,
-		 bool *timeless)
+bool uwc_jit_rule(struct uwc_binary *binary, uint64_t addr, uint64_t time, struct uwc_row *row,
+		  bool *timeless)
 {
-	struct answer answer;
-	int result = look_up(binary, addr, time, &answer);
+	struct answer answer = look_up(binary, addr, time);
 	const struct uwc_jit_piece *piece = answer.match.piece;
 
 	*timeless = answer.match.first_time == 0 && answer.match.last_time == UINT64_MAX;
-	/* A name is worth a guess; a rule is not. */
-	if (!result && piece && answer.match.certain && piece->body->eh_frame_size)
-		result = uwc_jit_piece_rule(answer.table, piece, addr, row);
 	row->function = piece ? piece->range : (struct uwc_range){ 0 };
-	return result;
+	/* Where several pieces may have been meant, a wrong rule would give a false frame. */
+	return piece && answer.match.certain && piece->body->eh_frame_size &&
+	       uwc_jit_piece_rule(&binary->account, answer.table, piece, addr, row);
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* What a JIT compiler says of its code, in a perf map or a jitdump. For locked JIT modules. */
+/* What a JIT compiler says of its code, in a perf map or a jitdump. */
 #pragma once
 
 #include "tables/rules.h"
 
-/* Pointers last until the module is unlocked. */
+/* Pointers last until the next look-up. */
 struct uwc_jit_function {
 	struct uwc_range range;
 	uint64_t first_time; /* inclusive; 0 and UINT64_MAX where the address had no other use */
@@ -21,5 +21,5 @@ bool uwc_jit_function(struct uwc_binary *binary, uint64_t addr, uint64_t time,
  * As uwc_rules_find(), from the jitdump's unwind data; `row->function` is set, or zero, even where
  * there is no rule. *timeless tells whether the answer is the same at every time.
  */
-int uwc_jit_rule(struct uwc_binary *binary, uint64_t addr, uint64_t time, struct uwc_row *row,
-		 bool *timeless);
+bool uwc_jit_rule(struct uwc_binary *binary, uint64_t addr, uint64_t time, struct uwc_row *row,
+		  bool *timeless);

@@ -67,5 +67,5 @@ int uwc_read_perf_map(struct uwc_jit_table *table, int fd);
 int uwc_read_jitdump(struct uwc_jit_table *table, int fd);
 
 /* As uwc_rules_find(), from the piece's own unwind data. */
-int uwc_jit_piece_rule(const struct uwc_jit_table *table, const struct uwc_jit_piece *piece,
-		       uint64_t addr, struct uwc_row *row);
+bool uwc_jit_piece_rule(struct uwc_account *account, const struct uwc_jit_table *table,
+			const struct uwc_jit_piece *piece, uint64_t addr, struct uwc_row *row);

@@ -16,30 +16,30 @@ static uint64_t misplacement(struct uwc_table *cfi, struct uwc_range code)
 	return cfi->count == 1 && excess <= MAX_CODE_PADDING ? start - code.start : 0;
 }
 
-int uwc_jit_piece_rule(const struct uwc_jit_table *table, const struct uwc_jit_piece *piece,
-		       uint64_t addr, struct uwc_row *row)
+bool uwc_jit_piece_rule(struct uwc_account *account, const struct uwc_jit_table *table,
+			const struct uwc_jit_piece *piece, uint64_t addr, struct uwc_row *row)
 {
 	const struct uwc_arch *arch = uwc_arch_by_elf(table->elf_machine, 8);
 	uint64_t code_size = piece->range.end - piece->range.start, row_end;
 	struct uwc_cfi_source source = {
 		.arch = arch ? arch : uwc_arch_by_elf(table->elf_machine, 4),
 		.is_eh_frame = true,
-		.data = piece->body->eh_frame,
-		.size = piece->body->eh_frame_size,
+		.section = { piece->body->eh_frame, .size = piece->body->eh_frame_size },
 		.vaddr = piece->range.end + -code_size % EH_FRAME_ALIGN,
 	};
-	struct uwc_table *cfi = NULL;
-	int found = source.arch && !table->big_endian ? uwc_table_open_cfi(&source, &cfi) : 0;
+	struct uwc_table *cfi =
+		source.arch && !table->big_endian ? uwc_table_open_cfi(account, &source) : NULL;
 
 	if (!cfi)
-		return found;
+		return false;
 	addr += misplacement(cfi, piece->range);
 
 	size_t count = uwc_table_count_up_to(cfi, addr);
+	bool found = count && addr < cfi->ops->end(cfi, count - 1) &&
+		     cfi->ops->compile(cfi, count - 1, addr, &row->rule, &row_end);
 
 	row->method = cfi->method;
-	if (count && addr < cfi->ops->end(cfi, count - 1))
-		found = cfi->ops->compile(cfi, count - 1, addr, &row->rule, &row_end);
+	uwc_allocated(account, !cfi->account.out_of_memory);
 	cfi->ops->destroy(cfi);
 	return found;
 }

@@ -3,11 +3,12 @@
 #include <dwarf.h>
 #include <stdio.h>
 
-#include "names/debug.h"
+#include "base/bytes.h"
+#include "names/dwarf/dwarf.h"
 
-/* libdw's heap, calibrated against the growth of resident memory. */
-#define LIBDW_LINE_BYTES 48
-#define LIBDW_FILE_BYTES 128
+/* Estimates of libdw's heap, from the growth of resident memory. Only the budget rests on them. */
+#define BYTES_PER_LINE 48
+#define BYTES_PER_FILE 128
 
 /* Far above any code, and far enough below the top that a sequence does not wrap. */
 #define DISCARDED_TOP_BYTE 0xf0
@@ -35,19 +36,11 @@ static void step_over_extended(const struct uwc_dwarf *dwarf, struct uwc_cursor 
 	}
 }
 
-/*
- * libdw sorts the rows of all sequences together, so those of a long function that the linker
- * discarded, which count up from 0, would get among the rows of real code. Moves them aside.
- */
-static bool prepare_table(struct uwc_dwarf *dwarf, uint64_t offset)
+/* `program` begins after the table's length, which has 64 bits if `wide`. */
+static void move_discarded_in_table(const struct uwc_dwarf *dwarf, struct uwc_cursor program,
+				    bool wide)
 {
-	struct uwc_cursor program;
 	bool in_sequence = false; /* of code that was kept */
-	bool wide;
-
-	if (!uwc_image_load_lines(&dwarf->main, offset, &program, &wide))
-		return false;
-
 	uint16_t version = uwc_take_u16(&program);
 
 	uwc_take(&program, version >= 5 ? 2 : 0);
@@ -72,54 +65,69 @@ static bool prepare_table(struct uwc_dwarf *dwarf, uint64_t offset)
 			for (unsigned i = 0; i < operand_counts[opcode - 1]; i++)
 				uwc_take_leb128(&program, false);
 	}
-	return operand_counts != NULL;
+}
+
+/*
+ * libdw sorts the rows of all sequences together, so those of a long function that the linker
+ * discarded, which count up from 0, would get among the rows of real code. Moves them aside.
+ */
+void uwc_dwarf_move_discarded_lines(struct uwc_dwarf *dwarf)
+{
+	struct uwc_cursor rest =
+		uwc_cursor_over(dwarf->main.line.data, dwarf->main.line.size, false);
+
+	while (rest.left > 0) {
+		uint64_t length = uwc_take_u32(&rest);
+		bool wide = length == UINT32_MAX;
+
+		if (wide)
+			length = uwc_take_u64(&rest);
+
+		const uint8_t *table = uwc_take(&rest, length);
+
+		if (rest.failed)
+			break;
+		move_discarded_in_table(dwarf, uwc_cursor_over(table, length, false), wide);
+	}
 }
 
 static bool load_lines(struct uwc_dwarf *dwarf, struct uwc_unit *unit)
 {
-	Dwarf_Die *root = &unit->index->root;
-	Dwarf_Attribute attribute;
-	Dwarf_Word offset;
 	Dwarf_Lines *lines;
 	Dwarf_Files *files;
 	size_t line_count;
 	size_t file_count;
 
-	if (unit->tried_lines)
+	if (unit->has_tried_lines)
 		return unit->has_lines;
-	unit->tried_lines = true;
-	/* libdw puts the directory in front of file names. */
-	unit->index->directory = uwc_dwarf_string(dwarf, root, DW_AT_comp_dir);
-	unit->has_lines =
-		dwarf_formudata(dwarf_attr(root, DW_AT_stmt_list, &attribute), &offset) == 0 &&
-		prepare_table(dwarf, offset) && uwc_image_expect(&dwarf->main, 0) &&
-		dwarf_getsrclines(root, &lines, &line_count) == 0 &&
-		dwarf_getsrcfiles(root, &files, &file_count) == 0;
+	unit->has_tried_lines = true;
+	unit->has_lines = uwc_libdw_has_headroom(dwarf->account) &&
+			  dwarf_getsrclines(&unit->root, &lines, &line_count) == 0 &&
+			  dwarf_getsrcfiles(&unit->root, &files, &file_count) == 0;
 	if (unit->has_lines)
-		*dwarf->ledger.bytes +=
-			line_count * LIBDW_LINE_BYTES + file_count * LIBDW_FILE_BYTES;
+		uwc_charge(dwarf->account, 0,
+			   line_count * BYTES_PER_LINE + file_count * BYTES_PER_FILE);
 	return unit->has_lines;
 }
 
 /* libdw leaves directories other than the first relative to the unit's. */
-static const char *full_path(struct uwc_dwarf *dwarf, const struct uwc_unit *unit, const char *path)
+static const char *full_path(struct uwc_dwarf *dwarf, struct uwc_unit *unit, const char *path)
 {
-	const char *directory = unit->index->directory;
-
 	if (!path || strcmp(path, "???") == 0)
 		return NULL;
-	if (path[0] == '/' || !directory || directory[0] != '/')
+	if (path[0] == '/')
 		return path;
 
-	char *full = uwc_recall(&dwarf->paths, path);
+	char *full = uwc_map_find_address(&dwarf->paths, path);
+	const char *directory = full ? NULL : uwc_dwarf_string(&unit->root, DW_AT_comp_dir);
 
-	if (full)
-		return full;
+	if (!directory || directory[0] != '/')
+		return full ? full : path;
 
 	size_t size = strlen(directory) + strlen(path) + 2;
 
-	full = uwc_ledger_alloc(&dwarf->ledger, &dwarf->arena, size);
-	if (!full || !uwc_ledger_remember(&dwarf->ledger, &dwarf->paths, path, full))
+	full = uwc_arena_alloc(&dwarf->arena, size);
+	if (!full || !uwc_map_add(&dwarf->paths, (uintptr_t)path, full))
 		return NULL;
 	snprintf(full, size, "%s/%s", directory, path);
 	return full;
@@ -128,8 +136,7 @@ static const char *full_path(struct uwc_dwarf *dwarf, const struct uwc_unit *uni
 void uwc_dwarf_line_at(struct uwc_dwarf *dwarf, struct uwc_unit *unit, uint64_t vaddr,
 		       struct uwc_source_frame *frame)
 {
-	Dwarf_Line *line =
-		load_lines(dwarf, unit) ? dwarf_getsrc_die(&unit->index->root, vaddr) : NULL;
+	Dwarf_Line *line = load_lines(dwarf, unit) ? dwarf_getsrc_die(&unit->root, vaddr) : NULL;
 	int number;
 
 	if (line && dwarf_lineno(line, &number) == 0) {
@@ -147,7 +154,7 @@ void uwc_dwarf_call_line(struct uwc_dwarf *dwarf, struct uwc_unit *unit, Dwarf_D
 
 	if (dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &value) == 0)
 		frame->line = value;
-	if (load_lines(dwarf, unit) && dwarf_getsrcfiles(&unit->index->root, &files, NULL) == 0 &&
+	if (load_lines(dwarf, unit) && dwarf_getsrcfiles(&unit->root, &files, NULL) == 0 &&
 	    dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &value) == 0)
 		frame->file = full_path(dwarf, unit, dwarf_filesrc(files, value, NULL, NULL));
 }

@@ -6,57 +6,33 @@
  */
 #include <dwarf.h>
 
-#include "names/debug.h"
 #include "names/demangle.h"
+#include "names/dwarf/dwarf.h"
 
 #define MAX_LINKS 16	      /* from a call to its function, and on to its declaration */
 #define MAX_SCOPES 64	      /* around one function */
 #define MAX_OUTER_FUNCTIONS 8 /* among them */
 
-/* The addresses of the entries in a scope. */
+/* The entries in a scope. */
 struct children {
 	size_t count;
-	uint64_t entries[];
+	Dwarf_Off offsets[];
 };
 
 static const char *name_of(struct uwc_dwarf *dwarf, Dwarf_Die *die, bool mangled, unsigned depth);
 
-const char *uwc_dwarf_string(struct uwc_dwarf *dwarf, Dwarf_Die *die, unsigned attribute)
+const char *uwc_dwarf_string(Dwarf_Die *die, unsigned attribute)
 {
 	Dwarf_Attribute value;
+	const char *text = dwarf_hasattr(die, attribute)
+				   ? dwarf_formstring(dwarf_attr(die, attribute, &value))
+				   : NULL;
 
-	if (!dwarf_hasattr(die, attribute) || !dwarf_attr(die, attribute, &value))
-		return NULL;
-
-	const char *text = uwc_image_string(&dwarf->main, dwarf_formstring(&value));
-
-	text = uwc_image_string(&dwarf->alt, text);
 	return text && *text ? text : NULL;
 }
 
-static struct uwc_image *image_of(struct uwc_dwarf *dwarf, const Dwarf_Die *die)
-{
-	return dwarf_cu_getdwarf(die->cu) == dwarf->main.dwarf ? &dwarf->main : &dwarf->alt;
-}
-
-/* libdw opens every unit up to a link's target, and survives no lack of memory while it does. */
-static bool make_room_for(struct uwc_dwarf *dwarf, const Dwarf_Die *die,
-			  const Dwarf_Attribute *link)
-{
-	bool to_alt = link->form == DW_FORM_GNU_ref_alt || link->form == DW_FORM_ref_sup4 ||
-		      link->form == DW_FORM_ref_sup8;
-
-	if (!to_alt && link->form != DW_FORM_ref_addr)
-		return true;
-
-	struct uwc_image *image = to_alt ? &dwarf->alt : image_of(dwarf, die);
-	struct uwc_unit *unit = uwc_image_unit(image, uwc_le32(link->valp));
-
-	return !unit || uwc_image_load(image, unit);
-}
-
 /* Moves from an instance to what it is one of, or from a definition to its declaration. */
-static bool follow_link(struct uwc_dwarf *dwarf, Dwarf_Die *die)
+static bool follow_link(Dwarf_Die *die)
 {
 	unsigned kind = dwarf_hasattr(die, DW_AT_abstract_origin) ? DW_AT_abstract_origin
 								  : DW_AT_specification;
@@ -64,63 +40,55 @@ static bool follow_link(struct uwc_dwarf *dwarf, Dwarf_Die *die)
 	Dwarf_Die target;
 
 	if (!dwarf_hasattr(die, kind) || !dwarf_attr(die, kind, &link) ||
-	    link.form == DW_FORM_ref_sig8 || !make_room_for(dwarf, die, &link) ||
-	    !dwarf_formref_die(&link, &target))
+	    link.form == DW_FORM_ref_sig8 || !dwarf_formref_die(&link, &target))
 		return false;
-	if (target.cu != die->cu) {
-		struct uwc_image *image = image_of(dwarf, &target);
-		struct uwc_unit *unit = uwc_image_unit(image, dwarf_dieoffset(&target));
-
-		if (!unit || !uwc_image_load(image, unit))
-			return false;
-	}
 	*die = target;
 	return true;
 }
 
 static const struct children *children_of(struct uwc_dwarf *dwarf, Dwarf_Die *scope)
 {
-	struct children *children = uwc_recall(&dwarf->children, scope->addr);
+	struct children *children = uwc_map_find_address(&dwarf->children, scope->addr);
 	Dwarf_Die die;
 
 	if (children)
 		return children;
 	dwarf->found_children.count = 0;
 	for (int end = dwarf_child(scope, &die); end == 0; end = dwarf_siblingof(&die, &die))
-		if (!UWC_LIST_ADD(&dwarf->ledger, dwarf->found_children, (uintptr_t)die.addr))
+		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->found_children, dwarf_dieoffset(&die)))
 			return NULL;
 
-	size_t size = dwarf->found_children.count * sizeof(children->entries[0]);
+	size_t size = dwarf->found_children.count * sizeof(children->offsets[0]);
 
-	children = uwc_ledger_alloc(&dwarf->ledger, &dwarf->arena, sizeof(*children) + size);
-	if (!children ||
-	    !uwc_ledger_remember(&dwarf->ledger, &dwarf->children, scope->addr, children))
+	children = uwc_arena_alloc(&dwarf->arena, sizeof(*children) + size);
+	if (!children || !uwc_map_add(&dwarf->children, (uintptr_t)scope->addr, children))
 		return NULL;
 	children->count = dwarf->found_children.count;
 	if (size)
-		memcpy(children->entries, dwarf->found_children.items, size);
+		memcpy(children->offsets, dwarf->found_children.items, size);
 	return children;
 }
 
 /* DWARF has no links to parents, so this descends from the unit. Returns how many there are. */
-static size_t find_scopes(struct uwc_dwarf *dwarf, Dwarf_Die *die, void **scopes)
+static size_t find_scopes(struct uwc_dwarf *dwarf, Dwarf_Die *die, Dwarf_Die *scopes)
 {
+	Dwarf_Off offset = dwarf_dieoffset(die);
 	Dwarf_Die scope;
 
 	if (!dwarf_diecu(die, &scope, NULL, NULL))
 		return 0;
 	for (size_t count = 0; count < MAX_SCOPES; count++) {
 		const struct children *children = children_of(dwarf, &scope);
-		size_t before = children ? uwc_count_up_to(children->entries, children->count,
-							   sizeof(uint64_t), (uintptr_t)die->addr)
+		size_t before = children ? uwc_count_up_to(children->offsets, children->count,
+							   sizeof(offset), offset)
 					 : 0;
 
-		if (before == 0)
-			break;
-		scopes[count] = (void *)(uintptr_t)children->entries[before - 1];
-		if (scopes[count] == die->addr)
+		if (before && children->offsets[before - 1] == offset)
 			return count;
-		scope = uwc_entry_at(die, scopes[count]);
+		if (!before || !dwarf_offdie(dwarf_cu_getdwarf(die->cu),
+					     children->offsets[before - 1], &scope))
+			break;
+		scopes[count] = scope;
 	}
 	return 0;
 }
@@ -139,18 +107,18 @@ static bool has_scoped_names(Dwarf_Die *die)
 }
 
 /* What a scope adds to the names inside it, or NULL. `is_lambda` tells what an unnamed type is. */
-static const char *scope_name(struct uwc_dwarf *dwarf, Dwarf_Die *scope, bool is_lambda)
+static const char *scope_name(Dwarf_Die *scope, bool is_lambda)
 {
 	int tag = dwarf_tag(scope);
-	const char *name = uwc_dwarf_string(dwarf, scope, DW_AT_name);
+	const char *name = uwc_dwarf_string(scope, DW_AT_name);
 
 	if (tag == DW_TAG_namespace || tag == DW_TAG_module)
 		return name ? name : "(anonymous namespace)";
 	if (tag != DW_TAG_class_type && tag != DW_TAG_structure_type && tag != DW_TAG_union_type &&
 	    tag != DW_TAG_enumeration_type)
 		return NULL;
-	if (!name && follow_link(dwarf, scope))
-		name = uwc_dwarf_string(dwarf, scope, DW_AT_name);
+	if (!name && follow_link(scope))
+		name = uwc_dwarf_string(scope, DW_AT_name);
 	if (name)
 		return name;
 	return is_lambda ? "{lambda}" : "{unnamed type}";
@@ -165,7 +133,7 @@ static const char *join(struct uwc_dwarf *dwarf, const char *const *parts, size_
 	if (count == 1 || size > UWC_MAX_DEMANGLED)
 		return parts[count - 1];
 
-	char *text = uwc_ledger_alloc(&dwarf->ledger, &dwarf->arena, size);
+	char *text = uwc_arena_alloc(&dwarf->arena, size);
 	char *end = text;
 
 	for (size_t i = 0; text && i < count; i++)
@@ -176,20 +144,20 @@ static const char *join(struct uwc_dwarf *dwarf, const char *const *parts, size_
 static const char *qualify(struct uwc_dwarf *dwarf, Dwarf_Die *die, const char *name,
 			   unsigned depth)
 {
-	void *scopes[MAX_SCOPES];
+	Dwarf_Die scopes[MAX_SCOPES];
 	const char *parts[MAX_SCOPES + 1];
 	size_t scope_count = has_scoped_names(die) ? find_scopes(dwarf, die, scopes) : 0;
 	size_t first = MAX_SCOPES;
 
 	parts[first] = name;
 	for (size_t i = scope_count; i-- > 0;) {
-		Dwarf_Die scope = uwc_entry_at(die, scopes[i]);
+		Dwarf_Die scope = scopes[i];
 		bool is_function = dwarf_tag(&scope) == DW_TAG_subprogram;
 		bool is_lambda = strncmp(parts[first], "operator()", strlen("operator()")) == 0;
 		const char *part = NULL;
 
 		if (!is_function)
-			part = scope_name(dwarf, &scope, is_lambda);
+			part = scope_name(&scope, is_lambda);
 		else if (depth < MAX_OUTER_FUNCTIONS)
 			part = name_of(dwarf, &scope, false, depth + 1);
 		if (part)
@@ -202,13 +170,12 @@ static const char *qualify(struct uwc_dwarf *dwarf, Dwarf_Die *die, const char *
 
 static const char *demangled(struct uwc_dwarf *dwarf, const char *linkage_name)
 {
-	if (!UWC_LIST_RESERVE(&dwarf->ledger, dwarf->text, UWC_MAX_DEMANGLED))
+	if (!UWC_ARRAY_RESERVE(dwarf->account, dwarf->text, UWC_MAX_DEMANGLED))
 		return NULL;
 
 	size_t length = uwc_demangle(linkage_name, strlen(linkage_name), dwarf->text.items);
 
-	return length ? uwc_ledger_string(&dwarf->ledger, &dwarf->arena, dwarf->text.items, length)
-		      : NULL;
+	return length ? uwc_arena_string(&dwarf->arena, dwarf->text.items, length) : NULL;
 }
 
 static const char *compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled, unsigned depth)
@@ -218,10 +185,9 @@ static const char *compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled,
 
 	for (unsigned links = 0; links < MAX_LINKS; links++) {
 		if (!linkage_name) {
-			linkage_name = uwc_dwarf_string(dwarf, &die, DW_AT_linkage_name);
+			linkage_name = uwc_dwarf_string(&die, DW_AT_linkage_name);
 			if (!linkage_name)
-				linkage_name =
-					uwc_dwarf_string(dwarf, &die, DW_AT_MIPS_linkage_name);
+				linkage_name = uwc_dwarf_string(&die, DW_AT_MIPS_linkage_name);
 
 			const char *shown = linkage_name && !mangled
 						    ? demangled(dwarf, linkage_name)
@@ -231,8 +197,8 @@ static const char *compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled,
 				return shown;
 		}
 		if (!name)
-			name = uwc_dwarf_string(dwarf, &die, DW_AT_name);
-		if (!follow_link(dwarf, &die))
+			name = uwc_dwarf_string(&die, DW_AT_name);
+		if (!follow_link(&die))
 			break;
 	}
 	/* A linkage name that is not mangled is an assembler name, such as glibc's __GI_memcpy. */
@@ -246,17 +212,17 @@ static const char *name_of(struct uwc_dwarf *dwarf, Dwarf_Die *die, bool mangled
 	Dwarf_Die function = *die;
 
 	if (dwarf_tag(die) == DW_TAG_inlined_subroutine)
-		follow_link(dwarf, &function);
+		follow_link(&function);
 	/* A name that was cut short by the depth must not be the answer to a later question. */
 	if (mangled || depth > 0)
 		return compose(dwarf, function, mangled, depth);
 
-	const char *name = uwc_recall(&dwarf->names, function.addr);
+	const char *name = uwc_map_find_address(&dwarf->names, function.addr);
 
 	if (!name) {
 		name = compose(dwarf, function, false, 0);
 		if (name)
-			uwc_ledger_remember(&dwarf->ledger, &dwarf->names, function.addr, name);
+			uwc_map_add(&dwarf->names, (uintptr_t)function.addr, (void *)name);
 	}
 	return name;
 }

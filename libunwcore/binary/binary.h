@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: MIT */
+/* One binary: its files, its segments, and the parts that other layers derive from them. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "arch/arch.h"
+#include "base/account.h"
+#include "base/range.h"
+#include "find/find.h"
+
+/* A PT_LOAD. */
+struct uwc_segment {
+	uint64_t vaddr;
+	uint64_t file_off;
+	uint64_t file_size;
+	uint32_t executable;
+	uint32_t writable;
+};
+
+/* Each part is built on first use, and lasts until the binary forgets all of them. */
+enum uwc_part_kind {
+	UWC_PART_LINKAGE,
+	UWC_PART_REFERENCES,
+	UWC_PART_RULES,
+	UWC_PART_JIT,
+	UWC_PART_NAMES,
+	UWC_PART_DWARF,
+	UWC_PART_DWARF_WITH_LINES,
+	UWC_PART_COUNT
+};
+
+struct uwc_part {
+	void *data;
+	void (*clear)(void *data);
+};
+
+/* The events of struct unwcore_store_counters that happen within binaries. */
+struct uwc_binary_counters {
+	atomic_uint_fast64_t rule_hits;
+	atomic_uint_fast64_t rule_misses;
+	atomic_uint_fast64_t disk_hits;
+	atomic_uint_fast64_t disk_misses;
+	atomic_uint_fast64_t disk_failures;
+};
+
+/* One thread at a time may use it. The store sees to that, and sets the first four fields. */
+struct uwc_binary {
+	const struct unwcore_module_id *id;
+	struct uwc_finder *finder;
+	struct uwc_binary_counters *counters;
+	int (*open_debug_file)(struct uwc_binary *binary, struct uwc_elf **file);
+
+	struct uwc_elf *file;	      /* NULL if there is none, as for JIT and kernel modules */
+	const struct uwc_arch *arch;  /* NULL if unknown */
+	uint64_t entry;		      /* the ELF entry point, or 0 */
+	struct uwc_segment *segments; /* also known without a file, if the disk cache has them */
+	size_t segment_count;
+
+	/* What uwc_binary_forget() drops. */
+	struct uwc_account account;
+	struct uwc_part parts[UWC_PART_COUNT];
+	struct uwc_elf *debug_file;
+	bool has_sought_debug_file;
+	unsigned descriptors; /* of the debug file and the parts */
+};
+
+/*
+ * The part of this kind, which starts as `size` zero bytes. NULL if out of memory. `clear` frees
+ * what the part points to, while the files are still open.
+ */
+void *uwc_binary_part(struct uwc_binary *binary, enum uwc_part_kind kind, size_t size,
+		      void (*clear)(void *data));
+/* The separate debug file, searched for on first use, or NULL. */
+struct uwc_elf *uwc_binary_debug_file(struct uwc_binary *binary);
+/* Drops the parts and the debug file, and starts the account anew. */
+void uwc_binary_forget(struct uwc_binary *binary);
+
+/* Fills the segments, the entry point and the architecture from the file. False if out of memory.
+ */
+bool uwc_binary_read_layout(struct uwc_binary *binary);
+/* The segment whose file contents hold `vaddr`, or NULL. */
+const struct uwc_segment *uwc_binary_segment(const struct uwc_binary *binary, uint64_t vaddr);
+/* For an offset that is mapped as code. False if no segment holds it. */
+bool uwc_binary_vaddr(const struct uwc_binary *binary, uint64_t file_off, uint64_t *vaddr);
+/* Copies bytes of the image, up to the end of their segment. Returns how many there were. */
+size_t uwc_binary_read(struct uwc_binary *binary, uint64_t vaddr, void *buffer, size_t size);

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/* An open ELF file. One thread at a time may use it, except through uwc_elf_read(). */
+#pragma once
+
+#include <gelf.h>
+#include <stdbool.h>
+
+#include "unwcore.h"
+
+/* It is read and never mapped, since a mapped file that shrinks raises SIGBUS. */
+struct uwc_elf {
+	Elf *elf;
+	char *path; /* where it was found, or NULL */
+	int fd;	    /* -1 if it is in `bytes` */
+	const uint8_t *bytes;
+	uint64_t size;
+	size_t heap_bytes; /* roughly, for the memory budget */
+	uint32_t build_id_size;
+	uint8_t build_id[UNWCORE_MAX_BUILD_ID];
+	void (*release)(void *context); /* of the descriptor or the bytes */
+	void *context;
+	bool owns_fd;
+	bool is_borrowed; /* the descriptor or the bytes are another uwc_elf's */
+};
+
+/* Each returns 0 or an enum unwcore_error. The first two take over their argument in any case. */
+int uwc_elf_from_fd(int fd, const char *path, struct uwc_elf **file);
+int uwc_elf_from_heap(void *bytes, size_t size, struct uwc_elf **file);
+/* Calls the caller's `release` when the file is closed, or at once on failure. */
+int uwc_elf_from_caller(const struct unwcore_file *given, struct uwc_elf **file);
+/* A second handle, for use beside the first by another thread. The first has to outlast it. */
+int uwc_elf_borrow(const struct uwc_elf *first, struct uwc_elf **file);
+void uwc_elf_close(struct uwc_elf *file);
+/* Returns how many of the bytes there were. */
+size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer, size_t size);
+/* Calls `visit` on each record of a table in the file. False as soon as `visit` returns false. */
+bool uwc_elf_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t count, size_t size,
+			 bool (*visit)(void *context, const uint8_t *record, uint64_t index),
+			 void *context);
+/* 4 or 8, or 0 for a file that is not little-endian. */
+unsigned uwc_elf_word_size(const struct uwc_elf *file);
+/* The section of this name, also in its .zdebug form, if it has contents. */
+Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name);
+/* The first program header of this type. */
+bool uwc_elf_segment(const struct uwc_elf *file, uint32_t type, GElf_Phdr *header);
+/* perf pads shorter build-ids with zeros, and cuts longer ones. */
+#define UWC_PERF_ID_SIZE 20
+/* Whether the file has this build-id, as it is or in perf's form. */
+bool uwc_elf_has_id(const struct uwc_elf *file, const uint8_t *id, size_t size);
+
+static inline unsigned uwc_elf_descriptors(const struct uwc_elf *file)
+{
+	return file && file->fd >= 0 && !file->is_borrowed;
+}

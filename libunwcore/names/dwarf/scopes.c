@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: MIT */
+/* Indexing a unit's subprograms, and a subprogram's inlined calls. */
+#include <dwarf.h>
+
+#include "names/dwarf/dwarf.h"
+
+#define MAX_NESTING 512
+#define MAX_CALL_RANGES (4 << 20) /* in one subprogram */
+
+#define FOR_EACH_CHILD(child, parent)                                                              \
+	for (int status = dwarf_child(parent, &(child)); status == 0;                              \
+	     status = dwarf_siblingof(&(child), &(child)))
+
+static void add_subprogram(struct uwc_dwarf *dwarf, Dwarf_Die *die)
+{
+	struct uwc_subprogram *subprogram = uwc_arena_copy(
+		&dwarf->arena, &(struct uwc_subprogram){ .die = *die }, sizeof(*subprogram));
+
+	if (subprogram)
+		uwc_owned_ranges_add(dwarf, &dwarf->found_subprograms, die, subprogram);
+}
+
+static void collect_subprograms(struct uwc_dwarf *dwarf, Dwarf_Die *scope,
+				enum uwc_scope_depth depth, unsigned nesting)
+{
+	Dwarf_Die die;
+
+	FOR_EACH_CHILD (die, scope) {
+		int tag = dwarf_tag(&die);
+
+		if (tag == DW_TAG_subprogram &&
+		    (dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges)))
+			add_subprogram(dwarf, &die);
+		if (nesting < MAX_NESTING &&
+		    (depth == UWC_AT_ANY_DEPTH || tag == DW_TAG_namespace || tag == DW_TAG_module))
+			collect_subprograms(dwarf, &die, depth, nesting + 1);
+	}
+}
+
+void uwc_dwarf_index_subprograms(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+				 enum uwc_scope_depth depth)
+{
+	uwc_owned_ranges *found = &dwarf->found_subprograms;
+
+	if (unit->subprograms[depth].items || !uwc_libdw_has_headroom(dwarf->account))
+		return;
+	if (depth == UWC_IN_NAMESPACES)
+		uwc_charge(dwarf->account, 0, dwarf->bytes_per_used_unit);
+	found->count = 0;
+	collect_subprograms(dwarf, &unit->root, depth, 0);
+	uwc_owned_ranges_sort(dwarf, found);
+	unit->subprograms[depth].items =
+		uwc_arena_copy(&dwarf->arena, found->items, found->count * sizeof(found->items[0]));
+	unit->subprograms[depth].count = unit->subprograms[depth].items ? found->count : 0;
+}
+
+/* False if out of memory. */
+static bool add_call(struct uwc_dwarf *dwarf, Dwarf_Die *die)
+{
+	struct uwc_inlined_call call = { .die = *die, .first_range = dwarf->found_ranges.count };
+	struct uwc_range range;
+	Dwarf_Addr base;
+
+	for (ptrdiff_t at = 0; dwarf->found_ranges.count < MAX_CALL_RANGES &&
+			       (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;)
+		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->found_ranges, range))
+			return false;
+	call.range_count = dwarf->found_ranges.count - call.first_range;
+	return UWC_ARRAY_ADD(dwarf->account, dwarf->found_calls, call);
+}
+
+static bool is_block(int tag)
+{
+	return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
+	       tag == DW_TAG_catch_block || tag == DW_TAG_with_stmt;
+}
+
+static void collect_calls(struct uwc_dwarf *dwarf, Dwarf_Die *scope, unsigned nesting)
+{
+	Dwarf_Die die;
+
+	FOR_EACH_CHILD (die, scope) {
+		int tag = dwarf_tag(&die);
+		size_t index = dwarf->found_calls.count;
+		bool is_call = tag == DW_TAG_inlined_subroutine && add_call(dwarf, &die);
+
+		if (nesting < MAX_NESTING && (is_call || is_block(tag)))
+			collect_calls(dwarf, &die, nesting + 1);
+		if (is_call)
+			dwarf->found_calls.items[index].next = dwarf->found_calls.count;
+	}
+}
+
+static void index_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogram)
+{
+	dwarf->found_calls.count = dwarf->found_ranges.count = 0;
+	collect_calls(dwarf, &subprogram->die, 0);
+	subprogram->calls = uwc_arena_copy(&dwarf->arena, dwarf->found_calls.items,
+					   dwarf->found_calls.count * sizeof(subprogram->calls[0]));
+	subprogram->call_ranges =
+		uwc_arena_copy(&dwarf->arena, dwarf->found_ranges.items,
+			       dwarf->found_ranges.count * sizeof(struct uwc_range));
+	if (subprogram->calls && subprogram->call_ranges)
+		subprogram->call_count = dwarf->found_calls.count;
+}
+
+static bool holds(const struct uwc_subprogram *subprogram, const struct uwc_inlined_call *call,
+		  uint64_t vaddr)
+{
+	for (uint32_t i = 0; i < call->range_count; i++)
+		if (uwc_range_has(subprogram->call_ranges[call->first_range + i], vaddr))
+			return true;
+	return false;
+}
+
+void uwc_dwarf_find_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogram,
+			  uint64_t vaddr)
+{
+	if (!subprogram->calls)
+		index_calls(dwarf, subprogram);
+	for (uint32_t at = 0, end = subprogram->call_count; at < end;) {
+		const struct uwc_inlined_call *call = &subprogram->calls[at];
+
+		if (!holds(subprogram, call, vaddr)) {
+			at = call->next;
+			continue;
+		}
+		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->calls_at_address, at))
+			return;
+		end = call->next;
+		at++;
+	}
+}

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+/* Gathering the debug sections into an ELF file in memory, and starting libdw on it. */
+#include "names/dwarf/sections.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "elf/image.h"
+
+/* A smaller section is read in a few milliseconds, and mapping it is not worth the risk. */
+#define LEAST_MAPPED_BYTES (8 << 20)
+#define HEADROOM_BYTES (8 << 20)
+
+enum {
+	INFO,
+	ABBREV,
+	LINE,
+	SECTION_COUNT = 10
+};
+
+static const char *const section_names[SECTION_COUNT] = {
+	[INFO] = ".debug_info", [ABBREV] = ".debug_abbrev",
+	[LINE] = ".debug_line", ".debug_line_str",
+	".debug_str",		".debug_str_offsets",
+	".debug_addr",		".debug_aranges",
+	".debug_ranges",	".debug_rnglists",
+};
+
+static uint8_t *new_pages(struct uwc_account *account, uint64_t size)
+{
+	void *pages = mmap(NULL, UWC_MIN(size, SIZE_MAX), PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return uwc_allocated(account, pages != MAP_FAILED) ? pages : NULL;
+}
+
+bool uwc_libdw_has_headroom(struct uwc_account *account)
+{
+	uint8_t *pages = new_pages(account, HEADROOM_BYTES);
+
+	return pages && munmap(pages, HEADROOM_BYTES) == 0;
+}
+
+/* `into` lies as far into its page as the section does in the file. */
+static bool map_section(const struct uwc_section *section, uint8_t *into, size_t page_size)
+{
+	size_t lead = section->file_off % page_size;
+
+	return mmap(into - lead, lead + section->size, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_FIXED, section->file->fd,
+		    (off_t)(section->file_off - lead)) != MAP_FAILED;
+}
+
+/* False if the section is damaged. */
+static bool fill(struct uwc_dwarf_section *place, const struct uwc_section *section,
+		 struct uwc_account *account, unsigned flags, size_t page_size)
+{
+	place->is_mapped = flags & UWC_DWARF_MAY_MAP && section->size >= LEAST_MAPPED_BYTES &&
+			   !section->compression && section->file->fd >= 0 &&
+			   map_section(section, place->data, page_size);
+	if (place->is_mapped)
+		return true;
+	uwc_charge(account, 0, section->size);
+	return uwc_section_read_into(section, place->data);
+}
+
+bool uwc_dwarf_sections_load(struct uwc_dwarf_sections *sections, struct uwc_account *account,
+			     const struct uwc_elf *file, unsigned flags)
+{
+	struct uwc_section stored[SECTION_COUNT] = { 0 };
+	struct uwc_dwarf_section places[SECTION_COUNT] = { 0 };
+	struct uwc_image_section headers[SECTION_COUNT];
+	uint64_t offsets[SECTION_COUNT];
+	size_t page_size = sysconf(_SC_PAGESIZE);
+	uint64_t size = page_size;
+	size_t count = 0;
+
+	/* Each section has pages of its own, and zeros after it that end an unterminated string. */
+	for (size_t i = 0; i < SECTION_COUNT; i++) {
+		if (i != LINE || flags & UWC_DWARF_WITH_LINES)
+			uwc_section_of(&stored[i], account, file,
+				       uwc_elf_section(file, section_names[i]));
+		offsets[i] = size + stored[i].file_off % page_size;
+		size = ((offsets[i] + stored[i].size) / page_size + 2) * page_size;
+	}
+	sections->image = uwc_elf_word_size(file) ? new_pages(account, size) : NULL;
+	if (!sections->image)
+		return false;
+	sections->image_size = size;
+	for (size_t i = 0; i < SECTION_COUNT; i++) {
+		places[i].data = sections->image + offsets[i];
+		if (!stored[i].size || !fill(&places[i], &stored[i], account, flags, page_size))
+			continue;
+		places[i].size = stored[i].size;
+		headers[count++] = (struct uwc_image_section){ section_names[i], 0, offsets[i],
+							       stored[i].size };
+	}
+	uwc_image_write_headers(sections->image, EM_NONE, sizeof(uint64_t), headers, count);
+	sections->info = places[INFO];
+	sections->abbrev = places[ABBREV];
+	sections->line = places[LINE];
+	return count > 0 && !account->out_of_memory;
+}
+
+bool uwc_dwarf_sections_start_libdw(struct uwc_dwarf_sections *sections,
+				    struct uwc_account *account)
+{
+	if (!uwc_libdw_has_headroom(account))
+		return false;
+	sections->elf = elf_memory((char *)sections->image, sections->image_size);
+	if (uwc_allocated(account, sections->elf))
+		sections->libdw = dwarf_begin_elf(sections->elf, DWARF_C_READ, NULL);
+	return sections->libdw != NULL;
+}
+
+void uwc_dwarf_sections_close(struct uwc_dwarf_sections *sections)
+{
+	dwarf_end(sections->libdw);
+	elf_end(sections->elf);
+	if (sections->image)
+		munmap(sections->image, sections->image_size);
+}

@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: MIT */
+/* Opening a binary's DWARF, and putting together the answer for one address. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "names/dwarf/dwarf.h"
+
+static void clear_dwarf(void *data)
+{
+	struct uwc_dwarf *dwarf = data;
+
+	uwc_dwarf_sections_close(&dwarf->main);
+	uwc_dwarf_sections_close(&dwarf->alt);
+	uwc_elf_close(dwarf->alt_file);
+	uwc_arena_clear(&dwarf->arena);
+	uwc_map_clear(&dwarf->names, NULL);
+	uwc_map_clear(&dwarf->children, NULL);
+	uwc_map_clear(&dwarf->paths, NULL);
+	free(dwarf->code.items);
+	free(dwarf->units.items);
+	free(dwarf->by_aranges.items);
+	free(dwarf->by_attributes.items);
+	free(dwarf->found_subprograms.items);
+	free(dwarf->found_calls.items);
+	free(dwarf->found_ranges.items);
+	free(dwarf->found_children.items);
+	free(dwarf->calls_at_address.items);
+	free(dwarf->frames.items);
+	free(dwarf->text.items);
+}
+
+static bool has_dwarf(const struct uwc_elf *file)
+{
+	return file && uwc_elf_section(file, ".debug_info");
+}
+
+static void warn(const struct uwc_binary *binary, const char *problem)
+{
+	if (!binary->account.out_of_memory)
+		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING, "%s: %s", binary->id->path,
+			problem);
+}
+
+/* False if the file names a dwz file that cannot be used. */
+static bool open_alt(struct uwc_dwarf *dwarf, struct uwc_binary *binary, const struct uwc_elf *file,
+		     unsigned flags)
+{
+	struct uwc_elf *alt;
+
+	if (!uwc_elf_section(file, ".gnu_debugaltlink") && !uwc_elf_section(file, ".debug_sup"))
+		return true;
+
+	int error = uwc_find_alt(binary->finder, file, &alt);
+
+	if (!uwc_allocated(dwarf->account, error != UNWCORE_E_NO_MEMORY) || error)
+		return false;
+	dwarf->alt_file = alt;
+	uwc_charge(dwarf->account, 0, alt->heap_bytes);
+	binary->descriptors += uwc_elf_descriptors(alt);
+	if (!uwc_dwarf_sections_load(&dwarf->alt, dwarf->account, alt,
+				     flags & ~UWC_DWARF_WITH_LINES) ||
+	    !uwc_dwarf_sections_start_libdw(&dwarf->alt, dwarf->account))
+		return false;
+	dwarf_setalt(dwarf->main.libdw, dwarf->alt.libdw);
+	uwc_dwarf_read_units(dwarf, &dwarf->alt);
+	return true;
+}
+
+/* False if the DWARF is unusable. */
+static bool open_main(struct uwc_dwarf *dwarf, const struct uwc_elf *file, unsigned flags)
+{
+	uwc_dwarf_find_code(dwarf, file);
+	if (!uwc_dwarf_sections_load(&dwarf->main, dwarf->account, file, flags))
+		return false;
+	uwc_dwarf_move_discarded_lines(dwarf);
+	return uwc_dwarf_sections_start_libdw(&dwarf->main, dwarf->account) &&
+	       uwc_dwarf_read_units(dwarf, &dwarf->main) > 0;
+}
+
+static void open_dwarf(struct uwc_dwarf *dwarf, struct uwc_binary *binary, bool with_lines)
+{
+	const struct uwc_elf *file =
+		has_dwarf(binary->file) ? binary->file : uwc_binary_debug_file(binary);
+	bool may_map = binary->finder->options->flags & UNWCORE_STORE_MAP_DWARF;
+	unsigned flags =
+		(with_lines ? UWC_DWARF_WITH_LINES : 0) | (may_map ? UWC_DWARF_MAY_MAP : 0);
+
+	dwarf->account = dwarf->arena.account = &binary->account;
+	dwarf->names.account = dwarf->children.account = dwarf->paths.account = &binary->account;
+	if (!has_dwarf(file))
+		return;
+	if (!open_main(dwarf, file, flags)) {
+		warn(binary,
+		     "its DWARF is damaged or unsupported, so it has no inline frames or lines");
+		return;
+	}
+	if (!open_alt(dwarf, binary, file, flags))
+		warn(binary,
+		     "its dwz file is missing or damaged, so some inline frames are left out");
+	uwc_dwarf_read_aranges(dwarf);
+}
+
+static const struct uwc_owned_range *find_subprogram(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+						     uint64_t vaddr)
+{
+	const struct uwc_owned_range *found = NULL;
+
+	for (unsigned depth = 0; depth < UWC_SCOPE_DEPTHS && !found; depth++) {
+		uwc_dwarf_index_subprograms(dwarf, unit, depth);
+		found = uwc_owned_ranges_find(unit->subprograms[depth].items,
+					      unit->subprograms[depth].count, vaddr);
+	}
+	return found;
+}
+
+static const char *call_name(struct uwc_dwarf *dwarf, struct uwc_inlined_call *call, uint32_t flags)
+{
+	if (flags & UNWCORE_NAMING_MANGLED)
+		return uwc_dwarf_name(dwarf, &call->die, true);
+	if (!call->name)
+		call->name = uwc_dwarf_name(dwarf, &call->die, false);
+	return call->name;
+}
+
+/*
+ * Turns the calls at the address into frames. The innermost has the address's own line, and each
+ * other the line of the call that it makes. So where main() inlines f() at main.c:7, and the
+ * address is from f.h:3, the frames are (f, f.h:3) and (main, main.c:7). Without inline frames the
+ * second stays, and main() keeps a line of its own source.
+ */
+static void add_frames(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+		       struct uwc_subprogram *subprogram, uint64_t vaddr, uint32_t flags)
+{
+	struct uwc_source_frame frame = { 0 };
+
+	if (flags & UNWCORE_NAMING_LINES)
+		uwc_dwarf_line_at(dwarf, unit, vaddr, &frame);
+	for (size_t i = subprogram ? dwarf->calls_at_address.count : 0; i-- > 0;) {
+		struct uwc_inlined_call *call =
+			&subprogram->calls[dwarf->calls_at_address.items[i]];
+
+		if (flags & UNWCORE_NAMING_INLINE) {
+			frame.name = call_name(dwarf, call, flags);
+			dwarf->frames.items[dwarf->frames.count++] = frame;
+		}
+		frame = (struct uwc_source_frame){ 0 };
+		if (flags & UNWCORE_NAMING_LINES)
+			uwc_dwarf_call_line(dwarf, unit, &call->die, &frame);
+	}
+	dwarf->frames.items[dwarf->frames.count++] = frame;
+}
+
+static struct uwc_source_frames look_up(struct uwc_dwarf *dwarf, uint64_t vaddr, uint32_t flags,
+					bool name_subprogram)
+{
+	struct uwc_unit *unit = uwc_dwarf_unit_at(dwarf, vaddr);
+	const struct uwc_owned_range *found = unit ? find_subprogram(dwarf, unit, vaddr) : NULL;
+	struct uwc_subprogram *subprogram = found ? found->owner : NULL;
+
+	dwarf->calls_at_address.count = dwarf->frames.count = 0;
+	if (subprogram && flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES))
+		uwc_dwarf_find_calls(dwarf, subprogram, vaddr);
+	if (!unit || dwarf->account->out_of_memory ||
+	    !UWC_ARRAY_RESERVE(dwarf->account, dwarf->frames, dwarf->calls_at_address.count + 1))
+		return (struct uwc_source_frames){ 0 };
+	add_frames(dwarf, unit, subprogram, vaddr, flags);
+	if (subprogram && name_subprogram)
+		dwarf->frames.items[dwarf->frames.count - 1].name =
+			uwc_dwarf_name(dwarf, &subprogram->die, flags & UNWCORE_NAMING_MANGLED);
+	return (struct uwc_source_frames){ dwarf->frames.items, dwarf->frames.count,
+					   found ? found->range.start : 0 };
+}
+
+struct uwc_source_frames uwc_dwarf_source(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags,
+					  bool name_subprogram)
+{
+	/* Line tables are large and seldom wanted, so a part has them only once they are. */
+	bool with_lines =
+		flags & UNWCORE_NAMING_LINES || binary->parts[UWC_PART_DWARF_WITH_LINES].data;
+	struct uwc_dwarf *dwarf =
+		uwc_binary_part(binary, with_lines ? UWC_PART_DWARF_WITH_LINES : UWC_PART_DWARF,
+				sizeof(*dwarf), clear_dwarf);
+	struct uwc_source_frames source = { 0 };
+
+	errno = 0;
+	dwarf_errno();
+	if (dwarf && !dwarf->account)
+		open_dwarf(dwarf, binary, with_lines);
+	if (dwarf && dwarf->units.count && !binary->account.out_of_memory)
+		source = look_up(dwarf, vaddr, flags, name_subprogram);
+	/* libdw reports some failed allocations, but its error numbers are private. */
+	uwc_allocated(&binary->account, errno != ENOMEM || dwarf_errno() == 0);
+	return source;
+}

@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: MIT */
+/* Each question about a module, under the lock of its binary. */
+#include "store/queries.h"
+
+#include <string.h>
+
+#include "store/lock.h"
+
+/* False if memory has run out. `binary` may be NULL. */
+static bool unlock(struct uwc_account *account, struct uwc_binary *binary)
+{
+	return uwc_allocated(account, uwc_module_unlock(binary));
+}
+
+/* Replaces *text, unless it is NULL, by a copy. */
+static bool copy_string(struct uwc_arena *arena, const char **text)
+{
+	return !*text || (*text = uwc_arena_string(arena, *text, strlen(*text)));
+}
+
+struct uwc_module_traits uwc_module_traits(struct uwc_account *account, unwcore_module *module)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	struct uwc_module_traits traits = { 0 };
+
+	if (binary)
+		traits = (struct uwc_module_traits){ binary->arch, binary->entry, binary->file };
+	unlock(account, binary);
+	return traits;
+}
+
+struct uwc_segment uwc_module_segment(struct uwc_account *account, unwcore_module *module,
+				      uint64_t vaddr)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	const struct uwc_segment *found = binary ? uwc_binary_segment(binary, vaddr) : NULL;
+	struct uwc_segment segment = found ? *found : (struct uwc_segment){ .vaddr = vaddr };
+
+	unlock(account, binary);
+	return segment;
+}
+
+static bool find_vaddr(const struct uwc_binary *binary, struct uwc_row_query *query)
+{
+	if (!uwc_binary_vaddr(binary, query->file_off - query->is_return, &query->vaddr))
+		return uwc_binary_vaddr(binary, query->file_off, &query->vaddr);
+	query->vaddr += query->is_return;
+	return true;
+}
+
+bool uwc_module_row_at(struct uwc_account *account, unwcore_module *module,
+		       struct uwc_row_query *query, struct uwc_row *row)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+
+	query->is_for_arch = binary && binary->arch == query->arch;
+	query->has_vaddr = query->is_for_arch && find_vaddr(binary, query);
+
+	bool found =
+		query->has_vaddr && uwc_rules_find(binary, query->vaddr - query->is_return, row);
+
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_rule(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+		     struct uwc_row *row)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_rules_find(binary, vaddr, row);
+
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_table_entry(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			    struct uwc_range *function)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_rules_function(binary, vaddr, function);
+
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_jit_rule(struct uwc_account *account, unwcore_module *module, uint64_t addr,
+			 uint64_t time, struct uwc_row *row, bool *timeless)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_jit_rule(binary, addr, time, row, timeless);
+
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_vaddr(struct uwc_account *account, unwcore_module *module, uint64_t file_off,
+		      uint64_t *vaddr)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_binary_vaddr(binary, file_off, vaddr);
+
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_symbol(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+		       struct uwc_symbol *symbol)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_binary_symbol(binary, vaddr, symbol);
+
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_code_run(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			 struct uwc_code_run *run)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_binary_code_run(binary, vaddr, run);
+
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_stub(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+		     struct uwc_stub *stub)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_binary_stub(binary, vaddr, stub);
+
+	return unlock(account, binary) && found;
+}
+
+size_t uwc_module_exports(struct uwc_account *account, unwcore_module *module, const char *name,
+			  struct uwc_symbol *symbols, size_t capacity)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	size_t count = binary ? uwc_binary_exports(binary, name, symbols, capacity) : 0;
+
+	return unlock(account, binary) ? count : 0;
+}
+
+size_t uwc_module_import_slots(struct uwc_account *account, unwcore_module *module,
+			       const char *name, uint64_t *slots, size_t capacity)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	size_t count = binary ? uwc_binary_import_slots(binary, name, slots, capacity) : 0;
+
+	return unlock(account, binary) ? count : 0;
+}
+
+size_t uwc_module_references(struct uwc_account *account, unwcore_module *module,
+			     const struct uwc_reference_query *query, uint64_t *vaddrs,
+			     size_t capacity)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	size_t count = binary ? uwc_binary_references(binary, query, vaddrs, capacity) : 0;
+
+	return unlock(account, binary) ? count : 0;
+}
+
+struct uwc_range uwc_module_text(struct uwc_account *account, unwcore_module *module)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	struct uwc_range text = binary ? uwc_binary_text(binary) : (struct uwc_range){ 0, 0 };
+
+	unlock(account, binary);
+	return text;
+}
+
+size_t uwc_module_read(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+		       void *buffer, size_t size)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+
+	if (!uwc_allocated(account, binary))
+		return 0;
+	return uwc_module_unlock_and_read(binary, vaddr, buffer, size);
+}
+
+size_t uwc_module_stubs(struct uwc_arena *arena, unwcore_module *module,
+			const struct uwc_stub **stubs)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	size_t count = binary ? uwc_binary_stubs(binary, stubs) : 0;
+
+	*stubs = count ? uwc_arena_copy(arena, *stubs, count * sizeof(**stubs)) : NULL;
+	return unlock(arena->account, binary) && *stubs ? count : 0;
+}
+
+size_t uwc_module_export_names(struct uwc_arena *arena, unwcore_module *module, uint64_t vaddr,
+			       const char **names, size_t capacity)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	size_t count = binary ? uwc_binary_export_names(binary, vaddr, names, capacity) : 0;
+	size_t copied = 0;
+
+	while (copied < count && copy_string(arena, &names[copied]))
+		copied++;
+	return unlock(arena->account, binary) ? copied : 0;
+}
+
+bool uwc_module_slot(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+		     struct uwc_slot *slot, struct uwc_arena *names)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_binary_slot(binary, vaddr, slot);
+
+	if (names)
+		found = found && copy_string(names, &slot->name);
+	else
+		slot->name = NULL;
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_jit_function(struct uwc_arena *arena, unwcore_module *module, uint64_t addr,
+			     uint64_t time, struct uwc_jit_function *function)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_jit_function(binary, addr, time, function) &&
+		     copy_string(arena, &function->name) && copy_string(arena, &function->file);
+
+	return unlock(arena->account, binary) && found;
+}
+
+bool uwc_module_visit_for_naming(unwcore_module *module,
+				 void (*visit)(struct uwc_binary *binary, void *context),
+				 void *context)
+{
+	struct uwc_binary *binary = uwc_module_lock_for_naming(module);
+
+	if (binary)
+		visit(binary, context);
+	return uwc_module_unlock(binary);
+}
