@@ -8,7 +8,7 @@
 #define VERSION_HIDDEN 0x8000
 
 /* Whether a symbol is only there for programs that were linked long ago, as cfree is for free. */
-static bool is_old_version(const struct uwc_symtab *table, const struct uwc_entry *entry,
+static bool is_old_version(const struct uwc_symtab *table, const struct uwc_code_symbol *entry,
 			   const char *suffix)
 {
 	uint8_t version[2];
@@ -25,7 +25,7 @@ static bool is_old_version(const struct uwc_symtab *table, const struct uwc_entr
  * Higher is better: the name that callers write, so sin rather than sinf32x. Among local names the
  * longest wins, as it does in perf.
  */
-static uint64_t merit(const struct uwc_symtab *table, const struct uwc_entry *entry,
+static uint64_t merit(const struct uwc_symtab *table, const struct uwc_code_symbol *entry,
 		      const char *name)
 {
 	size_t length = strcspn(name, "@");
@@ -43,10 +43,11 @@ static uint64_t merit(const struct uwc_symtab *table, const struct uwc_entry *en
 	return score << 32 | (binding == STB_LOCAL ? length : UINT32_MAX - length);
 }
 
-const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_entry *entry, bool is_label,
-			    uint64_t vaddr)
+const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_code_symbol *entry,
+			    bool is_label, uint64_t vaddr)
 {
-	const struct uwc_entry *entries = is_label ? table->labels.items : table->functions.items;
+	const struct uwc_code_symbol *entries =
+		is_label ? table->labels.items : table->functions.items;
 	size_t at = entry - entries + 1;
 	const char *best = NULL;
 	uint64_t best_merit = 0;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the loader puts in a binary's GOT slots, from its dynamic relocations. */
 #include "base/bytes.h"
-#include "binary/symbol_tables.h"
+#include "binary/linkage_tables.h"
 
 struct reloc_reader {
 	struct uwc_linkage *linkage;
@@ -112,7 +112,7 @@ static bool find_reloc(const struct uwc_linkage *linkage, uint64_t vaddr, struct
 
 static const char *import_name(struct uwc_linkage *linkage, const struct uwc_reloc *reloc)
 {
-	struct uwc_symtab *table = uwc_linkage_open(linkage, UWC_SYMTAB_DYNAMIC);
+	struct uwc_symtab *table = uwc_linkage_symtab(linkage, UWC_SYMTAB_DYNAMIC);
 	struct uwc_raw_symbol symbol;
 
 	return uwc_symtab_read(table, &linkage->loaded, reloc->symbol, &symbol)
@@ -135,7 +135,7 @@ static bool is_code(const struct uwc_binary *binary, uint64_t vaddr)
 	return segment && segment->executable;
 }
 
-bool uwc_binary_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot *slot)
+bool uwc_binary_got_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_got_slot *slot)
 {
 	struct uwc_linkage *linkage = linkage_with_relocs(binary);
 	const struct uwc_arch *arch = binary->arch;
@@ -143,7 +143,7 @@ bool uwc_binary_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot 
 
 	if (!linkage)
 		return false;
-	*slot = (struct uwc_slot){ .kind = UWC_SLOT_ADDRESS };
+	*slot = (struct uwc_got_slot){ .kind = UWC_GOT_ADDRESS };
 	if (!find_reloc(linkage, vaddr, &reloc)) {
 		/* Packed relative relocations and fixed addresses leave the target in place. */
 		if (vaddr - linkage->dynamic.relro_start >= linkage->dynamic.relro_size)
@@ -152,13 +152,13 @@ bool uwc_binary_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot 
 		if (!is_code(binary, slot->target))
 			return false;
 	} else if (binds_name(arch, &reloc)) {
-		slot->kind = UWC_SLOT_IMPORT;
+		slot->kind = UWC_GOT_IMPORT;
 		slot->for_plt = reloc.type == arch->reloc_jump_slot;
 		slot->name = import_name(linkage, &reloc);
 		return slot->name != NULL;
 	} else {
 		if (reloc.type == arch->reloc_irelative)
-			slot->kind = UWC_SLOT_RESOLVED;
+			slot->kind = UWC_GOT_IFUNC;
 		slot->target = reloc.has_addend ? reloc.addend : stored_word(binary, vaddr);
 	}
 	slot->mode = slot->target & arch->mode_mask;
@@ -172,7 +172,7 @@ static bool may_bind_function(struct uwc_linkage *linkage, const struct uwc_relo
 	struct uwc_raw_symbol symbol;
 
 	return binds_name(linkage->binary->arch, reloc) &&
-	       uwc_symtab_read(uwc_linkage_open(linkage, UWC_SYMTAB_DYNAMIC), &linkage->loaded,
+	       uwc_symtab_read(uwc_linkage_symtab(linkage, UWC_SYMTAB_DYNAMIC), &linkage->loaded,
 			       reloc->symbol, &symbol) &&
 	       ELF64_ST_TYPE(symbol.info) != STT_OBJECT;
 }

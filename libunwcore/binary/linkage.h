@@ -22,23 +22,24 @@ struct uwc_symbol {
 bool uwc_binary_symbol(struct uwc_binary *binary, uint64_t vaddr, struct uwc_symbol *symbol);
 
 /* The bytes from one mapping symbol ($a, $t, $x, $d) to the next, or to their section's end. */
-struct uwc_code_run {
+struct uwc_mapping_symbol {
 	uint64_t start;
 	uint64_t end;
 	uint8_t mode;
 	bool is_data;
 };
 
-bool uwc_binary_code_run(struct uwc_binary *binary, uint64_t vaddr, struct uwc_code_run *run);
+bool uwc_binary_mapping_symbol(struct uwc_binary *binary, uint64_t vaddr,
+			       struct uwc_mapping_symbol *run);
 
-enum uwc_slot_kind {
-	UWC_SLOT_IMPORT,   /* bound by `name`, perhaps to this very module */
-	UWC_SLOT_RESOLVED, /* holds what the IFUNC resolver at `target` returns */
-	UWC_SLOT_ADDRESS   /* holds `target` */
+enum uwc_got_slot_kind {
+	UWC_GOT_IMPORT, /* bound by `name`, perhaps to this very module */
+	UWC_GOT_IFUNC,	/* holds what the IFUNC resolver at `target` returns */
+	UWC_GOT_ADDRESS /* holds `target` */
 };
 
-struct uwc_slot {
-	uint8_t kind; /* enum uwc_slot_kind */
+struct uwc_got_slot {
+	uint8_t kind; /* enum uwc_got_slot_kind */
 	uint8_t mode;
 	bool for_plt; /* only a PLT stub jumps through it */
 	const char *name;
@@ -46,7 +47,7 @@ struct uwc_slot {
 };
 
 /* What the loader puts in the word at `vaddr`. A variable's ADDRESS is only its first value. */
-bool uwc_binary_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_slot *slot);
+bool uwc_binary_got_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_got_slot *slot);
 
 /* These three fill at most `capacity` elements, and return how many they filled. */
 
@@ -61,13 +62,13 @@ size_t uwc_binary_export_names(struct uwc_binary *binary, uint64_t vaddr, const 
 			       size_t capacity);
 
 /* A PLT entry, with its lazy-binding tail. */
-struct uwc_stub {
+struct uwc_plt_stub {
 	uint64_t start;
 	uint64_t end;
 	uint64_t slot; /* through which it jumps */
 };
 
 /* The stub that holds `vaddr`. */
-bool uwc_binary_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_stub *stub);
+bool uwc_binary_plt_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_plt_stub *stub);
 /* Every stub, by address. The array lasts as long as the binary's parts. */
-size_t uwc_binary_stubs(struct uwc_binary *binary, const struct uwc_stub **stubs);
+size_t uwc_binary_plt_stubs(struct uwc_binary *binary, const struct uwc_plt_stub **stubs);

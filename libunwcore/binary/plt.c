@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
-#include "binary/symbol_tables.h"
+#include "binary/linkage_tables.h"
 
 #define MAX_PLT_BYTES (16 << 20)
 #define MAX_PLT_SECTIONS 8
@@ -24,7 +24,7 @@ struct value {
 	uint64_t number;
 };
 
-struct sweep {
+struct plt_scan {
 	struct uwc_linkage *linkage;
 	const struct uwc_arch *arch;
 	struct uwc_bytes code;
@@ -34,27 +34,27 @@ struct sweep {
 	bool is_entry;	/* it begins with a landing pad */
 };
 
-static bool add_term(const struct sweep *sweep, uint8_t reg, int64_t scale, uint64_t *sum)
+static bool add_term(const struct plt_scan *scan, uint8_t reg, int64_t scale, uint64_t *sum)
 {
 	if (reg == UWC_NO_REG)
 		return true;
-	if (reg >= UWC_INSN_REGS || sweep->regs[reg].kind != VALUE_CONSTANT)
+	if (reg >= UWC_INSN_REGS || scan->regs[reg].kind != VALUE_CONSTANT)
 		return false;
-	*sum += sweep->regs[reg].number * (uint64_t)scale;
+	*sum += scan->regs[reg].number * (uint64_t)scale;
 	return true;
 }
 
-static struct value evaluate(const struct sweep *sweep, const struct uwc_op *op)
+static struct value evaluate(const struct plt_scan *scan, const struct uwc_op *op)
 {
-	const struct uwc_bytes *code = &sweep->code;
+	const struct uwc_bytes *code = &scan->code;
 	uint64_t sum = op->imm;
 
 	if (op->kind == UWC_OP_SET && op->base < UWC_INSN_REGS && op->index == UWC_NO_REG && !sum)
-		return sweep->regs[op->base];
+		return scan->regs[op->base];
 	if ((op->kind != UWC_OP_SET && op->kind != UWC_OP_LOAD) ||
-	    !add_term(sweep, op->base, 1, &sum) || !add_term(sweep, op->index, op->scale, &sum))
+	    !add_term(scan, op->base, 1, &sum) || !add_term(scan, op->index, op->scale, &sum))
 		return (struct value){ VALUE_UNKNOWN, 0 };
-	if (sweep->arch->word_size == 4)
+	if (scan->arch->word_size == 4)
 		sum = (uint32_t)sum;
 	if (op->kind == UWC_OP_SET)
 		return (struct value){ VALUE_CONSTANT, sum };
@@ -64,77 +64,77 @@ static struct value evaluate(const struct sweep *sweep, const struct uwc_op *op)
 	return (struct value){ VALUE_IN_SLOT, sum };
 }
 
-static void execute(struct sweep *sweep, const struct uwc_insn *insn)
+static void execute(struct plt_scan *scan, const struct uwc_insn *insn)
 {
 	for (size_t i = 0; i < insn->op_count; i++) {
 		const struct uwc_op *op = &insn->ops[i];
 
 		if (op->kind != UWC_OP_STORE && op->kind != UWC_OP_COMPARE &&
 		    op->reg < UWC_INSN_REGS)
-			sweep->regs[op->reg] = evaluate(sweep, op);
+			scan->regs[op->reg] = evaluate(scan, op);
 	}
 	for (uint64_t rest = insn->clobbers; rest; rest &= rest - 1) {
 		unsigned reg = __builtin_ctzll(rest);
 
 		if (reg < UWC_MAX_REGS)
-			sweep->regs[reg].kind = VALUE_UNKNOWN;
+			scan->regs[reg].kind = VALUE_UNKNOWN;
 	}
 }
 
-static void restart(struct sweep *sweep, uint64_t vaddr)
+static void restart(struct plt_scan *scan, uint64_t vaddr)
 {
-	memset(sweep->regs, 0, sizeof(sweep->regs));
-	sweep->start = vaddr;
-	sweep->is_entry = false;
+	memset(scan->regs, 0, sizeof(scan->regs));
+	scan->start = vaddr;
+	scan->is_entry = false;
 }
 
-static bool is_stub_slot(const struct sweep *sweep, uint64_t vaddr)
+static bool is_stub_slot(const struct plt_scan *scan, uint64_t vaddr)
 {
-	const struct uwc_linkage *linkage = sweep->linkage;
+	const struct uwc_linkage *linkage = scan->linkage;
 	size_t count = UWC_ARRAY_UP_TO(linkage->relocs, vaddr);
 	const struct uwc_reloc *reloc = count ? &linkage->relocs.items[count - 1] : NULL;
 
 	return reloc && reloc->vaddr == vaddr &&
-	       (!sweep->guessed || reloc->type == sweep->arch->reloc_jump_slot);
+	       (!scan->guessed || reloc->type == scan->arch->reloc_jump_slot);
 }
 
 /* Ends a run at a jump. False if out of memory. */
-static bool take_jump(struct sweep *sweep, const struct uwc_insn *insn, uint64_t end)
+static bool take_jump(struct plt_scan *scan, const struct uwc_insn *insn, uint64_t end)
 {
-	struct uwc_linkage *linkage = sweep->linkage;
-	struct value target = sweep->regs[UWC_REG_TARGET];
+	struct uwc_linkage *linkage = scan->linkage;
+	struct value target = scan->regs[UWC_REG_TARGET];
 
 	if (insn->flags & UWC_INSN_INDIRECT) {
-		struct uwc_stub stub = { sweep->start, end, target.number };
+		struct uwc_plt_stub stub = { scan->start, end, target.number };
 
-		return target.kind != VALUE_IN_SLOT || !is_stub_slot(sweep, stub.slot) ||
+		return target.kind != VALUE_IN_SLOT || !is_stub_slot(scan, stub.slot) ||
 		       UWC_ARRAY_ADD(linkage->account, linkage->stubs, stub);
 	}
-	if (sweep->is_entry)
+	if (scan->is_entry)
 		return UWC_ARRAY_ADD(linkage->account, linkage->tails,
-				     ((struct uwc_stub){ sweep->start, end, 0 }));
+				     ((struct uwc_plt_stub){ scan->start, end, 0 }));
 	/* What directly follows a stub and jumps to the PLT's head is its lazy-binding tail. */
 	if (linkage->stubs.count) {
-		struct uwc_stub *last = &linkage->stubs.items[linkage->stubs.count - 1];
+		struct uwc_plt_stub *last = &linkage->stubs.items[linkage->stubs.count - 1];
 
-		if (last->end == sweep->start)
+		if (last->end == scan->start)
 			last->end = end;
 	}
 	return true;
 }
 
-static bool sweep_code(struct sweep *sweep)
+static bool scan_code(struct plt_scan *scan)
 {
-	struct uwc_bytes rest = sweep->code;
+	struct uwc_bytes rest = scan->code;
 
-	restart(sweep, rest.vaddr);
+	restart(scan, rest.vaddr);
 	while (rest.size > 0) {
 		struct uwc_insn insn;
-		bool valid = sweep->arch->decode(rest, 0, &insn);
-		size_t length = valid ? insn.length : UWC_MIN(sweep->arch->word_size, 4U);
-		bool is_first = rest.vaddr == sweep->start;
+		bool valid = scan->arch->decode(rest, 0, &insn);
+		size_t length = valid ? insn.length : UWC_MIN(scan->arch->word_size, 4U);
+		bool is_first = rest.vaddr == scan->start;
 
-		if (!valid && sweep->arch->code_align == 1)
+		if (!valid && scan->arch->code_align == 1)
 			length = 1;
 		length = UWC_MIN(length, rest.size);
 		rest = (struct uwc_bytes){ rest.data + length, rest.size - length,
@@ -143,35 +143,35 @@ static bool sweep_code(struct sweep *sweep)
 		if (!valid || insn.flags & UWC_INSN_CONDITIONAL ||
 		    (is_first &&
 		     (insn.flags & (UWC_INSN_PADDING | UWC_INSN_ENTRY)) == UWC_INSN_PADDING)) {
-			restart(sweep, rest.vaddr);
+			restart(scan, rest.vaddr);
 			continue;
 		}
-		sweep->is_entry |= is_first && insn.flags & UWC_INSN_ENTRY;
-		execute(sweep, &insn);
+		scan->is_entry |= is_first && insn.flags & UWC_INSN_ENTRY;
+		execute(scan, &insn);
 		if ((insn.flow == UWC_FLOW_JUMP || insn.flow == UWC_FLOW_RETURN) &&
-		    !take_jump(sweep, &insn, rest.vaddr))
+		    !take_jump(scan, &insn, rest.vaddr))
 			return false;
 		if (insn.flow != UWC_FLOW_NEXT)
-			restart(sweep, rest.vaddr);
+			restart(scan, rest.vaddr);
 	}
 	return true;
 }
 
-static bool sweep_range(struct uwc_linkage *linkage, struct uwc_range range, bool guessed)
+static bool scan_range(struct uwc_linkage *linkage, struct uwc_range range, bool guessed)
 {
-	struct sweep sweep = { .linkage = linkage,
-			       .arch = linkage->binary->arch,
-			       .guessed = guessed };
+	struct plt_scan scan = { .linkage = linkage,
+				 .arch = linkage->binary->arch,
+				 .guessed = guessed };
 	size_t size = UWC_MIN(range.end - range.start, MAX_PLT_BYTES);
 	uint8_t *bytes = malloc(size);
 
 	if (!uwc_allocated(linkage->account, bytes))
 		return false;
-	sweep.code = (struct uwc_bytes){ bytes,
-					 uwc_binary_read(linkage->binary, range.start, bytes, size),
-					 range.start };
+	scan.code = (struct uwc_bytes){ bytes,
+					uwc_binary_read(linkage->binary, range.start, bytes, size),
+					range.start };
 
-	bool is_done = sweep_code(&sweep);
+	bool is_done = scan_code(&scan);
 
 	free(bytes);
 	return is_done;
@@ -264,14 +264,14 @@ static bool load_stubs(struct uwc_linkage *linkage)
 		return false;
 	linkage->stubs.count = linkage->tails.count = 0;
 	for (size_t i = 0, count = plt_ranges(linkage, ranges, &guessed); i < count; i++)
-		if (!sweep_range(linkage, ranges[i], guessed))
+		if (!scan_range(linkage, ranges[i], guessed))
 			return false;
 	linkage->has_stubs = UWC_ARRAY_SORT(linkage->account, linkage->stubs) &&
 			     UWC_ARRAY_SORT(linkage->account, linkage->tails);
 	return linkage->has_stubs;
 }
 
-bool uwc_binary_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_stub *stub)
+bool uwc_binary_plt_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_plt_stub *stub)
 {
 	struct uwc_linkage *linkage = linkage_with_span(binary);
 
@@ -287,7 +287,7 @@ bool uwc_binary_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_stub 
 	return true;
 }
 
-size_t uwc_binary_stubs(struct uwc_binary *binary, const struct uwc_stub **stubs)
+size_t uwc_binary_plt_stubs(struct uwc_binary *binary, const struct uwc_plt_stub **stubs)
 {
 	struct uwc_linkage *linkage = linkage_with_span(binary);
 
@@ -298,7 +298,7 @@ size_t uwc_binary_stubs(struct uwc_binary *binary, const struct uwc_stub **stubs
 	return linkage->stubs.count;
 }
 
-static struct uwc_stub *tail_at(const struct uwc_linkage *linkage, uint64_t vaddr)
+static struct uwc_plt_stub *tail_at(const struct uwc_linkage *linkage, uint64_t vaddr)
 {
 	size_t count = UWC_ARRAY_UP_TO(linkage->tails, vaddr);
 
@@ -316,7 +316,7 @@ static void give_tails_slots(struct uwc_linkage *linkage)
 
 		uwc_binary_read(linkage->binary, slot, stored, linkage->dynamic.word_size);
 
-		struct uwc_stub *tail = tail_at(linkage, uwc_le64(stored));
+		struct uwc_plt_stub *tail = tail_at(linkage, uwc_le64(stored));
 
 		if (tail && tail->start == uwc_le64(stored))
 			tail->slot = slot;
@@ -324,12 +324,12 @@ static void give_tails_slots(struct uwc_linkage *linkage)
 	linkage->tails_have_slots = true;
 }
 
-bool uwc_linkage_tail(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_stub *tail)
+bool uwc_linkage_lazy_stub(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_plt_stub *tail)
 {
 	if (vaddr < linkage->plt_start || vaddr >= linkage->plt_end || !linkage->has_stubs)
 		return false;
 
-	const struct uwc_stub *found = tail_at(linkage, vaddr);
+	const struct uwc_plt_stub *found = tail_at(linkage, vaddr);
 
 	if (!found)
 		return false;

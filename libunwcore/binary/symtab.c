@@ -128,7 +128,7 @@ static bool is_mapping_symbol(const char *name)
 
 /* A symbol with no type or no size: hand-written code, a mapping symbol, or a tool's marker. */
 static bool add_doubtful(struct uwc_symtab *table, const struct uwc_raw_symbol *symbol,
-			 struct uwc_entry entry)
+			 struct uwc_code_symbol entry)
 {
 	uint64_t room =
 		symbol->section == SHN_ABS ? 0 : code_after(table, symbol->section, entry.start);
@@ -158,22 +158,22 @@ static bool add_symbol(void *context, const uint8_t *record, uint64_t index)
 		return true;
 
 	/* Made in place, which spares a stall in copying it. The list has room for every symbol. */
-	struct uwc_entry *entry = &table->functions.items[table->functions.count];
+	struct uwc_code_symbol *entry = &table->functions.items[table->functions.count];
 	uint8_t mode = is_function ? symbol.value & table->mode_mask : 0;
 
-	*entry = (struct uwc_entry){ .start = symbol.value - mode,
-				     .size = UWC_MIN(symbol.size, UINT32_MAX),
-				     .name = symbol.name,
-				     .index = index,
-				     .info = symbol.info,
-				     .mode = mode };
+	*entry = (struct uwc_code_symbol){ .start = symbol.value - mode,
+					   .size = UWC_MIN(symbol.size, UINT32_MAX),
+					   .name = symbol.name,
+					   .index = index,
+					   .info = symbol.info,
+					   .mode = mode };
 	if (!is_function || !entry->size)
 		return add_doubtful(table, &symbol, *entry);
 	table->functions.count++;
 	return true;
 }
 
-static void mark_nested(struct uwc_entry *entries, size_t count)
+static void mark_nested(struct uwc_code_symbol *entries, size_t count)
 {
 	uint64_t reach = 0;
 	uint64_t earlier_reach = 0;
@@ -194,7 +194,7 @@ static size_t slice_of(const struct uwc_symtab *table, uint64_t vaddr)
 /* Makes about one slice for each function, and sets each to how many start up to its end. */
 static bool count_slices(struct uwc_symtab *table)
 {
-	const struct uwc_entry *entries = table->functions.items;
+	const struct uwc_code_symbol *entries = table->functions.items;
 	size_t count = table->functions.count;
 	uint64_t first = UINT64_MAX;
 	uint64_t last = 0;
@@ -222,12 +222,12 @@ static bool count_slices(struct uwc_symtab *table)
 	return true;
 }
 
-static bool sort_slice(struct uwc_entry *entries, size_t count)
+static bool sort_slice(struct uwc_code_symbol *entries, size_t count)
 {
 	if (count > MAX_INSERTED)
 		return uwc_sort_by_key(entries, count, sizeof(entries[0]));
 	for (size_t i = 1; i < count; i++) {
-		struct uwc_entry entry = entries[i];
+		struct uwc_code_symbol entry = entries[i];
 		size_t at = i;
 
 		for (; at > 0 && entries[at - 1].start > entry.start; at--)
@@ -240,13 +240,14 @@ static bool sort_slice(struct uwc_entry *entries, size_t count)
 /* Slices spare a large table most of the cache misses of sorting, and of a binary search. */
 static bool sort_functions(struct uwc_symtab *table)
 {
-	struct uwc_entry *found = table->functions.items;
+	struct uwc_code_symbol *found = table->functions.items;
 	size_t count = table->functions.count;
 
 	if (count == 0)
 		return true;
 
-	struct uwc_entry *entries = count_slices(table) ? calloc(count, sizeof(*entries)) : NULL;
+	struct uwc_code_symbol *entries =
+		count_slices(table) ? calloc(count, sizeof(*entries)) : NULL;
 	uint32_t *slices = table->slices.items;
 	bool sorted = true;
 
@@ -266,7 +267,7 @@ static bool sort_functions(struct uwc_symtab *table)
 
 static size_t functions_up_to(const struct uwc_symtab *table, uint64_t vaddr)
 {
-	const struct uwc_entry *entries = table->functions.items;
+	const struct uwc_code_symbol *entries = table->functions.items;
 
 	if (table->functions.count == 0 || vaddr < table->first_start)
 		return 0;
@@ -299,9 +300,9 @@ void uwc_symtab_index(struct uwc_symtab *table)
 		table->functions.count = table->labels.count = table->marks.count = 0;
 }
 
-const struct uwc_entry *uwc_symtab_holder(const struct uwc_symtab *table, uint64_t vaddr)
+const struct uwc_code_symbol *uwc_symtab_function_at(const struct uwc_symtab *table, uint64_t vaddr)
 {
-	const struct uwc_entry *entries = table->functions.items;
+	const struct uwc_code_symbol *entries = table->functions.items;
 	size_t at = functions_up_to(table, vaddr);
 
 	for (unsigned steps = 0; at-- > 0 && steps < UWC_MAX_NEIGHBOURS; steps++) {
@@ -313,14 +314,16 @@ const struct uwc_entry *uwc_symtab_holder(const struct uwc_symtab *table, uint64
 	return NULL;
 }
 
-const struct uwc_entry *uwc_symtab_function_before(const struct uwc_symtab *table, uint64_t vaddr)
+const struct uwc_code_symbol *uwc_symtab_function_before(const struct uwc_symtab *table,
+							 uint64_t vaddr)
 {
 	size_t count = functions_up_to(table, vaddr);
 
 	return count ? &table->functions.items[count - 1] : NULL;
 }
 
-const struct uwc_entry *uwc_symtab_label_before(const struct uwc_symtab *table, uint64_t vaddr)
+const struct uwc_code_symbol *uwc_symtab_label_before(const struct uwc_symtab *table,
+						      uint64_t vaddr)
 {
 	size_t count = UWC_ARRAY_UP_TO(table->labels, vaddr);
 

@@ -19,7 +19,7 @@ struct uwc_raw_symbol {
 };
 
 /* A symbol that names code. */
-struct uwc_entry {
+struct uwc_code_symbol {
 	uint64_t start;
 	uint32_t size; /* for a label or a mapping symbol: what is left of its section */
 	uint32_t name;
@@ -42,9 +42,9 @@ struct uwc_symtab {
 	uint8_t mode_mask;
 	bool indexed;
 	/* Each by address. */
-	UWC_ARRAY(struct uwc_entry) functions;
-	UWC_ARRAY(struct uwc_entry) labels; /* symbols without a size */
-	UWC_ARRAY(struct uwc_entry) marks;  /* mapping symbols */
+	UWC_ARRAY(struct uwc_code_symbol) functions;
+	UWC_ARRAY(struct uwc_code_symbol) labels; /* symbols without a size */
+	UWC_ARRAY(struct uwc_code_symbol) marks;  /* mapping symbols */
 	/* For equal slices of the functions' addresses: how many start before each. */
 	UWC_ARRAY(uint32_t) slices;
 	uint64_t first_start;
@@ -67,13 +67,16 @@ const char *uwc_symtab_string(struct uwc_symtab *table, uint32_t name);
 /* Fills the three lists, once. The look-ups below need that. */
 void uwc_symtab_index(struct uwc_symtab *table);
 /* The innermost function that holds `vaddr`, or NULL. Any of its aliases. */
-const struct uwc_entry *uwc_symtab_holder(const struct uwc_symtab *table, uint64_t vaddr);
+const struct uwc_code_symbol *uwc_symtab_function_at(const struct uwc_symtab *table,
+						     uint64_t vaddr);
 /* The last function or label that starts at or before `vaddr`, or NULL. */
-const struct uwc_entry *uwc_symtab_function_before(const struct uwc_symtab *table, uint64_t vaddr);
-const struct uwc_entry *uwc_symtab_label_before(const struct uwc_symtab *table, uint64_t vaddr);
+const struct uwc_code_symbol *uwc_symtab_function_before(const struct uwc_symtab *table,
+							 uint64_t vaddr);
+const struct uwc_code_symbol *uwc_symtab_label_before(const struct uwc_symtab *table,
+						      uint64_t vaddr);
 /*
  * The name that people know best, among the result of one of those three and its aliases that reach
  * `vaddr`; or NULL. It may have a version after an '@'.
  */
-const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_entry *entry, bool is_label,
-			    uint64_t vaddr);
+const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_code_symbol *entry,
+			    bool is_label, uint64_t vaddr);

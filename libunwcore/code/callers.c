@@ -66,7 +66,7 @@ static void add_jumpers(struct entries *entries)
 /* The PLT may be far from the slot, in a module that is too large to index. */
 static void add_slot(struct entries *importer, uint64_t slot)
 {
-	const struct uwc_stub *stubs;
+	const struct uwc_plt_stub *stubs;
 	size_t count = uwc_code_stubs(importer->code, importer->in.module, &stubs);
 
 	add_range(importer, (struct uwc_range){ slot, slot + 1 });
@@ -95,7 +95,7 @@ static void add_slots(struct entries *importer, unwcore_module *exporter, uint64
 
 /* For each of the module's stubs, the IFUNC resolver that fills its slot, or 0. */
 static const uint64_t *resolvers_of_stubs(struct uwc_code *code, unwcore_module *module,
-					  const struct uwc_stub *stubs, size_t count)
+					  const struct uwc_plt_stub *stubs, size_t count)
 {
 	const uint64_t *known = uwc_memo_find(&code->memo, UWC_ASK_RESOLVED_SLOTS, module, 0);
 	uint64_t *resolvers = known ? NULL
@@ -103,10 +103,10 @@ static const uint64_t *resolvers_of_stubs(struct uwc_code *code, unwcore_module 
 						   count * sizeof(resolvers[0]));
 
 	for (size_t i = 0; resolvers && i < count; i++) {
-		struct uwc_slot slot;
-		bool found = uwc_module_slot(code->account, module, stubs[i].slot, &slot, NULL);
+		struct uwc_got_slot slot;
+		bool found = uwc_module_got_slot(code->account, module, stubs[i].slot, &slot, NULL);
 
-		resolvers[i] = found && slot.kind == UWC_SLOT_RESOLVED ? slot.target : 0;
+		resolvers[i] = found && slot.kind == UWC_GOT_IFUNC ? slot.target : 0;
 	}
 	return known ? known : resolvers;
 }
@@ -114,7 +114,7 @@ static const uint64_t *resolvers_of_stubs(struct uwc_code *code, unwcore_module 
 /* Adds the slots that hold what a resolver returns, with no name involved. */
 static void add_resolved_slots(struct entries *importer, uint64_t resolver)
 {
-	const struct uwc_stub *stubs;
+	const struct uwc_plt_stub *stubs;
 	size_t count = uwc_code_stubs(importer->code, importer->in.module, &stubs);
 	const uint64_t *resolvers =
 		count ? resolvers_of_stubs(importer->code, importer->in.module, stubs, count)

@@ -18,20 +18,20 @@ struct calls {
 static bool classify(struct uwc_code *code, unwcore_module *module, uint64_t return_vaddr,
 		     const struct uwc_insn *insn, struct uwc_call *call)
 {
-	struct uwc_stub stub;
+	struct uwc_plt_stub stub;
 
 	*call = (struct uwc_call){ .return_vaddr = return_vaddr };
 	if (insn->flags & UWC_INSN_INDIRECT) {
 		uint64_t slot = uwc_insn_slot(insn);
-		struct uwc_slot bound;
+		struct uwc_got_slot bound;
 
-		if (slot && uwc_module_slot(code->account, module, slot, &bound, NULL) &&
-		    bound.kind != UWC_SLOT_ADDRESS)
+		if (slot && uwc_module_got_slot(code->account, module, slot, &bound, NULL) &&
+		    bound.kind != UWC_GOT_ADDRESS)
 			call->slot = slot;
 		return true;
 	}
 	call->target = insn->target;
-	if (uwc_module_stub(code->account, module, insn->target, &stub))
+	if (uwc_module_plt_stub(code->account, module, insn->target, &stub))
 		call->slot = stub.slot;
 	return uwc_range_has(uwc_module_text(code->account, module), insn->target);
 }

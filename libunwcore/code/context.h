@@ -117,6 +117,7 @@ struct uwc_binding {
 const struct uwc_binding *uwc_code_binding(struct uwc_code *code, unwcore_module *module,
 					   uint64_t slot);
 /* The module's PLT stubs, by address. They last as long as the memo's entries do. */
-size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module, const struct uwc_stub **stubs);
+size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module,
+		      const struct uwc_plt_stub **stubs);
 /* Where an unbound PLT stub goes, or 0. */
 uint64_t uwc_code_lazy_entry(struct uwc_code *code, const struct uwc_place *place);

@@ -88,15 +88,16 @@ const struct uwc_binding *uwc_code_binding(struct uwc_code *code, unwcore_module
 	struct uwc_binding *binding =
 		known ? NULL
 		      : uwc_memo_add(&code->memo, UWC_ASK_BINDING, module, slot, sizeof(*binding));
-	struct uwc_slot found;
+	struct uwc_got_slot found;
 
 	if (!binding)
 		return known;
-	binding->bound = uwc_module_slot(code->account, module, slot, &found, &code->memo.arena) &&
-			 found.kind != UWC_SLOT_ADDRESS;
+	binding->bound =
+		uwc_module_got_slot(code->account, module, slot, &found, &code->memo.arena) &&
+		found.kind != UWC_GOT_ADDRESS;
 	binding->name =
-		binding->bound && found.kind == UWC_SLOT_IMPORT && found.name ? found.name : "";
-	binding->ifunc = binding->bound && found.kind == UWC_SLOT_RESOLVED;
+		binding->bound && found.kind == UWC_GOT_IMPORT && found.name ? found.name : "";
+	binding->ifunc = binding->bound && found.kind == UWC_GOT_IFUNC;
 	binding->returns = import_returns(binding->name);
 	binding->target = binding->ifunc ? found.target | found.mode
 					 : own_export(code, module, binding->name);
@@ -143,17 +144,18 @@ struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_place 
 	return bounds;
 }
 
-size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module, const struct uwc_stub **stubs)
+size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module,
+		      const struct uwc_plt_stub **stubs)
 {
 	struct stub_list {
-		const struct uwc_stub *items;
+		const struct uwc_plt_stub *items;
 		size_t count;
 	} * fresh;
 	const struct stub_list *list = uwc_memo_find(&code->memo, UWC_ASK_STUBS, module, 0);
 
 	if (!list &&
 	    (list = fresh = uwc_memo_add(&code->memo, UWC_ASK_STUBS, module, 0, sizeof(*list))))
-		fresh->count = uwc_module_stubs(&code->memo.arena, module, &fresh->items);
+		fresh->count = uwc_module_plt_stubs(&code->memo.arena, module, &fresh->items);
 	*stubs = list ? list->items : NULL;
 	return list ? list->count : 0;
 }
@@ -161,13 +163,13 @@ size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module, const struc
 /* The PLT is in the first instruction set, apart from a switch to it before some stubs. */
 static bool is_in_plt(struct uwc_code *code, const struct uwc_place *place)
 {
-	const struct uwc_stub *stubs;
-	struct uwc_stub stub;
+	const struct uwc_plt_stub *stubs;
+	struct uwc_plt_stub stub;
 	uint8_t bytes[UWC_MAX_INSN_BYTES];
 	struct uwc_insn insn;
 
 	if (!uwc_code_stubs(code, place->module, &stubs) ||
-	    (!uwc_module_stub(code->account, place->module, place->vaddr, &stub) &&
+	    (!uwc_module_plt_stub(code->account, place->module, place->vaddr, &stub) &&
 	     stubs[0].start - place->vaddr > MAX_PLT_HEADER_BYTES))
 		return false;
 	return !place->arch->decode(uwc_code_around(code, place, bytes, 0, sizeof(bytes)),
@@ -179,9 +181,10 @@ static bool is_in_plt(struct uwc_code *code, const struct uwc_place *place)
 static bool mode_by_symbols(struct uwc_code *code, const struct uwc_place *place, uint16_t *mode)
 {
 	struct uwc_symbol symbol;
-	struct uwc_code_run run;
+	struct uwc_mapping_symbol run;
 
-	if (uwc_module_code_run(code->account, place->module, place->vaddr, &run) && !run.is_data)
+	if (uwc_module_mapping_symbol(code->account, place->module, place->vaddr, &run) &&
+	    !run.is_data)
 		*mode = run.mode;
 	else if (uwc_module_symbol(code->account, place->module, place->vaddr, &symbol) &&
 		 place->vaddr - symbol.start < symbol.size)
@@ -220,9 +223,9 @@ uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_place *place)
 
 bool uwc_code_stub(struct uwc_code *code, const struct uwc_place *place, struct uwc_range *range)
 {
-	struct uwc_stub stub;
+	struct uwc_plt_stub stub;
 
-	if (!uwc_module_stub(code->account, place->module, uwc_place_inside(place), &stub))
+	if (!uwc_module_plt_stub(code->account, place->module, uwc_place_inside(place), &stub))
 		return false;
 	*range = (struct uwc_range){ stub.start, stub.end };
 	return true;
@@ -230,24 +233,24 @@ bool uwc_code_stub(struct uwc_code *code, const struct uwc_place *place, struct 
 
 uint64_t uwc_code_stub_slot(struct uwc_code *code, const struct uwc_place *place)
 {
-	struct uwc_stub stub;
+	struct uwc_plt_stub stub;
 
-	return uwc_module_stub(code->account, place->module, uwc_place_inside(place), &stub)
+	return uwc_module_plt_stub(code->account, place->module, uwc_place_inside(place), &stub)
 		       ? stub.slot
 		       : 0;
 }
 
 uint64_t uwc_code_lazy_entry(struct uwc_code *code, const struct uwc_place *place)
 {
-	const struct uwc_stub *stubs;
+	const struct uwc_plt_stub *stubs;
 	size_t count = uwc_code_stubs(code, place->module, &stubs);
 	uint64_t entry = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		struct uwc_slot slot;
+		struct uwc_got_slot slot;
 
-		if (uwc_module_slot(code->account, place->module, stubs[i].slot, &slot, NULL) &&
-		    slot.for_plt && slot.kind == UWC_SLOT_IMPORT) {
+		if (uwc_module_got_slot(code->account, place->module, stubs[i].slot, &slot, NULL) &&
+		    slot.for_plt && slot.kind == UWC_GOT_IMPORT) {
 			uwc_code_number(code, place->module, stubs[i].slot, place->arch->word_size,
 					&entry);
 			break;

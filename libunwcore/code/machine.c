@@ -66,10 +66,11 @@ struct uwc_value uwc_value_resolve(const struct uwc_program *program, struct uwc
 /* Some linkers leave a relocated word zero in the file. */
 static uint64_t relocated_word(const struct uwc_program *program, uint64_t vaddr)
 {
-	struct uwc_slot slot;
-	bool found = uwc_module_slot(program->code->account, program->module, vaddr, &slot, NULL);
+	struct uwc_got_slot slot;
+	bool found =
+		uwc_module_got_slot(program->code->account, program->module, vaddr, &slot, NULL);
 
-	return found && slot.kind == UWC_SLOT_ADDRESS ? slot.target | slot.mode : 0;
+	return found && slot.kind == UWC_GOT_ADDRESS ? slot.target | slot.mode : 0;
 }
 
 bool uwc_value_pick(const struct uwc_program *program, const struct uwc_value *table,

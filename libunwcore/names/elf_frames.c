@@ -157,7 +157,7 @@ void uwc_name_in_file(struct uwc_binary *binary, const struct uwc_query *query)
 	}
 
 	uint8_t mode_mask = binary->arch ? binary->arch->mode_mask
-					 : uwc_linkage_open(linkage, UWC_SYMTAB_DEBUG)->mode_mask;
+					 : uwc_linkage_symtab(linkage, UWC_SYMTAB_DEBUG)->mode_mask;
 	uint64_t vaddr = uwc_query_address(query, mode_mask) + bias;
 	struct uwc_function function =
 		uwc_function_at(linkage, vaddr, hint ? (hint & ~(uint64_t)mode_mask) + bias : 0);

@@ -9,8 +9,8 @@
 static bool find_sized(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_function *function)
 {
 	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
-		struct uwc_symtab *table = uwc_linkage_indexed(linkage, kind);
-		const struct uwc_entry *entry = uwc_symtab_holder(table, vaddr);
+		struct uwc_symtab *table = uwc_linkage_indexed_symtab(linkage, kind);
+		const struct uwc_code_symbol *entry = uwc_symtab_function_at(table, vaddr);
 		const char *name = entry ? uwc_symtab_name(table, entry, false, vaddr) : NULL;
 
 		if (name) {
@@ -23,17 +23,17 @@ static bool find_sized(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_f
 
 static bool find_stub(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_function *function)
 {
-	struct uwc_stub stub;
-	struct uwc_slot slot;
+	struct uwc_plt_stub stub;
+	struct uwc_got_slot slot;
 	struct uwc_function target;
 
-	if (!uwc_binary_stub(linkage->binary, vaddr, &stub) &&
-	    !uwc_linkage_tail(linkage, vaddr, &stub))
+	if (!uwc_binary_plt_stub(linkage->binary, vaddr, &stub) &&
+	    !uwc_linkage_lazy_stub(linkage, vaddr, &stub))
 		return false;
 	*function = (struct uwc_function){ NULL, stub.start, true };
-	if (!uwc_binary_slot(linkage->binary, stub.slot, &slot))
+	if (!uwc_binary_got_slot(linkage->binary, stub.slot, &slot))
 		return true;
-	if (slot.kind == UWC_SLOT_IMPORT)
+	if (slot.kind == UWC_GOT_IMPORT)
 		function->name = slot.name;
 	else if (find_sized(linkage, slot.target, &target) && target.start == slot.target)
 		function->name = target.name;
@@ -46,7 +46,7 @@ static uint64_t end_of_previous(const struct uwc_linkage *linkage, uint64_t vadd
 	uint64_t end = 0;
 
 	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
-		const struct uwc_entry *before =
+		const struct uwc_code_symbol *before =
 			uwc_symtab_function_before(&linkage->symtabs[kind], vaddr);
 
 		if (before)
@@ -59,13 +59,13 @@ static uint64_t end_of_previous(const struct uwc_linkage *linkage, uint64_t vadd
 static bool find_label(struct uwc_linkage *linkage, uint64_t vaddr, uint64_t lowest_start,
 		       bool trust_exports, struct uwc_function *function)
 {
-	const struct uwc_entry *nearest = NULL;
+	const struct uwc_code_symbol *nearest = NULL;
 	struct uwc_symtab *home = NULL;
 
 	lowest_start = UWC_MAX(lowest_start, end_of_previous(linkage, vaddr));
 	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
 		struct uwc_symtab *table = &linkage->symtabs[kind];
-		const struct uwc_entry *label = uwc_symtab_label_before(table, vaddr);
+		const struct uwc_code_symbol *label = uwc_symtab_label_before(table, vaddr);
 
 		if (label &&
 		    (kind != UWC_SYMTAB_DYNAMIC || trust_exports || label->start == vaddr) &&

@@ -2,7 +2,7 @@
 /* Which symbol or PLT stub names an address of a locked binary. */
 #pragma once
 
-#include "binary/symbol_tables.h"
+#include "binary/linkage_tables.h"
 
 struct uwc_function {
 	const char *name; /* raw, perhaps with a version; NULL if no symbol is known to apply */

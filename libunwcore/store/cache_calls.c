@@ -4,7 +4,7 @@
 
 #include "store/lock.h"
 #include "store/module.h"
-#include "tables/cache/cache.h"
+#include "tables/cache/rule_cache.h"
 
 static const char *cache_dir_of(const unwcore_store *store)
 {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "store/store.h"
-#include "tables/cache/cache.h"
+#include "tables/cache/rule_cache.h"
 
 /* The store must be locked. */
 static struct uwc_contents *new_contents(unwcore_store *store, uint64_t file_size)
@@ -97,7 +97,7 @@ bool uwc_contents_load(struct uwc_contents *contents, unwcore_module *module, st
 {
 	unwcore_store *store = module->identity.store;
 	struct uwc_binary *binary = open_view(&contents->unwinding, module, file);
-	bool is_loaded = file ? uwc_binary_read_layout(binary) : uwc_cache_recall_layout(binary);
+	bool is_loaded = file ? uwc_binary_read_layout(binary) : uwc_cache_read_layout(binary);
 
 	pthread_mutex_lock(&store->lock);
 	contents->loaded_index = store->loaded.count;

@@ -107,20 +107,20 @@ bool uwc_module_symbol(struct uwc_account *account, unwcore_module *module, uint
 	return unlock(account, binary) && found;
 }
 
-bool uwc_module_code_run(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
-			 struct uwc_code_run *run)
+bool uwc_module_mapping_symbol(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			       struct uwc_mapping_symbol *run)
 {
 	struct uwc_binary *binary = uwc_module_lock(module);
-	bool found = binary && uwc_binary_code_run(binary, vaddr, run);
+	bool found = binary && uwc_binary_mapping_symbol(binary, vaddr, run);
 
 	return unlock(account, binary) && found;
 }
 
-bool uwc_module_stub(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
-		     struct uwc_stub *stub)
+bool uwc_module_plt_stub(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			 struct uwc_plt_stub *stub)
 {
 	struct uwc_binary *binary = uwc_module_lock(module);
-	bool found = binary && uwc_binary_stub(binary, vaddr, stub);
+	bool found = binary && uwc_binary_plt_stub(binary, vaddr, stub);
 
 	return unlock(account, binary) && found;
 }
@@ -172,11 +172,11 @@ size_t uwc_module_read(struct uwc_account *account, unwcore_module *module, uint
 	return uwc_module_unlock_and_read(binary, vaddr, buffer, size);
 }
 
-size_t uwc_module_stubs(struct uwc_arena *arena, unwcore_module *module,
-			const struct uwc_stub **stubs)
+size_t uwc_module_plt_stubs(struct uwc_arena *arena, unwcore_module *module,
+			    const struct uwc_plt_stub **stubs)
 {
 	struct uwc_binary *binary = uwc_module_lock(module);
-	size_t count = binary ? uwc_binary_stubs(binary, stubs) : 0;
+	size_t count = binary ? uwc_binary_plt_stubs(binary, stubs) : 0;
 
 	*stubs = count ? uwc_arena_copy(arena, *stubs, count * sizeof(**stubs)) : NULL;
 	return unlock(arena->account, binary) && *stubs ? count : 0;
@@ -194,11 +194,11 @@ size_t uwc_module_export_names(struct uwc_arena *arena, unwcore_module *module, 
 	return unlock(arena->account, binary) ? copied : 0;
 }
 
-bool uwc_module_slot(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
-		     struct uwc_slot *slot, struct uwc_arena *names)
+bool uwc_module_got_slot(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			 struct uwc_got_slot *slot, struct uwc_arena *names)
 {
 	struct uwc_binary *binary = uwc_module_lock(module);
-	bool found = binary && uwc_binary_slot(binary, vaddr, slot);
+	bool found = binary && uwc_binary_got_slot(binary, vaddr, slot);
 
 	if (names)
 		found = found && copy_string(names, &slot->name);

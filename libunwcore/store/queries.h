@@ -54,10 +54,10 @@ bool uwc_module_vaddr(struct uwc_account *account, unwcore_module *module, uint6
 		      uint64_t *vaddr);
 bool uwc_module_symbol(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
 		       struct uwc_symbol *symbol);
-bool uwc_module_code_run(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
-			 struct uwc_code_run *run);
-bool uwc_module_stub(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
-		     struct uwc_stub *stub);
+bool uwc_module_mapping_symbol(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			       struct uwc_mapping_symbol *run);
+bool uwc_module_plt_stub(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			 struct uwc_plt_stub *stub);
 size_t uwc_module_exports(struct uwc_account *account, unwcore_module *module, const char *name,
 			  struct uwc_symbol *symbols, size_t capacity);
 size_t uwc_module_import_slots(struct uwc_account *account, unwcore_module *module,
@@ -70,13 +70,13 @@ size_t uwc_module_read(struct uwc_account *account, unwcore_module *module, uint
 		       void *buffer, size_t size);
 
 /* These are too, but copy names and arrays into an arena, whose account is the caller's. */
-size_t uwc_module_stubs(struct uwc_arena *arena, unwcore_module *module,
-			const struct uwc_stub **stubs);
+size_t uwc_module_plt_stubs(struct uwc_arena *arena, unwcore_module *module,
+			    const struct uwc_plt_stub **stubs);
 size_t uwc_module_export_names(struct uwc_arena *arena, unwcore_module *module, uint64_t vaddr,
 			       const char **names, size_t capacity);
 /* Without `names`, the slot's name is left NULL. */
-bool uwc_module_slot(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
-		     struct uwc_slot *slot, struct uwc_arena *names);
+bool uwc_module_got_slot(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			 struct uwc_got_slot *slot, struct uwc_arena *names);
 /* As uwc_jit_function(). */
 bool uwc_module_jit_function(struct uwc_arena *arena, unwcore_module *module, uint64_t addr,
 			     uint64_t time, struct uwc_jit_function *function);

@@ -71,8 +71,8 @@ static uint64_t entry_end(struct uwc_table *table, size_t entry)
 	return entry_rule(index, entry, &rule) ? code_end(index, entry) : entry_start(table, entry);
 }
 
-static bool compile_row(struct uwc_table *table, size_t entry, uint64_t vaddr,
-			struct uwc_rule *rule, uint64_t *row_end)
+static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
+		    uint64_t *row_end)
 {
 	struct index_table *index = (struct index_table *)table;
 
@@ -96,7 +96,7 @@ static void destroy_table(struct uwc_table *table)
 	free(index);
 }
 
-static const struct uwc_table_ops index_ops = { entry_start, entry_end, compile_row, has_epilogue,
+static const struct uwc_table_ops index_ops = { entry_start, entry_end, rule_at, has_epilogue,
 						destroy_table };
 
 struct uwc_table *uwc_table_open_arch_index(struct uwc_binary *binary)

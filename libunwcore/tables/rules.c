@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "tables/cache/cache.h"
+#include "tables/cache/rule_cache.h"
 #include "tables/coarse_index.h"
 
 struct indexed_table {
@@ -37,16 +37,16 @@ static struct uwc_table *open_source(struct uwc_binary *binary, const struct rul
 	struct uwc_table *table = uwc_table_open(binary, source);
 
 	if (table)
-		return uwc_cache_exchange(binary, table);
+		return uwc_cache_replace_table(binary, table);
 	if (!binary->arch)
 		return NULL;
 	if (source == UWC_SOURCE_SEPARATE_DEBUG_FRAME &&
 	    !rules->sources[UWC_SOURCE_DEBUG_FRAME].table)
-		return uwc_cache_recall(binary, UWC_TABLE_DEBUG_FRAME);
+		return uwc_cache_open_table(binary, UWC_TABLE_DEBUG_FRAME);
 	if (source == UWC_SOURCE_EH_FRAME && !binary->file)
-		return uwc_cache_recall(binary, UWC_TABLE_EH_FRAME);
+		return uwc_cache_open_table(binary, UWC_TABLE_EH_FRAME);
 	if (source == UWC_SOURCE_ARCH_INDEX && !binary->file)
-		return uwc_cache_recall(binary, UWC_TABLE_ARCH_INDEX);
+		return uwc_cache_open_table(binary, UWC_TABLE_ARCH_INDEX);
 	return NULL;
 }
 
@@ -89,7 +89,7 @@ static bool find_in(struct uwc_binary *binary, const struct indexed_table *sourc
 	if (!uwc_range_has(function, vaddr))
 		return false;
 
-	bool found = table->ops->compile(table, entry, vaddr, &row->rule, &row_end);
+	bool found = table->ops->rule_at(table, entry, vaddr, &row->rule, &row_end);
 
 	row->function = function;
 	row->method = table->method;

@@ -27,7 +27,7 @@ struct uwc_table_ops {
 	/* Equal to the start for an entry that gives no rules. */
 	uint64_t (*end)(struct uwc_table *table, size_t entry);
 	/* The rule at `vaddr`, which holds up to *row_end. False if there is no usable one. */
-	bool (*compile)(struct uwc_table *table, size_t entry, uint64_t vaddr,
+	bool (*rule_at)(struct uwc_table *table, size_t entry, uint64_t vaddr,
 			struct uwc_rule *rule, uint64_t *row_end);
 	/* As in struct uwc_row, once a row of the entry has been compiled. */
 	bool (*has_epilogue)(struct uwc_table *table, size_t entry);

@@ -9,6 +9,7 @@ import unittest
 import harness
 import spinning
 
+SOURCE = harness.SOURCE / "tests/find/odd.c"
 CALLERS = ["mid", "main"]
 JIT_BYTES = 11
 
@@ -18,7 +19,7 @@ def recording():
     if platform.machine() != "x86_64":
         raise unittest.SkipTest("odd.c is for x86_64")
     folder = harness.scratch()
-    program = harness.compile_program(folder / "odd", "-O2", "-g", spinning.HERE / "odd.c")
+    program = harness.compile_program(folder / "odd", "-O2", "-g", SOURCE)
     return harness.record(folder / "perf.data", program, "bare", "framed", "mislabelled",
                           "switcher", "jit", flags=("-N", "-k", "mono"), cwd=folder)
 

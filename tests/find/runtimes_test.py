@@ -8,13 +8,15 @@ import unittest
 import harness
 import spinning
 
+HERE = pathlib.Path(__file__).parent
+
 
 class Node(unittest.TestCase):
     def record(self, *options, flags=()):
         harness.need("node")
         self.folder = harness.scratch()
         return harness.record(self.folder / "perf.data", "node", "--no-turbo-inlining", *options,
-                              spinning.HERE / "hot.js", flags=("-N", "-B", *flags),
+                              HERE / "hot.js", flags=("-N", "-B", *flags),
                               call_graph="dwarf,32768", cwd=self.folder)
 
     def assert_named_and_rooted(self, samples):
@@ -63,7 +65,7 @@ class Go(unittest.TestCase):
     def test_chains_reach_the_start_of_the_goroutine(self):
         harness.need("go")
         program = harness.scratch() / "spin"
-        harness.run("go", "build", "-o", program, spinning.HERE / "spin.go",
+        harness.run("go", "build", "-o", program, HERE / "spin.go",
                     env={"GOTOOLCHAIN": "local", "GOPROXY": "off", "CGO_ENABLED": "0"})
         data = harness.record(program.with_name("perf.data"), program, flags=("-N", "-B"))
         hot = [sample for sample in harness.replay(data)

@@ -6,7 +6,7 @@
 #include "base/array.h"
 #include "find/search.h"
 #include "store/store.h"
-#include "tests/find/scratch.h"
+#include "tests/support/scratch.h"
 
 static char demo[PATH_MAX];
 static struct unwcore_module_info demo_info;

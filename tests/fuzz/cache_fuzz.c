@@ -2,7 +2,7 @@
 /* Decodes the input as a cache entry with a right length and checksum, and applies its rules. */
 #include <stdlib.h>
 
-#include "tables/cache/format.h"
+#include "tables/cache/entry.h"
 #include "walk/apply.h"
 
 #define LENGTH_AT 16
@@ -24,14 +24,14 @@ static void apply_rows(struct uwc_table *table, size_t entry, const struct uwc_a
 	struct uwc_rule rule;
 
 	for (size_t row = 0; row < MAX_ROWS && vaddr < table->ops->end(table, entry); row++)
-		if (table->ops->compile(table, entry, vaddr, &rule, &vaddr) > 0)
+		if (table->ops->rule_at(table, entry, vaddr, &rule, &vaddr) > 0)
 			uwc_rule_apply(&rule, arch, stack, &callee, &caller, &cfa);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	uint8_t *bytes = size >= UWC_CACHE_ENVELOPE_BYTES ? malloc(size) : NULL;
-	struct uwc_cache_view view;
+	struct uwc_cache_entry view;
 	struct uwc_table *table;
 
 	if (!bytes)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Any bytes as the operations of an FDE, and as a section: plain rows have to agree with libdw. */
 #include "base/array.h"
-#include "tests/walk/rows.h"
+#include "tests/tables/rows.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -16,11 +16,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct uwc_fde fde;
 
 	elf_version(EV_CURRENT);
-	check_plain_ops(arch, data + 1, UWC_MIN(size - 1, MAX_FDE_OPS));
+	check_interpreted_ops(arch, data + 1, UWC_MIN(size - 1, MAX_FDE_OPS));
 	/* libdw does not let a 32-bit pointer wrap around, so it would miss some FDEs. */
 	if (arch->word_size == 4)
 		return 0;
 	for (uint64_t at = 0; uwc_fde_read(&reader, at, &fde); at = fde.body.offset + fde.body.size)
-		check_plain_rows(&reader, at);
+		check_interpreted_rows(&reader, at);
 	return 0;
 }

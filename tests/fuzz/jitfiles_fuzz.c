@@ -5,32 +5,32 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "tables/jit/table.h"
+#include "tables/jit/loads.h"
 
 #define MAX_ASKED 32
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void ask_about(const struct uwc_jit_table *table, const struct uwc_jit_piece *piece)
+static void ask_about(const struct uwc_jit_file *table, const struct uwc_jit_load *load)
 {
-	uint64_t addr = piece->range.start + (piece->range.end - piece->range.start) / 2;
-	struct uwc_jit_match match = uwc_jit_table_match(table, addr, piece->time);
+	uint64_t addr = load->range.start + (load->range.end - load->range.start) / 2;
+	struct uwc_jit_match match = uwc_jit_file_match(table, addr, load->time);
 	struct uwc_row row;
 
-	if (!match.piece || piece->time < match.first_time || piece->time > match.last_time)
+	if (!match.load || load->time < match.first_time || load->time > match.last_time)
 		abort();
-	uwc_jit_piece_rule(NULL, table, piece, addr, &row);
+	uwc_jit_load_rule(NULL, table, load, addr, &row);
 }
 
-static void read_as(int (*read_file)(struct uwc_jit_table *table, int fd), int fd)
+static void read_as(int (*read_file)(struct uwc_jit_file *table, int fd), int fd)
 {
-	struct uwc_jit_table table = { 0 };
+	struct uwc_jit_file table = { 0 };
 
 	read_file(&table, fd);
-	uwc_jit_table_index(&table);
+	uwc_jit_file_index(&table);
 	for (size_t i = 0; i < table.count && i < MAX_ASKED; i++)
-		ask_about(&table, &table.pieces[i]);
-	uwc_jit_table_clear(&table);
+		ask_about(&table, &table.loads[i]);
+	uwc_jit_file_clear(&table);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -23,7 +23,7 @@ static void pick_frames(unwcore_module *module, struct unwcore_frame *frames)
 	struct uwc_binary *binary = uwc_module_lock(module);
 	struct uwc_segment code = { 0 };
 	struct uwc_symbol symbol;
-	struct uwc_code_run run;
+	struct uwc_mapping_symbol run;
 	const char *name;
 	uint64_t slot;
 
@@ -35,7 +35,7 @@ static void pick_frames(unwcore_module *module, struct unwcore_frame *frames)
 	for (size_t i = 0; i < FRAMES; i++) {
 		frames[i].module = module;
 		frames[i].vaddr = code.vaddr + code.file_size * i / FRAMES;
-		uwc_binary_code_run(binary, frames[i].vaddr, &run);
+		uwc_binary_mapping_symbol(binary, frames[i].vaddr, &run);
 		if (uwc_binary_symbol(binary, frames[i].vaddr, &symbol))
 			uwc_binary_export_names(binary, symbol.start, &name, 1);
 	}

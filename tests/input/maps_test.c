@@ -64,12 +64,12 @@ static struct uwc_mmap random_mmap(uint64_t *seed, int32_t pid)
 	return map;
 }
 
-static bool page_agrees(const struct page *page, const struct uwc_view *view, uint64_t addr)
+static bool page_agrees(const struct page *page, const struct uwc_snapshot *snapshot, uint64_t addr)
 {
 	const char *path = page->injected ? page->injected : page->path;
 	uint64_t file_off = page->injected ? page->injected_off : page->file_off;
 	struct unwcore_mapping mapping, at_end;
-	bool found = unwcore_space_find(view->space, addr, &mapping, sizeof(mapping)) == 0;
+	bool found = unwcore_space_find(snapshot->space, addr, &mapping, sizeof(mapping)) == 0;
 
 	if (!CHECK_EQ(found, path || page->is_jit))
 		return false;
@@ -79,7 +79,8 @@ static bool page_agrees(const struct page *page, const struct uwc_view *view, ui
 	const struct unwcore_module_id *id = &uwc_module_identity(mapping.module)->id;
 
 	/* The unwinder trusts a mapping for the whole of its range. */
-	return CHECK_EQ(unwcore_space_find(view->space, mapping.end - 1, &at_end, sizeof(at_end)),
+	return CHECK_EQ(unwcore_space_find(snapshot->space, mapping.end - 1, &at_end,
+					   sizeof(at_end)),
 			0) &&
 	       CHECK_EQ(at_end.start, mapping.start) &&
 	       (path ? CHECK_STR(id->path, path) &&
@@ -87,10 +88,10 @@ static bool page_agrees(const struct page *page, const struct uwc_view *view, ui
 		     : CHECK_EQ(id->kind, UNWCORE_MODULE_JIT));
 }
 
-static bool agrees(const struct model *model, const struct uwc_view *view)
+static bool agrees(const struct model *model, const struct uwc_snapshot *snapshot)
 {
 	for (uint64_t i = 0; i < PAGES; i++)
-		if (!page_agrees(&model->pages[i], view, i * PAGE))
+		if (!page_agrees(&model->pages[i], snapshot, i * PAGE))
 			return false;
 	return true;
 }
@@ -109,11 +110,11 @@ static bool stacks_agree(const struct model *model, struct uwc_tasks *tasks, str
 	return true;
 }
 
-static void test_views_follow_the_model_and_never_change(void)
+static void test_snapshots_follow_the_model_and_never_change(void)
 {
 	static struct model models[PROCESSES], earlier_model;
 	static struct uwc_tasks tasks;
-	struct uwc_view *earlier = NULL;
+	struct uwc_snapshot *earlier = NULL;
 	unwcore_store *store;
 	uint64_t seed = 1;
 
@@ -137,14 +138,15 @@ static void test_views_follow_the_model_and_never_change(void)
 		REQUIRE(uwc_tasks_state(&tasks, id, 0, &state) == 0);
 		if (step % 32)
 			continue;
-		if (!agrees(&models[pid], state.view) || !stacks_agree(&models[pid], &tasks, id) ||
+		if (!agrees(&models[pid], state.snapshot) ||
+		    !stacks_agree(&models[pid], &tasks, id) ||
 		    (earlier && !agrees(&earlier_model, earlier)))
 			break;
-		uwc_view_unref(earlier);
-		earlier = uwc_view_ref(state.view);
+		uwc_snapshot_unref(earlier);
+		earlier = uwc_snapshot_ref(state.snapshot);
 		earlier_model = models[pid];
 	}
-	uwc_view_unref(earlier);
+	uwc_snapshot_unref(earlier);
 	uwc_tasks_clear(&tasks);
 	unwcore_store_free(store);
 }
@@ -169,7 +171,7 @@ static void test_a_child_shares_the_snapshot_and_exited_processes_go(void)
 		REQUIRE(uwc_tasks_fork(&tasks, child, parent) == 0);
 		uwc_tasks_exit(&tasks, pid);
 		REQUIRE(uwc_tasks_state(&tasks, child, 0, &state) == 0);
-		REQUIRE(state.view == first.view && state.key != first.key);
+		REQUIRE(state.snapshot == first.snapshot && state.key != first.key);
 	}
 	CHECK_EQ(tasks.processes.count, 1 + UWC_EXITED_THREADS);
 	uwc_tasks_clear(&tasks);
@@ -226,7 +228,7 @@ static void test_a_stack_top_follows_changes_to_its_mapping(void)
 
 int main(void)
 {
-	RUN(test_views_follow_the_model_and_never_change);
+	RUN(test_snapshots_follow_the_model_and_never_change);
 	RUN(test_a_stack_top_follows_changes_to_its_mapping);
 	RUN(test_a_child_shares_the_snapshot_and_exited_processes_go);
 	return check_done();

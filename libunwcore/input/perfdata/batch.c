@@ -46,20 +46,21 @@ static void hold_chunk(unwcore_batch *batch, struct uwc_chunk *chunk)
 }
 
 /* One reference serves a run of samples with the same view. */
-static void for_each_view(unwcore_batch *batch, size_t index, void (*act)(struct uwc_view *view))
+static void for_each_snapshot(unwcore_batch *batch, size_t index,
+			      void (*act)(struct uwc_snapshot *snapshot))
 {
 	const struct uwc_task_state *task = &batch->samples[index].task;
 	const struct uwc_task_state *before = index ? &batch->samples[index - 1].task : NULL;
 
-	if (!before || before->view != task->view)
-		act(task->view);
+	if (!before || before->snapshot != task->snapshot)
+		act(task->snapshot);
 	if (!before || before->kernel != task->kernel)
 		act(task->kernel);
 }
 
-static void hold_view(struct uwc_view *view)
+static void hold_snapshot(struct uwc_snapshot *snapshot)
 {
-	uwc_view_ref(view);
+	uwc_snapshot_ref(snapshot);
 }
 
 static void attach_deferred(unwcore_batch *batch, struct uwc_batch_sample *sample,
@@ -90,7 +91,7 @@ void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
 					     .size = timed->record.size,
 					     .misc = timed->record.misc,
 					     .kept_end = batch->kept.size };
-	for_each_view(batch, batch->count++, hold_view);
+	for_each_snapshot(batch, batch->count++, hold_snapshot);
 	hold_chunk(batch, timed->record.chunk);
 	batch->record_bytes += sample->size;
 	if (deferred)
@@ -107,7 +108,7 @@ void unwcore_batch_free(unwcore_batch *batch)
 	if (!batch)
 		return;
 	for (size_t i = batch->count; i-- > 0;)
-		for_each_view(batch, i, uwc_view_unref);
+		for_each_snapshot(batch, i, uwc_snapshot_unref);
 	for (size_t i = 0; i < batch->chunk_count; i++)
 		uwc_chunk_unref(batch->chunks[i]);
 	free(batch->kept.bytes);

@@ -19,7 +19,7 @@ struct uwc_buffer {
 
 struct uwc_batch_sample {
 	const uint8_t *bytes;
-	const struct uwc_event *event;
+	const struct uwc_perf_event *event;
 	struct uwc_task_state task;
 	uint16_t size;
 	uint16_t chain_room;
@@ -32,7 +32,7 @@ struct uwc_batch_sample {
 
 struct unwcore_batch {
 	uint64_t serial; /* from 1 */
-	struct uwc_description described;
+	struct uwc_metadata metadata;
 	bool forces_skew;
 	uint32_t skew;
 	size_t count;
@@ -62,7 +62,7 @@ bool uwc_batch_is_full(const unwcore_batch *batch);
 /* Adds `size` bytes for the caller to fill. NULL if out of memory. */
 uint8_t *uwc_buffer_extend(struct uwc_buffer *buffer, size_t size);
 
-static inline struct uwc_task_id uwc_sample_task(const struct uwc_event *event,
+static inline struct uwc_task_id uwc_sample_task(const struct uwc_perf_event *event,
 						 const uint8_t *bytes)
 {
 	if (!event->tid_at)

@@ -4,13 +4,13 @@
 
 #include "base/array.h"
 
-bool uwc_event_flag(const struct uwc_event *event, enum uwc_attr_flag flag)
+bool uwc_perf_event_flag(const struct uwc_perf_event *event, enum uwc_attr_flag flag)
 {
 	return event->attr[UWC_ATTR_FLAGS + flag / 8] & uwc_flag_mask(flag, event->big_endian);
 }
 
 /* Gives the next slot to the field, if the event has it. */
-static uint8_t place(const struct uwc_event *event, uint64_t field, uint8_t *next)
+static uint8_t place(const struct uwc_perf_event *event, uint64_t field, uint8_t *next)
 {
 	uint8_t at = *next;
 
@@ -20,7 +20,7 @@ static uint8_t place(const struct uwc_event *event, uint64_t field, uint8_t *nex
 	return at;
 }
 
-static void lay_out_head(struct uwc_event *event)
+static void lay_out_head(struct uwc_perf_event *event)
 {
 	uint8_t next = UWC_RECORD_HEADER_SIZE;
 	uint8_t identifier_at = place(event, UWC_FIELD_IDENTIFIER, &next);
@@ -38,7 +38,7 @@ static void lay_out_head(struct uwc_event *event)
 		event->id_at = identifier_at;
 }
 
-static void lay_out_trailer(struct uwc_event *event)
+static void lay_out_trailer(struct uwc_perf_event *event)
 {
 	uint8_t next = UWC_WORD;
 	uint8_t identifier_from_end = place(event, UWC_FIELD_IDENTIFIER, &next);
@@ -51,23 +51,24 @@ static void lay_out_trailer(struct uwc_event *event)
 		event->id_from_end = identifier_from_end;
 }
 
-static uint64_t attr_word(const struct uwc_event *event, enum uwc_attr_offset offset)
+static uint64_t attr_word(const struct uwc_perf_event *event, enum uwc_attr_offset offset)
 {
 	return uwc_load64(event->attr + offset, event->big_endian);
 }
 
-void uwc_event_init(struct uwc_event *event, const uint8_t *attr, size_t size, bool big_endian)
+void uwc_perf_event_init(struct uwc_perf_event *event, const uint8_t *attr, size_t size,
+			 bool big_endian)
 {
-	*event = (struct uwc_event){ .big_endian = big_endian, .fixed_period = 1 };
+	*event = (struct uwc_perf_event){ .big_endian = big_endian, .fixed_period = 1 };
 	memcpy(event->attr, attr, UWC_MIN(size, sizeof(event->attr)));
 
-	unsigned first = uwc_event_flag(event, UWC_FLAG_PRECISE_IP);
-	unsigned second = uwc_event_flag(event, UWC_FLAG_PRECISE_IP + 1);
+	unsigned first = uwc_perf_event_flag(event, UWC_FLAG_PRECISE_IP);
+	unsigned second = uwc_perf_event_flag(event, UWC_FLAG_PRECISE_IP + 1);
 
 	event->precise_ip = big_endian ? first << 1 | second : second << 1 | first;
-	event->has_sample_id = uwc_event_flag(event, UWC_FLAG_SAMPLE_ID_ALL);
+	event->has_sample_id = uwc_perf_event_flag(event, UWC_FLAG_SAMPLE_ID_ALL);
 	event->fields = attr_word(event, UWC_ATTR_SAMPLE_TYPE);
-	event->is_rewritten = attr_word(event, UWC_ATTR_SIGNAL_DATA) == UWC_REWRITTEN_MARK;
+	event->is_rewritten = attr_word(event, UWC_ATTR_SIGNAL_DATA) == UWC_REWRITTEN_MAGIC;
 	event->read_format = attr_word(event, UWC_ATTR_READ_FORMAT);
 	event->branch_format = attr_word(event, UWC_ATTR_BRANCH_FORMAT);
 	event->has_branch_counters = event->branch_format & UWC_BRANCH_COUNTERS;
@@ -77,7 +78,7 @@ void uwc_event_init(struct uwc_event *event, const uint8_t *attr, size_t size, b
 	event->interrupt_reg_count = uwc_bit_count(event->interrupt_reg_mask);
 	if (event->fields & UWC_FIELD_STACK_USER)
 		event->dump_size = uwc_load32(event->attr + UWC_ATTR_STACK_USER, big_endian);
-	if (!uwc_event_flag(event, UWC_FLAG_FREQ) && attr_word(event, UWC_ATTR_PERIOD))
+	if (!uwc_perf_event_flag(event, UWC_FLAG_FREQ) && attr_word(event, UWC_ATTR_PERIOD))
 		event->fixed_period = attr_word(event, UWC_ATTR_PERIOD);
 	event->words_before_interrupt_regs =
 		!!(event->fields & (UWC_FIELD_WEIGHT | UWC_FIELD_WEIGHT_STRUCT)) +
@@ -96,7 +97,7 @@ static inline const uint8_t *take_items(struct uwc_cursor *cursor, uint64_t coun
 	return uwc_take(cursor, count > UWC_MAX_RECORD_SIZE ? UINT64_MAX : count * item_size);
 }
 
-static inline void skip_counts(const struct uwc_event *event, struct uwc_cursor *cursor)
+static inline void skip_counts(const struct uwc_perf_event *event, struct uwc_cursor *cursor)
 {
 	uint64_t format = event->read_format;
 	uint64_t count = format & UWC_READ_GROUP ? uwc_take_u64(cursor) : 1;
@@ -138,7 +139,7 @@ static inline void take_stack(struct uwc_cursor *cursor, struct uwc_sample_parts
 	parts->stack_size = valid;
 }
 
-static bool parse(const struct uwc_event *event, const uint8_t *bytes, size_t size,
+static bool parse(const struct uwc_perf_event *event, const uint8_t *bytes, size_t size,
 		  bool with_hw_index, bool with_counters, struct uwc_sample_parts *parts)
 {
 	struct uwc_cursor cursor = uwc_cursor_over(bytes, size, event->big_endian);
@@ -185,7 +186,7 @@ static bool parse(const struct uwc_event *event, const uint8_t *bytes, size_t si
 				  (fields & ~(uint64_t)UWC_KNOWN_FIELDS));
 }
 
-bool uwc_sample_parse(const struct uwc_event *event, const uint8_t *bytes, size_t size,
+bool uwc_sample_parse(const struct uwc_perf_event *event, const uint8_t *bytes, size_t size,
 		      struct uwc_sample_parts *parts)
 {
 	bool with_hw_index = event->branch_format & UWC_BRANCH_HW_INDEX;

@@ -2,10 +2,10 @@
 /* One event of a recording, and the layout of its records. */
 #pragma once
 
-#include "input/perfdata/format.h"
+#include "input/perfdata/constants.h"
 
 /* Nothing but `name` and `next` changes. */
-struct uwc_event {
+struct uwc_perf_event {
 	uint32_t index;
 	bool big_endian;
 	bool has_sample_id; /* on records other than samples */
@@ -30,15 +30,16 @@ struct uwc_event {
 	const uint8_t *ids;		   /* as recorded */
 	size_t id_count;
 	const char *name;
-	struct uwc_event *next;
+	struct uwc_perf_event *next;
 };
 
 /* Fills in everything that follows from the attr. */
-void uwc_event_init(struct uwc_event *event, const uint8_t *attr, size_t size, bool big_endian);
-bool uwc_event_flag(const struct uwc_event *event, enum uwc_attr_flag flag);
-bool uwc_event_counts_time(const struct uwc_event *event);
+void uwc_perf_event_init(struct uwc_perf_event *event, const uint8_t *attr, size_t size,
+			 bool big_endian);
+bool uwc_perf_event_flag(const struct uwc_perf_event *event, enum uwc_attr_flag flag);
+bool uwc_perf_event_counts_time(const struct uwc_perf_event *event);
 /* The name that perf gives to an event whose recording has none for it. */
-void uwc_event_default_name(const struct uwc_event *event, char *name, size_t size);
+void uwc_perf_event_default_name(const struct uwc_perf_event *event, char *name, size_t size);
 
 struct uwc_sampled_regs {
 	uint64_t abi;	       /* enum uwc_regs_abi; 0 if there are none */
@@ -60,11 +61,11 @@ struct uwc_sample_parts {
 };
 
 /* False if the fields do not fit into the record. */
-bool uwc_sample_parse(const struct uwc_event *event, const uint8_t *bytes, size_t size,
+bool uwc_sample_parse(const struct uwc_perf_event *event, const uint8_t *bytes, size_t size,
 		      struct uwc_sample_parts *parts);
 
 /* A fixed field of a sample that has been parsed. */
-static inline uint64_t uwc_sample_word(const struct uwc_event *event, const uint8_t *bytes,
+static inline uint64_t uwc_sample_word(const struct uwc_perf_event *event, const uint8_t *bytes,
 				       unsigned at, uint64_t absent)
 {
 	return at ? uwc_load64(bytes + at, event->big_endian) : absent;

@@ -40,22 +40,22 @@ static const char *const cache_accesses[][2] = {
 	{ "prefetches", "prefetch-misses" },
 };
 
-static uint32_t type_of(const struct uwc_event *event)
+static uint32_t type_of(const struct uwc_perf_event *event)
 {
 	return uwc_load32(event->attr + UWC_ATTR_TYPE, event->big_endian);
 }
 
-static uint64_t config_of(const struct uwc_event *event)
+static uint64_t config_of(const struct uwc_perf_event *event)
 {
 	return uwc_load64(event->attr + UWC_ATTR_CONFIG, event->big_endian);
 }
 
-bool uwc_event_counts_time(const struct uwc_event *event)
+bool uwc_perf_event_counts_time(const struct uwc_perf_event *event)
 {
 	return type_of(event) == SOFTWARE && config_of(event) <= LAST_CLOCK;
 }
 
-static void write_base_name(const struct uwc_event *event, char *name, size_t size)
+static void write_base_name(const struct uwc_perf_event *event, char *name, size_t size)
 {
 	uint32_t type = type_of(event);
 	uint64_t config = config_of(event);
@@ -80,13 +80,13 @@ static void write_base_name(const struct uwc_event *event, char *name, size_t si
 		snprintf(name, size, "type-%" PRIu32 "/config=0x%" PRIx64 "/", type, config);
 }
 
-void uwc_event_default_name(const struct uwc_event *event, char *name, size_t size)
+void uwc_perf_event_default_name(const struct uwc_perf_event *event, char *name, size_t size)
 {
-	bool kernel = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_KERNEL);
-	bool user = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_USER);
-	bool hypervisor = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_HV);
-	bool host = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_HOST);
-	bool guest = !uwc_event_flag(event, UWC_FLAG_EXCLUDE_GUEST);
+	bool kernel = !uwc_perf_event_flag(event, UWC_FLAG_EXCLUDE_KERNEL);
+	bool user = !uwc_perf_event_flag(event, UWC_FLAG_EXCLUDE_USER);
+	bool hypervisor = !uwc_perf_event_flag(event, UWC_FLAG_EXCLUDE_HV);
+	bool host = !uwc_perf_event_flag(event, UWC_FLAG_EXCLUDE_HOST);
+	bool guest = !uwc_perf_event_flag(event, UWC_FLAG_EXCLUDE_GUEST);
 	bool show_levels = !(kernel && user && hypervisor);
 	bool show_sides = !host || guest != (show_levels || event->precise_ip);
 	char base[64];

@@ -10,7 +10,7 @@
 
 void uwc_header_init(struct uwc_header *header)
 {
-	header->described.host =
+	header->metadata.host =
 		(struct uwc_host){ .machine = "", .name = "", .release = "", .cpu_id = "" };
 }
 
@@ -21,17 +21,17 @@ void uwc_header_clear(struct uwc_header *header)
 	uwc_arena_clear(&header->arena);
 }
 
-static struct uwc_event *event_by_id(const struct uwc_header *header, uint64_t id)
+static struct uwc_perf_event *event_by_id(const struct uwc_header *header, uint64_t id)
 {
 	return uwc_map_find(&header->events_by_id, id, NULL, NULL);
 }
 
-const struct uwc_event *uwc_header_event_of(const struct uwc_header *header, const uint8_t *bytes,
-					    size_t size, bool is_sample)
+const struct uwc_perf_event *uwc_header_event_of(const struct uwc_header *header,
+						 const uint8_t *bytes, size_t size, bool is_sample)
 {
-	const struct uwc_event *first = header->described.events;
+	const struct uwc_perf_event *first = header->metadata.events;
 
-	if (header->described.event_count <= 1)
+	if (header->metadata.event_count <= 1)
 		return first;
 
 	/* perf sees to it that the id is in the same place for all events. */
@@ -43,12 +43,12 @@ const struct uwc_event *uwc_header_event_of(const struct uwc_header *header, con
 		return first;
 
 	uint64_t id = uwc_load64(bytes + at, first->big_endian);
-	const struct uwc_event *event = event_by_id(header, id);
+	const struct uwc_perf_event *event = event_by_id(header, id);
 
 	return event || (id && header->id_count) ? event : first;
 }
 
-static bool index_ids(struct uwc_header *header, struct uwc_event *event)
+static bool index_ids(struct uwc_header *header, struct uwc_perf_event *event)
 {
 	for (size_t i = 0; i < event->id_count; i++) {
 		uint64_t id = uwc_load64(event->ids + i * sizeof(id), event->big_endian);
@@ -72,29 +72,29 @@ int uwc_header_admit_ids(const struct uwc_header *header, uint64_t id_count,
 int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t attr_size,
 			 const uint8_t *ids, size_t id_count, struct uwc_problem *problem)
 {
-	struct uwc_description *described = &header->described;
+	struct uwc_metadata *metadata = &header->metadata;
 	char name[96];
 
-	if (described->event_count == UWC_MAX_EVENTS)
+	if (metadata->event_count == UWC_MAX_EVENTS)
 		return uwc_fail(problem, UNWCORE_E_LIMIT, "more events than the limit of %d",
 				UWC_MAX_EVENTS);
 	if (uwc_header_admit_ids(header, id_count, problem))
 		return UNWCORE_E_LIMIT;
 
-	struct uwc_event *event = uwc_arena_alloc(&header->arena, sizeof(*event));
+	struct uwc_perf_event *event = uwc_arena_alloc(&header->arena, sizeof(*event));
 
 	if (!event)
 		return uwc_fail_memory(problem);
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
-	if (!UWC_RESERVE(header->events, header->event_capacity, described->event_count + 1))
+	if (!UWC_RESERVE(header->events, header->event_capacity, metadata->event_count + 1))
 		return uwc_fail_memory(problem);
-	uwc_event_init(event, attr, attr_size, described->big_endian);
+	uwc_perf_event_init(event, attr, attr_size, metadata->big_endian);
 	if ((event->fields & UWC_FIELD_READ) && event->read_format > UWC_KNOWN_READ_FORMATS)
 		return uwc_fail(problem, UNWCORE_E_UNSUPPORTED,
 				"samples hold counts in the unknown read format %#" PRIx64,
 				event->read_format);
-	uwc_event_default_name(event, name, sizeof(name));
-	event->index = described->event_count;
+	uwc_perf_event_default_name(event, name, sizeof(name));
+	event->index = metadata->event_count;
 	event->name = uwc_arena_string(&header->arena, name, strlen(name));
 	event->id_count = id_count;
 	if (id_count)
@@ -104,9 +104,9 @@ int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t 
 	if (event->index > 0)
 		header->events[event->index - 1]->next = event;
 	else
-		described->events = event;
-	header->events[described->event_count++] = event;
-	described->has_dumps |= event->dump_size > 0;
+		metadata->events = event;
+	header->events[metadata->event_count++] = event;
+	metadata->has_dumps |= event->dump_size > 0;
 	return 0;
 }
 
@@ -155,15 +155,15 @@ static bool set_counted_text(struct uwc_header *header, struct uwc_cursor body, 
 int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature,
 			   struct uwc_problem *problem)
 {
-	struct uwc_description *described = &header->described;
-	struct uwc_host *host = &described->host;
+	struct uwc_metadata *metadata = &header->metadata;
+	struct uwc_host *host = &metadata->host;
 	struct uwc_cursor body =
-		uwc_cursor_over(feature->bytes, feature->size, described->big_endian);
+		uwc_cursor_over(feature->bytes, feature->size, metadata->big_endian);
 	bool ok = true;
 
-	*(header->last_feature ? &header->last_feature->next : &described->features) = feature;
+	*(header->last_feature ? &header->last_feature->next : &metadata->features) = feature;
 	header->last_feature = feature;
-	described->feature_count++;
+	metadata->feature_count++;
 	switch (feature->id) {
 	case UWC_FEATURE_ARCH:
 		ok = set_counted_text(header, body, &host->machine);
@@ -218,20 +218,20 @@ bool uwc_event_descs_next(struct uwc_event_descs *descs, struct uwc_event_desc *
 /* In a pipe the descriptions come before the events or after them, by perf's version. */
 int uwc_header_apply_names(struct uwc_header *header, struct uwc_problem *problem)
 {
-	if (!header->event_names || header->described.event_count == 0)
+	if (!header->event_names || header->metadata.event_count == 0)
 		return 0;
 
-	bool big_endian = header->described.big_endian;
+	bool big_endian = header->metadata.big_endian;
 	struct uwc_event_descs descs = uwc_event_descs_of(header->event_names, big_endian);
 	struct uwc_event_desc desc;
 
 	header->event_names = NULL;
 	for (size_t i = 0; uwc_event_descs_next(&descs, &desc); i++) {
-		struct uwc_event *event =
+		struct uwc_perf_event *event =
 			desc.id_count ? event_by_id(header, uwc_load64(desc.ids, big_endian))
 				      : NULL;
 
-		if (!event && i < header->described.event_count)
+		if (!event && i < header->metadata.event_count)
 			event = header->events[i];
 		if (event && !set_text(header, desc.name, desc.name_size, &event->name))
 			return uwc_fail_memory(problem);
@@ -277,7 +277,7 @@ static int update_event(struct uwc_header *header, struct uwc_cursor body,
 			struct uwc_problem *problem)
 {
 	uint64_t kind = uwc_take_u64(&body);
-	struct uwc_event *event = event_by_id(header, uwc_take_u64(&body));
+	struct uwc_perf_event *event = event_by_id(header, uwc_take_u64(&body));
 
 	if (kind == UWC_EVENT_UPDATE_NAME && event &&
 	    !set_text(header, body.at, body.left, &event->name))

@@ -36,19 +36,19 @@ struct uwc_host {
  * The lists only grow, so another thread may use a copy of this while the reader goes on, as long
  * as it keeps to the counts.
  */
-struct uwc_description {
+struct uwc_metadata {
 	bool big_endian;
 	bool has_dumps;
 	struct uwc_host host;
-	struct uwc_event *events;
+	struct uwc_perf_event *events;
 	struct uwc_feature *features;
 	size_t event_count;
 	size_t feature_count;
 };
 
 struct uwc_header {
-	struct uwc_description described;
-	struct uwc_event **events; /* by index */
+	struct uwc_metadata metadata;
+	struct uwc_perf_event **events; /* by index */
 	size_t event_capacity;
 	struct uwc_map events_by_id;
 	size_t id_count;
@@ -99,5 +99,5 @@ int uwc_header_add_record(struct uwc_header *header, uint32_t type, struct uwc_c
 			  struct uwc_problem *problem);
 
 /* The event of one of the kernel's records, or NULL if the recording does not describe it. */
-const struct uwc_event *uwc_header_event_of(const struct uwc_header *header, const uint8_t *bytes,
-					    size_t size, bool is_sample);
+const struct uwc_perf_event *uwc_header_event_of(const struct uwc_header *header,
+						 const uint8_t *bytes, size_t size, bool is_sample);

@@ -21,7 +21,7 @@ static bool is_of_kernel(const struct uwc_record *record)
 }
 
 /* A record with no time of its own stays behind the one before it. */
-static uint64_t time_of(const struct uwc_event *event, const struct uwc_record *record,
+static uint64_t time_of(const struct uwc_perf_event *event, const struct uwc_record *record,
 			uint64_t previous)
 {
 	bool is_sample = record->type == UWC_RECORD_SAMPLE;
@@ -35,23 +35,23 @@ static uint64_t time_of(const struct uwc_event *event, const struct uwc_record *
 	return time == UINT64_MAX ? previous : time;
 }
 
-static const struct uwc_event *event_of(const struct uwc_order *order,
-					const struct uwc_record *record)
+static const struct uwc_perf_event *event_of(const struct uwc_order *order,
+					     const struct uwc_record *record)
 {
 	const struct uwc_header *header = &order->recording->header;
 	bool is_sample = record->type == UWC_RECORD_SAMPLE;
-	const struct uwc_event *event =
+	const struct uwc_perf_event *event =
 		uwc_header_event_of(header, record->bytes, record->size, is_sample);
 
 	/* A mapping matters whichever event reported it. */
-	return event || is_sample ? event : header->described.events;
+	return event || is_sample ? event : header->metadata.events;
 }
 
 /* Sets floors[i] to the lowest time of the records that start in stretch i or later. */
 static int find_floors(struct uwc_order *order, size_t index)
 {
-	struct uwc_progress *progress = &order->progress[index];
-	struct uwc_stream scout = uwc_stream_rewound(&order->recording->streams[index]);
+	struct uwc_stream_progress *progress = &order->progress[index];
+	struct uwc_stream scout = uwc_stream_reopen(&order->recording->streams[index]);
 	struct uwc_problem problem = { 0 }; /* the second pass will meet it too */
 	struct uwc_record record;
 	uint64_t time = 0;
@@ -68,7 +68,7 @@ static int find_floors(struct uwc_order *order, size_t index)
 		if (uwc_stream_next(&scout, true, &record, &problem) != 1)
 			break;
 
-		const struct uwc_event *event =
+		const struct uwc_perf_event *event =
 			is_of_kernel(&record) ? event_of(order, &record) : NULL;
 		uint64_t *floor = &progress->floors[progress->floor_count - 1];
 
@@ -88,7 +88,7 @@ static void choose_stream(struct uwc_order *order)
 	order->ended = true;
 	order->floor = UINT64_MAX;
 	for (size_t i = 0; i < order->recording->stream_count; i++) {
-		const struct uwc_progress *progress = &order->progress[i];
+		const struct uwc_stream_progress *progress = &order->progress[i];
 
 		if (!progress->ended && (order->ended || progress->floor < order->floor)) {
 			order->ended = false;
@@ -118,7 +118,7 @@ int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording,
 }
 
 /* While the buffers of many CPUs are written in turn, each span starts over and none ends. */
-static uint64_t guess_floor(struct uwc_progress *progress)
+static uint64_t guess_floor(struct uwc_stream_progress *progress)
 {
 	struct uwc_span *span = &progress->span;
 	uint64_t floor = progress->floor;
@@ -137,7 +137,7 @@ static uint64_t guess_floor(struct uwc_progress *progress)
 /* Moves the current stream's floor for a record that has been read. */
 static int advance(struct uwc_order *order, const struct uwc_record *record)
 {
-	struct uwc_progress *progress = &order->progress[order->current];
+	struct uwc_stream_progress *progress = &order->progress[order->current];
 	uint64_t floor = progress->floor;
 
 	progress->position += record->size;
@@ -181,8 +181,8 @@ const struct uwc_record *uwc_order_deferred(const struct uwc_order *order, uint6
 
 static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 {
-	struct uwc_progress *progress = &order->progress[order->current];
-	const struct uwc_event *event = event_of(order, record);
+	struct uwc_stream_progress *progress = &order->progress[order->current];
+	const struct uwc_perf_event *event = event_of(order, record);
 	struct uwc_sample_parts parts;
 
 	if (!event) {
@@ -207,7 +207,7 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 	entry->record = *record;
 	entry->stream = order->current;
 	if (record->type == UWC_RECORD_SAMPLE)
-		entry->sp = uwc_find_sp(&order->sp_finder, &order->recording->header.described,
+		entry->sp = uwc_find_sp(&order->sp_finder, &order->recording->header.metadata,
 					uwc_user_regs(event, record->misc, &parts));
 	if (!chunk->queued && order->held_bytes >= REREAD_AFTER &&
 	    record->offset != UWC_NO_OFFSET && !is_deferred_chain(record)) {

@@ -11,7 +11,7 @@
 
 #include "input/perfdata/queue.h"
 #include "input/perfdata/recording.h"
-#include "input/perfdata/regs.h"
+#include "input/perfdata/user_regs.h"
 
 /*
  * The backlog. Past either limit the oldest records are released early, and any that then come too
@@ -26,7 +26,7 @@ struct uwc_span {
 	uint64_t highest[2]; /* at the ends of the previous span and of the one before */
 };
 
-struct uwc_progress {
+struct uwc_stream_progress {
 	uint64_t floor;
 	uint64_t position;     /* the bytes of the records so far, unpacked */
 	uint64_t latest_time;  /* of the previous record */
@@ -44,9 +44,9 @@ struct uwc_progress {
 struct uwc_order {
 	struct uwc_recording *recording;
 	struct uwc_problem *problem;
-	struct uwc_progress *progress; /* for each stream */
-	size_t current;		       /* the stream with the lowest floor */
-	uint64_t floor;		       /* that floor */
+	struct uwc_stream_progress *progress; /* for each stream */
+	size_t current;			      /* the stream with the lowest floor */
+	uint64_t floor;			      /* that floor */
 	bool ended;
 	struct uwc_queue queue;
 	size_t held_bytes;	    /* of the chunks that the queue keeps alive */

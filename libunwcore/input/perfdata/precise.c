@@ -71,7 +71,8 @@ static bool takes_user_regs_from_record(uint32_t version)
 }
 
 /* For years the kernel reported made-up flags with adaptive PEBS. */
-static bool has_made_up_flags(const struct uwc_event *event, const struct uwc_sample_parts *parts)
+static bool has_made_up_flags(const struct uwc_perf_event *event,
+			      const struct uwc_sample_parts *parts)
 {
 	uint64_t bit = UINT64_C(1) << FLAGS_REGISTER;
 	size_t index = uwc_bit_count(event->user_reg_mask & (bit - 1));
@@ -81,7 +82,7 @@ static bool has_made_up_flags(const struct uwc_event *event, const struct uwc_sa
 		 FLAGS_ALWAYS_SET);
 }
 
-uint32_t uwc_precise_skew(const struct uwc_host *host, const struct uwc_event *event,
+uint32_t uwc_precise_skew(const struct uwc_host *host, const struct uwc_perf_event *event,
 			  const struct uwc_sample_parts *parts)
 {
 	bool from_record;

@@ -10,7 +10,7 @@ struct uwc_timed_record {
 	uint64_t time;
 	uint64_t serial; /* breaks ties by arrival */
 	struct uwc_timed_record *next;
-	const struct uwc_event *event;
+	const struct uwc_perf_event *event;
 	struct uwc_record record;
 	uint64_t sp; /* of a sample, or UWC_NO_SP; read while the record is in the cache */
 	uint16_t stream;

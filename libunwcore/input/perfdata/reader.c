@@ -40,26 +40,26 @@ static bool differs(const char *recorded, const char *ours)
 /* Tells the task model what the features say of the recorded machine. */
 static void note_machine(unwcore_reader *reader)
 {
-	const struct uwc_host *host = &reader->recording.header.described.host;
-	struct uwc_origin *origin = &reader->tasks.context.images.origin;
+	const struct uwc_host *host = &reader->recording.header.metadata.host;
+	struct uwc_provenance *provenance = &reader->tasks.context.dsos.provenance;
 	struct utsname ours = { 0 };
 
 	uname(&ours);
 
 	bool other_machine = differs(host->machine, ours.machine);
 
-	origin->recording_end = reader->recording.modified;
-	origin->other_host = other_machine || differs(host->name, ours.nodename);
-	origin->other_kernel = other_machine || differs(host->release, ours.release);
-	origin->same_kernel =
-		host->name[0] && host->release[0] && !origin->other_host && !origin->other_kernel;
-	origin->kernel_is_64_bit |= !!strstr(host->machine, "64");
+	provenance->recording_end = reader->recording.modified;
+	provenance->other_host = other_machine || differs(host->name, ours.nodename);
+	provenance->other_kernel = other_machine || differs(host->release, ours.release);
+	provenance->same_kernel = host->name[0] && host->release[0] && !provenance->other_host &&
+				  !provenance->other_kernel;
+	provenance->kernel_is_64_bit |= !!strstr(host->machine, "64");
 }
 
 static int start(unwcore_reader *reader, unwcore_store *store,
 		 const struct unwcore_reader_options *options)
 {
-	const struct uwc_description *described = &reader->recording.header.described;
+	const struct uwc_metadata *metadata = &reader->recording.header.metadata;
 	int error = uwc_recording_open(&reader->recording, options, &reader->problem);
 
 	reader->flags = options->flags;
@@ -68,11 +68,11 @@ static int start(unwcore_reader *reader, unwcore_store *store,
 	if (error)
 		return error;
 	note_machine(reader);
-	for (const struct uwc_feature *feature = described->features; feature && !error;
+	for (const struct uwc_feature *feature = metadata->features; feature && !error;
 	     feature = feature->next)
 		if (feature->id == UWC_FEATURE_BUILD_ID) {
 			struct uwc_cursor table = uwc_cursor_over(feature->bytes, feature->size,
-								  described->big_endian);
+								  metadata->big_endian);
 
 			error = check(reader, uwc_sideband_build_ids(&reader->tasks, table),
 				      "a part of the table of build-ids");
@@ -120,7 +120,7 @@ static struct uwc_cursor body_of(const unwcore_reader *reader, const struct uwc_
 {
 	return uwc_cursor_over(record->bytes + UWC_RECORD_HEADER_SIZE,
 			       record->size - UWC_RECORD_HEADER_SIZE,
-			       reader->recording.header.described.big_endian);
+			       reader->recording.header.metadata.big_endian);
 }
 
 static int keep(unwcore_reader *reader, const struct uwc_record *record)
@@ -283,7 +283,7 @@ static void end_reading(unwcore_reader *reader)
 	reader->ended = true;
 	if (incomplete->error)
 		uwc_fail(&reader->problem, incomplete->error, "%s", incomplete->text);
-	if (reader->recording.header.described.event_count == 0)
+	if (reader->recording.header.metadata.event_count == 0)
 		uwc_fail(&reader->problem, UNWCORE_E_DAMAGED,
 			 "the recording ends before it describes an event");
 }
@@ -309,7 +309,7 @@ int unwcore_reader_next(unwcore_reader *reader, unwcore_batch **batch)
 		unwcore_batch_free(filled);
 		return reader->problem.error;
 	}
-	filled->described = header->described;
+	filled->metadata = header->metadata;
 	filled->forces_skew = reader->flags & UNWCORE_READER_FORCE_SKEW;
 	filled->skew = reader->skew;
 	*batch = filled;
@@ -333,12 +333,12 @@ int unwcore_reader_get_info(const unwcore_reader *reader, struct unwcore_reader_
 	if (!reader)
 		return UNWCORE_E_INVALID;
 
-	const struct uwc_description *described = &reader->recording.header.described;
+	const struct uwc_metadata *metadata = &reader->recording.header.metadata;
 	struct unwcore_reader_info ours = {
-		.event_count = described->event_count,
-		.machine = described->host.machine,
-		.kernel_release = described->host.release,
-		.cpu_id = described->host.cpu_id,
+		.event_count = metadata->event_count,
+		.machine = metadata->host.machine,
+		.kernel_release = metadata->host.release,
+		.cpu_id = metadata->host.cpu_id,
 		.problem = reader->problem.text,
 		.bytes_read = bytes_read(reader),
 		.bytes_total = reader->recording.total_bytes,
@@ -355,14 +355,14 @@ int unwcore_reader_get_info(const unwcore_reader *reader, struct unwcore_reader_
 int unwcore_reader_get_event(const unwcore_reader *reader, uint32_t index,
 			     struct unwcore_event *event)
 {
-	if (!reader || index >= reader->recording.header.described.event_count)
+	if (!reader || index >= reader->recording.header.metadata.event_count)
 		return UNWCORE_E_INVALID;
 
-	const struct uwc_event *found = reader->recording.header.events[index];
+	const struct uwc_perf_event *found = reader->recording.header.events[index];
 	struct unwcore_event ours = { .precise_ip = found->precise_ip,
 				      .name = found->name,
 				      .dump_size = found->dump_size,
-				      .counts_time = uwc_event_counts_time(found) };
+				      .counts_time = uwc_perf_event_counts_time(found) };
 
 	return uwc_sized_out(event, &ours, sizeof(ours));
 }

@@ -19,12 +19,12 @@
 #define PIPE_SIZE (1 << 20)
 
 /* Points the input at a descriptor. Only a regular file that is at its start counts as seekable. */
-static int attach(struct uwc_recording *recording, struct uwc_input *input, int fd,
+static int attach(struct uwc_recording *recording, struct uwc_byte_source *input, int fd,
 		  struct uwc_problem *problem)
 {
 	struct stat status;
 
-	*input = (struct uwc_input){ .fd = fd, .end = UINT64_MAX, .pool = &recording->pool };
+	*input = (struct uwc_byte_source){ .fd = fd, .end = UINT64_MAX, .pool = &recording->pool };
 	if (fstat(fd, &status) != 0)
 		return uwc_fail_io(problem, "cannot read");
 	if (S_ISREG(status.st_mode) && lseek(fd, 0, SEEK_CUR) == 0) {
@@ -51,7 +51,7 @@ static int add_stream(struct uwc_recording *recording, int fd, struct uwc_proble
 
 	struct uwc_stream *stream = &recording->streams[recording->stream_count++];
 
-	*stream = (struct uwc_stream){ .big_endian = recording->header.described.big_endian };
+	*stream = (struct uwc_stream){ .big_endian = recording->header.metadata.big_endian };
 	return attach(recording, &stream->input, fd, problem);
 }
 
@@ -99,14 +99,14 @@ static int refuse(const uint8_t *start, size_t size, struct uwc_problem *problem
 static int read_start(struct uwc_recording *recording, uint32_t flags, struct uwc_problem *problem)
 {
 	struct uwc_stream *stream = &recording->streams[0];
-	struct uwc_input *input = &stream->input;
+	struct uwc_byte_source *input = &stream->input;
 	uint64_t end = input->end;
 
 	/* Of a file, read no more than the start: the rest may be mapped. */
 	if (input->seekable)
 		input->end = UWC_MIN(end, UWC_PIPE_HEADER_SIZE);
 
-	int error = uwc_input_fill(input, UWC_PIPE_HEADER_SIZE, true);
+	int error = uwc_byte_source_fill(input, UWC_PIPE_HEADER_SIZE, true);
 	const uint8_t *start = input->window.at;
 
 	if (input->seekable)
@@ -119,9 +119,9 @@ static int read_start(struct uwc_recording *recording, uint32_t flags, struct uw
 	     uwc_load64(start, true) != UWC_PERF_MAGIC))
 		return refuse(start, input->window.left, problem);
 	stream->big_endian = uwc_load64(start, true) == UWC_PERF_MAGIC;
-	recording->header.described.big_endian = stream->big_endian;
+	recording->header.metadata.big_endian = stream->big_endian;
 	if (uwc_load64(start + sizeof(uint64_t), stream->big_endian) == UWC_PIPE_HEADER_SIZE) {
-		uwc_input_advance(input, UWC_PIPE_HEADER_SIZE);
+		uwc_byte_source_advance(input, UWC_PIPE_HEADER_SIZE);
 		stream->start = UWC_PIPE_HEADER_SIZE;
 		return 0;
 	}

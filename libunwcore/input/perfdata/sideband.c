@@ -173,9 +173,9 @@ int uwc_sideband_build_ids(struct uwc_tasks *tasks, struct uwc_cursor records)
 								     : UWC_RECORDED_ID_SIZE);
 
 		if (id.size && !is_of_guest(misc) &&
-		    !uwc_images_set_build_id(&tasks->context.images, (const char *)body.at,
-					     name_length(&body),
-					     (misc & UWC_MODE_MASK) == UWC_MODE_KERNEL, &id))
+		    !uwc_dsos_set_build_id(&tasks->context.dsos, (const char *)body.at,
+					   name_length(&body),
+					   (misc & UWC_MODE_MASK) == UWC_MODE_KERNEL, &id))
 			return UNWCORE_E_NO_MEMORY;
 	}
 	return 0;

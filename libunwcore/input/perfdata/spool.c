@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "input/perfdata/format.h"
+#include "input/perfdata/constants.h"
 
 #define DATA_SIZE_AT 48 /* in the file header */
 #define CANNOT_COPY "cannot copy the piped recording to a temporary file"
@@ -46,10 +46,10 @@ static int check_size(int fd, uint64_t copied, uint64_t size, struct uwc_problem
 	return size > half ? refuse(half, " (half of the free space there)", problem) : 0;
 }
 
-static int copy(struct uwc_input *piped, bool big_endian, int fd, struct uwc_problem *problem)
+static int copy(struct uwc_byte_source *piped, bool big_endian, int fd, struct uwc_problem *problem)
 {
 	const struct uwc_window *window = &piped->window;
-	int error = uwc_input_fill(piped, UWC_FILE_HEADER_SIZE, true);
+	int error = uwc_byte_source_fill(piped, UWC_FILE_HEADER_SIZE, true);
 
 	/* The header gives the size of the records, so most refusals need no copying. */
 	if (!error && window->left >= UWC_FILE_HEADER_SIZE &&
@@ -60,15 +60,15 @@ static int copy(struct uwc_input *piped, bool big_endian, int fd, struct uwc_pro
 			return UNWCORE_E_LIMIT;
 		if (!uwc_write_all(fd, window->at, window->left))
 			return uwc_fail_io(problem, CANNOT_COPY);
-		uwc_input_advance(piped, window->left);
-		error = uwc_input_fill(piped, 1, true);
+		uwc_byte_source_advance(piped, window->left);
+		error = uwc_byte_source_fill(piped, 1, true);
 	}
 	if (error == UNWCORE_E_NO_MEMORY)
 		return uwc_fail_memory(problem);
 	return error || lseek(fd, 0, SEEK_SET) != 0 ? uwc_fail_io(problem, CANNOT_COPY) : 0;
 }
 
-int uwc_spool(struct uwc_input *piped, bool big_endian, struct uwc_problem *problem)
+int uwc_spool(struct uwc_byte_source *piped, bool big_endian, struct uwc_problem *problem)
 {
 	FILE *file = tmpfile();
 	int fd = file ? fcntl(fileno(file), F_DUPFD_CLOEXEC, 0) : -1;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "input/perfdata/input.h"
+#include "input/perfdata/byte_source.h"
 #include "input/perfdata/problem.h"
 
 /* The copy is also held to half of the free space in /tmp, and to RLIMIT_FSIZE. */
@@ -15,4 +15,4 @@
  * Copies the pipe, whose window is at the start of the file header, to a temporary file with no
  * name. Returns a descriptor at the start of the copy, or an error that is described in *problem.
  */
-int uwc_spool(struct uwc_input *piped, bool big_endian, struct uwc_problem *problem);
+int uwc_spool(struct uwc_byte_source *piped, bool big_endian, struct uwc_problem *problem);

@@ -9,7 +9,7 @@
 
 #include "base/array.h"
 #include "base/cpu.h"
-#include "input/perfdata/format.h"
+#include "input/perfdata/constants.h"
 
 #define BLOCK_HEADER_SIZE 3
 #define RECORDS_AHEAD 5
@@ -166,7 +166,7 @@ static bool take_remnant(struct uwc_stream *stream, struct uwc_record *record)
 	if (!is_compressed(record))
 		return false;
 	record->size = window->left;
-	uwc_input_advance(&stream->input, record->size);
+	uwc_byte_source_advance(&stream->input, record->size);
 	stream->is_cut = true;
 	return true;
 }
@@ -197,13 +197,13 @@ static void foresee(struct uwc_stream *stream, const struct uwc_record *record)
 static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_record *record,
 		      struct uwc_problem *problem)
 {
-	struct uwc_input *input = &stream->input;
+	struct uwc_byte_source *input = &stream->input;
 	struct uwc_window *window = &input->window;
 
 	if (stream->is_cut)
 		return input_failed(stream, UNWCORE_E_DAMAGED, problem);
 	for (size_t wanted; window->left < (wanted = wanted_size(stream, window));) {
-		int error = uwc_input_fill(input, wanted, may_wait);
+		int error = uwc_byte_source_fill(input, wanted, may_wait);
 
 		stream->record_offset = input->offset;
 		if (!error && window->left < wanted && (window->left || stream->unpacked.left))
@@ -218,7 +218,7 @@ static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_recor
 	if (record->size < UWC_RECORD_HEADER_SIZE)
 		return uwc_stream_damage(stream, problem, "a record has an impossible size");
 	record->offset = input->seekable ? input->offset : UWC_NO_OFFSET;
-	uwc_input_advance(input, record->size);
+	uwc_byte_source_advance(input, record->size);
 	foresee(stream, record);
 	stream->payload = payload_of(stream, record);
 	return 1;
@@ -226,7 +226,7 @@ static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_recor
 
 int uwc_stream_take_payload(struct uwc_stream *stream, void *copy, struct uwc_problem *problem)
 {
-	int error = uwc_input_take(&stream->input, copy, stream->payload);
+	int error = uwc_byte_source_take(&stream->input, copy, stream->payload);
 
 	stream->payload = 0;
 	return input_failed(stream, error, problem);
@@ -248,7 +248,7 @@ int uwc_stream_next(struct uwc_stream *stream, bool may_wait, struct uwc_record 
 	return result;
 }
 
-struct uwc_stream uwc_stream_rewound(const struct uwc_stream *stream)
+struct uwc_stream uwc_stream_reopen(const struct uwc_stream *stream)
 {
 	struct uwc_stream copy = { .input = stream->input,
 				   .big_endian = stream->big_endian,

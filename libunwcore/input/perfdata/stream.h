@@ -2,7 +2,7 @@
 /* The records of one file or pipe, in the order in which they were written. */
 #pragma once
 
-#include "input/perfdata/input.h"
+#include "input/perfdata/byte_source.h"
 #include "input/perfdata/problem.h"
 
 /* What one compressed record, of at most 64 KiB, may expand to. */
@@ -20,7 +20,7 @@ struct uwc_record {
 };
 
 struct uwc_stream {
-	struct uwc_input input;
+	struct uwc_byte_source input;
 	char label[24]; /* such as " of data.3", for messages */
 	bool big_endian;
 	uint64_t start;		/* of the first record */
@@ -50,6 +50,6 @@ int uwc_stream_take_payload(struct uwc_stream *stream, void *copy, struct uwc_pr
 int uwc_stream_damage(const struct uwc_stream *stream, struct uwc_problem *problem,
 		      const char *what);
 /* A second reader of a seekable stream, from its start. */
-struct uwc_stream uwc_stream_rewound(const struct uwc_stream *stream);
+struct uwc_stream uwc_stream_reopen(const struct uwc_stream *stream);
 /* Leaves the descriptor open. */
 void uwc_stream_clear(struct uwc_stream *stream);

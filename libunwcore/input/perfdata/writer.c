@@ -8,7 +8,7 @@
 
 #include "base/array.h"
 #include "base/sized.h"
-#include "input/perfdata/output.h"
+#include "input/perfdata/byte_sink.h"
 #include "input/perfdata/reader.h"
 
 /* The records are in time order already; rounds only keep a consumer's queue short. */
@@ -16,7 +16,7 @@
 
 struct unwcore_writer {
 	const unwcore_reader *reader;
-	struct uwc_output output;
+	struct uwc_byte_sink sink;
 	bool finished;
 	uint64_t round_offset;
 	uint64_t batch_serial;
@@ -42,10 +42,10 @@ int unwcore_writer_new(unwcore_reader *reader, int fd, unwcore_writer **writer)
 	if (!made)
 		return UNWCORE_E_NO_MEMORY;
 	made->reader = reader;
-	made->output.fd = fd;
-	made->output.is_pipe = !can_rewind(fd);
-	made->output.big_endian = reader->recording.header.described.big_endian;
-	uwc_output_start(&made->output);
+	made->sink.fd = fd;
+	made->sink.is_pipe = !can_rewind(fd);
+	made->sink.big_endian = reader->recording.header.metadata.big_endian;
+	uwc_write_header_start(&made->sink);
 	*writer = made;
 	return 0;
 }
@@ -53,24 +53,24 @@ int unwcore_writer_new(unwcore_reader *reader, int fd, unwcore_writer **writer)
 void unwcore_writer_free(unwcore_writer *writer)
 {
 	if (writer)
-		free(writer->output.buffer.bytes);
+		free(writer->sink.buffer.bytes);
 	free(writer);
 }
 
 static int result_of(const unwcore_writer *writer)
 {
-	if (writer->output.error == UNWCORE_E_IO)
-		errno = writer->output.cause;
-	return writer->output.error;
+	if (writer->sink.error == UNWCORE_E_IO)
+		errno = writer->sink.cause;
+	return writer->sink.error;
 }
 
-static bool is_wanted(uint32_t type, uint16_t misc, const struct uwc_description *described)
+static bool is_wanted(uint32_t type, uint16_t misc, const struct uwc_metadata *metadata)
 {
 	switch (type) {
 	case UWC_RECORD_MMAP:
 	case UWC_RECORD_MMAP2:
 		/* With dumps, perf records very many data mappings for its own unwinder. */
-		return !(misc & UWC_MISC_MMAP_DATA) || !described->has_dumps;
+		return !(misc & UWC_MISC_MMAP_DATA) || !metadata->has_dumps;
 	case UWC_RECORD_AUX:
 	case UWC_RECORD_ITRACE_START:
 	case UWC_RECORD_AUX_OUTPUT_HW_ID:
@@ -81,20 +81,20 @@ static bool is_wanted(uint32_t type, uint16_t misc, const struct uwc_description
 	}
 }
 
-static void write_kept(struct uwc_output *output, const struct uwc_description *described,
+static void write_kept(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata,
 		       const struct uwc_buffer *kept, size_t at, size_t end)
 {
-	if (output->is_pipe)
-		uwc_output_announce(output, described);
+	if (sink->is_pipe)
+		uwc_write_pipe_metadata(sink, metadata);
 	while (at < end) {
 		struct uwc_cursor header =
-			uwc_cursor_over(kept->bytes + at, end - at, output->big_endian);
+			uwc_cursor_over(kept->bytes + at, end - at, sink->big_endian);
 		uint32_t type = uwc_take_u32(&header);
 		uint16_t misc = uwc_take_u16(&header);
 		uint16_t size = uwc_take_u16(&header);
 
-		if (is_wanted(type, misc, described))
-			uwc_output_bytes(output, kept->bytes + at, size);
+		if (is_wanted(type, misc, metadata))
+			uwc_write_bytes(sink, kept->bytes + at, size);
 		at += size;
 	}
 }
@@ -106,7 +106,7 @@ static void write_kept(struct uwc_output *output, const struct uwc_description *
 static size_t make_chain(unwcore_writer *writer, const struct unwcore_frame *frames, size_t count,
 			 size_t stride, size_t capacity)
 {
-	bool big_endian = writer->output.big_endian;
+	bool big_endian = writer->sink.big_endian;
 	uint64_t context = 0;
 	size_t used = 0;
 
@@ -136,7 +136,7 @@ static size_t make_chain(unwcore_writer *writer, const struct unwcore_frame *fra
 static int write_sample(unwcore_writer *writer, const struct uwc_batch_sample *raw,
 			const struct unwcore_frame *frames, size_t count, size_t stride)
 {
-	struct uwc_output *output = &writer->output;
+	struct uwc_byte_sink *sink = &writer->sink;
 	struct uwc_sample_parts parts;
 
 	if (!uwc_sample_parse(raw->event, raw->bytes, raw->size, &parts))
@@ -158,22 +158,22 @@ static int write_sample(unwcore_writer *writer, const struct uwc_batch_sample *r
 	size_t entries =
 		make_chain(writer, frames, count, stride, (UWC_MAX_RECORD_SIZE - size) / UWC_WORD);
 
-	uwc_output_record_header(output, UWC_RECORD_SAMPLE, raw->misc, size + entries * UWC_WORD);
-	uwc_output_bytes(output, raw->bytes + UWC_RECORD_HEADER_SIZE,
-			 parts.chain_at - UWC_RECORD_HEADER_SIZE);
-	uwc_output_number(output, entries, UWC_WORD);
-	uwc_output_bytes(output, writer->chain, entries * UWC_WORD);
+	uwc_write_record_header(sink, UWC_RECORD_SAMPLE, raw->misc, size + entries * UWC_WORD);
+	uwc_write_bytes(sink, raw->bytes + UWC_RECORD_HEADER_SIZE,
+			parts.chain_at - UWC_RECORD_HEADER_SIZE);
+	uwc_write_number(sink, entries, UWC_WORD);
+	uwc_write_bytes(sink, writer->chain, entries * UWC_WORD);
 	for (size_t i = 0; i < UWC_COUNT(after_chain); i++)
-		uwc_output_bytes(output, raw->bytes + after_chain[i][0],
-				 after_chain[i][1] - after_chain[i][0]);
+		uwc_write_bytes(sink, raw->bytes + after_chain[i][0],
+				after_chain[i][1] - after_chain[i][0]);
 	return 0;
 }
 
 static void end_round(unwcore_writer *writer)
 {
-	uwc_output_record_header(&writer->output, UWC_RECORD_FINISHED_ROUND, 0,
-				 UWC_RECORD_HEADER_SIZE);
-	writer->round_offset = writer->output.offset;
+	uwc_write_record_header(&writer->sink, UWC_RECORD_FINISHED_ROUND, 0,
+				UWC_RECORD_HEADER_SIZE);
+	writer->round_offset = writer->sink.offset;
 }
 
 int unwcore_writer_add(unwcore_writer *writer, unwcore_batch *batch, size_t index,
@@ -184,22 +184,22 @@ int unwcore_writer_add(unwcore_writer *writer, unwcore_batch *batch, size_t inde
 		return UNWCORE_E_INVALID;
 
 	const struct uwc_batch_sample *raw = &batch->samples[index];
-	struct uwc_output *output = &writer->output;
+	struct uwc_byte_sink *sink = &writer->sink;
 
 	if (batch->serial != writer->batch_serial) {
 		writer->batch_serial = batch->serial;
 		writer->kept_done = 0;
 	}
-	write_kept(output, &batch->described, &batch->kept, writer->kept_done, raw->kept_end);
+	write_kept(sink, &batch->metadata, &batch->kept, writer->kept_done, raw->kept_end);
 	writer->kept_done = UWC_MAX(writer->kept_done, raw->kept_end);
 
 	int error = frames ? write_sample(writer, raw, frames, count, stride) : 0;
 
-	if (output->offset - writer->round_offset >= ROUND_SIZE)
+	if (sink->offset - writer->round_offset >= ROUND_SIZE)
 		end_round(writer);
 	/* Whoever reads the pipe should not have to wait for the next batch. */
-	if (output->is_pipe && index + 1 == batch->count)
-		uwc_output_flush(output);
+	if (sink->is_pipe && index + 1 == batch->count)
+		uwc_byte_sink_flush(sink);
 	return error ? error : result_of(writer);
 }
 
@@ -209,14 +209,14 @@ int unwcore_writer_finish(unwcore_writer *writer)
 		return UNWCORE_E_INVALID;
 
 	const unwcore_reader *reader = writer->reader;
-	const struct uwc_description *described = &reader->recording.header.described;
-	struct uwc_output *output = &writer->output;
+	const struct uwc_metadata *metadata = &reader->recording.header.metadata;
+	struct uwc_byte_sink *sink = &writer->sink;
 
 	writer->finished = true;
-	write_kept(output, described, &reader->kept, 0, reader->kept.size);
+	write_kept(sink, metadata, &reader->kept, 0, reader->kept.size);
 	end_round(writer);
-	if (!output->is_pipe)
-		uwc_output_end_file(output, described);
-	uwc_output_flush(output);
+	if (!sink->is_pipe)
+		uwc_write_file_metadata(sink, metadata);
+	uwc_byte_sink_flush(sink);
 	return result_of(writer);
 }

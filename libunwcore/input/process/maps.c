@@ -10,19 +10,19 @@
 /* A space with fewer mappings is made anew for each change; a larger one is patched. */
 #define MIN_PATCHED_COUNT 128
 
-struct uwc_view *uwc_view_ref(struct uwc_view *view)
+struct uwc_snapshot *uwc_snapshot_ref(struct uwc_snapshot *snapshot)
 {
-	if (view)
-		atomic_fetch_add_explicit(&view->references, 1, memory_order_relaxed);
-	return view;
+	if (snapshot)
+		atomic_fetch_add_explicit(&snapshot->references, 1, memory_order_relaxed);
+	return snapshot;
 }
 
-void uwc_view_unref(struct uwc_view *view)
+void uwc_snapshot_unref(struct uwc_snapshot *snapshot)
 {
-	if (!view || atomic_fetch_sub(&view->references, 1) > 1)
+	if (!snapshot || atomic_fetch_sub(&snapshot->references, 1) > 1)
 		return;
-	unwcore_space_unref(view->space);
-	free(view);
+	unwcore_space_unref(snapshot->space);
+	free(snapshot);
 }
 
 uint64_t uwc_maps_stack_top(struct uwc_maps *maps, uint64_t sp)
@@ -38,18 +38,18 @@ uint64_t uwc_maps_stack_top(struct uwc_maps *maps, uint64_t sp)
 	return maps->stack.end;
 }
 
-static void forget_view(struct uwc_maps *maps)
+static void forget_snapshot(struct uwc_maps *maps)
 {
-	uwc_view_unref(maps->view);
-	maps->view = NULL;
+	uwc_snapshot_unref(maps->snapshot);
+	maps->snapshot = NULL;
 }
 
 static void forget_space(struct uwc_maps *maps)
 {
-	forget_view(maps);
+	forget_snapshot(maps);
 	unwcore_space_unref(maps->space);
 	maps->space = NULL;
-	uwc_ranges_drop(maps->changed);
+	uwc_ranges_unref(maps->changed);
 	maps->changed = NULL;
 }
 
@@ -66,7 +66,7 @@ static bool note_change(struct uwc_maps_context *context, struct uwc_maps *maps,
 	struct uwc_range_entry whole = { .start = first ? first->start : start,
 					 .end = last ? last->start + last->size : end };
 
-	forget_view(maps);
+	forget_snapshot(maps);
 	return uwc_ranges_put(&maps->changed, whole, &context->random);
 }
 
@@ -77,9 +77,8 @@ static bool is_settled(const struct uwc_ranges *layer, struct uwc_range_entry en
 
 	if (!put)
 		return !old;
-	return old && old->image && old->image == entry.image &&
-	       old->to_offset == entry.to_offset && old->start <= entry.start &&
-	       old->end >= entry.end;
+	return old && old->dso && old->dso == entry.dso && old->to_offset == entry.to_offset &&
+	       old->start <= entry.start && old->end >= entry.end;
 }
 
 int uwc_maps_change(struct uwc_maps_context *context, struct uwc_maps *maps,
@@ -110,8 +109,7 @@ static int add_mapping(struct uwc_maps_context *context, struct uwc_range_entry 
 {
 	struct unwcore_mapping mapping = { entry.start, entry.end, entry.start + entry.to_offset,
 					   NULL };
-	int error =
-		entry.image ? uwc_images_module(&context->images, entry.image, &mapping.module) : 0;
+	int error = entry.dso ? uwc_dsos_module(&context->dsos, entry.dso, &mapping.module) : 0;
 
 	if (error)
 		return error;
@@ -213,7 +211,7 @@ static int make_space(struct uwc_maps_context *context, struct uwc_maps *maps)
 					 sizeof(context->mappings[0]), &maps->space);
 }
 
-static int make_view(struct uwc_maps_context *context, struct uwc_maps *maps)
+static int make_snapshot(struct uwc_maps_context *context, struct uwc_maps *maps)
 {
 	int error = maps->changed ? patch_space(context, maps) : 0;
 
@@ -221,25 +219,26 @@ static int make_view(struct uwc_maps_context *context, struct uwc_maps *maps)
 		error = make_space(context, maps);
 	if (error)
 		return error;
-	maps->view = malloc(sizeof(*maps->view));
-	if (!maps->view)
+	maps->snapshot = malloc(sizeof(*maps->snapshot));
+	if (!maps->snapshot)
 		return UNWCORE_E_NO_MEMORY;
-	atomic_init(&maps->view->references, 1);
-	maps->view->space = unwcore_space_ref(maps->space);
-	maps->view->is_32_bit = maps->is_32_bit;
+	atomic_init(&maps->snapshot->references, 1);
+	maps->snapshot->space = unwcore_space_ref(maps->space);
+	maps->snapshot->is_32_bit = maps->is_32_bit;
 	return 0;
 }
 
-int uwc_maps_view(struct uwc_maps_context *context, struct uwc_maps *maps, struct uwc_view **view)
+int uwc_maps_snapshot(struct uwc_maps_context *context, struct uwc_maps *maps,
+		      struct uwc_snapshot **snapshot)
 {
-	if (maps->edition != context->images.edition) {
+	if (maps->generation != context->dsos.generation) {
 		forget_space(maps);
-		maps->edition = context->images.edition;
+		maps->generation = context->dsos.generation;
 	}
 
-	int error = maps->view ? 0 : make_view(context, maps);
+	int error = maps->snapshot ? 0 : make_snapshot(context, maps);
 
-	*view = maps->view;
+	*snapshot = maps->snapshot;
 	return error;
 }
 
@@ -247,9 +246,9 @@ void uwc_maps_copy(struct uwc_maps *copy, const struct uwc_maps *maps)
 {
 	*copy = *maps;
 	for (unsigned i = 0; i < UWC_LAYER_COUNT; i++)
-		uwc_ranges_copy(copy->layers[i]);
-	uwc_ranges_copy(copy->changed);
-	uwc_view_ref(copy->view);
+		uwc_ranges_ref(copy->layers[i]);
+	uwc_ranges_ref(copy->changed);
+	uwc_snapshot_ref(copy->snapshot);
 	unwcore_space_ref(copy->space);
 }
 
@@ -257,13 +256,13 @@ void uwc_maps_clear(struct uwc_maps *maps)
 {
 	forget_space(maps);
 	for (unsigned i = 0; i < UWC_LAYER_COUNT; i++)
-		uwc_ranges_drop(maps->layers[i]);
+		uwc_ranges_unref(maps->layers[i]);
 	*maps = (struct uwc_maps){ 0 };
 }
 
 void uwc_maps_context_clear(struct uwc_maps_context *context)
 {
-	uwc_images_clear(&context->images);
+	uwc_dsos_clear(&context->dsos);
 	for (unsigned i = 0; i < UWC_LAYER_COUNT; i++)
 		free(context->parts[i].entries);
 	free(context->changed.entries);

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "input/process/images.h"
+#include "input/process/dsos.h"
 #include "input/process/ranges.h"
 
 /* In one process. Linux allows 65,530 by default; injected JIT code has one for each function. */
@@ -23,7 +23,7 @@ enum uwc_layer {
 #define UWC_ALL_LAYERS (UWC_LAYER_BIT(UWC_LAYER_COUNT) - 1)
 
 /* A process's code at one time. Any thread may read and release it. */
-struct uwc_view {
+struct uwc_snapshot {
 	atomic_size_t references;
 	unwcore_space *space;
 	bool is_32_bit;
@@ -34,15 +34,15 @@ struct uwc_maps {
 	struct uwc_ranges *layers[UWC_LAYER_COUNT];
 	struct uwc_range_entry stack; /* the anonymous mapping that last held an sp, or empty */
 	bool is_32_bit;
-	struct uwc_view *view;	    /* NULL once it is out of date */
-	unwcore_space *space;	    /* the latest snapshot of the code, or NULL */
-	struct uwc_ranges *changed; /* where that is out of date */
-	uint64_t edition;	    /* of the images in them */
+	struct uwc_snapshot *snapshot; /* NULL once it is out of date */
+	unwcore_space *space;	       /* the latest snapshot of the code, or NULL */
+	struct uwc_ranges *changed;    /* where that is out of date */
+	uint64_t generation;	       /* of the images in them */
 };
 
-/* What all the maps of a recording share. Zero it, then set up `images`. */
+/* What all the maps of a recording share. Zero it, then set up `dsos`. */
 struct uwc_maps_context {
-	struct uwc_images images;
+	struct uwc_dsos dsos;
 	uint64_t random;
 	struct uwc_range_list parts[UWC_LAYER_COUNT];
 	struct uwc_range_list changed;
@@ -53,12 +53,13 @@ struct uwc_maps_context {
 
 /*
  * Clears the entry's range in one set of layers and puts the entry into another. This and
- * uwc_maps_view() return 0 or an enum unwcore_error.
+ * uwc_maps_snapshot() return 0 or an enum unwcore_error.
  */
 int uwc_maps_change(struct uwc_maps_context *context, struct uwc_maps *maps,
 		    struct uwc_range_entry entry, unsigned clear_layers, unsigned put_layers);
 /* The view is borrowed until the maps next change. */
-int uwc_maps_view(struct uwc_maps_context *context, struct uwc_maps *maps, struct uwc_view **view);
+int uwc_maps_snapshot(struct uwc_maps_context *context, struct uwc_maps *maps,
+		      struct uwc_snapshot **snapshot);
 /* The end of the anonymous mapping that holds `sp`, or 0. */
 uint64_t uwc_maps_stack_top(struct uwc_maps *maps, uint64_t sp);
 /* Takes constant time. `copy` must be empty. */
@@ -66,5 +67,5 @@ void uwc_maps_copy(struct uwc_maps *copy, const struct uwc_maps *maps);
 void uwc_maps_clear(struct uwc_maps *maps);
 void uwc_maps_context_clear(struct uwc_maps_context *context);
 
-struct uwc_view *uwc_view_ref(struct uwc_view *view);
-void uwc_view_unref(struct uwc_view *view);
+struct uwc_snapshot *uwc_snapshot_ref(struct uwc_snapshot *snapshot);
+void uwc_snapshot_unref(struct uwc_snapshot *snapshot);

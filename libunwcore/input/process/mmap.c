@@ -49,33 +49,33 @@ static struct uwc_range_entry range_of(const struct uwc_mmap *map)
 	};
 }
 
-static struct uwc_image *image_of(struct uwc_tasks *tasks, struct uwc_image_key key,
-				  const char *path, size_t length)
+static struct uwc_dso *dso_of(struct uwc_tasks *tasks, struct uwc_dso_key key, const char *path,
+			      size_t length)
 {
-	key.path = uwc_images_string(&tasks->context.images, path, length);
-	return key.path ? uwc_images_get(&tasks->context.images, &key) : NULL;
+	key.path = uwc_dsos_intern(&tasks->context.dsos, path, length);
+	return key.path ? uwc_dsos_get(&tasks->context.dsos, &key) : NULL;
 }
 
-static struct uwc_image *jit_image(struct uwc_tasks *tasks, int32_t pid)
+static struct uwc_dso *jit_dso(struct uwc_tasks *tasks, int32_t pid)
 {
 	char path[32];
 	int length = snprintf(path, sizeof(path), "/tmp/perf-%d.map", (int)pid);
 
-	return image_of(tasks, (struct uwc_image_key){ .kind = UNWCORE_MODULE_JIT, .pid = pid },
-			path, length);
+	return dso_of(tasks, (struct uwc_dso_key){ .kind = UNWCORE_MODULE_JIT, .pid = pid }, path,
+		      length);
 }
 
 static int announce_jitdump(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 {
-	struct uwc_images *images = &tasks->context.images;
-	struct uwc_image *image = jit_image(tasks, map->task.pid);
-	struct uwc_string *path = uwc_images_string(images, map->name, map->name_length);
+	struct uwc_dsos *dsos = &tasks->context.dsos;
+	struct uwc_dso *dso = jit_dso(tasks, map->task.pid);
+	struct uwc_string *path = uwc_dsos_intern(dsos, map->name, map->name_length);
 
-	if (!image || !path)
+	if (!dso || !path)
 		return UNWCORE_E_NO_MEMORY;
-	if (image->jitdump != path && image->module)
-		images->edition++;
-	image->jitdump = path;
+	if (dso->jitdump != path && dso->module)
+		dsos->generation++;
+	dso->jitdump = path;
 	return 0;
 }
 
@@ -98,8 +98,8 @@ static int map_anonymous(struct uwc_tasks *tasks, struct uwc_maps *maps, const s
 	 * its functions are still callers meanwhile. An executable stack is no code.
 	 */
 	if (map->executable && !name_starts(map, "[stack")) {
-		entry.image = jit_image(tasks, map->task.pid);
-		if (!entry.image)
+		entry.dso = jit_dso(tasks, map->task.pid);
+		if (!entry.dso)
 			return UNWCORE_E_NO_MEMORY;
 		put = UWC_LAYER_BIT(UWC_LAYER_JIT);
 		clear |= UWC_LAYER_BIT(UWC_LAYER_DATA);
@@ -115,7 +115,7 @@ static int map_anonymous(struct uwc_tasks *tasks, struct uwc_maps *maps, const s
 static int map_code(struct uwc_tasks *tasks, struct uwc_maps *maps, const struct uwc_mmap *map)
 {
 	struct uwc_range_entry entry = range_of(map);
-	struct uwc_image_key key = { .build_id = map->build_id };
+	struct uwc_dso_key key = { .build_id = map->build_id };
 	bool injected = is_numbered(map, "jitted-", ".so");
 
 	if (name_starts(map, "[")) {
@@ -132,8 +132,8 @@ static int map_code(struct uwc_tasks *tasks, struct uwc_maps *maps, const struct
 		key.inode_generation = map->inode_generation;
 		entry.to_offset = map->file_off - map->start;
 	}
-	entry.image = image_of(tasks, key, map->name, map->name_length);
-	if (!entry.image)
+	entry.dso = dso_of(tasks, key, map->name, map->name_length);
+	if (!entry.dso)
 		return UNWCORE_E_NO_MEMORY;
 	return uwc_maps_change(&tasks->context, maps, entry, injected ? 0 : UWC_ALL_LAYERS,
 			       UWC_LAYER_BIT(injected ? UWC_LAYER_INJECTED : UWC_LAYER_FILES));
@@ -162,9 +162,9 @@ int uwc_tasks_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 int uwc_tasks_kernel_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 {
 	struct uwc_range_entry entry = range_of(map);
-	struct uwc_image_key key = { .kind = UNWCORE_MODULE_KERNEL,
-				     .anchor_addr = map->start,
-				     .build_id = map->build_id };
+	struct uwc_dso_key key = { .kind = UNWCORE_MODULE_KERNEL,
+				   .anchor_addr = map->start,
+				   .build_id = map->build_id };
 	size_t length = map->name_length;
 	unsigned layer = UWC_LAYER_BIT(UWC_LAYER_FILES);
 
@@ -175,17 +175,17 @@ int uwc_tasks_kernel_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 	/* The kernel's name ends in that of a symbol, whose address stands in for the offset. */
 	if (name_starts(map, UWC_KERNEL_PATH)) {
 		length = strlen(UWC_KERNEL_PATH);
-		tasks->context.images.origin.kernel_is_64_bit |= map->start >= FOUR_GIB;
+		tasks->context.dsos.provenance.kernel_is_64_bit |= map->start >= FOUR_GIB;
 	}
 	if (length < map->name_length) {
 		key.anchor_addr = map->file_off;
-		key.anchor = uwc_images_string(&tasks->context.images, map->name + length,
-					       map->name_length - length);
+		key.anchor = uwc_dsos_intern(&tasks->context.dsos, map->name + length,
+					     map->name_length - length);
 		if (!key.anchor)
 			return UNWCORE_E_NO_MEMORY;
 	}
-	entry.image = image_of(tasks, key, map->name, length);
-	if (!entry.image)
+	entry.dso = dso_of(tasks, key, map->name, length);
+	if (!entry.dso)
 		return UNWCORE_E_NO_MEMORY;
 	return uwc_maps_change(&tasks->context, &tasks->kernel, entry, 0, layer);
 }

@@ -15,19 +15,19 @@ struct uwc_ranges {
 	uint32_t priority;
 };
 
-struct uwc_ranges *uwc_ranges_copy(struct uwc_ranges *ranges)
+struct uwc_ranges *uwc_ranges_ref(struct uwc_ranges *ranges)
 {
 	if (ranges)
 		ranges->references++;
 	return ranges;
 }
 
-void uwc_ranges_drop(struct uwc_ranges *ranges)
+void uwc_ranges_unref(struct uwc_ranges *ranges)
 {
 	if (!ranges || --ranges->references > 0)
 		return;
-	uwc_ranges_drop(ranges->low);
-	uwc_ranges_drop(ranges->high);
+	uwc_ranges_unref(ranges->low);
+	uwc_ranges_unref(ranges->high);
 	free(ranges);
 }
 
@@ -79,11 +79,11 @@ static struct uwc_ranges *unshare_node(struct uwc_ranges *node, bool *ok)
 	struct uwc_ranges *copy = new_node(node->entry, node->priority, ok);
 
 	if (copy) {
-		copy->low = uwc_ranges_copy(node->low);
-		copy->high = uwc_ranges_copy(node->high);
+		copy->low = uwc_ranges_ref(node->low);
+		copy->high = uwc_ranges_ref(node->high);
 		copy->count = node->count;
 	}
-	uwc_ranges_drop(node);
+	uwc_ranges_unref(node);
 	return copy;
 }
 
@@ -150,7 +150,7 @@ static struct uwc_ranges *splice(struct uwc_ranges *node, struct change *change)
 	struct halves at_start = split(node, change->start, ok);
 	struct halves at_end = split(at_start.high, change->end, ok);
 
-	uwc_ranges_drop(at_end.low);
+	uwc_ranges_unref(at_end.low);
 	return join(join(at_start.low, change->inside, ok), join(change->tail, at_end.high, ok),
 		    ok);
 }

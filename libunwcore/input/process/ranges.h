@@ -15,7 +15,7 @@ struct uwc_range_entry {
 	uint64_t start;
 	uint64_t end;
 	uint64_t to_offset; /* an address plus this is its file offset */
-	struct uwc_image *image;
+	struct uwc_dso *dso;
 };
 
 /* A growing array of entries. */
@@ -25,8 +25,8 @@ struct uwc_range_list {
 	size_t capacity;
 };
 
-struct uwc_ranges *uwc_ranges_copy(struct uwc_ranges *ranges);
-void uwc_ranges_drop(struct uwc_ranges *ranges);
+struct uwc_ranges *uwc_ranges_ref(struct uwc_ranges *ranges);
+void uwc_ranges_unref(struct uwc_ranges *ranges);
 size_t uwc_ranges_count(const struct uwc_ranges *ranges);
 /* An entry that overlaps [start, end), or NULL. */
 const struct uwc_range_entry *uwc_ranges_find(const struct uwc_ranges *ranges, uint64_t start,

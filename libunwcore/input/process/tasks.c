@@ -7,7 +7,7 @@
 
 void uwc_tasks_init(struct uwc_tasks *tasks, unwcore_store *store)
 {
-	tasks->context.images.store = store;
+	tasks->context.dsos.store = store;
 	/* No result depends on the seed, but a recording must not be able to foresee it. */
 	tasks->context.random = (uintptr_t)tasks;
 }
@@ -106,7 +106,7 @@ int uwc_tasks_thread(struct uwc_tasks *tasks, struct uwc_task_id id, struct uwc_
 static int set_comm(struct uwc_tasks *tasks, struct uwc_thread *thread, const char *name,
 		    size_t length)
 {
-	struct uwc_string *comm = uwc_images_string(&tasks->context.images, name, length);
+	struct uwc_string *comm = uwc_dsos_intern(&tasks->context.dsos, name, length);
 
 	if (!comm)
 		return UNWCORE_E_NO_MEMORY;
@@ -133,13 +133,14 @@ int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, uint64_t sp,
 	if (!error && !thread->comm)
 		error = set_default_comm(tasks, thread);
 	if (!error)
-		error = uwc_maps_view(&tasks->context, &thread->process->maps, &state->view);
+		error = uwc_maps_snapshot(&tasks->context, &thread->process->maps,
+					  &state->snapshot);
 	if (error)
 		return error;
 	state->key = thread->key;
 	state->comm = thread->comm;
 	state->stack_top = uwc_maps_stack_top(&thread->process->maps, sp);
-	return uwc_maps_view(&tasks->context, &tasks->kernel, &state->kernel);
+	return uwc_maps_snapshot(&tasks->context, &tasks->kernel, &state->kernel);
 }
 
 int uwc_tasks_fork(struct uwc_tasks *tasks, struct uwc_task_id child, struct uwc_task_id parent)

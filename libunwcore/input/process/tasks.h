@@ -60,8 +60,8 @@ struct uwc_task_state {
 	uint64_t key;
 	const char *comm;
 	uint64_t stack_top; /* the end of the anonymous mapping that holds sp, or 0 */
-	struct uwc_view *view;
-	struct uwc_view *kernel;
+	struct uwc_snapshot *snapshot;
+	struct uwc_snapshot *kernel;
 };
 
 /* `tasks` must be zeroed. */

@@ -60,8 +60,8 @@ uint64_t uwc_take_pointer(struct uwc_cursor *cursor, uint8_t encoding, const str
 }
 
 /* Copies the section from `offset` on, as far as the buffer has room. */
-static struct uwc_cursor fetch(struct uwc_section *section, uint64_t offset, uint8_t *buffer,
-			       size_t room)
+static struct uwc_cursor copy_from(struct uwc_section *section, uint64_t offset, uint8_t *buffer,
+				   size_t room)
 {
 	size_t size = UWC_MIN(room, section->size - UWC_MIN(offset, section->size));
 
@@ -108,7 +108,7 @@ static uint8_t pointer_encoding(const Dwarf_CIE *cie, const struct uwc_arch *arc
 }
 
 /* Some of these letters in this order; above all, not the S of a signal frame. */
-static bool has_plain_augmentation(const Dwarf_CIE *cie)
+static bool has_known_augmentation(const Dwarf_CIE *cie)
 {
 	const char *letter = cie->augmentation;
 
@@ -119,21 +119,21 @@ static bool has_plain_augmentation(const Dwarf_CIE *cie)
 	return !*letter;
 }
 
-static bool begin_plain(const Dwarf_CIE *cie, const struct uwc_arch *arch,
-			struct uwc_plain_cie *plain)
+static bool set_up_interpreter(const Dwarf_CIE *cie, const struct uwc_arch *arch,
+			       struct uwc_cfi_setup *setup)
 {
 	struct uwc_bytes ops = { cie->initial_instructions,
 				 cie->initial_instructions_end - cie->initial_instructions, 0 };
 
-	plain->arch = arch;
-	plain->code_align = (uint8_t)cie->code_alignment_factor;
-	plain->data_align = (int8_t)cie->data_alignment_factor;
-	plain->ra_column = (uint8_t)cie->return_address_register;
-	return plain->code_align == cie->code_alignment_factor &&
-	       plain->data_align == cie->data_alignment_factor &&
-	       cie->return_address_register < UWC_MAX_REGS && has_plain_augmentation(cie) &&
+	setup->arch = arch;
+	setup->code_align = (uint8_t)cie->code_alignment_factor;
+	setup->data_align = (int8_t)cie->data_alignment_factor;
+	setup->ra_column = (uint8_t)cie->return_address_register;
+	return setup->code_align == cie->code_alignment_factor &&
+	       setup->data_align == cie->data_alignment_factor &&
+	       cie->return_address_register < UWC_MAX_REGS && has_known_augmentation(cie) &&
 	       cie->initial_instructions <= cie->initial_instructions_end &&
-	       uwc_plain_begin(plain, ops);
+	       uwc_cfi_run_cie(setup, ops);
 }
 
 static bool parse_cie(struct uwc_fde_reader *reader, uint64_t offset, struct uwc_cie *cie)
@@ -143,7 +143,7 @@ static bool parse_cie(struct uwc_fde_reader *reader, uint64_t offset, struct uwc
 		[EI_DATA] = ELFDATA2LSB,
 	};
 	uint8_t bytes[MAX_CIE_BYTES];
-	struct uwc_cursor cursor = fetch(&reader->section, offset, bytes, sizeof(bytes));
+	struct uwc_cursor cursor = copy_from(&reader->section, offset, bytes, sizeof(bytes));
 	Elf_Data data = { .d_buf = bytes, .d_size = cursor.left };
 	Dwarf_CFI_Entry entry;
 	struct entry_head head;
@@ -156,17 +156,17 @@ static bool parse_cie(struct uwc_fde_reader *reader, uint64_t offset, struct uwc
 	cie->offset = offset;
 	cie->body = head.body;
 	cie->encoding = pointer_encoding(&entry.cie, reader->arch);
-	cie->has_sized_data = entry.cie.augmentation[0] == 'z';
-	cie->is_plain = !(cie->encoding & DW_EH_PE_indirect) &&
-			begin_plain(&entry.cie, reader->arch, &cie->plain);
+	cie->has_augmentation_data = entry.cie.augmentation[0] == 'z';
+	cie->is_interpretable = !(cie->encoding & DW_EH_PE_indirect) &&
+				set_up_interpreter(&entry.cie, reader->arch, &cie->setup);
 	return true;
 }
 
 const struct uwc_cie *uwc_cie_read(struct uwc_fde_reader *reader, uint64_t offset)
 {
-	struct uwc_cie *oldest = &reader->cies[reader->cies_read % UWC_KEPT_CIES];
+	struct uwc_cie *oldest = &reader->cies[reader->cies_read % UWC_CACHED_CIES];
 
-	for (size_t i = 0; i < UWC_MIN(reader->cies_read, UWC_KEPT_CIES); i++)
+	for (size_t i = 0; i < UWC_MIN(reader->cies_read, UWC_CACHED_CIES); i++)
 		if (reader->cies[i].offset == offset)
 			return &reader->cies[i];
 	if (!parse_cie(reader, offset, oldest))
@@ -183,7 +183,7 @@ static void take_fde(const struct uwc_fde_reader *reader, const struct uwc_cie *
 					  reader->vaddr + fde->body.offset);
 	uint64_t length =
 		take_number(&cursor, cie->encoding & FORMAT_MASK, reader->arch->word_size);
-	uint64_t data_size = cie->has_sized_data ? uwc_take_leb128(&cursor, false) : 0;
+	uint64_t data_size = cie->has_augmentation_data ? uwc_take_leb128(&cursor, false) : 0;
 	size_t left = fde->body.size - (cursor.at - body);
 	/* Some linkers move discarded functions to the last address. */
 	uint64_t last_addr = reader->arch->word_size == 8 ? UINT64_MAX : UINT32_MAX;
@@ -202,7 +202,7 @@ bool uwc_fde_read(struct uwc_fde_reader *reader, uint64_t offset, struct uwc_fde
 	struct entry_head head;
 
 	*fde = (struct uwc_fde){ 0 };
-	if (!take_head(reader, offset, fetch(&reader->section, offset, bytes, sizeof(bytes)),
+	if (!take_head(reader, offset, copy_from(&reader->section, offset, bytes, sizeof(bytes)),
 		       &head))
 		return false;
 	fde->body = head.body;

@@ -7,7 +7,7 @@
 #include "elf/section.h"
 #include "tables/cfi/interpreter.h"
 
-#define UWC_KEPT_CIES 8
+#define UWC_CACHED_CIES 8
 
 /* A part of the section. */
 struct uwc_cfi_span {
@@ -19,9 +19,9 @@ struct uwc_cie {
 	uint32_t offset;
 	struct uwc_cfi_span body; /* what follows the length and the id */
 	uint8_t encoding;
-	bool has_sized_data; /* before the operations of its FDEs */
-	bool is_plain;
-	struct uwc_plain_cie plain;
+	bool has_augmentation_data; /* before the operations of its FDEs */
+	bool is_interpretable;
+	struct uwc_cfi_setup setup;
 };
 
 struct uwc_fde {
@@ -38,7 +38,7 @@ struct uwc_fde_reader {
 	uint64_t vaddr; /* of the section */
 	struct uwc_account *account;
 	size_t cies_read;
-	struct uwc_cie cies[UWC_KEPT_CIES];
+	struct uwc_cie cies[UWC_CACHED_CIES];
 };
 
 /* False at the end of the section. The next entry follows the body. */

@@ -6,7 +6,7 @@
 
 #include "base/array.h"
 #include "base/bytes.h"
-#include "tables/cfi/compile.h"
+#include "tables/cfi/libdw_rule.h"
 
 /* Three operations have an operand in their low bits. */
 #define OPERAND_MASK 0x3f
@@ -17,51 +17,51 @@
 #define MAX_COLUMN 127
 #define MAX_REMEMBERED 4
 
-struct machine {
-	const struct uwc_plain_cie *cie;
+struct interpreter {
+	const struct uwc_cfi_setup *cie;
 	struct uwc_cursor ops; /* fails also at what is unusual */
-	struct uwc_plain_row row;
+	struct uwc_cfi_row row;
 	size_t depth;
-	struct uwc_plain_row remembered[MAX_REMEMBERED];
+	struct uwc_cfi_row remembered[MAX_REMEMBERED];
 };
 
-static int32_t take_operand(struct machine *machine, bool is_signed)
+static int32_t take_operand(struct interpreter *interpreter, bool is_signed)
 {
-	size_t left = machine->ops.left;
-	int64_t operand = (int64_t)uwc_take_leb128(&machine->ops, is_signed);
+	size_t left = interpreter->ops.left;
+	int64_t operand = (int64_t)uwc_take_leb128(&interpreter->ops, is_signed);
 
-	if (left - machine->ops.left <= MAX_OPERAND_BYTES && operand <= MAX_OPERAND &&
+	if (left - interpreter->ops.left <= MAX_OPERAND_BYTES && operand <= MAX_OPERAND &&
 	    operand >= (is_signed ? -MAX_OPERAND : 0))
 		return (int32_t)operand;
-	machine->ops.failed = true;
+	interpreter->ops.failed = true;
 	return 0;
 }
 
-static int32_t take_factored(struct machine *machine, bool is_signed)
+static int32_t take_factored(struct interpreter *interpreter, bool is_signed)
 {
-	return take_operand(machine, is_signed) * machine->cie->data_align;
+	return take_operand(interpreter, is_signed) * interpreter->cie->data_align;
 }
 
-static uint8_t take_column(struct machine *machine, int32_t highest)
+static uint8_t take_column(struct interpreter *interpreter, int32_t highest)
 {
-	int32_t column = take_operand(machine, false);
+	int32_t column = take_operand(interpreter, false);
 
-	machine->ops.failed |= column > highest;
+	interpreter->ops.failed |= column > highest;
 	return (uint8_t)column;
 }
 
-static void save(struct machine *machine, uint8_t column, bool is_signed)
+static void save(struct interpreter *interpreter, uint8_t column, bool is_signed)
 {
-	int32_t offset = take_factored(machine, is_signed);
+	int32_t offset = take_factored(interpreter, is_signed);
 
 	if (column >= UWC_MAX_REGS)
 		return;
-	machine->row.saved |= UWC_BIT(column);
-	machine->row.undefined &= ~UWC_BIT(column);
-	machine->row.offsets[column] = offset;
+	interpreter->row.saved |= UWC_BIT(column);
+	interpreter->row.undefined &= ~UWC_BIT(column);
+	interpreter->row.offsets[column] = offset;
 }
 
-static void unsave(struct uwc_plain_row *row, uint8_t column, bool is_undefined)
+static void mark_not_saved(struct uwc_cfi_row *row, uint8_t column, bool is_undefined)
 {
 	uint64_t bit = column < UWC_MAX_REGS ? UWC_BIT(column) : 0;
 
@@ -69,85 +69,86 @@ static void unsave(struct uwc_plain_row *row, uint8_t column, bool is_undefined)
 	row->undefined = is_undefined ? row->undefined | bit : row->undefined & ~bit;
 }
 
-static void restore(struct machine *machine, uint8_t column)
+static void restore(struct interpreter *interpreter, uint8_t column)
 {
-	const struct uwc_plain_row *initial = &machine->cie->initial;
+	const struct uwc_cfi_row *initial = &interpreter->cie->initial;
 
 	/* A CIE has no initial row to go back to. */
-	machine->ops.failed |= initial->cfa.where != UWC_IS_REG;
+	interpreter->ops.failed |= initial->cfa.where != UWC_IS_REG;
 	if (column >= UWC_MAX_REGS)
 		return;
-	unsave(&machine->row, column, initial->undefined & UWC_BIT(column));
-	machine->row.saved |= initial->saved & UWC_BIT(column);
-	machine->row.offsets[column] = initial->offsets[column];
+	mark_not_saved(&interpreter->row, column, initial->undefined & UWC_BIT(column));
+	interpreter->row.saved |= initial->saved & UWC_BIT(column);
+	interpreter->row.offsets[column] = initial->offsets[column];
 }
 
-static void define_cfa(struct machine *machine, bool is_factored)
+static void define_cfa(struct interpreter *interpreter, bool is_factored)
 {
-	uint8_t base = take_column(machine, UWC_MAX_REGS - 1);
+	uint8_t base = take_column(interpreter, UWC_MAX_REGS - 1);
 
-	machine->row.cfa = uwc_is_reg(base, is_factored ? take_factored(machine, true)
-							: take_operand(machine, false));
+	interpreter->row.cfa = uwc_is_reg(base, is_factored ? take_factored(interpreter, true)
+							    : take_operand(interpreter, false));
 }
 
 /* Runs an operation that stays in its row. False if it is not one of ours. */
-static bool change_row(struct machine *machine, uint8_t op)
+static bool change_row(struct interpreter *interpreter, uint8_t op)
 {
-	struct uwc_plain_row *row = &machine->row;
+	struct uwc_cfi_row *row = &interpreter->row;
 
 	switch (op & ~OPERAND_MASK ? op & ~OPERAND_MASK : op) {
 	case DW_CFA_nop:
 		return true;
 	case DW_CFA_offset:
-		save(machine, op & OPERAND_MASK, false);
+		save(interpreter, op & OPERAND_MASK, false);
 		return true;
 	case DW_CFA_offset_extended:
 	case DW_CFA_offset_extended_sf:
-		save(machine, take_column(machine, MAX_COLUMN), op == DW_CFA_offset_extended_sf);
+		save(interpreter, take_column(interpreter, MAX_COLUMN),
+		     op == DW_CFA_offset_extended_sf);
 		return true;
 	case DW_CFA_restore:
-		restore(machine, op & OPERAND_MASK);
+		restore(interpreter, op & OPERAND_MASK);
 		return true;
 	case DW_CFA_restore_extended:
-		restore(machine, take_column(machine, MAX_COLUMN));
+		restore(interpreter, take_column(interpreter, MAX_COLUMN));
 		return true;
 	case DW_CFA_undefined:
 	case DW_CFA_same_value:
-		unsave(row, take_column(machine, MAX_COLUMN), op == DW_CFA_undefined);
+		mark_not_saved(row, take_column(interpreter, MAX_COLUMN), op == DW_CFA_undefined);
 		return true;
 	case DW_CFA_def_cfa:
 	case DW_CFA_def_cfa_sf:
-		define_cfa(machine, op == DW_CFA_def_cfa_sf);
+		define_cfa(interpreter, op == DW_CFA_def_cfa_sf);
 		return true;
 	case DW_CFA_def_cfa_register:
-		row->cfa.base = take_column(machine, UWC_MAX_REGS - 1);
+		row->cfa.base = take_column(interpreter, UWC_MAX_REGS - 1);
 		return row->cfa.where == UWC_IS_REG;
 	case DW_CFA_def_cfa_offset:
-		row->cfa.offset = take_operand(machine, false);
+		row->cfa.offset = take_operand(interpreter, false);
 		return row->cfa.where == UWC_IS_REG;
 	case DW_CFA_remember_state:
-		if (machine->depth == MAX_REMEMBERED)
+		if (interpreter->depth == MAX_REMEMBERED)
 			return false;
-		machine->remembered[machine->depth++] = *row;
+		interpreter->remembered[interpreter->depth++] = *row;
 		return true;
 	case DW_CFA_restore_state:
-		if (!machine->depth)
+		if (!interpreter->depth)
 			return false;
-		*row = machine->remembered[--machine->depth];
+		*row = interpreter->remembered[--interpreter->depth];
 		return true;
 	case DW_CFA_GNU_args_size:
-		take_operand(machine, false);
+		take_operand(interpreter, false);
 		return true;
 	default:
 		/* Signatures are stripped from every return address. */
-		return op == machine->cie->arch->cfi_signing_op;
+		return op == interpreter->cie->arch->cfi_signing_op;
 	}
 }
 
 /* Completes a row. Returns its length, or -1 if it is the last or the machine has failed. */
-static int64_t run_row(struct machine *machine)
+static int64_t run_row(struct interpreter *interpreter)
 {
-	struct uwc_cursor *ops = &machine->ops;
+	struct uwc_cursor *ops = &interpreter->ops;
 	int64_t steps = -1;
 
 	while (steps < 0 && ops->left && !ops->failed) {
@@ -161,33 +162,34 @@ static int64_t run_row(struct machine *machine)
 			steps = uwc_take_u16(ops);
 		else if (op == DW_CFA_advance_loc4)
 			steps = uwc_take_u32(ops);
-		else if (!change_row(machine, op))
+		else if (!change_row(interpreter, op))
 			ops->failed = true;
 	}
-	return steps < 0 || ops->failed ? -1 : steps * machine->cie->code_align;
+	return steps < 0 || ops->failed ? -1 : steps * interpreter->cie->code_align;
 }
 
-static void start(struct machine *machine, const struct uwc_plain_cie *cie, struct uwc_bytes ops)
+static void start(struct interpreter *interpreter, const struct uwc_cfi_setup *cie,
+		  struct uwc_bytes ops)
 {
-	machine->cie = cie;
-	machine->ops = uwc_cursor_over(ops.data, ops.size, false);
-	machine->row = cie->initial;
-	machine->depth = 0;
+	interpreter->cie = cie;
+	interpreter->ops = uwc_cursor_over(ops.data, ops.size, false);
+	interpreter->row = cie->initial;
+	interpreter->depth = 0;
 }
 
-bool uwc_plain_begin(struct uwc_plain_cie *cie, struct uwc_bytes ops)
+bool uwc_cfi_run_cie(struct uwc_cfi_setup *cie, struct uwc_bytes ops)
 {
-	struct machine machine;
+	struct interpreter interpreter;
 
-	cie->initial = (struct uwc_plain_row){ 0 };
-	start(&machine, cie, ops);
-	if (run_row(&machine) >= 0 || machine.ops.failed || machine.depth)
+	cie->initial = (struct uwc_cfi_row){ 0 };
+	start(&interpreter, cie, ops);
+	if (run_row(&interpreter) >= 0 || interpreter.ops.failed || interpreter.depth)
 		return false;
-	cie->initial = machine.row;
-	return machine.row.cfa.where == UWC_IS_REG;
+	cie->initial = interpreter.row;
+	return interpreter.row.cfa.where == UWC_IS_REG;
 }
 
-static bool locate_return_address(const struct uwc_plain_cie *cie, const struct uwc_plain_row *row,
+static bool locate_return_address(const struct uwc_cfi_setup *cie, const struct uwc_cfi_row *row,
 				  struct uwc_location *ra)
 {
 	uint8_t column = cie->ra_column;
@@ -204,7 +206,7 @@ static bool locate_return_address(const struct uwc_plain_cie *cie, const struct 
 	return column == cie->arch->link;
 }
 
-static bool make_rule(const struct uwc_plain_cie *cie, const struct uwc_plain_row *row,
+static bool make_rule(const struct uwc_cfi_setup *cie, const struct uwc_cfi_row *row,
 		      struct uwc_rule *rule)
 {
 	uint64_t wanted = row->saved & (cie->arch->callee_saved | UWC_BIT(cie->arch->sp));
@@ -218,75 +220,79 @@ static bool make_rule(const struct uwc_plain_cie *cie, const struct uwc_plain_ro
 
 		uwc_rule_restore(rule, reg, uwc_at_cfa(row->offsets[reg]));
 	}
-	if (rule->slot_count >= UWC_MIN_DELIVERY_SLOTS && row->saved & UWC_BIT(UWC_EXCEPTION_REG))
+	if (rule->slot_count >= UWC_MIN_EH_RETURN_REGS && row->saved & UWC_BIT(UWC_EXCEPTION_REG))
 		uwc_rule_restore(rule, UWC_EXCEPTION_REG,
 				 uwc_at_cfa(row->offsets[UWC_EXCEPTION_REG]));
 	return true;
 }
 
-size_t uwc_plain_set_marks(const struct uwc_plain_fde *fde, struct uwc_plain_mark *marks)
+size_t uwc_cfi_set_checkpoints(const struct uwc_cfi_program *fde,
+			       struct uwc_cfi_checkpoint *checkpoints)
 {
-	struct machine machine;
+	struct interpreter interpreter;
 	uint64_t code_offset = 0;
 	size_t count = 0;
 	int64_t length;
 
-	start(&machine, fde->cie, fde->ops);
-	while (code_offset <= UINT32_MAX && (length = run_row(&machine)) >= 0) {
-		size_t done = fde->ops.size - machine.ops.left;
+	start(&interpreter, fde->cie, fde->ops);
+	while (code_offset <= UINT32_MAX && (length = run_row(&interpreter)) >= 0) {
+		size_t done = fde->ops.size - interpreter.ops.left;
 
 		code_offset += length;
-		if (!machine.depth && done / UWC_PLAIN_MARK_DISTANCE > count)
-			marks[count++] = (struct uwc_plain_mark){ code_offset, done, machine.row };
+		if (!interpreter.depth && done / UWC_CHECKPOINT_DISTANCE > count)
+			checkpoints[count++] =
+				(struct uwc_cfi_checkpoint){ code_offset, done, interpreter.row };
 	}
 	return count;
 }
 
 /* Returns the start of the row that the machine will complete next, which is at most `vaddr`. */
-static uint64_t start_near(struct machine *machine, const struct uwc_plain_fde *fde, uint64_t vaddr)
+static uint64_t seek(struct interpreter *interpreter, const struct uwc_cfi_program *fde,
+		     uint64_t vaddr)
 {
-	size_t count = uwc_count_up_to(fde->marks, fde->mark_count, sizeof(fde->marks[0]),
-				       vaddr - fde->ops.vaddr);
+	size_t count = uwc_count_up_to(fde->checkpoints, fde->checkpoint_count,
+				       sizeof(fde->checkpoints[0]), vaddr - fde->ops.vaddr);
 
-	start(machine, fde->cie, fde->ops);
+	start(interpreter, fde->cie, fde->ops);
 	if (!count)
 		return fde->ops.vaddr;
 
-	const struct uwc_plain_mark *mark = &fde->marks[count - 1];
+	const struct uwc_cfi_checkpoint *checkpoint = &fde->checkpoints[count - 1];
 
-	uwc_take(&machine->ops, mark->ops_offset);
-	machine->row = mark->row;
-	return fde->ops.vaddr + mark->code_offset;
+	uwc_take(&interpreter->ops, checkpoint->ops_offset);
+	interpreter->row = checkpoint->row;
+	return fde->ops.vaddr + checkpoint->code_offset;
 }
 
-__attribute__((flatten)) bool uwc_plain_rule(const struct uwc_plain_fde *fde, uint64_t vaddr,
-					     struct uwc_rule *rule, uint64_t *row_end)
+__attribute__((flatten)) bool uwc_cfi_interpret(const struct uwc_cfi_program *fde, uint64_t vaddr,
+						struct uwc_rule *rule, uint64_t *row_end)
 {
-	struct machine machine;
-	uint64_t at = start_near(&machine, fde, vaddr);
+	struct interpreter interpreter;
+	uint64_t at = seek(&interpreter, fde, vaddr);
 
-	for (int64_t length; (length = run_row(&machine)) >= 0; at += length) {
+	for (int64_t length; (length = run_row(&interpreter)) >= 0; at += length) {
 		if ((uint64_t)length > vaddr - at) {
 			*row_end = at + UWC_MIN((uint64_t)length, *row_end - at);
 			break;
 		}
 	}
-	return !machine.ops.failed && make_rule(fde->cie, &machine.row, rule);
+	return !interpreter.ops.failed && make_rule(fde->cie, &interpreter.row, rule);
 }
 
-__attribute__((flatten)) bool uwc_plain_has_epilogue(const struct uwc_plain_fde *fde)
+__attribute__((flatten)) bool uwc_cfi_has_epilogue(const struct uwc_cfi_program *fde)
 {
 	const struct uwc_arch *arch = fde->cie->arch;
-	struct machine machine;
+	struct interpreter interpreter;
 	bool had_frame = false;
 
-	start(&machine, fde->cie, fde->ops);
+	start(&interpreter, fde->cie, fde->ops);
 	for (bool more = true; more;) {
-		more = run_row(&machine) >= 0;
-		if (machine.row.cfa.base != arch->sp || machine.row.cfa.offset != arch->call_push)
+		more = run_row(&interpreter) >= 0;
+		if (interpreter.row.cfa.base != arch->sp ||
+		    interpreter.row.cfa.offset != arch->call_push)
 			had_frame = true;
 		else if (had_frame)
-			return !machine.ops.failed;
+			return !interpreter.ops.failed;
 	}
 	return false;
 }

@@ -5,47 +5,48 @@
 #include "arch/arch.h"
 
 /* One row. A register in neither mask is unchanged. */
-struct uwc_plain_row {
+struct uwc_cfi_row {
 	uint64_t saved;
 	uint64_t undefined;
 	struct uwc_location cfa;
 	int32_t offsets[UWC_MAX_REGS]; /* from the CFA, of those that are saved */
 };
 
-struct uwc_plain_cie {
+struct uwc_cfi_setup {
 	const struct uwc_arch *arch;
 	uint8_t code_align;
 	int8_t data_align;
 	uint8_t ra_column; /* below UWC_MAX_REGS */
-	struct uwc_plain_row initial;
+	struct uwc_cfi_row initial;
 };
 
 /* Where a long FDE can be taken up: at the start of a row, as the last one left it. */
-struct uwc_plain_mark {
+struct uwc_cfi_checkpoint {
 	uint64_t code_offset;
 	uint64_t ops_offset;
-	struct uwc_plain_row row;
+	struct uwc_cfi_row row;
 };
 
 /* In bytes of operations. */
-#define UWC_PLAIN_MARK_DISTANCE 256
+#define UWC_CHECKPOINT_DISTANCE 256
 
-struct uwc_plain_fde {
-	const struct uwc_plain_cie *cie;
+struct uwc_cfi_program {
+	const struct uwc_cfi_setup *cie;
 	struct uwc_bytes ops; /* with the vaddr of the function */
-	const struct uwc_plain_mark *marks;
-	size_t mark_count;
+	const struct uwc_cfi_checkpoint *checkpoints;
+	size_t checkpoint_count;
 };
 
-/* Fills up to ops.size / UWC_PLAIN_MARK_DISTANCE marks, and returns how many. */
-size_t uwc_plain_set_marks(const struct uwc_plain_fde *fde, struct uwc_plain_mark *marks);
+/* Fills up to ops.size / UWC_CHECKPOINT_DISTANCE marks, and returns how many. */
+size_t uwc_cfi_set_checkpoints(const struct uwc_cfi_program *fde,
+			       struct uwc_cfi_checkpoint *checkpoints);
 
 /* Each of the rest returns false at anything unusual or damaged, which is then for libdw. */
 
 /* Sets the initial row. */
-bool uwc_plain_begin(struct uwc_plain_cie *cie, struct uwc_bytes ops);
+bool uwc_cfi_run_cie(struct uwc_cfi_setup *cie, struct uwc_bytes ops);
 /* Sets the rule at `vaddr`, and lowers *row_end to the start of any next row. */
-bool uwc_plain_rule(const struct uwc_plain_fde *fde, uint64_t vaddr, struct uwc_rule *rule,
-		    uint64_t *row_end);
+bool uwc_cfi_interpret(const struct uwc_cfi_program *fde, uint64_t vaddr, struct uwc_rule *rule,
+		       uint64_t *row_end);
 /* Whether a row with a frame is followed by one without. */
-bool uwc_plain_has_epilogue(const struct uwc_plain_fde *fde);
+bool uwc_cfi_has_epilogue(const struct uwc_cfi_program *fde);

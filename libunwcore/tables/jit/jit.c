@@ -6,10 +6,10 @@
 
 #include "base/array.h"
 #include "base/log.h"
-#include "tables/jit/table.h"
+#include "tables/jit/loads.h"
 
 struct source {
-	struct uwc_jit_table table;
+	struct uwc_jit_file table;
 	int64_t size_read;
 	bool warned;
 };
@@ -20,7 +20,7 @@ struct jit {
 };
 
 struct answer {
-	const struct uwc_jit_table *table;
+	const struct uwc_jit_file *table;
 	struct uwc_jit_match match;
 };
 
@@ -28,13 +28,13 @@ static void clear(void *data)
 {
 	struct jit *jit = data;
 
-	uwc_jit_table_clear(&jit->dump.table);
-	uwc_jit_table_clear(&jit->map.table);
+	uwc_jit_file_clear(&jit->dump.table);
+	uwc_jit_file_clear(&jit->map.table);
 }
 
 /* Reads what the file has gained since it was last read. */
 static void catch_up(struct uwc_binary *binary, struct source *source, const char *path,
-		     int (*read_file)(struct uwc_jit_table *table, int fd))
+		     int (*read_file)(struct uwc_jit_file *table, int fd))
 {
 	int fd = path && *path ? uwc_find_recorded(binary->finder, path) : -1;
 	size_t bytes_before = uwc_jit_table_bytes(&source->table);
@@ -46,7 +46,7 @@ static void catch_up(struct uwc_binary *binary, struct source *source, const cha
 	if (fstat(fd, &status) == 0 && status.st_size > source->size_read) {
 		source->size_read = status.st_size;
 		error = read_file(&source->table, fd);
-		if (uwc_jit_table_index(&source->table) != 0)
+		if (uwc_jit_file_index(&source->table) != 0)
 			error = UNWCORE_E_NO_MEMORY;
 	}
 	close(fd);
@@ -72,14 +72,14 @@ static struct answer look_up(struct uwc_binary *binary, uint64_t addr, uint64_t 
 	const char *paths[] = { binary->id->jitdump_path, binary->id->path };
 	struct source *sources[] = { &jit->dump, &jit->map };
 
-	for (size_t i = 0; i < UWC_COUNT(sources) && !answer.match.piece; i++) {
+	for (size_t i = 0; i < UWC_COUNT(sources) && !answer.match.load; i++) {
 		answer.table = &sources[i]->table;
-		answer.match = uwc_jit_table_match(answer.table, addr, time);
-		if (answer.match.piece)
+		answer.match = uwc_jit_file_match(answer.table, addr, time);
+		if (answer.match.load)
 			break;
 		catch_up(binary, sources[i], paths[i],
 			 sources[i] == &jit->dump ? uwc_read_jitdump : uwc_read_perf_map);
-		answer.match = uwc_jit_table_match(answer.table, addr, time);
+		answer.match = uwc_jit_file_match(answer.table, addr, time);
 	}
 	return answer;
 }
@@ -89,16 +89,16 @@ bool uwc_jit_function(struct uwc_binary *binary, uint64_t addr, uint64_t time,
 {
 	struct answer answer = look_up(binary, addr, time);
 
-	if (!answer.match.piece)
+	if (!answer.match.load)
 		return false;
 
-	const struct uwc_jit_piece *piece = answer.match.piece;
-	const struct uwc_jit_body *body = piece->body;
+	const struct uwc_jit_load *load = answer.match.load;
+	const struct uwc_jit_code *body = load->body;
 	size_t count = uwc_count_up_to(body->lines, body->line_count, sizeof(body->lines[0]),
-				       addr - piece->range.start);
+				       addr - load->range.start);
 
 	*function = (struct uwc_jit_function){
-		.range = piece->range,
+		.range = load->range,
 		.first_time = answer.match.first_time,
 		.last_time = answer.match.last_time,
 		.name = body->name,
@@ -112,11 +112,11 @@ bool uwc_jit_rule(struct uwc_binary *binary, uint64_t addr, uint64_t time, struc
 		  bool *timeless)
 {
 	struct answer answer = look_up(binary, addr, time);
-	const struct uwc_jit_piece *piece = answer.match.piece;
+	const struct uwc_jit_load *load = answer.match.load;
 
 	*timeless = answer.match.first_time == 0 && answer.match.last_time == UINT64_MAX;
-	row->function = piece ? piece->range : (struct uwc_range){ 0 };
+	row->function = load ? load->range : (struct uwc_range){ 0 };
 	/* Where several pieces may have been meant, a wrong rule would give a false frame. */
-	return piece && answer.match.certain && piece->body->eh_frame_size &&
-	       uwc_jit_piece_rule(&binary->account, answer.table, piece, addr, row);
+	return load && answer.match.certain && load->body->eh_frame_size &&
+	       uwc_jit_load_rule(&binary->account, answer.table, load, addr, row);
 }

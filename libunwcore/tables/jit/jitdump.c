@@ -6,7 +6,7 @@
 #include "base/array.h"
 #include "base/bytes.h"
 #include "base/io.h"
-#include "tables/jit/table.h"
+#include "tables/jit/loads.h"
 
 #define MAGIC 0x4a695444
 #define HEADER_BYTES 40
@@ -29,7 +29,7 @@ enum record_kind {
 };
 
 struct reader {
-	struct uwc_jit_table *table;
+	struct uwc_jit_file *table;
 	int fd;
 	uint64_t file_size;
 	uint8_t *window;
@@ -38,7 +38,7 @@ struct reader {
 	uint64_t window_off;
 	bool has_times;
 	uint64_t line_bias;
-	struct uwc_jit_body next; /* lines and unwind data come before their load */
+	struct uwc_jit_code next; /* lines and unwind data come before their load */
 	uint64_t lines_addr;
 	const char *last_file;
 };
@@ -72,11 +72,11 @@ static const char *take_string(struct uwc_cursor *cursor, size_t *length)
 
 static int read_load(struct reader *reader, struct uwc_cursor record, uint64_t time)
 {
-	struct uwc_jit_table *table = reader->table;
-	struct uwc_jit_body next = reader->next, *body;
+	struct uwc_jit_file *table = reader->table;
+	struct uwc_jit_code next = reader->next, *body;
 	size_t length;
 
-	reader->next = (struct uwc_jit_body){ 0 };
+	reader->next = (struct uwc_jit_code){ 0 };
 	uwc_take(&record, 16); /* pid, tid, and a vma that some writers leave zero */
 
 	uint64_t addr = uwc_take_u64(&record), size = uwc_take_u64(&record);
@@ -98,7 +98,7 @@ static int read_load(struct reader *reader, struct uwc_cursor record, uint64_t t
 		uwc_map_remove(&table->bodies, index, earlier);
 	if (!uwc_map_add(&table->bodies, index, body))
 		return UNWCORE_E_NO_MEMORY;
-	return uwc_jit_table_add(table, addr, size, time, body);
+	return uwc_jit_file_add(table, addr, size, time, body);
 }
 
 static int read_move(struct reader *reader, struct uwc_cursor record, uint64_t time)
@@ -106,12 +106,12 @@ static int read_move(struct reader *reader, struct uwc_cursor record, uint64_t t
 	uwc_take(&record, 24); /* pid, tid, vma, old address */
 
 	uint64_t addr = uwc_take_u64(&record), size = uwc_take_u64(&record);
-	const struct uwc_jit_body *body =
+	const struct uwc_jit_code *body =
 		uwc_map_find(&reader->table->bodies, uwc_take_u64(&record), NULL, NULL);
 
 	if (record.failed)
 		return UNWCORE_E_DAMAGED;
-	return body ? uwc_jit_table_add(reader->table, addr, size, time, body) : 0;
+	return body ? uwc_jit_file_add(reader->table, addr, size, time, body) : 0;
 }
 
 static const char *take_file(struct reader *reader, struct uwc_cursor *record)
@@ -202,7 +202,7 @@ static int read_record(struct reader *reader, uint32_t kind, uint64_t file_off, 
 
 static int read_header(struct reader *reader)
 {
-	struct uwc_jit_table *table = reader->table;
+	struct uwc_jit_file *table = reader->table;
 	struct uwc_cursor header;
 	int error = view(reader, 0, HEADER_BYTES, &header);
 
@@ -253,7 +253,7 @@ static int read_records(struct reader *reader)
 	return 0;
 }
 
-int uwc_read_jitdump(struct uwc_jit_table *table, int fd)
+int uwc_read_jitdump(struct uwc_jit_file *table, int fd)
 {
 	struct reader reader = { .table = table, .fd = fd };
 	struct stat status;

@@ -4,11 +4,11 @@
 
 #include "base/array.h"
 #include "base/io.h"
-#include "tables/jit/table.h"
+#include "tables/jit/loads.h"
 
 #define CHUNK_BYTES 65536
 
-struct text {
+struct line {
 	const char *at;
 	const char *end;
 };
@@ -26,36 +26,36 @@ static int hex_digit(char c)
 	return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
 }
 
-static bool skip_blanks(struct text *text)
+static bool skip_blanks(struct line *line)
 {
-	const char *start = text->at;
+	const char *start = line->at;
 
-	while (text->at < text->end && is_blank(*text->at))
-		text->at++;
-	return text->at > start;
+	while (line->at < line->end && is_blank(*line->at))
+		line->at++;
+	return line->at > start;
 }
 
 /* A number and the blanks after it. */
-static bool take_hex(struct text *text, uint64_t *value)
+static bool take_hex(struct line *line, uint64_t *value)
 {
 	const char *start;
 
-	if (text->end - text->at > 2 && text->at[0] == '0' && (text->at[1] | 0x20) == 'x')
-		text->at += 2;
+	if (line->end - line->at > 2 && line->at[0] == '0' && (line->at[1] | 0x20) == 'x')
+		line->at += 2;
 	*value = 0;
-	for (start = text->at; text->at < text->end && hex_digit(*text->at) >= 0; text->at++) {
+	for (start = line->at; line->at < line->end && hex_digit(*line->at) >= 0; line->at++) {
 		if (*value >> 60)
 			return false;
-		*value = *value << 4 | hex_digit(*text->at);
+		*value = *value << 4 | hex_digit(*line->at);
 	}
-	return text->at > start && skip_blanks(text);
+	return line->at > start && skip_blanks(line);
 }
 
 /* Lines of any other form, such as the later lines of a name, are passed over. */
-static int add_line(struct uwc_jit_table *table, struct text line)
+static int add_line(struct uwc_jit_file *table, struct line line)
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	struct uwc_jit_body *body;
+	struct uwc_jit_code *body;
 	uint64_t start, size;
 
 	if (line.end - line.at >= 3 && memcmp(line.at, byte_order_mark, 3) == 0)
@@ -68,11 +68,11 @@ static int add_line(struct uwc_jit_table *table, struct text line)
 	body = uwc_arena_alloc(&table->arena, sizeof(*body));
 	if (!body)
 		return UNWCORE_E_NO_MEMORY;
-	*body = (struct uwc_jit_body){
+	*body = (struct uwc_jit_code){
 		.name = uwc_arena_string(&table->arena, line.at,
 					 UWC_MIN(line.end - line.at, UWC_JIT_MAX_NAME)),
 	};
-	return body->name ? uwc_jit_table_add(table, start, size, 0, body) : UNWCORE_E_NO_MEMORY;
+	return body->name ? uwc_jit_file_add(table, start, size, 0, body) : UNWCORE_E_NO_MEMORY;
 }
 
 static const char *find_line_end(const char *at, const char *end)
@@ -83,12 +83,12 @@ static const char *find_line_end(const char *at, const char *end)
 }
 
 /* `continued` says that the chunk starts inside a line that was longer than the one before. */
-static int add_chunk(struct uwc_jit_table *table, const char *chunk, size_t size, bool *continued)
+static int add_chunk(struct uwc_jit_file *table, const char *chunk, size_t size, bool *continued)
 {
 	const char *end = chunk + size;
 	int error = 0;
 
-	for (struct text line = { .at = chunk }; !error && line.at < end; line.at = line.end + 1) {
+	for (struct line line = { .at = chunk }; !error && line.at < end; line.at = line.end + 1) {
 		line.end = find_line_end(line.at, end);
 
 		bool whole = line.end < end, last = size < CHUNK_BYTES;
@@ -108,7 +108,7 @@ static int add_chunk(struct uwc_jit_table *table, const char *chunk, size_t size
 	return error;
 }
 
-int uwc_read_perf_map(struct uwc_jit_table *table, int fd)
+int uwc_read_perf_map(struct uwc_jit_file *table, int fd)
 {
 	char *chunk = malloc(CHUNK_BYTES);
 	int error = chunk ? 0 : UNWCORE_E_NO_MEMORY;

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/* Gathers small writes into large ones. */
+#include "input/perfdata/byte_sink.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+#define FLUSH_SIZE ((size_t)256 << 10)
+
+static void fail_io(struct uwc_byte_sink *sink)
+{
+	sink->error = UNWCORE_E_IO;
+	sink->cause = errno;
+}
+
+void uwc_byte_sink_flush(struct uwc_byte_sink *sink)
+{
+	if (!sink->error && !uwc_write_all(sink->fd, sink->buffer.bytes, sink->buffer.size))
+		fail_io(sink);
+	sink->buffer.size = 0;
+}
+
+void uwc_byte_sink_rewind(struct uwc_byte_sink *sink)
+{
+	uwc_byte_sink_flush(sink);
+	if (!sink->error && lseek(sink->fd, 0, SEEK_SET) != 0)
+		fail_io(sink);
+}
+
+void uwc_write_bytes(struct uwc_byte_sink *sink, const void *bytes, size_t size)
+{
+	if (sink->error || size == 0)
+		return;
+
+	uint8_t *copy = uwc_buffer_extend(&sink->buffer, size);
+
+	if (!copy) {
+		sink->error = UNWCORE_E_NO_MEMORY;
+		return;
+	}
+	memcpy(copy, bytes, size);
+	sink->offset += size;
+	if (sink->buffer.size >= FLUSH_SIZE)
+		uwc_byte_sink_flush(sink);
+}
+
+void uwc_write_number(struct uwc_byte_sink *sink, uint64_t number, size_t size)
+{
+	uint8_t bytes[sizeof(number)];
+
+	uwc_store_number(bytes, number, size, sink->big_endian);
+	uwc_write_bytes(sink, bytes, size);
+}
+
+void uwc_write_record_header(struct uwc_byte_sink *sink, uint32_t type, uint16_t misc, size_t size)
+{
+	uwc_write_number(sink, type, sizeof(uint32_t));
+	uwc_write_number(sink, misc, sizeof(uint16_t));
+	uwc_write_number(sink, size, sizeof(uint16_t));
+}
+
+void uwc_write_padding(struct uwc_byte_sink *sink, size_t size)
+{
+	uwc_write_bytes(sink, &(uint64_t){ 0 }, -size % sizeof(uint64_t));
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* Buffered output of a recording's bytes, and the header that describes them. */
+#pragma once
+
+#include "input/perfdata/batch.h"
+
+/* The first failure sticks, so that callers may check once, at their end. */
+struct uwc_byte_sink {
+	int fd;
+	bool is_pipe;
+	bool big_endian;
+	int error; /* 0, or an enum unwcore_error */
+	int cause; /* the errno of UNWCORE_E_IO */
+	uint64_t offset;
+	struct uwc_buffer buffer;
+	/* The last of each that a pipe has been given, and their numbers. */
+	const struct uwc_perf_event *last_event;
+	const struct uwc_feature *last_feature;
+	size_t event_count;
+	size_t feature_count;
+};
+
+void uwc_write_bytes(struct uwc_byte_sink *sink, const void *bytes, size_t size);
+/* Writes the low `size` bytes of a number. */
+void uwc_write_number(struct uwc_byte_sink *sink, uint64_t number, size_t size);
+void uwc_write_record_header(struct uwc_byte_sink *sink, uint32_t type, uint16_t misc, size_t size);
+/* Writes zeros up to a multiple of 8, after `size` bytes. */
+void uwc_write_padding(struct uwc_byte_sink *sink, size_t size);
+void uwc_byte_sink_flush(struct uwc_byte_sink *sink);
+/* Flushes, and goes on writing at the start of the file. */
+void uwc_byte_sink_rewind(struct uwc_byte_sink *sink);
+
+/* What comes before the first record. */
+void uwc_write_header_start(struct uwc_byte_sink *sink);
+/* Gives a pipe the events and features that it has not had yet. */
+void uwc_write_pipe_metadata(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata);
+/* Appends a file's features and events, and fills in its header. */
+void uwc_write_file_metadata(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata);
+
+static inline void uwc_store_number(uint8_t *bytes, uint64_t number, size_t size, bool big_endian)
+{
+	uint64_t stored = big_endian ? htobe64(number << (64 - 8 * size)) : htole64(number);
+
+	memcpy(bytes, &stored, size);
+}

@@ -1,0 +1,304 @@
+/* SPDX-License-Identifier: MIT */
+/* Turns a sample record into what the unwinder takes. This runs on the batch's thread. */
+#include "base/array.h"
+#include "base/cpu.h"
+#include "base/sized.h"
+#include "input/perfdata/batch.h"
+#include "input/perfdata/precise.h"
+#include "input/perfdata/user_regs.h"
+#include "store/space.h"
+
+#define SAMPLES_AHEAD 4
+
+static const struct unwcore_sample blank_sample = { .size = sizeof(blank_sample) };
+
+struct decoder {
+	unwcore_batch *batch;
+	struct uwc_batch_sample *raw;
+	const struct uwc_perf_event *event;
+	struct uwc_sample_parts parts;
+	const struct uwc_arch *arch; /* or NULL */
+	unsigned mode;
+	struct unwcore_sample sample;
+};
+
+static const struct uwc_arch *choose_arch(unwcore_batch *batch, const struct uwc_perf_regs *sampled)
+{
+	if (batch->arch_mask != sampled->mask || batch->arch_word_size != sampled->word_size) {
+		batch->arch = batch->metadata.big_endian ? NULL : uwc_arch_by_perf_regs(sampled);
+		batch->arch_mask = sampled->mask;
+		batch->arch_word_size = sampled->word_size;
+	}
+	return batch->arch;
+}
+
+/* With no registers, the machine and the process's mappings tell. */
+static const struct uwc_arch *arch_without_regs(const struct decoder *decoder)
+{
+	const char *machine = decoder->batch->metadata.host.machine;
+	bool is_32_bit =
+		decoder->raw->task.snapshot->is_32_bit || (machine[0] && !strstr(machine, "64"));
+	/* With no mask the table would go by the machine alone, which may be of another width. */
+	struct uwc_perf_regs sampled = { .machine = machine,
+					 .word_size = is_32_bit ? 4 : 8,
+					 .mask = machine[0] ? is_32_bit
+							    : decoder->event->user_reg_mask };
+
+	return choose_arch(decoder->batch, &sampled);
+}
+
+static void decode_regs(struct decoder *decoder)
+{
+	struct uwc_user_regs regs =
+		uwc_user_regs(decoder->event, decoder->raw->misc, &decoder->parts);
+	unwcore_batch *batch = decoder->batch;
+	uint64_t values[64];
+	struct uwc_perf_regs sampled = { .machine = batch->metadata.host.machine,
+					 .word_size = regs.word_size,
+					 .in_kernel = decoder->mode != UWC_MODE_USER,
+					 .mask = regs.mask,
+					 .values = values };
+
+	if (!regs.count) {
+		decoder->arch = arch_without_regs(decoder);
+		return;
+	}
+	for (unsigned i = 0; i < regs.count; i++)
+		values[i] = uwc_le64(regs.values + i * UWC_WORD);
+	decoder->arch = choose_arch(batch, &sampled);
+	if (!decoder->arch)
+		return;
+
+	struct uwc_regs *imported = &batch->regs[decoder->raw - batch->samples];
+
+	imported->known = 0;
+	decoder->arch->import_perf_regs(&sampled, imported);
+	decoder->sample.regs = imported->value;
+	decoder->sample.reg_mask = imported->known;
+}
+
+/* Copies the entries up to the next marker, and returns how many there were. */
+static size_t copy_entries(const struct uwc_perf_event *event, const uint8_t *entries, size_t count,
+			   uint64_t *copy)
+{
+	size_t i = 0;
+
+	for (; i < count; i++) {
+		copy[i] = uwc_load64(entries + i * UWC_WORD, event->big_endian);
+		if (copy[i] >= UWC_CONTEXT_MIN)
+			break;
+	}
+	return i;
+}
+
+/* The parts of a hypervisor and of a guest are left out: their addresses are not this machine's. */
+static int decode_chain(struct decoder *decoder)
+{
+	const struct uwc_sample_parts *parts = &decoder->parts;
+	struct uwc_batch_sample *raw = decoder->raw;
+	struct unwcore_sample *sample = &decoder->sample;
+	size_t room = parts->chain_count + raw->deferred_count;
+	uint64_t context = decoder->mode == UWC_MODE_USER     ? UWC_CONTEXT_USER
+			   : decoder->mode == UWC_MODE_KERNEL ? UWC_CONTEXT_KERNEL
+							      : 0;
+
+	if (room > raw->chain_room) {
+		raw->chain = uwc_arena_alloc(&decoder->batch->chains, room * UWC_WORD);
+		raw->chain_room = raw->chain ? room : 0;
+		if (!raw->chain)
+			return UNWCORE_E_NO_MEMORY;
+	}
+	for (size_t at = 0; at < parts->chain_count; at++) {
+		uint64_t *copy = raw->chain + at;
+		size_t count = copy_entries(raw->event, parts->chain + at * UWC_WORD,
+					    parts->chain_count - at, copy);
+
+		if (context == UWC_CONTEXT_KERNEL && count && !sample->kernel_chain) {
+			sample->kernel_chain = copy;
+			sample->kernel_chain_count = count;
+		} else if (context == UWC_CONTEXT_USER && count && !sample->user_chain) {
+			sample->user_chain = copy;
+			sample->user_chain_count = count;
+			for (size_t i = 1; raw->event->is_rewritten && i < count; i++)
+				copy[i]++;
+		}
+		at += count;
+		if (at < parts->chain_count)
+			context = copy[count];
+	}
+	if (raw->deferred_count && !sample->user_chain) {
+		uint64_t *copy = raw->chain + parts->chain_count;
+
+		sample->user_chain = copy;
+		sample->user_chain_count =
+			copy_entries(raw->event, raw->deferred, raw->deferred_count, copy);
+	}
+	return 0;
+}
+
+static bool has_reg(const struct decoder *decoder, unsigned reg)
+{
+	return decoder->sample.reg_mask >> reg & 1;
+}
+
+static bool is_kernel_addr(const struct decoder *decoder, uint64_t addr)
+{
+	/* The vsyscall and vectors pages are user code at the kernel's addresses. */
+	return decoder->arch && addr >= decoder->arch->user_end &&
+	       !uwc_space_find(decoder->raw->task.snapshot->space, addr);
+}
+
+/* Where a precise event and its interrupt are on different sides of the kernel's border. */
+static void sort_out_crossing(struct decoder *decoder)
+{
+	struct unwcore_sample *sample = &decoder->sample;
+	const struct uwc_arch *arch = decoder->arch;
+
+	if (!is_kernel_addr(decoder, sample->ip)) {
+		/* These frames are of a later entry into the kernel. */
+		sample->kernel_chain = NULL;
+		sample->kernel_chain_count = 0;
+		return;
+	}
+	/* The stack is the user's, but where it was in its code is not known. */
+	sample->flags |= UNWCORE_SAMPLE_KERNEL;
+	if (has_reg(decoder, arch->pc) && is_kernel_addr(decoder, sample->regs[arch->pc]))
+		sample->reg_mask &= ~(UINT64_C(1) << arch->pc);
+	if (sample->user_chain_count && is_kernel_addr(decoder, sample->user_chain[0])) {
+		sample->user_chain++;
+		sample->user_chain_count--;
+	}
+}
+
+/* The newest branch comes first. An older one from this ip may have gone elsewhere. */
+static uint64_t branch_target(const struct decoder *decoder)
+{
+	const struct uwc_sample_parts *parts = &decoder->parts;
+	bool big_endian = decoder->event->big_endian;
+
+	if (decoder->event->branch_format & UWC_BRANCH_CALL_STACK)
+		return 0;
+	for (size_t i = 0; i < parts->branch_count; i++) {
+		const uint8_t *branch = parts->branches + i * UWC_BRANCH_ENTRY_SIZE;
+
+		if (uwc_load64(branch, big_endian) == decoder->sample.ip)
+			return uwc_load64(branch + UWC_WORD, big_endian);
+	}
+	return 0;
+}
+
+/* For an exact sample in user mode. */
+static void decode_skew(struct decoder *decoder)
+{
+	const unwcore_batch *batch = decoder->batch;
+	const struct uwc_host *host = &batch->metadata.host;
+	struct unwcore_sample *sample = &decoder->sample;
+
+	if (batch->forces_skew)
+		sample->skew = batch->skew;
+	else if (decoder->arch && decoder->arch->id == UNWCORE_ARCH_X86_64)
+		sample->skew = uwc_precise_skew(host, decoder->event, &decoder->parts);
+	if (sample->skew == UNWCORE_SKEW_NONE)
+		return;
+	if (sample->user_chain_count &&
+	    (sample->user_chain[0] != sample->ip || uwc_chain_starts_at_interrupt(host)))
+		sample->skid_ip = sample->user_chain[0];
+	sample->branch_target = branch_target(decoder);
+}
+
+static unsigned mode_of(const struct uwc_batch_sample *raw)
+{
+	return uwc_is_user_mode(raw->misc) ? UWC_MODE_USER : raw->misc & UWC_MODE_MASK;
+}
+
+static int decode_sample(struct decoder *decoder)
+{
+	const struct uwc_batch_sample *raw = decoder->raw;
+	const struct uwc_sample_parts *parts = &decoder->parts;
+	struct unwcore_sample *sample = &decoder->sample;
+	int error = decode_chain(decoder);
+
+	if (error)
+		return error;
+	sample->arch = decoder->arch ? decoder->arch->id : UNWCORE_ARCH_UNKNOWN;
+	sample->kernel_space = raw->task.kernel->space;
+	sample->ip = uwc_sample_word(raw->event, raw->bytes, raw->event->ip_at, 0);
+	sample->stack = parts->stack;
+	sample->stack_size = parts->stack_size;
+	if (decoder->mode == UWC_MODE_USER)
+		sort_out_crossing(decoder);
+	else
+		sample->flags |= UNWCORE_SAMPLE_KERNEL;
+	if (raw->event->is_rewritten)
+		sample->flags |= UNWCORE_SAMPLE_UNWOUND;
+	if (!(sample->flags & UNWCORE_SAMPLE_KERNEL) && (raw->misc & UWC_MISC_EXACT_IP) &&
+	    !raw->event->is_rewritten)
+		decode_skew(decoder);
+	return 0;
+}
+
+static struct unwcore_record describe(const struct uwc_batch_sample *raw)
+{
+	const struct uwc_perf_event *event = raw->event;
+	struct uwc_task_id task = uwc_sample_task(event, raw->bytes);
+
+	return (struct unwcore_record){
+		.size = sizeof(struct unwcore_record),
+		.event = event->index,
+		.time = uwc_sample_word(event, raw->bytes, event->time_at, 0),
+		.period = uwc_sample_word(event, raw->bytes, event->period_at, event->fixed_period),
+		.thread = raw->task.key,
+		.pid = task.pid,
+		.tid = task.tid,
+		.cpu = event->cpu_at ? uwc_load32(raw->bytes + event->cpu_at, event->big_endian)
+				     : UNWCORE_CPU_UNKNOWN,
+		.comm = raw->task.comm,
+		.space = raw->task.snapshot->space,
+	};
+}
+
+/* Asks for what lies around a later sample's dump. */
+static UWC_ALWAYS_INLINE void prefetch(const struct uwc_batch_sample *raw)
+{
+	for (size_t at = 0; at < UWC_MIN(raw->size, UWC_USUAL_HEAD_BYTES); at += UWC_CACHE_LINE)
+		__builtin_prefetch(raw->bytes + at);
+	__builtin_prefetch(raw->bytes + raw->size - 2 * UWC_WORD);
+}
+
+int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record *record,
+		      struct unwcore_sample *sample)
+{
+	if (!batch || index >= batch->count)
+		return UNWCORE_E_INVALID;
+
+	struct uwc_batch_sample *raw = &batch->samples[index];
+	struct unwcore_record metadata = describe(raw);
+	struct decoder decoder;
+	int error = 0;
+
+	/* An initialiser would clear the parts too, at a cost that shows. */
+	decoder.batch = batch;
+	decoder.raw = raw;
+	decoder.event = raw->event;
+	decoder.mode = mode_of(raw);
+	decoder.sample = blank_sample;
+	decoder.sample.time = metadata.time;
+	if (index + SAMPLES_AHEAD < batch->count)
+		prefetch(raw + SAMPLES_AHEAD);
+	/* It parsed before, but a mapped file can change. */
+	if (!uwc_sample_parse(raw->event, raw->bytes, raw->size, &decoder.parts))
+		return UNWCORE_E_DAMAGED;
+	decode_regs(&decoder);
+	if (decoder.arch && has_reg(&decoder, decoder.arch->sp)) {
+		uint64_t sp = decoder.sample.regs[decoder.arch->sp];
+
+		metadata.stack_top = raw->task.stack_top;
+		if (metadata.stack_top && metadata.stack_top - sp <= decoder.parts.stack_size)
+			decoder.sample.flags |= UNWCORE_SAMPLE_WHOLE_STACK;
+	}
+	if (sample)
+		error = decode_sample(&decoder);
+	if (sample && !error)
+		error = uwc_sized_copy(sample, &decoder.sample, sizeof(decoder.sample));
+	return error || !record ? error : uwc_sized_copy(record, &metadata, sizeof(metadata));
+}

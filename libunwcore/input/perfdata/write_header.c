@@ -1,0 +1,272 @@
+/* SPDX-License-Identifier: MIT */
+/* Describes a rewritten recording: its events, now with plain callchains, and its features. */
+#include "base/array.h"
+#include "input/perfdata/byte_sink.h"
+
+#define PADDED(size) (((size) + UWC_WORD - 1) / UWC_WORD * UWC_WORD)
+/* perf 6.1 refuses a pipe with a feature, or an attr with a flag, from these on. */
+#define FIRST_NEW_FEATURE 32
+#define FIRST_NEW_FLAG 38
+#define FLAG_COUNT 64
+#define DROPPED_FIELDS                                                                             \
+	(UWC_FIELD_REGS_USER | UWC_FIELD_STACK_USER | UWC_FIELD_REGS_INTR | UWC_FIELD_AUX |        \
+	 UWC_FIELD_BRANCH_STACK)
+
+static void write_word(struct uwc_byte_sink *sink, uint64_t word)
+{
+	uwc_write_number(sink, word, UWC_WORD);
+}
+
+/* Whatever size the attr had, it gets the one that perf 6.1 and all later versions read. */
+static void write_attr(struct uwc_byte_sink *sink, const uint8_t *recorded, size_t size)
+{
+	bool big_endian = sink->big_endian;
+	uint8_t attr[UWC_ATTR_KNOWN_SIZE] = { 0 };
+
+	memcpy(attr, recorded, UWC_MIN(size, sizeof(attr)));
+
+	uint64_t fields = uwc_load64(attr + UWC_ATTR_SAMPLE_TYPE, big_endian);
+
+	uwc_store_number(attr + UWC_ATTR_SIZE, sizeof(attr), sizeof(uint32_t), big_endian);
+	uwc_store_number(attr + UWC_ATTR_SAMPLE_TYPE,
+			 (fields & UWC_KNOWN_FIELDS & ~DROPPED_FIELDS) | UWC_FIELD_CALLCHAIN,
+			 UWC_WORD, big_endian);
+	for (unsigned flag = 0; flag < FLAG_COUNT; flag++)
+		if (flag == UWC_FLAG_EXCLUDE_CALLCHAIN_USER || flag >= FIRST_NEW_FLAG)
+			attr[UWC_ATTR_FLAGS + flag / 8] &= ~uwc_flag_mask(flag, big_endian);
+	memset(attr + UWC_ATTR_BRANCH_FORMAT, 0, UWC_WORD);
+	memset(attr + UWC_ATTR_REGS_USER, 0, UWC_WORD);
+	memset(attr + UWC_ATTR_STACK_USER, 0, sizeof(uint32_t));
+	memset(attr + UWC_ATTR_REGS_INTR, 0, sizeof(attr) - UWC_ATTR_REGS_INTR);
+	uwc_store_number(attr + UWC_ATTR_SIGNAL_DATA, UWC_REWRITTEN_MAGIC, UWC_WORD, big_endian);
+	uwc_write_bytes(sink, attr, sizeof(attr));
+}
+
+/* 0 if the feature is corrupt. */
+static size_t descs_size(const struct uwc_feature *feature, bool big_endian)
+{
+	struct uwc_event_descs descs = uwc_event_descs_of(feature, big_endian);
+	struct uwc_event_desc desc;
+	size_t size = 2 * sizeof(uint32_t);
+
+	while (uwc_event_descs_next(&descs, &desc))
+		size += UWC_ATTR_KNOWN_SIZE + 2 * sizeof(uint32_t) + desc.name_size +
+			desc.id_count * UWC_WORD;
+	return descs.left ? 0 : size;
+}
+
+/* The descriptions repeat the attrs. */
+static void write_descs(struct uwc_byte_sink *sink, const struct uwc_feature *feature)
+{
+	struct uwc_event_descs descs = uwc_event_descs_of(feature, sink->big_endian);
+	struct uwc_event_desc desc;
+
+	uwc_write_number(sink, descs.left, sizeof(uint32_t));
+	uwc_write_number(sink, UWC_ATTR_KNOWN_SIZE, sizeof(uint32_t));
+	while (uwc_event_descs_next(&descs, &desc)) {
+		write_attr(sink, desc.attr, descs.attr_size);
+		uwc_write_number(sink, desc.id_count, sizeof(uint32_t));
+		uwc_write_number(sink, desc.name_size, sizeof(uint32_t));
+		uwc_write_bytes(sink, desc.name, desc.name_size);
+		uwc_write_bytes(sink, desc.ids, desc.id_count * UWC_WORD);
+	}
+}
+
+/* 0 for a feature that is left out. */
+static size_t feature_size(const struct uwc_byte_sink *sink, const struct uwc_feature *feature)
+{
+	switch (feature->id) {
+	case UWC_FEATURE_BRANCH_STACK:
+	case UWC_FEATURE_AUXTRACE:
+	case UWC_FEATURE_DIR_FORMAT:
+	case UWC_FEATURE_COMPRESSED:
+		return 0;
+	case UWC_FEATURE_EVENT_DESC:
+		return descs_size(feature, sink->big_endian);
+	default:
+		return feature->id ? feature->size : 0;
+	}
+}
+
+static void write_feature(struct uwc_byte_sink *sink, const struct uwc_feature *feature)
+{
+	if (feature->id == UWC_FEATURE_EVENT_DESC)
+		write_descs(sink, feature);
+	else
+		uwc_write_bytes(sink, feature->bytes, feature->size);
+	uwc_write_padding(sink, feature_size(sink, feature));
+}
+
+void uwc_write_header_start(struct uwc_byte_sink *sink)
+{
+	static const uint8_t unfinished[UWC_FILE_HEADER_SIZE - 2 * UWC_WORD];
+
+	write_word(sink, UWC_PERF_MAGIC);
+	write_word(sink, sink->is_pipe ? UWC_PIPE_HEADER_SIZE : UWC_FILE_HEADER_SIZE);
+	if (!sink->is_pipe)
+		uwc_write_bytes(sink, unfinished, sizeof(unfinished));
+}
+
+static void announce_event(struct uwc_byte_sink *sink, const struct uwc_perf_event *event)
+{
+	size_t head = UWC_RECORD_HEADER_SIZE + UWC_ATTR_KNOWN_SIZE;
+	size_t id_count = event->id_count;
+
+	/* A lone event needs no ids; perf itself cannot pipe several with so many. */
+	if (id_count > (UWC_MAX_RECORD_SIZE - head) / UWC_WORD) {
+		id_count = 0;
+		if (event->index > 0 && !sink->error)
+			sink->error = UNWCORE_E_LIMIT;
+	}
+	uwc_write_record_header(sink, UWC_RECORD_ATTR, 0, head + id_count * UWC_WORD);
+	write_attr(sink, event->attr, sizeof(event->attr));
+	uwc_write_bytes(sink, event->ids, id_count * UWC_WORD);
+}
+
+/* The table's entries are records, but for their type. */
+static void announce_build_ids(struct uwc_byte_sink *sink, const struct uwc_feature *feature)
+{
+	struct uwc_cursor table = uwc_cursor_over(feature->bytes, feature->size, sink->big_endian);
+
+	while (table.left) {
+		uwc_take_u32(&table);
+
+		uint16_t misc = uwc_take_u16(&table);
+		uint64_t size = uwc_take_u16(&table);
+		const uint8_t *body = uwc_take(&table, size - UWC_RECORD_HEADER_SIZE);
+
+		if (body) {
+			uwc_write_record_header(sink, UWC_RECORD_BUILD_ID, misc, size);
+			uwc_write_bytes(sink, body, size - UWC_RECORD_HEADER_SIZE);
+		}
+	}
+}
+
+/* By the time that perf sees a pipe's descriptions, it has made up names of its own. */
+static void announce_names(struct uwc_byte_sink *sink, const struct uwc_feature *feature)
+{
+	struct uwc_event_descs descs = uwc_event_descs_of(feature, sink->big_endian);
+	struct uwc_event_desc desc;
+
+	while (uwc_event_descs_next(&descs, &desc)) {
+		size_t length = strnlen((const char *)desc.name, desc.name_size);
+		size_t size = UWC_RECORD_HEADER_SIZE + 2 * UWC_WORD + PADDED(length + 1);
+
+		if (desc.id_count == 0 || size > UWC_MAX_RECORD_SIZE)
+			continue;
+		uwc_write_record_header(sink, UWC_RECORD_EVENT_UPDATE, 0, size);
+		write_word(sink, UWC_EVENT_UPDATE_NAME);
+		uwc_write_bytes(sink, desc.ids, UWC_WORD);
+		uwc_write_bytes(sink, desc.name, length);
+		uwc_write_bytes(sink, "", 1);
+		uwc_write_padding(sink, length + 1);
+	}
+}
+
+static void announce_feature(struct uwc_byte_sink *sink, const struct uwc_feature *feature)
+{
+	size_t head = UWC_RECORD_HEADER_SIZE + UWC_WORD;
+	size_t size = PADDED(feature_size(sink, feature));
+
+	/* perf tells the versions of a topology by their size, which a record's padding hides. */
+	if (size == 0 || feature->id >= FIRST_NEW_FEATURE ||
+	    feature->id == UWC_FEATURE_CPU_TOPOLOGY)
+		return;
+	if (feature->id == UWC_FEATURE_EVENT_DESC)
+		announce_names(sink, feature);
+	if (feature->id == UWC_FEATURE_BUILD_ID) {
+		announce_build_ids(sink, feature);
+	} else if (feature->id == UWC_FEATURE_TRACING_DATA) {
+		uwc_write_record_header(sink, UWC_RECORD_TRACING_DATA, 0, head);
+		uwc_write_number(sink, size, sizeof(uint32_t));
+		uwc_write_padding(sink, sizeof(uint32_t));
+		write_feature(sink, feature);
+	} else if (head + size <= UWC_MAX_RECORD_SIZE) {
+		uwc_write_record_header(sink, UWC_RECORD_FEATURE, 0, head + size);
+		write_word(sink, feature->id);
+		write_feature(sink, feature);
+	}
+}
+
+void uwc_write_pipe_metadata(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata)
+{
+	for (; sink->event_count < metadata->event_count; sink->event_count++) {
+		sink->last_event = sink->last_event ? sink->last_event->next : metadata->events;
+		announce_event(sink, sink->last_event);
+	}
+	for (; sink->feature_count < metadata->feature_count; sink->feature_count++) {
+		sink->last_feature =
+			sink->last_feature ? sink->last_feature->next : metadata->features;
+		announce_feature(sink, sink->last_feature);
+	}
+}
+
+static void append_features(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata,
+			    uint64_t *bitmap)
+{
+	const struct uwc_feature *by_id[UWC_FEATURE_COUNT] = { 0 };
+	uint64_t at = sink->offset;
+
+	for (const struct uwc_feature *feature = metadata->features; feature;
+	     feature = feature->next)
+		if (feature_size(sink, feature)) {
+			at += by_id[feature->id] ? 0 : UWC_SECTION_SIZE;
+			by_id[feature->id] = feature;
+			bitmap[feature->id / 64] |= UINT64_C(1) << feature->id % 64;
+		}
+	for (size_t id = 0; id < UWC_FEATURE_COUNT; id++)
+		if (by_id[id]) {
+			size_t size = feature_size(sink, by_id[id]);
+
+			write_word(sink, at);
+			write_word(sink, size);
+			at += PADDED(size);
+		}
+	for (size_t id = 0; id < UWC_FEATURE_COUNT; id++)
+		if (by_id[id])
+			write_feature(sink, by_id[id]);
+}
+
+/* They go last, since a pipe may add events at any time. Returns the attrs' offset. */
+static uint64_t append_events(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata)
+{
+	uint64_t ids_at = sink->offset;
+
+	for (const struct uwc_perf_event *event = metadata->events; event; event = event->next)
+		uwc_write_bytes(sink, event->ids, event->id_count * UWC_WORD);
+
+	uint64_t attrs_at = sink->offset;
+
+	for (const struct uwc_perf_event *event = metadata->events; event; event = event->next) {
+		write_attr(sink, event->attr, sizeof(event->attr));
+		write_word(sink, ids_at);
+		write_word(sink, event->id_count * UWC_WORD);
+		ids_at += event->id_count * UWC_WORD;
+	}
+	return attrs_at;
+}
+
+void uwc_write_file_metadata(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata)
+{
+	uint64_t bitmap[UWC_FEATURE_COUNT / 64] = { 0 };
+	uint64_t data_end = sink->offset;
+
+	append_features(sink, metadata, bitmap);
+
+	uint64_t attrs_at = append_events(sink, metadata);
+	uint64_t header[] = { UWC_PERF_MAGIC,
+			      UWC_FILE_HEADER_SIZE,
+			      UWC_ATTR_KNOWN_SIZE + UWC_SECTION_SIZE,
+			      attrs_at,
+			      sink->offset - attrs_at,
+			      UWC_FILE_HEADER_SIZE,
+			      data_end - UWC_FILE_HEADER_SIZE,
+			      0,
+			      0 };
+
+	uwc_byte_sink_rewind(sink);
+	for (size_t i = 0; i < UWC_COUNT(header); i++)
+		write_word(sink, header[i]);
+	for (size_t i = 0; i < UWC_COUNT(bitmap); i++)
+		write_word(sink, bitmap[i]);
+}

@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: MIT */
+/* Interns paths and images, and works out the identity of each one's module. */
+#include "input/process/dsos.h"
+
+#include <string.h>
+
+#include "store/store.h"
+
+struct substring {
+	const char *bytes;
+	size_t length;
+};
+
+static bool is_text(const void *value, const void *wanted)
+{
+	const struct uwc_string *string = value;
+	const struct substring *text = wanted;
+
+	return strncmp(string->text, text->bytes, text->length) == 0 && !string->text[text->length];
+}
+
+struct uwc_string *uwc_dsos_intern(struct uwc_dsos *dsos, const char *text, size_t length)
+{
+	uint64_t hash = uwc_hash(text, length);
+	struct uwc_string *string =
+		uwc_map_find(&dsos->strings, hash, is_text, &(struct substring){ text, length });
+
+	if (string)
+		return string;
+	string = uwc_arena_alloc(&dsos->arena, sizeof(*string) + length + 1);
+	if (!string)
+		return NULL;
+	memset(string, 0, sizeof(*string));
+	memcpy(string->text, text, length);
+	string->text[length] = '\0';
+	return uwc_map_add(&dsos->strings, hash, string) ? string : NULL;
+}
+
+static bool has_key(const void *value, const void *wanted)
+{
+	return memcmp(value, wanted, sizeof(struct uwc_dso_key)) == 0;
+}
+
+struct uwc_dso *uwc_dsos_get(struct uwc_dsos *dsos, const struct uwc_dso_key *key)
+{
+	uint64_t hash = uwc_hash(key, sizeof(*key));
+	struct uwc_dso *dso = uwc_map_find(&dsos->dsos, hash, has_key, key);
+
+	if (dso)
+		return dso;
+	dso = uwc_arena_copy(&dsos->arena, &(struct uwc_dso){ .key = *key }, sizeof(*dso));
+	return dso && uwc_map_add(&dsos->dsos, hash, dso) ? dso : NULL;
+}
+
+/* perf files the kernel's id under the path of the vmlinux that it found, if it found one. */
+static bool is_vmlinux(const char *path, size_t length)
+{
+	return memmem(path, length, "vmlinux", strlen("vmlinux")) &&
+	       !memmem(path, length, ".ko", 3);
+}
+
+bool uwc_dsos_set_build_id(struct uwc_dsos *dsos, const char *path, size_t length, bool in_kernel,
+			   const struct uwc_recorded_id *id)
+{
+	if (in_kernel && is_vmlinux(path, length)) {
+		path = UWC_KERNEL_PATH;
+		length = strlen(path);
+	}
+
+	struct uwc_string *string = uwc_dsos_intern(dsos, path, length);
+
+	if (string && !string->is_ambiguous && memcmp(&string->build_id, id, sizeof(*id)) != 0) {
+		/* Nothing says which mapping has which id, and the wrong one gives false frames. */
+		string->is_ambiguous =
+			!in_kernel && string->text[0] == '/' && string->build_id.size &&
+			memcmp(string->build_id.bytes, id->bytes, sizeof(id->bytes)) != 0;
+		string->build_id = string->is_ambiguous ? (struct uwc_recorded_id){ 0 } : *id;
+		dsos->generation += string->resolved;
+		string->resolved = false;
+	}
+	return string;
+}
+
+/* perf may file the id of its own vdso for a 32-bit task, so that one goes by another name. */
+static bool is_compat_vdso(const struct uwc_provenance *provenance, const struct uwc_dso_key *key)
+{
+	return key->is_32_bit_vdso && provenance->kernel_is_64_bit;
+}
+
+/* With no id, a plain [vdso] is taken to be this process's. */
+static bool is_foreign_vdso(const struct uwc_provenance *provenance, const struct uwc_dso_key *key)
+{
+	return key->kind == UNWCORE_MODULE_VDSO && !is_compat_vdso(provenance, key) &&
+	       (provenance->other_kernel ||
+		key->is_32_bit_vdso != (sizeof(void *) == sizeof(uint32_t)));
+}
+
+static void add_evidence(const struct uwc_provenance *provenance, const struct uwc_dso_key *key,
+			 struct unwcore_module_id *id)
+{
+	if (key->kind == UNWCORE_MODULE_FILE && !provenance->other_host) {
+		id->inode = key->inode;
+		id->inode_generation = key->inode_generation;
+		/* Without a date, no other inode passes for a copy. */
+		id->recording_end = key->path->is_ambiguous ? 0 : provenance->recording_end;
+	} else if (key->kind == UNWCORE_MODULE_KERNEL && provenance->same_kernel) {
+		/* A pipe has no date, and is mostly live. The anchor tells other boots apart. */
+		id->recording_end =
+			provenance->recording_end ? provenance->recording_end : INT64_MAX;
+	} else if (is_foreign_vdso(provenance, key)) {
+		id->kind = UNWCORE_MODULE_SPECIAL;
+	}
+}
+
+/* perf reads one id for each path, at the end, although the path may have led to several files. */
+static void check_same_file(const struct uwc_dsos *dsos, const struct uwc_dso_key *key)
+{
+	struct uwc_string *path = key->path;
+	uint64_t file = key->inode << 32 ^ key->inode_generation;
+
+	/* What perf makes up for running tasks has no generation, and at times another inode. */
+	if (!key->inode_generation || path->has_warned)
+		return;
+	if (!path->file)
+		path->file = file;
+	path->has_warned = path->file != file;
+	if (path->has_warned)
+		uwc_log(uwc_store_options(dsos->store), UNWCORE_LOG_WARNING,
+			"%s: several files had this path, but perf noted one build-id, so frames may "
+			"be false; record with --buildid-mmap",
+			path->text);
+}
+
+static int resolve(struct uwc_dsos *dsos, struct uwc_dso *dso)
+{
+	const struct uwc_dso_key *key = &dso->key;
+	struct uwc_string *path = is_compat_vdso(&dsos->provenance, key)
+					  ? uwc_dsos_intern(dsos, "[vdso32]", strlen("[vdso32]"))
+					  : key->path;
+
+	if (!path)
+		return UNWCORE_E_NO_MEMORY;
+
+	const struct uwc_recorded_id *build_id =
+		key->build_id.size ? &key->build_id : &path->build_id;
+	struct unwcore_module_id id = {
+		.size = sizeof(id),
+		.kind = key->kind,
+		.pid = key->pid,
+		.path = path->text,
+		.jitdump_path = dso->jitdump ? dso->jitdump->text : NULL,
+		.anchor = key->anchor ? key->anchor->text : NULL,
+		.anchor_addr = key->anchor_addr,
+	};
+
+	path->resolved |= !key->build_id.size;
+	if (build_id->size) {
+		id.build_id = build_id->bytes;
+		id.build_id_size = build_id->size;
+		check_same_file(dsos, key);
+	} else {
+		add_evidence(&dsos->provenance, key, &id);
+	}
+	dso->module = NULL;
+	dso->generation = dsos->generation;
+	return unwcore_store_get_module(dsos->store, &id, &dso->module);
+}
+
+int uwc_dsos_module(struct uwc_dsos *dsos, struct uwc_dso *dso, unwcore_module **module)
+{
+	int error = dso->module && dso->generation == dsos->generation ? 0 : resolve(dsos, dso);
+
+	*module = dso->module;
+	return error;
+}
+
+void uwc_dsos_clear(struct uwc_dsos *dsos)
+{
+	uwc_map_clear(&dsos->strings, NULL);
+	uwc_map_clear(&dsos->dsos, NULL);
+	uwc_arena_clear(&dsos->arena);
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a recording says of each thing that was mapped as code. An image becomes a module only when
+ * a sample needs it, since its build-id may be announced after its mapping.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "unwcore.h"
+
+#define UWC_KERNEL_PATH "[kernel.kallsyms]"
+#define UWC_RECORDED_ID_SIZE 20
+
+struct uwc_recorded_id {
+	uint8_t bytes[UWC_RECORDED_ID_SIZE];
+	uint32_t size;
+};
+
+/* A path or a thread's name, stored once. */
+struct uwc_string {
+	struct uwc_recorded_id build_id; /* of the file at this path, if announced */
+	bool resolved;			 /* a module was made with what is known so far */
+	bool is_ambiguous; /* files with different ids had this path, as in two containers */
+	bool has_warned;
+	uint64_t file; /* the inode and generation that first took the id, or 0 */
+	char text[];
+};
+
+/* Compared as bytes, so it has no padding. */
+struct uwc_dso_key {
+	uint64_t inode;
+	uint64_t inode_generation;
+	uint64_t anchor_addr;
+	struct uwc_string *path;
+	struct uwc_string *anchor;
+	struct uwc_recorded_id build_id; /* if the mapping itself gave one */
+	uint32_t pid;
+	uint16_t kind; /* enum unwcore_module_kind */
+	uint16_t is_32_bit_vdso;
+};
+
+struct uwc_dso {
+	struct uwc_dso_key key;
+	struct uwc_string *jitdump;
+	unwcore_module *module;
+	uint64_t generation; /* at which `module` was made */
+};
+
+/* Where and when a recording was made, which is all there is to go by without a build-id. */
+struct uwc_provenance {
+	int64_t recording_end; /* nanoseconds since 1970, or 0 if not known */
+	bool kernel_is_64_bit;
+	bool other_host;   /* known to be: its inodes mean nothing here */
+	bool other_kernel; /* known to be: its vdso is not this process's */
+	bool same_kernel;  /* known to be this host and release */
+};
+
+/* Zero it, then set the first two fields. */
+struct uwc_dsos {
+	unwcore_store *store;
+	struct uwc_provenance provenance;
+	uint64_t generation; /* rises when modules that were handed out are superseded */
+	struct uwc_map strings;
+	struct uwc_map dsos;
+	struct uwc_arena arena;
+};
+
+/* These two return NULL if out of memory. What they return lasts until uwc_dsos_clear(). */
+struct uwc_string *uwc_dsos_intern(struct uwc_dsos *dsos, const char *text, size_t length);
+struct uwc_dso *uwc_dsos_get(struct uwc_dsos *dsos, const struct uwc_dso_key *key);
+
+/* Announces the build-id of a path. False if out of memory. */
+bool uwc_dsos_set_build_id(struct uwc_dsos *dsos, const char *path, size_t length, bool in_kernel,
+			   const struct uwc_recorded_id *id);
+/* Returns 0 or an enum unwcore_error. */
+int uwc_dsos_module(struct uwc_dsos *dsos, struct uwc_dso *dso, unwcore_module **module);
+void uwc_dsos_clear(struct uwc_dsos *dsos);

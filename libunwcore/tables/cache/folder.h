@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The files of a cache folder. No lock guards them: an entry appears whole, by a rename, and may
+ * vanish at any time. Calls return 0 or an enum unwcore_error, with errno set for UNWCORE_E_IO.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "base/arena.h"
+#include "tables/cache/entry.h"
+
+struct uwc_cache_file {
+	uint64_t last_used_ns; /* first, for sorting */
+	uint64_t size;
+	const char *path;
+	bool is_temporary;
+};
+
+/* A zeroed listing is empty. */
+struct uwc_cache_listing {
+	struct uwc_cache_file *files; /* by name */
+	size_t count;
+	size_t capacity;
+	struct uwc_arena names;
+};
+
+/* An entry that was read and checked. Free its bytes. */
+struct uwc_cache_loaded {
+	uint8_t *bytes;
+	size_t size;
+	struct uwc_cache_entry view;
+};
+
+bool uwc_cache_path(const char *dir, const struct uwc_cache_key *key, char path[PATH_MAX]);
+/* Lists the files that may be for the key's id; or, with NULL, all of ours. */
+int uwc_cache_scan(const char *dir, const struct uwc_cache_key *key,
+		   struct uwc_cache_listing *listing);
+void uwc_cache_listing_clear(struct uwc_cache_listing *listing);
+
+/* Also checks that the entry is filed under its own name. On failure there are no bytes. */
+int uwc_cache_load(const char *path, struct uwc_cache_loaded *loaded);
+void uwc_cache_touch(const char *path);
+/* Makes the folders of an entry's path, and checks that they can be written to. */
+int uwc_cache_make_folders(const char *path);
+int uwc_cache_save(const char *path, const uint8_t *bytes, size_t size);
+/*
+ * Removes what killed writers left, and the least recently used entries down to `max_bytes`.
+ * Returns how many files it removed.
+ */
+int uwc_cache_trim(const char *dir, uint64_t max_bytes);

@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: MIT */
+/* Compiling a whole table into the bytes of a cache entry. */
+#include <stdlib.h>
+
+#include "base/arena.h"
+#include "base/array.h"
+#include "base/map.h"
+#include "tables/cache/entry.h"
+
+/* Where an entry cannot be read, each byte has to be asked about. Real tables have few such. */
+#define MAX_UNREADABLE_BYTES (1 << 20)
+
+/* A failed write is remembered, so that a writer may check once. */
+struct buffer {
+	uint8_t *bytes;
+	size_t size;
+	size_t capacity;
+	uint32_t count;
+	int error;
+};
+
+struct known_rule {
+	uint32_t index;
+	const struct uwc_rule *rule;
+};
+
+struct encoder {
+	struct buffer arrays[UWC_CACHE_ARRAY_COUNT];
+	struct uwc_map known;
+	struct uwc_arena arena;
+	size_t unreadable;
+};
+
+static void put_bytes(struct buffer *buffer, const void *bytes, size_t size)
+{
+	if (buffer->error || size == 0)
+		return;
+	if (size > UWC_CACHE_MAX_ENTRY_BYTES - buffer->size) {
+		buffer->error = UNWCORE_E_LIMIT;
+	} else if (!UWC_RESERVE(buffer->bytes, buffer->capacity, buffer->size + size)) {
+		buffer->error = UNWCORE_E_NO_MEMORY;
+	} else {
+		memcpy(buffer->bytes + buffer->size, bytes, size);
+		buffer->size += size;
+	}
+}
+
+static void put(struct buffer *buffer, uint64_t value, size_t size)
+{
+	uint64_t little = htole64(value);
+
+	put_bytes(buffer, &little, size);
+}
+
+static void put_location(struct buffer *buffer, struct uwc_location location)
+{
+	uint8_t head[] = { location.where, location.reg, location.base, location.length };
+
+	put_bytes(buffer, head, sizeof(head));
+	put(buffer, (uint32_t)location.offset, 4);
+}
+
+static uint32_t put_rule(struct encoder *encoder, const struct uwc_rule *rule)
+{
+	struct buffer *rules = &encoder->arrays[UWC_CACHE_RULES];
+	struct buffer *slots = &encoder->arrays[UWC_CACHE_SLOTS];
+
+	put_location(rules, rule->cfa);
+	put_location(rules, rule->ra);
+	put(rules, slots->count, 4);
+	put(rules, rule->slot_count, 2);
+	put(rules, rule->flags, 2);
+	for (size_t i = 0; i < rule->slot_count; i++, slots->count++)
+		put_location(slots, rule->slots[i]);
+	return rules->count++;
+}
+
+static bool same_rule(const void *value, const void *wanted)
+{
+	const struct uwc_rule *rule = ((const struct known_rule *)value)->rule;
+
+	return uwc_rule_size(rule) == uwc_rule_size(wanted) &&
+	       memcmp(rule, wanted, uwc_rule_size(rule)) == 0;
+}
+
+static int intern(struct encoder *encoder, const struct uwc_rule *rule, uint32_t *index)
+{
+	uint64_t key = uwc_hash(rule, uwc_rule_size(rule));
+	struct known_rule *known = uwc_map_find(&encoder->known, key, same_rule, rule);
+
+	if (!known) {
+		known = uwc_arena_alloc(&encoder->arena, sizeof(*known));
+		if (!known)
+			return UNWCORE_E_NO_MEMORY;
+		known->index = put_rule(encoder, rule);
+		known->rule = uwc_arena_copy(&encoder->arena, rule, uwc_rule_size(rule));
+		if (!known->rule || !uwc_map_add(&encoder->known, key, known))
+			return UNWCORE_E_NO_MEMORY;
+	}
+	*index = known->index;
+	return 0;
+}
+
+static int put_rows(struct encoder *encoder, struct uwc_table *table, size_t entry,
+		    struct uwc_range code)
+{
+	struct buffer *rows = &encoder->arrays[UWC_CACHE_ROWS];
+	uint32_t previous = UWC_CACHE_NO_RULE;
+	struct uwc_rule rule;
+
+	for (uint64_t vaddr = code.start, end; vaddr < code.end && !rows->error; vaddr = end) {
+		uint32_t index = UWC_CACHE_NO_RULE;
+		bool found = table->ops->rule_at(table, entry, vaddr, &rule, &end);
+		int result = table->account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+
+		if (found && !result)
+			result = intern(encoder, &rule, &index);
+		else if (result == 0 && ++encoder->unreadable > MAX_UNREADABLE_BYTES)
+			result = UNWCORE_E_LIMIT;
+		if (result < 0)
+			return result;
+		/* Neighbours with one rule become one row. */
+		if (vaddr > code.start && index == previous)
+			rows->size -= UWC_CACHE_ROW_BYTES;
+		else
+			rows->count++;
+		put(rows, UWC_MIN(end, code.end) - code.start, 4);
+		put(rows, index, 4);
+		previous = index;
+	}
+	return rows->error;
+}
+
+static int put_function(struct encoder *encoder, struct uwc_table *table, size_t entry)
+{
+	struct buffer *functions = &encoder->arrays[UWC_CACHE_FUNCTIONS];
+	struct uwc_range code = { table->ops->start(table, entry), table->ops->end(table, entry) };
+	uint32_t first_row = encoder->arrays[UWC_CACHE_ROWS].count;
+
+	if (code.end < code.start || code.end - code.start > UINT32_MAX)
+		return UNWCORE_E_LIMIT;
+
+	/* Where entries overlap, only the later one is ever asked. */
+	uint64_t next = entry + 1 < table->count ? table->ops->start(table, entry + 1) : code.end;
+	int error = put_rows(encoder, table, entry,
+			     (struct uwc_range){ code.start, UWC_MIN(code.end, next) });
+
+	if (table->ops->has_epilogue(table, entry))
+		first_row |= UWC_CACHE_HAS_EPILOGUE;
+	put(functions, code.start, 8);
+	put(functions, code.end - code.start, 4);
+	put(functions, first_row, 4);
+	functions->count++;
+	return error;
+}
+
+static void put_segments(struct buffer *buffer, const struct uwc_binary *binary)
+{
+	for (; buffer->count < binary->segment_count; buffer->count++) {
+		const struct uwc_segment *segment = &binary->segments[buffer->count];
+
+		put(buffer, segment->vaddr, 8);
+		put(buffer, segment->file_off, 8);
+		put(buffer, segment->file_size, 8);
+		put(buffer, (segment->executable ? PF_X : 0) | (segment->writable ? PF_W : 0), 4);
+		put(buffer, 0, 4);
+	}
+}
+
+static int assemble(struct buffer *file, const struct encoder *encoder,
+		    const struct uwc_binary *binary, const struct uwc_cache_key *key)
+{
+	uint64_t size = UWC_CACHE_HEADER_BYTES;
+
+	for (size_t i = 0; i < UWC_CACHE_ARRAY_COUNT; i++) {
+		if (encoder->arrays[i].error)
+			return encoder->arrays[i].error;
+		size += encoder->arrays[i].size;
+	}
+	if (size > UWC_CACHE_MAX_ENTRY_BYTES)
+		return UNWCORE_E_LIMIT;
+	file->bytes = malloc(size);
+	if (!file->bytes)
+		return UNWCORE_E_NO_MEMORY;
+	file->capacity = size;
+	put_bytes(file, UWC_CACHE_MAGIC, strlen(UWC_CACHE_MAGIC));
+	put(file, UWC_CACHE_VERSION, 4);
+	put(file, UWC_CACHE_REVISION, 4);
+	put(file, size, 8);
+	put(file, 0, 8); /* for the checksum */
+	put(file, key->source_hash, 8);
+	put(file, binary->entry, 8);
+	put(file, binary->arch->elf_machine, 2);
+	put(file, binary->arch->word_size, 1);
+	put(file, key->kind, 1);
+	put(file, key->id_is_hash, 1);
+	put(file, key->id_size, 1);
+	put(file, 0, 2);
+	put_bytes(file, key->id, sizeof(key->id));
+	for (size_t i = 0; i < UWC_CACHE_ARRAY_COUNT; i++)
+		put(file, encoder->arrays[i].count, 4);
+	put(file, 0, 4);
+	for (size_t i = 0; i < UWC_CACHE_ARRAY_COUNT; i++)
+		put_bytes(file, encoder->arrays[i].bytes, encoder->arrays[i].size);
+
+	uint64_t checksum = htole64(uwc_cache_checksum(file->bytes, size));
+
+	memcpy(file->bytes + UWC_CACHE_CHECKSUM_AT, &checksum, sizeof(checksum));
+	return 0;
+}
+
+int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key *key,
+		     struct uwc_table *table, uint8_t **bytes, size_t *size)
+{
+	struct encoder encoder = { 0 };
+	struct buffer file = { 0 };
+	int error = 0;
+
+	put_segments(&encoder.arrays[UWC_CACHE_SEGMENTS], binary);
+	for (size_t entry = 0; entry < table->count && !error; entry++)
+		error = put_function(&encoder, table, entry);
+	if (!error)
+		error = assemble(&file, &encoder, binary, key);
+	for (size_t i = 0; i < UWC_CACHE_ARRAY_COUNT; i++)
+		free(encoder.arrays[i].bytes);
+	uwc_map_clear(&encoder.known, NULL);
+	uwc_arena_clear(&encoder.arena);
+	*bytes = file.bytes;
+	*size = file.size;
+	return error;
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* From libdw's view of one CFI row to a rule. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "arch/arch.h"
+
+/*
+ * The register that carries an exception to its handler, in every ABI. It gets a slot only beside
+ * many others, and so marks the functions that deliver exceptions, which save every register.
+ */
+#define UWC_EXCEPTION_REG 0
+#define UWC_MIN_EH_RETURN_REGS 5
+
+/* As the `rule_at` of struct uwc_table_ops. */
+bool uwc_libdw_rule(Dwarf_CFI *cfi, const struct uwc_arch *arch, uint64_t vaddr,
+		    struct uwc_rule *rule, uint64_t *row_end);
