@@ -2,6 +2,7 @@
 /* Identity, supplied files, the budget, and files that change while in use. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <unistd.h>
 
 #include "tests/support/frames.h"
@@ -265,6 +266,52 @@ static void the_descriptor_cap_holds_under_churn(void)
 	churn_under((struct unwcore_store_options){ .max_open_files = 3 });
 }
 
+static sem_t is_fetching, may_finish;
+
+static int fetch_slowly(void *context, const struct unwcore_module_id *id, uint32_t role,
+			struct unwcore_file *file)
+{
+	(void)context;
+	(void)id;
+	(void)file;
+	if (role == UNWCORE_ROLE_DEBUG) {
+		sem_post(&is_fetching);
+		sem_wait(&may_finish);
+	}
+	return UNWCORE_E_NOT_FOUND;
+}
+
+static void *name_leaf(void *module)
+{
+	struct unwcore_frame frame = { .module = module, .vaddr = TEXT_VADDR + LEAF };
+	struct unwcore_naming_options options = { sizeof(options), .flags = UNWCORE_NAMING_INLINE };
+	unwcore_names *names;
+
+	REQUIRE(unwcore_symbolize(&frame, 1, sizeof(frame), &options, &names) == 0);
+	unwcore_names_free(names);
+	return NULL;
+}
+
+/* The fetch of the debug file ends only after the unwind, so a wait would last until the alarm. */
+static void unwinding_never_waits_for_naming(void)
+{
+	pthread_t namer;
+
+	begin((struct unwcore_store_options){ .find = fetch_slowly });
+
+	unwcore_module *module = get_module(store, frames_path(), frames_id);
+
+	REQUIRE(sem_init(&is_fetching, 0, 0) == 0 && sem_init(&may_finish, 0, 0) == 0);
+	alarm(120);
+	REQUIRE(pthread_create(&namer, NULL, name_leaf, module) == 0);
+	sem_wait(&is_fetching);
+	CHECK_EQ(end_in(module), UNWCORE_END_COMPLETE);
+	sem_post(&may_finish);
+	pthread_join(namer, NULL);
+	alarm(0);
+	end();
+}
+
 static void spaces_sort_and_refuse_overlaps(void)
 {
 	begin((struct unwcore_store_options){ 0 });
@@ -295,6 +342,7 @@ int main(void)
 	RUN(a_file_that_shrinks_or_changes_does_no_harm);
 	RUN(the_budget_holds_under_churn);
 	RUN(the_descriptor_cap_holds_under_churn);
+	RUN(unwinding_never_waits_for_naming);
 	RUN(spaces_sort_and_refuse_overlaps);
 	rmdir(folder);
 	return check_done();
