@@ -49,8 +49,8 @@ typedef struct unwcore_writer unwcore_writer;
 /* ---- Errors and versions. Any thread; every string returned is static. ---- */
 
 enum unwcore_error {
-	UNWCORE_E_NO_MEMORY = -1,
-	UNWCORE_E_INVALID = -2, /* the caller broke the call's contract */
+	UNWCORE_E_NO_MEMORY = -1, /* or no file descriptor; nothing is cached, so try again later */
+	UNWCORE_E_INVALID = -2,	  /* the caller broke the call's contract */
 	UNWCORE_E_UNSUPPORTED = -3,
 	UNWCORE_E_IO = -4,
 	UNWCORE_E_NOT_FOUND = -5,

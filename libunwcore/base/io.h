@@ -2,6 +2,7 @@
 /* File access that survives signals, short counts and paths from a recording. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -12,6 +13,12 @@ int uwc_open_regular(const char *path);
 /* Returns the count, which is short only at the end of the file, or -1 with errno set. */
 int64_t uwc_read_at(int fd, void *buffer, size_t size, uint64_t offset);
 bool uwc_write_all(int fd, const void *bytes, size_t size);
+
+/* Whether an errno says that memory or descriptors have run out, which may soon pass. */
+static inline bool uwc_is_exhaustion(int error)
+{
+	return error == ENOMEM || error == EMFILE || error == ENFILE;
+}
 
 /* Saturates at 0 and in the year 2262. */
 static inline int64_t uwc_nanoseconds(struct timespec time)

@@ -111,29 +111,31 @@ int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *i
 	return error;
 }
 
-static int open_filled(const char *root, const char *path)
+/* An empty file is passed over for a copy elsewhere. */
+static int open_filled(const struct unwcore_store_options *options, const char *root,
+		       const char *path)
 {
 	char resolved[PATH_MAX];
 	struct stat status;
 
 	if (!uwc_resolve_path(root, path, resolved) || stat(resolved, &status) != 0 ||
 	    status.st_size == 0)
-		return -1;
-	return uwc_open_regular(resolved);
+		return UNWCORE_E_NOT_FOUND;
+	return uwc_open_under(options, NULL, resolved);
 }
 
 int uwc_find_recorded(struct uwc_finder *finder, const char *path)
 {
 	const struct unwcore_store_options *options = finder->options;
 	char plain[PATH_MAX];
-	int fd = -1;
+	int fd = UNWCORE_E_NOT_FOUND;
 
 	uwc_undeleted_path(path, plain);
 	if (options->sysroot || !(options->flags & UNWCORE_STORE_NO_HOST_FILES))
-		fd = open_filled(options->sysroot, plain);
-	if (fd < 0 && options->recording_dir)
-		fd = open_filled(options->recording_dir, plain);
-	if (fd < 0 && options->recording_dir)
-		fd = open_filled(options->recording_dir, uwc_base_name(plain));
+		fd = open_filled(options, options->sysroot, plain);
+	if (fd == UNWCORE_E_NOT_FOUND && options->recording_dir)
+		fd = open_filled(options, options->recording_dir, plain);
+	if (fd == UNWCORE_E_NOT_FOUND && options->recording_dir)
+		fd = open_filled(options, options->recording_dir, uwc_base_name(plain));
 	return fd;
 }

@@ -22,7 +22,10 @@ int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id
 		   const struct uwc_elf *binary, struct uwc_elf **file);
 /* The dwz file that the .gnu_debugaltlink of `debug` names. */
 int uwc_find_alt(struct uwc_finder *finder, const struct uwc_elf *debug, struct uwc_elf **file);
-/* A descriptor for a recorded path that is no ELF file, such as a perf map; or -1. */
+
+/* These two return a descriptor, UNWCORE_E_NOT_FOUND or UNWCORE_E_NO_MEMORY. */
+
+/* A recorded path that is no ELF file, such as a perf map. */
 int uwc_find_recorded(struct uwc_finder *finder, const char *path);
-/* A descriptor for a kallsyms that belongs to this KERNEL module's build; or -1. */
+/* A kallsyms that belongs to this KERNEL module's build. */
 int uwc_find_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id);

@@ -12,18 +12,18 @@
 
 #define MAX_NOTE_BYTES 4096
 
-static int open_in_cache(const char *root, const char *cache, const char *hex)
+static int open_in_cache(const struct unwcore_store_options *options, const char *root,
+			 const char *cache, const char *hex)
 {
-	char paths[3][PATH_MAX], resolved[PATH_MAX];
-	int fd = -1;
+	char paths[3][PATH_MAX];
+	int fd = UNWCORE_E_NOT_FOUND;
 
 	/* The first is a link to the second. In old caches the third is the file itself. */
 	snprintf(paths[0], PATH_MAX, "%s/.build-id/%.2s/%s/kallsyms", cache, hex, hex + 2);
 	snprintf(paths[1], PATH_MAX, "%s/[kernel.kallsyms]/%s/kallsyms", cache, hex);
 	snprintf(paths[2], PATH_MAX, "%s/[kernel.kallsyms]/%s", cache, hex);
-	for (size_t i = 0; i < UWC_COUNT(paths) && fd < 0; i++)
-		if (uwc_resolve_path(root, paths[i], resolved))
-			fd = uwc_open_regular(resolved);
+	for (size_t i = 0; i < UWC_COUNT(paths) && fd == UNWCORE_E_NOT_FOUND; i++)
+		fd = uwc_open_under(options, root, paths[i]);
 	return fd;
 }
 
@@ -32,16 +32,17 @@ static int open_cached(const struct unwcore_store_options *options,
 {
 	const char *roots[] = { options->sysroot, options->recording_dir };
 	char hex[UWC_HEX_ID_SIZE];
-	int fd = -1;
+	int fd = UNWCORE_E_NOT_FOUND;
 
 	uwc_hex_id(id->build_id, id->build_id_size, hex);
 	if (options->buildid_dir)
-		fd = open_in_cache(NULL, options->buildid_dir, hex);
-	for (uint32_t i = 0; i < options->debug_dir_count && fd < 0; i++)
-		fd = open_in_cache(NULL, options->debug_dirs[i], hex);
-	for (size_t i = 0; i < UWC_COUNT(roots) && fd < 0; i++)
-		if (roots[i] && (fd = open_in_cache(roots[i], "/.debug", hex)) < 0)
-			fd = open_in_cache(roots[i], "", hex);
+		fd = open_in_cache(options, NULL, options->buildid_dir, hex);
+	for (uint32_t i = 0; i < options->debug_dir_count && fd == UNWCORE_E_NOT_FOUND; i++)
+		fd = open_in_cache(options, NULL, options->debug_dirs[i], hex);
+	for (size_t i = 0; i < UWC_COUNT(roots) && fd == UNWCORE_E_NOT_FOUND; i++)
+		if (roots[i] &&
+		    (fd = open_in_cache(options, roots[i], "/.debug", hex)) == UNWCORE_E_NOT_FOUND)
+			fd = open_in_cache(options, roots[i], "", hex);
 	return fd;
 }
 
@@ -101,13 +102,16 @@ static bool is_running(const struct unwcore_module_id *id)
 int uwc_find_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id)
 {
 	const struct unwcore_store_options *options = finder->options;
-	int fd = -1;
+	int fd = UNWCORE_E_NOT_FOUND;
 
 	if (options->kallsyms)
-		return uwc_open_regular(options->kallsyms);
+		return uwc_open_under(options, NULL, options->kallsyms);
 	if (id->build_id_size)
 		fd = open_cached(options, id);
-	if (fd < 0 && !(options->flags & UNWCORE_STORE_NO_HOST_FILES) && is_running(id))
-		fd = uwc_open_regular("/proc/kallsyms");
-	return fd;
+	if (fd != UNWCORE_E_NOT_FOUND || options->flags & UNWCORE_STORE_NO_HOST_FILES)
+		return fd;
+	errno = 0;
+	if (is_running(id))
+		return uwc_open_under(options, NULL, "/proc/kallsyms");
+	return uwc_is_exhaustion(errno) ? UNWCORE_E_NO_MEMORY : UNWCORE_E_NOT_FOUND;
 }

@@ -189,14 +189,40 @@ static void offer_fd(struct uwc_file_search *search, int fd, const char *path)
 	offer_opened(search, error, file, name_of(search, path));
 }
 
-static void refuse_unreadable(struct uwc_file_search *search, const char *path)
+/* The error for a lack of descriptors speaks of memory, so the log has to name the true cause. */
+static bool warn_if_exhausted(const struct unwcore_store_options *options, int cause,
+			      const char *path)
 {
 	char text[128];
 
-	if (!uwc_is_absence(errno))
-		uwc_search_refuse(search, errno == ENOMEM ? UNWCORE_E_NO_MEMORY : UNWCORE_E_IO,
-				  "cannot read %s: %s", name_of(search, path),
-				  strerror_r(errno, text, sizeof(text)));
+	if (uwc_is_exhaustion(cause))
+		uwc_log(options, UNWCORE_LOG_WARNING, "cannot open %s: %s", path,
+			strerror_r(cause, text, sizeof(text)));
+	return uwc_is_exhaustion(cause);
+}
+
+int uwc_open_under(const struct unwcore_store_options *options, const char *root, const char *path)
+{
+	char resolved[PATH_MAX];
+	int fd = uwc_resolve_path(root, path, resolved) ? uwc_open_regular(resolved) : -1;
+
+	if (fd >= 0)
+		return fd;
+	return warn_if_exhausted(options, errno, path) ? UNWCORE_E_NO_MEMORY : UNWCORE_E_NOT_FOUND;
+}
+
+static void refuse_unreadable(struct uwc_file_search *search, const char *path)
+{
+	int cause = errno;
+	char text[128];
+
+	if (uwc_is_absence(cause) || search->error == UNWCORE_E_NO_MEMORY)
+		return;
+	uwc_search_refuse(search,
+			  warn_if_exhausted(search->options, cause, path) ? UNWCORE_E_NO_MEMORY
+									  : UNWCORE_E_IO,
+			  "cannot read %s: %s", name_of(search, path),
+			  strerror_r(cause, text, sizeof(text)));
 }
 
 static void offer_path(struct uwc_file_search *search, const char *path)

@@ -46,6 +46,9 @@ size_t uwc_unpadded_id_size(const uint8_t *id, size_t size);
 
 /* ---- search.c ---- */
 
+/* A descriptor for a regular file; or UNWCORE_E_NOT_FOUND, or UNWCORE_E_NO_MEMORY. */
+int uwc_open_under(const struct unwcore_store_options *options, const char *root, const char *path);
+
 void uwc_search_begin(struct uwc_file_search *search, struct uwc_finder *finder, uint32_t role,
 		      const uint8_t *id, size_t id_size);
 /* Hands over the best file, or returns why there is none. */

@@ -39,14 +39,21 @@ static struct kernel_names *names_of(struct uwc_binary *binary)
 	return uwc_binary_part(binary, UWC_PART_NAMES, sizeof(struct kernel_names), clear_names);
 }
 
+/* Negative if there is none. */
+static int open_kallsyms(struct uwc_binary *binary, const unwcore_module *module)
+{
+	int fd = uwc_find_kallsyms(binary->finder, &uwc_module_identity(module)->id);
+
+	uwc_allocated(&binary->account, fd != UNWCORE_E_NO_MEMORY);
+	return fd;
+}
+
 /* The stand-in's table, which is read from the kallsyms of `module`. NULL if out of memory. */
 static const struct uwc_kallsyms *table_of(struct uwc_binary *stand_in,
 					   const unwcore_module *module)
 {
 	struct kernel_names *names = names_of(stand_in);
-	int fd = names && !names->has_table
-			 ? uwc_find_kallsyms(stand_in->finder, &uwc_module_identity(module)->id)
-			 : -1;
+	int fd = names && !names->has_table ? open_kallsyms(stand_in, module) : -1;
 
 	if (fd >= 0) {
 		names->has_table = uwc_kallsyms_read(&names->table, &stand_in->account, fd);
@@ -99,7 +106,7 @@ static void recall_view_or_find_kallsyms(struct uwc_binary *binary, void *contex
 		return;
 	}
 
-	int fd = uwc_find_kallsyms(binary->finder, binary->id);
+	int fd = open_kallsyms(binary, search->module);
 
 	if (fd < 0)
 		return;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/support/frames.h"
@@ -312,6 +313,62 @@ static void unwinding_never_waits_for_naming(void)
 	end();
 }
 
+/* Returns the limit that there was. */
+static rlim_t limit_descriptors(rlim_t count)
+{
+	struct rlimit limit;
+
+	REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+	REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ count, limit.rlim_max }) == 0);
+	return limit.rlim_cur;
+}
+
+/* Names the address 0x1004 while no file can be opened, and again afterwards. */
+static void check_named_later(uint32_t kind, const char *path)
+{
+	struct unwcore_module_id id = { .size = sizeof(id), .kind = kind, .path = path };
+	struct unwcore_frame frame = { .vaddr = 0x1004 };
+	struct unwcore_name name = { .size = sizeof(name) };
+	unwcore_names *names = NULL;
+	rlim_t usual = limit_descriptors(0);
+
+	REQUIRE(unwcore_store_get_module(store, &id, &frame.module) == 0);
+	CHECK_EQ(unwcore_symbolize(&frame, 1, sizeof(frame), NULL, &names), UNWCORE_E_NO_MEMORY);
+	limit_descriptors(usual);
+	REQUIRE(unwcore_symbolize(&frame, 1, sizeof(frame), NULL, &names) == 0);
+	REQUIRE(unwcore_names_get(names, 0, 0, &name) == 0);
+	CHECK(name.symbol && strcmp(name.symbol, "work") == 0);
+	unwcore_names_free(names);
+}
+
+static void write_text(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "w");
+
+	REQUIRE(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+static void a_lack_of_descriptors_passes(void)
+{
+	struct found_chain chain;
+
+	begin((struct unwcore_store_options){ .kallsyms = path_of(0) });
+
+	unwcore_space *space = map_text(get_module(store, frames_path(), frames_id));
+	rlim_t usual = limit_descriptors(0);
+
+	CHECK_EQ(unwind_made(worker, space, &plain_sample, &chain), UNWCORE_E_NO_MEMORY);
+	limit_descriptors(usual);
+	CHECK_EQ(plain_end(worker, space), UNWCORE_END_COMPLETE);
+	write_text(path_of(0), "1000 T work\n");
+	check_named_later(UNWCORE_MODULE_KERNEL, "[kernel.kallsyms]");
+	write_text(path_of(0), "1000 20 work\n");
+	check_named_later(UNWCORE_MODULE_JIT, path_of(0));
+	unlink(path_of(0));
+	unwcore_space_unref(space);
+	end();
+}
+
 static void spaces_sort_and_refuse_overlaps(void)
 {
 	begin((struct unwcore_store_options){ 0 });
@@ -343,6 +400,7 @@ int main(void)
 	RUN(the_budget_holds_under_churn);
 	RUN(the_descriptor_cap_holds_under_churn);
 	RUN(unwinding_never_waits_for_naming);
+	RUN(a_lack_of_descriptors_passes);
 	RUN(spaces_sort_and_refuse_overlaps);
 	rmdir(folder);
 	return check_done();

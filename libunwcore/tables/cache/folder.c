@@ -81,7 +81,7 @@ static int add_if_ours(struct uwc_cache_listing *listing, const char *folder, co
 
 static int error_from_errno(void)
 {
-	return errno == ENOMEM ? UNWCORE_E_NO_MEMORY : UNWCORE_E_IO;
+	return uwc_is_exhaustion(errno) ? UNWCORE_E_NO_MEMORY : UNWCORE_E_IO;
 }
 
 static int scan_folder(struct uwc_cache_listing *listing, const char *dir, unsigned number,

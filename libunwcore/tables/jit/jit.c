@@ -36,12 +36,12 @@ static void clear(void *data)
 static void catch_up(struct uwc_binary *binary, struct source *source, const char *path,
 		     int (*read_file)(struct uwc_jit_file *table, int fd))
 {
-	int fd = path && *path ? uwc_find_recorded(binary->finder, path) : -1;
+	int fd = path && *path ? uwc_find_recorded(binary->finder, path) : UNWCORE_E_NOT_FOUND;
 	size_t bytes_before = uwc_jit_table_bytes(&source->table);
 	struct stat status;
 	int error = 0;
 
-	if (fd < 0)
+	if (!uwc_allocated(&binary->account, fd != UNWCORE_E_NO_MEMORY) || fd < 0)
 		return;
 	if (fstat(fd, &status) == 0 && status.st_size > source->size_read) {
 		source->size_read = status.st_size;
