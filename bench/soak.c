@@ -314,7 +314,8 @@ static double reset_peak(void)
 
 static void soak(size_t thread_count, size_t budget_mib)
 {
-	struct unwcore_store_options options = { sizeof(options), .byte_budget = budget_mib << 20 };
+	struct unwcore_store_options options = { sizeof(options), .flags = UNWCORE_STORE_TRIM_HEAP,
+						 .byte_budget = budget_mib << 20 };
 	struct unwcore_store_counters counters = { .size = sizeof(counters) };
 	pthread_t threads[MAX_THREADS];
 	double before = reset_peak();

@@ -100,7 +100,7 @@ unwcore_store *open_store(const struct options *options, const char *recording)
 	struct text buildid_dir = { 0 }, recording_dir = { 0 };
 	struct unwcore_store_options wanted = {
 		.size = sizeof(wanted),
-		.flags = UNWCORE_STORE_MAP_DWARF |
+		.flags = UNWCORE_STORE_MAP_DWARF | UNWCORE_STORE_TRIM_HEAP |
 			 (servers && *servers ? UNWCORE_STORE_DEBUGINFOD : 0),
 		.byte_budget = byte_budget(),
 		.max_open_files = open_file_cap(),

@@ -139,7 +139,13 @@ enum unwcore_store_flags {
 	 * they are read whole and count against the budget. A mapped file that shrinks raises
 	 * SIGBUS.
 	 */
-	UNWCORE_STORE_MAP_DWARF = 1 << 2
+	UNWCORE_STORE_MAP_DWARF = 1 << 2,
+	/*
+	 * Call malloc_trim() now and then after evictions. Without that, glibc keeps freed memory
+	 * for the thread that took it, and a process with many threads can grow well past the
+	 * budget.
+	 */
+	UNWCORE_STORE_TRIM_HEAP = 1 << 3
 };
 
 /*

@@ -71,11 +71,11 @@ static struct uwc_contents *lock_victim(unwcore_store *store, const struct uwc_c
 }
 
 /* glibc keeps what is freed in the arena of the thread that took it, where others cannot use it. */
-static void note_evicted(unwcore_store *store, size_t bytes)
+static void trim_heap_after(unwcore_store *store, size_t evicted_bytes)
 {
 	uint64_t enough = UWC_MAX(store->options.byte_budget / TRIM_SHARE, LEAST_TRIMMED_BYTES);
 
-	if (atomic_fetch_add(&store->untrimmed_bytes, bytes) + bytes < enough)
+	if (atomic_fetch_add(&store->untrimmed_bytes, evicted_bytes) + evicted_bytes < enough)
 		return;
 	store->untrimmed_bytes = 0;
 #ifdef __GLIBC__
@@ -97,7 +97,8 @@ void uwc_budget_enforce(unwcore_store *store, const struct uwc_contents *spared)
 
 		uwc_contents_drop(store, victim);
 		unlock_both(victim);
-		note_evicted(store, bytes);
+		if (store->options.flags & UNWCORE_STORE_TRIM_HEAP)
+			trim_heap_after(store, bytes);
 		store->evictions++;
 	}
 }

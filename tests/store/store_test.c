@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Identity, supplied files, the budget, and files that change while in use. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -369,6 +371,27 @@ static void a_lack_of_descriptors_passes(void)
 	end();
 }
 
+#ifdef __GLIBC__
+static atomic_int trims;
+
+/* This takes the place of the C library's. */
+__attribute__((visibility("default"))) int malloc_trim(size_t pad)
+{
+	(void)pad;
+	trims++;
+	return 0;
+}
+
+static void the_heap_is_trimmed_only_on_request(void)
+{
+	churn_under((struct unwcore_store_options){ .byte_budget = 100000 });
+	CHECK_EQ(trims, 0);
+	churn_under((struct unwcore_store_options){ .byte_budget = 100000,
+						    .flags = UNWCORE_STORE_TRIM_HEAP });
+	CHECK(trims > 0);
+}
+#endif
+
 static void spaces_sort_and_refuse_overlaps(void)
 {
 	begin((struct unwcore_store_options){ 0 });
@@ -401,6 +424,9 @@ int main(void)
 	RUN(the_descriptor_cap_holds_under_churn);
 	RUN(unwinding_never_waits_for_naming);
 	RUN(a_lack_of_descriptors_passes);
+#ifdef __GLIBC__
+	RUN(the_heap_is_trimmed_only_on_request);
+#endif
 	RUN(spaces_sort_and_refuse_overlaps);
 	rmdir(folder);
 	return check_done();
