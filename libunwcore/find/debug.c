@@ -73,32 +73,48 @@ static bool adds_anything(const struct uwc_elf *file)
 	       uwc_elf_section(file, ".symtab");
 }
 
-int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id,
-		   const struct uwc_elf *binary, struct uwc_elf **file)
+/* Begins a search for the build that the binary is of, and returns the module's id with that. */
+static struct unwcore_module_id begin_debug_search(struct uwc_file_search *search,
+						   struct uwc_finder *finder,
+						   const struct unwcore_module_id *id,
+						   const struct uwc_elf *binary)
 {
 	struct unwcore_module_id wanted = *id;
-	struct uwc_file_search search;
-	char path[PATH_MAX], name[PATH_MAX];
 
 	if (binary && binary->build_id_size) {
 		wanted.build_id = binary->build_id;
 		wanted.build_id_size = binary->build_id_size;
 	}
-	uwc_search_begin(&search, finder, UNWCORE_ROLE_DEBUG, wanted.build_id,
-			 wanted.build_id_size);
-	search.needs_proof = true;
+	uwc_search_begin(search, finder, UNWCORE_ROLE_DEBUG, wanted.build_id, wanted.build_id_size);
+	search->needs_proof = true;
+	return wanted;
+}
+
+static void search_disk(struct uwc_file_search *search, const char *recorded_path,
+			const struct uwc_elf *binary)
+{
+	char path[PATH_MAX], name[PATH_MAX];
+
+	uwc_undeleted_path(recorded_path, path);
+	uwc_search_by_id(search, path);
+	if (binary)
+		search_debug_link(search, path, binary);
+	if (search->id_size && *path &&
+	    snprintf(name, sizeof(name), "%s.debug", uwc_base_name(path)) < PATH_MAX) {
+		search_name(search, path, binary, name);
+		search_name(search, path, NULL, uwc_base_name(path));
+	}
+}
+
+int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id,
+		   const struct uwc_elf *binary, struct uwc_elf **file)
+{
+	struct uwc_file_search search;
+	struct unwcore_module_id wanted = begin_debug_search(&search, finder, id, binary);
+
 	if (uwc_search_caller(&search, &wanted))
 		return uwc_search_end(&search, file);
-
-	uwc_undeleted_path(id->path, path);
-	uwc_search_by_id(&search, path);
-	if (binary)
-		search_debug_link(&search, path, binary);
-	if (search.id_size && *path &&
-	    snprintf(name, sizeof(name), "%s.debug", uwc_base_name(path)) < PATH_MAX) {
-		search_name(&search, path, binary, name);
-		search_name(&search, path, NULL, uwc_base_name(path));
-	}
+	search_disk(&search, id->path, binary);
 	if (!binary || !uwc_elf_section(binary, ".debug_info"))
 		uwc_search_servers(&search);
 	if (search.best && !adds_anything(search.best)) {
@@ -106,6 +122,19 @@ int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id
 		search.best = NULL;
 	}
 	return uwc_search_end(&search, file);
+}
+
+bool uwc_find_debug_size(struct uwc_finder *finder, const struct unwcore_module_id *id,
+			 const struct uwc_elf *binary, uint64_t *size)
+{
+	struct uwc_file_search search;
+
+	begin_debug_search(&search, finder, id, binary);
+	search_disk(&search, id->path, binary);
+	/* The search may find the binary itself. */
+	*size = search.best && search.best->size != binary->size ? search.best->size : 0;
+	uwc_elf_close(search.best);
+	return search.error != UNWCORE_E_NO_MEMORY;
 }
 
 static void search_alt_name(struct uwc_file_search *search, const struct uwc_elf *debug,

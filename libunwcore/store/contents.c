@@ -28,46 +28,101 @@ void uwc_contents_destroy(struct uwc_contents *contents)
 }
 
 /* The store must be locked. */
-static struct uwc_contents *shared_contents(unwcore_module *module, const struct uwc_elf *file)
+static struct uwc_contents *add_contents(unwcore_module *module, const struct uwc_elf *file)
 {
 	unwcore_store *store = module->identity.store;
-	struct uwc_contents *contents;
+	const char *path = file->path;
+	struct uwc_contents *contents =
+		uwc_store_own_string(store, &path) ? new_contents(store, file->size) : NULL;
 
-	module->found = uwc_store_build(store, file->build_id, file->build_id_size);
-	if (!module->found)
-		return NULL;
-	for (contents = module->found->contents; contents; contents = contents->next_in_build)
-		if (contents->file_size == file->size)
-			return contents;
-	contents = new_contents(store, file->size);
 	if (contents) {
+		contents->first_module = module;
+		contents->first_path = path;
 		contents->next_in_build = module->found->contents;
 		module->found->contents = contents;
 	}
 	return contents;
 }
 
-struct uwc_contents *uwc_contents_for(unwcore_module *module, const struct uwc_elf *file)
+/*
+ * Two copies of a library may differ in the debug file that lies beside them. They share contents
+ * only if they do not, since names would otherwise depend on which copy was asked about first.
+ * `twin` has a file like `file`.
+ */
+static struct uwc_contents *contents_by_debug_file(unwcore_module *module,
+						   const struct uwc_elf *file,
+						   struct uwc_contents *twin, bool knows_twin)
 {
 	unwcore_store *store = module->identity.store;
-	struct uwc_contents *contents = module->unshared;
+	struct uwc_elf twins_file = *file;
+	uint64_t size, twins_size = 0;
+
+	twins_file.path = (char *)twin->first_path;
+	if (!uwc_find_debug_size(&store->finder, &module->identity.id, file, &size) ||
+	    (!knows_twin && !uwc_find_debug_size(&store->finder, &twin->first_module->identity.id,
+						 &twins_file, &twins_size)))
+		return NULL;
 
 	pthread_mutex_lock(&store->lock);
-	if (file && file->build_id_size)
-		contents = shared_contents(module, file);
-	else if (!contents)
-		contents = module->unshared = new_contents(store, 0);
+	struct uwc_contents *contents = module->found->contents;
+
+	if (!twin->knows_debug_size)
+		twin->debug_size = twins_size;
+	twin->knows_debug_size = true;
+	while (contents && (contents->file_size != file->size || contents->debug_size != size))
+		contents = contents->next_in_build;
+	if (!contents && (contents = add_contents(module, file))) {
+		contents->knows_debug_size = true;
+		contents->debug_size = size;
+	}
 	pthread_mutex_unlock(&store->lock);
 	return contents;
 }
 
+static struct uwc_contents *shared_contents(unwcore_module *module, const struct uwc_elf *file)
+{
+	unwcore_store *store = module->identity.store;
+
+	pthread_mutex_lock(&store->lock);
+	module->found = uwc_store_build(store, file->build_id, file->build_id_size);
+
+	struct uwc_contents *twin = module->found ? module->found->contents : NULL;
+
+	while (twin && twin->file_size != file->size)
+		twin = twin->next_in_build;
+	if (!twin && module->found)
+		twin = add_contents(module, file);
+
+	bool knows_twin = twin && twin->knows_debug_size;
+
+	pthread_mutex_unlock(&store->lock);
+	if (!twin || (twin->first_module == module && !knows_twin))
+		return twin;
+	return contents_by_debug_file(module, file, twin, knows_twin);
+}
+
+struct uwc_contents *uwc_contents_for(unwcore_module *module, const struct uwc_elf *file)
+{
+	unwcore_store *store = module->identity.store;
+
+	if (file && file->build_id_size)
+		return shared_contents(module, file);
+	pthread_mutex_lock(&store->lock);
+	if (!module->unshared)
+		module->unshared = new_contents(store, 0);
+	pthread_mutex_unlock(&store->lock);
+	return module->unshared;
+}
+
 static int open_debug_file(struct uwc_binary *binary, struct uwc_elf **file)
 {
-	int error = uwc_supply_open(((struct uwc_view *)binary)->module, UNWCORE_ROLE_DEBUG, file);
+	const struct uwc_view *view = (struct uwc_view *)binary;
+	int error = uwc_supply_open(view->module, UNWCORE_ROLE_DEBUG, file);
 
 	if (!error || error == UNWCORE_E_NO_MEMORY)
 		return error;
-	return uwc_find_debug(binary->finder, binary->id, binary->file, file);
+	return uwc_find_debug(binary->finder, &view->contents->loader->identity.id, binary->file,
+			      file);
 }
 
 static struct uwc_binary *open_view(struct uwc_view *view, unwcore_module *module,
@@ -109,6 +164,7 @@ bool uwc_contents_load(struct uwc_contents *contents, unwcore_module *module, st
 		return false;
 	}
 	store->loads++;
+	contents->loader = module;
 	contents->is_loaded = true;
 	return true;
 }

@@ -51,8 +51,15 @@ struct uwc_contents {
 	atomic_uint_fast64_t last_used;
 	atomic_uint readers; /* of the file, without a lock; it stays open for them */
 
+	unwcore_module *loader; /* whose file is open */
+
 	/* Guarded by the store. */
 	uint64_t file_size;
+	/* The size of the debug file is found only once another module may share the contents. */
+	bool knows_debug_size;
+	uint64_t debug_size;
+	unwcore_module *first_module;
+	const char *first_path; /* at which that module's file was found */
 	struct uwc_contents *next_in_build;
 	size_t loaded_index;
 };

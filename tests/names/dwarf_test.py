@@ -162,6 +162,14 @@ class Names(unittest.TestCase):
         self.assertEqual(ask(build(), addresses, "-n", LINES),
                          [names[-1:] for names in ask(build(), addresses, *EVERYTHING)])
 
+    def test_each_copy_of_a_binary_follows_its_own_debug_link(self):
+        with_debug_file = split(build())
+        alone = shutil.copy(with_debug_file, harness.scratch())
+        start = functions(build())["hidden"].start
+        self.assertEqual(naming.own_names(with_debug_file, [start], "-c", alone), ["hidden"])
+        self.assertEqual(naming.own_names(alone, [start], "-c", with_debug_file),
+                         [f"program+{start:#x}"])
+
     def test_order_and_batching_do_not_matter(self):
         binary = build("-flto")
         addresses = list(range(min(code_addresses(binary)) - 64, max(code_addresses(binary)) + 64))

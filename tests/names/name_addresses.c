@@ -7,6 +7,7 @@
  *     -n FLAGS  naming flags       -f FLAGS  frame flags        -F VADDR  the frames' function
  *     -d DIR    a debug folder     -b HEX    the build-id       -s N      addresses per call
  *     -k FILE   kallsyms, which makes MODULE a kernel one       -a NAME, -A ADDR  its anchor
+ *     -S FLAGS  store flags        -c PATH   a copy of MODULE, which is named first
  *     -w        fail each of the library's own allocations in turn first
  *     -r        run out of address space at many points first
  *     -m        end with the bytes charged and the bytes in use
@@ -28,6 +29,7 @@ static struct unwcore_naming_options naming = { .size = sizeof(naming) };
 static struct unwcore_module_id id = { .size = sizeof(id) };
 static struct unwcore_frame frames[MAX_FRAMES];
 static struct unwcore_frame model;
+static const char *copy_path;
 static size_t frame_count;
 static size_t batch_size = MAX_FRAMES;
 static long allocations_left = -1;
@@ -66,12 +68,26 @@ static void log_to_stderr(void *context, uint32_t level, const char *message)
 		fprintf(stderr, "%s\n", message);
 }
 
+static void name_in_copy(unwcore_store *store)
+{
+	struct unwcore_module_id copy = id;
+	struct unwcore_frame frame = frames[0];
+	unwcore_names *names;
+
+	copy.path = copy_path;
+	REQUIRE(unwcore_store_get_module(store, &copy, &frame.module) == 0);
+	REQUIRE(unwcore_symbolize(&frame, 1, sizeof(frame), &naming, &names) == 0);
+	unwcore_names_free(names);
+}
+
 static unwcore_store *open_store(void)
 {
 	unwcore_store *store;
 	unwcore_module *module;
 
 	REQUIRE(unwcore_store_new(&store_options, &store) == 0);
+	if (copy_path)
+		name_in_copy(store);
 	REQUIRE(unwcore_store_get_module(store, &id, &module) == 0);
 	for (size_t i = 0; i < frame_count; i++)
 		frames[i].module = module;
@@ -234,6 +250,12 @@ static void apply_option(int option)
 	case 'F':
 		model.function = number;
 		break;
+	case 'S':
+		store_options.flags = number;
+		break;
+	case 'c':
+		copy_path = optarg;
+		break;
 	case 's':
 		batch_size = number;
 		break;
@@ -265,7 +287,7 @@ int main(int argc, char **argv)
 	char line[64];
 	int mode = 0;
 
-	for (int option; (option = getopt(argc, argv, "n:f:F:s:b:d:k:a:A:wrm")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "n:f:F:S:c:s:b:d:k:a:A:wrm")) != -1;) {
 		if (strchr("wrm", option))
 			mode = option;
 		else
