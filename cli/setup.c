@@ -101,6 +101,7 @@ unwcore_store *open_store(const struct options *options, const char *recording)
 	struct unwcore_store_options wanted = {
 		.size = sizeof(wanted),
 		.flags = UNWCORE_STORE_MAP_DWARF | UNWCORE_STORE_TRIM_HEAP |
+			 UNWCORE_STORE_RETRACT_MISSES |
 			 (servers && *servers ? UNWCORE_STORE_DEBUGINFOD : 0),
 		.byte_budget = byte_budget(),
 		.max_open_files = open_file_cap(),

@@ -145,7 +145,12 @@ enum unwcore_store_flags {
 	 * for the thread that took it, and a process with many threads can grow well past the
 	 * budget.
 	 */
-	UNWCORE_STORE_TRIM_HEAP = 1 << 3
+	UNWCORE_STORE_TRIM_HEAP = 1 << 3,
+	/*
+	 * Some versions of libdebuginfod cache a fetch that timed out as "not found". Delete that
+	 * entry from its cache, so that a later try asks the servers again.
+	 */
+	UNWCORE_STORE_RETRACT_MISSES = 1 << 4
 };
 
 /*

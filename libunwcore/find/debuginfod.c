@@ -188,7 +188,7 @@ static int query(struct uwc_debuginfod *servers, const struct uwc_debuginfod_cli
 	fd = (role == UNWCORE_ROLE_DEBUG ? client->find_debuginfo : client->find_executable)(
 		client->handle, id, (int)id_size, path);
 	if (fd < 0) {
-		if (transfer.gave_up)
+		if (transfer.gave_up && servers->options->flags & UNWCORE_STORE_RETRACT_MISSES)
 			retract_miss(role, id, id_size);
 		note_failure(servers, -fd, now_ms() - start_ms);
 		return -1;

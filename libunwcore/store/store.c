@@ -11,7 +11,7 @@
 #define DEFAULT_OPEN_FILES 256
 #define KNOWN_FLAGS                                                                                \
 	(UNWCORE_STORE_DEBUGINFOD | UNWCORE_STORE_NO_HOST_FILES | UNWCORE_STORE_MAP_DWARF |        \
-	 UNWCORE_STORE_TRIM_HEAP)
+	 UNWCORE_STORE_TRIM_HEAP | UNWCORE_STORE_RETRACT_MISSES)
 
 /* Most sections under these locks take a microsecond, so spinning briefly beats sleeping. */
 void uwc_mutex_init(pthread_mutex_t *mutex)

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Fetching by build-id from servers on loopback: the real debuginfod, a dead one, a silent one."""
+import concurrent.futures
 import contextlib
+import pathlib
 import socket
 import unittest
 
@@ -68,3 +70,24 @@ class Fetching(spinning.Case):
         self.assert_refused(self.recorded.replay(env={**self.env, "DEBUGINFOD_TIMEOUT": "1"}))
         env = self.serve(self.recorded.kept.parent, self.addCleanup)
         self.assert_unwinds(self.recorded.replay(env=env))
+
+    def test_the_library_deletes_from_the_clients_cache_only_on_request(self):
+        debuginfod, retract_misses, build_id = 1 << 0, 1 << 4, "ab" * 20
+        self.listener.listen(64)
+        cache = pathlib.Path(self.env["DEBUGINFOD_CACHE_PATH"])
+        miss = cache / build_id / "executable"
+        miss.parent.mkdir(parents=True)
+        for flags in debuginfod, debuginfod | retract_misses:
+            # The entry appears during the fetch, whichever version of libdebuginfod this is.
+            miss.unlink(missing_ok=True)
+            self.requests()
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                fetch = pool.submit(harness.run, harness.BUILD / "tests/names/name_addresses",
+                                    "-S", flags, "-b", build_id, "/nowhere", input="1000\n",
+                                    env={**self.env, "DEBUGINFOD_TIMEOUT": "1",
+                                         "DEBUGINFOD_RETRY_LIMIT": "0"})
+                self.listener.settimeout(60)
+                with self.listener.accept()[0]:
+                    miss.touch()
+                    fetch.result()
+            self.assertEqual(miss.exists(), flags == debuginfod)
