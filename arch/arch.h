@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The architecture table: constants and pure functions of bytes. Every target is little-endian.
- * To add a CPU, add a folder like the others, a value to enum unwcore_arch and a line to list.c.
+ * The architecture table: constants, and pure functions of bytes. Every target is little-endian.
+ * "Adding a CPU" in docs/architecture.md has the steps for a new one.
  */
 #pragma once
 
-#include "arch/fixup.h"
 #include "arch/insn.h"
 #include "arch/rule.h"
 
@@ -44,6 +43,11 @@ struct uwc_index_format {
 	/* The rule between prologue and epilogue. False if the entry gives none. */
 	bool (*entry_rule)(struct uwc_bytes index, size_t entry, struct uwc_bytes data,
 			   struct uwc_rule *rule);
+	/*
+	 * Whether this is the frame in which the runtime edits registers to deliver an exception.
+	 */
+	bool (*delivers_exception)(const struct uwc_rule *rule);
+	bool merges_functions; /* the linker joins equal entries, so one may cover many functions */
 };
 
 #define UWC_MAX_INSN_BYTES 15
@@ -55,11 +59,62 @@ enum uwc_reference_kind {
 	UWC_REFERENCE_ADDRESS /* puts the target's address in a register */
 };
 
-/* An instruction that names a place. Both are counted from the start of the searched bytes. */
+/* An instruction that names an address. Both are counted from the start of the searched bytes. */
 struct uwc_reference {
 	int32_t target;
 	uint16_t offset;
 	uint16_t kind; /* enum uwc_reference_kind */
+};
+
+/* Finds instructions among bytes without decoding them all, which repairing skew depends on. */
+struct uwc_scanner {
+	/*
+	 * Sets marks[n], for n from 0 to the size of `code`, to whether decode_call_before() may
+	 * find a call in the first n bytes.
+	 */
+	void (*mark_call_ends)(struct uwc_bytes code, uint8_t *marks);
+	/*
+	 * Finds bytes that look like a far reference to a fixed address. Takes at most
+	 * UWC_MAX_SCANNED_CODE bytes, fills `found` in ascending order, and returns how many there
+	 * are: at most one for each byte.
+	 */
+	size_t (*find_references)(struct uwc_bytes code, struct uwc_reference *found);
+	uint8_t return_byte; /* is in every ordinary return instruction */
+};
+
+#define UWC_IN_LINK 1 /* no offset of a word */
+
+/*
+ * A frame record: the caller's frame pointer and the return address, saved where the frame pointer
+ * leads. The offsets are from that register. For { .saved_fp = 0, .return_address = 8, .cfa = 16 }:
+ *
+ *     fp + 16 | the caller's frame |  <- the CFA
+ *     fp + 8  | return address     |
+ *     fp      | the caller's fp    |
+ */
+struct uwc_frame_record {
+	uint8_t mode; /* the instruction set that uses it */
+	uint8_t reg;  /* the frame pointer */
+	int8_t saved_fp;
+	int8_t return_address; /* or UWC_IN_LINK */
+	int8_t cfa;	       /* 0 ends a list of records */
+	uint64_t forgets;      /* the registers that count as unknown in the caller */
+};
+
+/* What this CPU's compilers and runtimes do. Code analysis tests these, and never the CPU. */
+struct uwc_idioms {
+	/* Tables describe every instruction of a prologue, so that only epilogues need a check. */
+	bool tables_cover_prologues;
+	/* A prologue pushes fp first and points fp there, so the CFA is at a fixed distance. */
+	bool fp_gives_cfa;
+	bool pushes_arguments;	    /* before a call, and pops them after it */
+	bool epilogues_load_sp;	    /* some frames hold the caller's sp in a slot */
+	bool has_literal_pools;	    /* constants lie among the instructions */
+	bool loads_address_at_once; /* a function's address takes one instruction */
+	/* makecontext's return trampoline begins by copying a saved register into sp. */
+	bool trampoline_sets_sp;
+	/* Has a large frame's size across the call that probes the stack; or UWC_NO_REG. */
+	uint8_t stack_probe_reg;
 };
 
 struct uwc_arch {
@@ -67,36 +122,44 @@ struct uwc_arch {
 	uint32_t id; /* enum unwcore_arch */
 	uint16_t elf_machine;
 	uint8_t word_size;
-	uint8_t reg_count;
-	const char *const *reg_names;
 
+	/* The register map. Registers go by their DWARF numbers, below UWC_MAX_REGS. */
+	const char *const *reg_names;
+	uint8_t reg_count;
 	uint8_t sp;
 	uint8_t pc;
-	uint8_t fp;	     /* the usual frame pointer */
-	uint8_t link;	     /* gets a call's return address; UWC_NO_REG if the stack does */
-	uint8_t call_push;   /* bytes that a call pushes */
-	uint8_t return_byte; /* with call_push: is in every plain return, to look for one quickly */
-	uint8_t stack_align; /* of sp at a call, by the ABI */
-	uint8_t code_align;  /* the least of any mode */
-	uint8_t mode_mask;   /* the bits of a code pointer that choose the instruction set */
-	uint64_t pointer_mask;	/* clears the signature of a return address */
-	uint8_t cfi_signing_op; /* the DW_CFA_ code that says there is one, or DW_CFA_nop */
-	uint64_t user_end;	/* no user address is this high */
+	uint8_t fp; /* the usual frame pointer */
 	uint64_t callee_saved;
-
-	uint8_t syscall_reg;   /* holds the number of a system call */
-	uint32_t exit_syscall; /* ends one thread */
-	uint32_t reloc_jump_slot;
-	uint32_t reloc_glob_dat;
-	uint32_t reloc_irelative;
-	uint32_t reloc_relative;
-
+	/* By perf's number: the DWARF number, or UWC_NO_REG. Of two for one, the later counts. */
+	const uint8_t *from_perf;
+	uint8_t perf_reg_count;
+	/* In a sample from the kernel, all-ones in a callee-saved register means "not saved". */
+	bool kernel_omits_saved_regs;
 	/* Whether such registers are this architecture's. With no mask, goes by the machine. */
 	bool (*owns_perf_regs)(const struct uwc_perf_regs *sampled);
-	void (*import_perf_regs)(const struct uwc_perf_regs *sampled, struct uwc_regs *regs);
 
+	/* Code pointers. */
+	uint8_t code_align;	/* the least of any mode */
+	uint8_t mode_mask;	/* the bits of a code pointer that choose the instruction set */
+	uint8_t cfi_signing_op; /* the DW_CFA_ code that says a return address is signed, or 0 */
+	uint64_t pointer_mask;	/* clears that signature */
+	uint64_t user_end;	/* no user address is this high */
+
+	/*
+	 * Prologue fixups. The core follows what `decode` says of each instruction, to find the
+	 * rule where a table is missing, or is out of step with a prologue or an epilogue.
+	 */
 	/* Decodes the instruction at the start of `code`. False if it is invalid or cut off. */
 	bool (*decode)(struct uwc_bytes code, uint16_t state, struct uwc_insn *insn);
+	/* With a mode_mask: the likelier mode of the instruction at `vaddr`, inside `code`. */
+	uint16_t (*guess_mode)(struct uwc_bytes code, uint64_t vaddr);
+	const struct uwc_frame_record *frame_records; /* likeliest first */
+	struct uwc_idioms idioms;
+
+	/* Call-site fixups. A return address counts only if it follows a fitting call. */
+	uint8_t link;	     /* gets a call's return address; UWC_NO_REG if the stack does */
+	uint8_t call_push;   /* bytes that a call pushes */
+	uint8_t stack_align; /* of sp at a call, by the ABI */
 	/*
 	 * Decodes a call that ends where `code` ends, in the mode of that return address. Where
 	 * the bytes can be read in several ways, `choice` counts through them from 0, likeliest
@@ -105,35 +168,39 @@ struct uwc_arch {
 	bool (*decode_call_before)(struct uwc_bytes code, uint16_t state, unsigned choice,
 				   struct uwc_insn *insn);
 	/*
-	 * With `fixup`: sets marks[n], for n from 0 to the size of `code`, to whether
-	 * decode_call_before() may find a call in the first n bytes.
+	 * Precise samples take the pc and the other registers at different instants, and are
+	 * repaired. That needs a `scanner`, and calls that push their return address.
 	 */
-	void (*mark_call_ends)(struct uwc_bytes code, uint8_t *marks);
-	/*
-	 * A quick search of `code` for bytes that look like a far reference to a fixed place. Takes
-	 * at most UWC_MAX_SCANNED_CODE bytes, fills `found` in ascending order, and returns how
-	 * many there are: at most one for each byte. NULL where no index of call sites is needed.
-	 */
-	size_t (*find_references)(struct uwc_bytes code, struct uwc_reference *found);
-	/* With a mode_mask: the likelier mode of the instruction at `vaddr`, inside `code`. */
-	uint16_t (*guess_mode)(struct uwc_bytes code, uint64_t vaddr);
-	/* What an instruction does to its frame. NULL where precise samples are not repaired. */
-	void (*fixup)(const struct uwc_insn *insn, struct uwc_fixup *fixup);
-	/* Writes the instruction for people. NULL where its operations have to speak for it. */
-	void (*format)(struct uwc_bytes code, uint16_t state, char *text, size_t size);
+	bool has_precise_skew;
 
+	/* The kernel and the loader. */
+	uint8_t syscall_reg;   /* holds the number of a system call */
+	uint32_t exit_syscall; /* ends one thread */
+	uint32_t reloc_jump_slot;
+	uint32_t reloc_glob_dat;
+	uint32_t reloc_irelative;
+	uint32_t reloc_relative;
 	/* If `vaddr`, inside `code`, is in a signal trampoline: the rule through its frame. */
 	bool (*signal_rule)(struct uwc_bytes code, uint64_t vaddr, struct uwc_rule *rule);
 	/*
 	 * Rules through each kind of frame that the kernel builds for a handler, for a trampoline
-	 * whose bytes are not at hand. `choice` counts from 0; false after the last.
+	 * whose bytes are missing. `choice` counts from 0; false after the last.
 	 */
 	bool (*signal_layout)(unsigned choice, struct uwc_rule *rule);
-	/* The same for each layout of frame record that code in this mode may use. */
-	bool (*frame_layout)(unsigned choice, uint16_t state, struct uwc_rule *rule);
 
-	const struct uwc_index_format *index_format; /* or NULL */
+	/* Each of these may be NULL. */
+	const struct uwc_scanner *scanner;
+	const struct uwc_index_format *index_format;
+	/* Writes an instruction for people. Without it, `explain` shows its bytes and effect. */
+	void (*disassemble)(struct uwc_bytes code, uint16_t state, char *text, size_t size);
 };
+
+void uwc_arch_import_perf_regs(const struct uwc_arch *arch, const struct uwc_perf_regs *sampled,
+			       struct uwc_regs *regs);
+
+/* The rule through a frame record of that mode. `choice` counts from 0; false after the last. */
+bool uwc_arch_frame_record(const struct uwc_arch *arch, unsigned choice, uint16_t state,
+			   struct uwc_rule *rule);
 
 /* Each returns NULL for an architecture that is not built in. */
 const struct uwc_arch *uwc_arch_by_id(uint32_t id);

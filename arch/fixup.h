@@ -2,7 +2,7 @@
 /* What one instruction does to a frame: all that undoing skew needs to know of it. */
 #pragma once
 
-#include "arch/insn.h"
+#include "arch/arch.h"
 
 /* Its registers are as the next instruction finds them: after a call, the callee's first. */
 struct uwc_fixup {
@@ -17,3 +17,7 @@ struct uwc_fixup {
 	uint8_t flags;	/* enum uwc_insn_flags */
 	uint8_t repair; /* enum unwcore_repair: NONE if the frame stays as it was */
 };
+
+/* Sums up an instruction's operations. */
+void uwc_arch_fixup(const struct uwc_arch *arch, const struct uwc_insn *insn,
+		    struct uwc_fixup *fixup);

@@ -72,6 +72,11 @@ static inline struct uwc_location uwc_is_reg(uint8_t base, int32_t offset)
 	return (struct uwc_location){ .where = UWC_IS_REG, .base = base, .offset = offset };
 }
 
+static inline bool uwc_same_location(struct uwc_location left, struct uwc_location right)
+{
+	return left.where == right.where && left.base == right.base && left.offset == right.offset;
+}
+
 static inline void uwc_rule_init(struct uwc_rule *rule, struct uwc_location cfa,
 				 struct uwc_location ra)
 {

@@ -30,7 +30,8 @@ void events_update(struct events *events, const struct filter *filter, const unw
 {
 	if (event_count <= map->count)
 		return;
-	/* Arrays have room up to the next power of two, so that a trickle of events stays linear.
+	/*
+	 * Arrays have room up to the next power of two, so that a trickle of events stays linear.
 	 */
 	size_t room = 1;
 

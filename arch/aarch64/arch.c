@@ -2,8 +2,9 @@
 /* AArch64. Its 32-bit tasks belong to the arm folder. */
 #include <dwarf.h>
 #include <elf.h>
+#include <string.h>
 
-#include "arch/aarch64/aarch64.h"
+#include "arch/aarch64/target.h"
 #include "unwcore.h"
 
 static const char *const reg_names[A64_REGS] = {
@@ -12,38 +13,72 @@ static const char *const reg_names[A64_REGS] = {
 	"x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",  "pc",
 };
 
+/* perf numbers them as DWARF does. */
+static const uint8_t from_perf[A64_REGS] = { 0,	 1,  2,	     3,	     4,	     5,	    6,	7,  8,
+					     9,	 10, 11,     12,     13,     14,    15, 16, 17,
+					     18, 19, 20,     21,     22,     23,    24, 25, 26,
+					     27, 28, A64_FP, A64_LR, A64_SP, A64_PC };
+
+#define GENERAL_MASK (UWC_BIT(A64_REGS) - 1)
+#define VECTOR_LENGTH_MASK UWC_BIT(46)
+
+static bool owns_perf_regs(const struct uwc_perf_regs *sampled)
+{
+	if (sampled->word_size != 8)
+		return false;
+	if (!sampled->machine[0])
+		return (sampled->mask & ~VECTOR_LENGTH_MASK) == GENERAL_MASK;
+	/* A 64-bit kernel calls itself armv8l to a perf with the 32-bit personality. */
+	return strcmp(sampled->machine, "aarch64") == 0 || strcmp(sampled->machine, "arm64") == 0 ||
+	       (sampled->mask && strcmp(sampled->machine, "armv8l") == 0);
+}
+
+/* GCC puts the record below the locals, so the CFA that this gives is only a lower bound. */
+static const struct uwc_frame_record frame_records[] = {
+	{ .reg = A64_FP, .saved_fp = 0, .return_address = 8, .cfa = 16 },
+	{ 0 },
+};
+
 const struct uwc_arch uwc_arch_aarch64 = {
 	.name = "aarch64",
 	.id = UNWCORE_ARCH_AARCH64,
 	.elf_machine = EM_AARCH64,
 	.word_size = 8,
-	.reg_count = A64_REGS,
-	.reg_names = reg_names,
 
+	/* The register map. */
+	.reg_names = reg_names,
+	.reg_count = A64_REGS,
 	.sp = A64_SP,
 	.pc = A64_PC,
 	.fp = A64_FP,
-	.link = A64_LR,
-	.call_push = 0,
-	.stack_align = 16,
-	.code_align = 4,
-	.pointer_mask = (UINT64_C(1) << 48) - 1,
-	.cfi_signing_op = DW_CFA_AARCH64_negate_ra_state,
-	.user_end = UINT64_C(1) << 52,
 	.callee_saved = UINT64_C(0x3ff80000), /* x19 to x29 */
+	.from_perf = from_perf,
+	.perf_reg_count = sizeof(from_perf),
+	.owns_perf_regs = owns_perf_regs,
 
+	/* Code pointers. */
+	.code_align = 4,
+	.cfi_signing_op = DW_CFA_AARCH64_negate_ra_state,
+	.pointer_mask = (UINT64_C(1) << 48) - 1,
+	.user_end = UINT64_C(1) << 52,
+
+	/* Prologue fixups. */
+	.decode = uwc_aarch64_decode,
+	.frame_records = frame_records,
+	.idioms = { .epilogues_load_sp = true, .stack_probe_reg = UWC_NO_REG },
+
+	/* Call-site fixups. */
+	.link = A64_LR,
+	.stack_align = 16,
+	.decode_call_before = uwc_aarch64_decode_call_before,
+
+	/* The kernel and the loader. */
 	.syscall_reg = 8,
 	.exit_syscall = 93,
 	.reloc_jump_slot = R_AARCH64_JUMP_SLOT,
 	.reloc_glob_dat = R_AARCH64_GLOB_DAT,
 	.reloc_irelative = R_AARCH64_IRELATIVE,
 	.reloc_relative = R_AARCH64_RELATIVE,
-
-	.owns_perf_regs = uwc_aarch64_owns_perf_regs,
-	.import_perf_regs = uwc_aarch64_import_perf_regs,
-	.decode = uwc_aarch64_decode,
-	.decode_call_before = uwc_aarch64_decode_call_before,
 	.signal_rule = uwc_aarch64_signal_rule,
 	.signal_layout = uwc_aarch64_signal_layout,
-	.frame_layout = uwc_aarch64_frame_layout,
 };

@@ -2,7 +2,7 @@
 /* What the groups of the A64 decoder share. */
 #pragma once
 
-#include "arch/aarch64/aarch64.h"
+#include "arch/aarch64/target.h"
 #include "arch/arm/emit.h"
 
 #define RD(word) bits(word, 4, 0)

@@ -2,8 +2,8 @@
 /* The effects that ARM and Thumb instructions have in common, whatever their encoding. */
 #pragma once
 
-#include "arch/arm/arm.h"
 #include "arch/arm/emit.h"
+#include "arch/arm/target.h"
 
 /* One instruction in progress. Every function here accepts the pc as a source or destination. */
 struct arm_decoder {

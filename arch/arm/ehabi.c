@@ -2,8 +2,8 @@
 /* .ARM.exidx and .ARM.extab, as in the Exception Handling ABI for the Arm Architecture. */
 #include <elf.h>
 
-#include "arch/arm/arm.h"
 #include "arch/arm/emit.h"
+#include "arch/arm/target.h"
 #include "unwcore.h"
 
 #define ENTRY_SIZE 8
@@ -228,6 +228,13 @@ static bool entry_rule(struct uwc_bytes index, size_t entry, struct uwc_bytes da
 	return true;
 }
 
+/* The unwinder's entry points put all registers in a frame, which it then edits. */
+static bool delivers_exception(const struct uwc_rule *rule)
+{
+	return rule->slot_count == 0 && uwc_same_location(rule->ra, uwc_at_cfa(-8)) &&
+	       uwc_same_location(rule->cfa, uwc_is_reg(ARM_SP, (ARM_REGS + 2) * 4));
+}
+
 const struct uwc_index_format uwc_arm_ehabi = {
 	.name = ".ARM.exidx",
 	.segment_type = PT_ARM_EXIDX,
@@ -236,4 +243,6 @@ const struct uwc_index_format uwc_arm_ehabi = {
 	.entry_start = entry_start,
 	.entry_data = entry_data,
 	.entry_rule = entry_rule,
+	.delivers_exception = delivers_exception,
+	.merges_functions = true,
 };

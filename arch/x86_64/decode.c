@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "arch/x86_64/common.h"
-#include "arch/x86_64/x86_64.h"
+#include "arch/x86_64/fast_decode.h"
+#include "arch/x86_64/target.h"
 
 struct decoding {
 	ZydisDecodedInstruction raw;
@@ -474,7 +474,7 @@ bool uwc_x86_64_decode(struct uwc_bytes code, uint16_t state, struct uwc_insn *i
 	       describe(&from, code.vaddr, insn);
 }
 
-void uwc_x86_64_format(struct uwc_bytes code, uint16_t state, char *text, size_t size)
+void uwc_x86_64_disassemble(struct uwc_bytes code, uint16_t state, char *text, size_t size)
 {
 	ZydisFormatter formatter;
 	struct decoding from;

@@ -76,7 +76,8 @@ struct uwc_elf *uwc_binary_debug_file(struct uwc_binary *binary);
 /* Drops the parts and the debug file, and starts the account anew. */
 void uwc_binary_forget(struct uwc_binary *binary);
 
-/* Fills the segments, the entry point and the architecture from the file. False if out of memory.
+/*
+ * Fills the segments, the entry point and the architecture from the file. False if out of memory.
  */
 bool uwc_binary_read_layout(struct uwc_binary *binary);
 /* The segment whose file contents hold `vaddr`, or NULL. */

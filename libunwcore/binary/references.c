@@ -106,7 +106,7 @@ static struct reference_chunk *index_chunk(struct uwc_binary *binary, uint64_t s
 		scratch->bytes,
 		uwc_binary_read(binary, start, scratch->bytes, sizeof(scratch->bytes)), start
 	};
-	size_t count = binary->arch->find_references(code, scratch->found);
+	size_t count = binary->arch->scanner->find_references(code, scratch->found);
 	struct reference_chunk *chunk;
 
 	while (count && scratch->found[count - 1].offset >= CHUNK_BYTES)
@@ -119,7 +119,7 @@ static struct reference_chunk *index_chunk(struct uwc_binary *binary, uint64_t s
 /* NULL if out of memory, or if the binary cannot be indexed. */
 static struct reference_index *index_of(struct uwc_binary *binary)
 {
-	if (!binary->file || !binary->arch || !binary->arch->find_references)
+	if (!binary->file || !binary->arch || !binary->arch->scanner)
 		return NULL;
 
 	struct reference_index *index =

@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "base/bytes.h"
-#include "code/search.h"
+#include "code/explorer.h"
 
 #define LONGEST_CALL 8
 #define MAX_DECODED_BYTES (2 << 20)
@@ -15,10 +15,10 @@ struct uwc_code *uwc_code_new(struct uwc_account *account, size_t bytes)
 
 	if (!code)
 		return NULL;
-	code->account = code->image.blocks.account = account;
+	code->account = code->bytes.blocks.account = account;
 	code->memo.map.account = code->memo.arena.account = account;
-	code->image.block_count = uwc_image_block_count(bytes / 4);
-	code->decoded.capacity = UWC_MIN(bytes / 5, MAX_DECODED_BYTES);
+	code->bytes.block_count = uwc_byte_cache_blocks(bytes / 4);
+	code->insns.capacity = UWC_MIN(bytes / 5, MAX_DECODED_BYTES);
 	code->memo.limit = bytes / 2;
 	return code;
 }
@@ -28,24 +28,24 @@ void uwc_code_free(struct uwc_code *code)
 	if (!code)
 		return;
 	uwc_code_forget(code);
-	for (size_t use = 0; use < UWC_SEARCH_USES; use++)
-		uwc_search_free(code->searches[use]);
+	for (size_t use = 0; use < UWC_EXPLORER_USES; use++)
+		uwc_explorer_free(code->explorers[use]);
 	free(code);
 }
 
 void uwc_code_forget(struct uwc_code *code)
 {
-	uwc_image_clear(&code->image);
-	uwc_decoded_clear(&code->decoded);
+	uwc_byte_cache_clear(&code->bytes);
+	uwc_insn_cache_clear(&code->insns);
 	uwc_memo_clear(&code->memo);
-	free(code->stretches);
-	code->stretches = NULL;
+	free(code->lines);
+	code->lines = NULL;
 }
 
 size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, void *buffer,
 		     size_t size)
 {
-	return uwc_image_read(&code->image, module, vaddr, buffer, size);
+	return uwc_byte_cache_read(&code->bytes, module, vaddr, buffer, size);
 }
 
 bool uwc_code_number(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, size_t width,
@@ -59,35 +59,34 @@ bool uwc_code_number(struct uwc_code *code, unwcore_module *module, uint64_t vad
 	return true;
 }
 
-struct uwc_bytes uwc_code_around(struct uwc_code *code, const struct uwc_place *place,
-				 uint8_t *buffer, size_t before, size_t after)
+struct uwc_bytes uwc_code_around(struct uwc_code *code, const struct uwc_pc *pc, uint8_t *buffer,
+				 size_t before, size_t after)
 {
-	uint64_t vaddr = place->vaddr;
+	uint64_t vaddr = pc->vaddr;
 
 	while (before > 0 &&
-	       uwc_code_read(code, place->module, vaddr - before, buffer, before) != before)
+	       uwc_code_read(code, pc->module, vaddr - before, buffer, before) != before)
 		before--;
-	after = uwc_code_read(code, place->module, vaddr, buffer + before, after);
+	after = uwc_code_read(code, pc->module, vaddr, buffer + before, after);
 	return (struct uwc_bytes){ buffer, before + after, vaddr - before };
 }
 
-bool uwc_code_decode(struct uwc_code *code, const struct uwc_place *place, struct uwc_insn *insn)
+bool uwc_code_decode(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_insn *insn)
 {
-	uint16_t state = place->state_known ? place->state : uwc_code_mode(code, place);
-	struct uwc_bytes bytes = uwc_image_peek(&code->image, place->module, place->vaddr);
+	uint16_t state = pc->state_known ? pc->state : uwc_code_mode(code, pc);
+	struct uwc_bytes bytes = uwc_byte_cache_peek(&code->bytes, pc->module, pc->vaddr);
 	uint8_t copy[UWC_MAX_INSN_BYTES];
 
 	if (bytes.size < sizeof(copy))
-		bytes = uwc_code_around(code, place, copy, 0, sizeof(copy));
-	return place->arch->decode(bytes, state, insn);
+		bytes = uwc_code_around(code, pc, copy, 0, sizeof(copy));
+	return pc->arch->decode(bytes, state, insn);
 }
 
-bool uwc_code_call_before(struct uwc_code *code, const struct uwc_place *place, unsigned choice,
+bool uwc_code_call_before(struct uwc_code *code, const struct uwc_pc *pc, unsigned choice,
 			  struct uwc_insn *call)
 {
 	uint8_t bytes[LONGEST_CALL];
 
-	return place->arch->decode_call_before(
-		uwc_code_around(code, place, bytes, sizeof(bytes), 0), uwc_code_mode(code, place),
-		choice, call);
+	return pc->arch->decode_call_before(uwc_code_around(code, pc, bytes, sizeof(bytes), 0),
+					    uwc_code_mode(code, pc), choice, call);
 }

@@ -19,8 +19,8 @@ void uwc_code_free(struct uwc_code *code);
 /* Drops everything that is cached. */
 void uwc_code_forget(struct uwc_code *code);
 
-/* An instruction in a module. */
-struct uwc_place {
+/* A pc: the address of an instruction in a module, and how to decode there. */
+struct uwc_pc {
 	const struct uwc_arch *arch;
 	unwcore_module *module;
 	uint64_t vaddr; /* without mode bits */
@@ -32,9 +32,9 @@ struct uwc_place {
 /* Copies bytes of the module's image through the worker's cache. Returns how many there were. */
 size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, void *buffer,
 		     size_t size);
-bool uwc_code_decode(struct uwc_code *code, const struct uwc_place *place, struct uwc_insn *insn);
-/* The decoder state of a place, or the likeliest one if it is not known. */
-uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_place *place);
+bool uwc_code_decode(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_insn *insn);
+/* The decoder state at a pc, or the likeliest one if it is not known. */
+uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_pc *pc);
 
 /* From worst to best. */
 enum uwc_trust {
@@ -44,45 +44,52 @@ enum uwc_trust {
 };
 
 /* A rule that the instructions give: a root, a signal frame or an ordinary one. */
-struct uwc_reading {
+struct uwc_candidate_rule {
 	uint32_t trust;	   /* enum uwc_trust */
 	uint64_t function; /* its start, or 0 if that is not known */
 	struct uwc_rule rule;
 };
 
-/* The likeliest reading. The search ends as soon as one is sure. */
-bool uwc_code_first_reading(struct uwc_code *code, const struct uwc_place *place,
-			    struct uwc_reading *reading);
-/* `choice` counts from 0 through all rival readings, likeliest first; false after the last. */
-bool uwc_code_reading(struct uwc_code *code, const struct uwc_place *place, unsigned choice,
-		      struct uwc_reading *reading);
+/* The likeliest candidate. The search ends as soon as one is sure. */
+bool uwc_code_best_rule(struct uwc_code *code, const struct uwc_pc *pc,
+			struct uwc_candidate_rule *candidate);
+/* `choice` counts from 0 through all candidate rules, likeliest first; false after the last. */
+bool uwc_code_candidate_rule(struct uwc_code *code, const struct uwc_pc *pc, unsigned choice,
+			     struct uwc_candidate_rule *candidate);
 /* The same, for the rule and the function alone. */
-bool uwc_code_rule(struct uwc_code *code, const struct uwc_place *place, unsigned choice,
+bool uwc_code_rule(struct uwc_code *code, const struct uwc_pc *pc, unsigned choice,
 		   struct uwc_rule *rule, uint64_t *function);
 /* Sets the rule, and returns true, only in a signal trampoline or a root. */
-bool uwc_code_fixed_rule(struct uwc_code *code, const struct uwc_place *place,
-			 struct uwc_rule *rule);
+bool uwc_code_signal_or_root_rule(struct uwc_code *code, const struct uwc_pc *pc,
+				  struct uwc_rule *rule);
 
 /*
  * Replaces a table's rule where the instructions show that it is out of step with a prologue or an
  * epilogue, or where it cannot be true of a call. Returns whether it did.
  */
-bool uwc_code_amend(struct uwc_code *code, const struct uwc_place *place, struct uwc_rule *rule);
-/* Whether the frame at a place, which has this rule, is being rewritten to deliver an exception. */
-bool uwc_code_delivers_exception(struct uwc_code *code, const struct uwc_place *place,
+bool uwc_code_correct_rule(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_rule *rule);
+/*
+ * Whether a call has overwritten the link register that a table's rule returns by. In a function
+ * that never returns, clang does not save it, and the CFI does not say so.
+ */
+bool uwc_code_link_is_overwritten(struct uwc_code *code, const struct uwc_pc *pc,
+				  const struct uwc_rule *rule);
+
+/* Whether the frame at a pc, which has this rule, is being rewritten to deliver an exception. */
+bool uwc_code_delivers_exception(struct uwc_code *code, const struct uwc_pc *pc,
 				 const struct uwc_rule *rule);
 
 /* From worst to best. */
 enum uwc_verdict {
 	UWC_CALL_NONE,	    /* no call ends at the address */
 	UWC_CALL_ELSEWHERE, /* a call that cannot lead to the callee */
-	UWC_CALL_UNSEEN,    /* the bytes, or those of an import on the way, are not at hand */
+	UWC_CALL_UNKNOWN,   /* the bytes, or those of an import on the way, are not available */
 	UWC_CALL_POSSIBLE,  /* an indirect call, or one that may go on by an indirect jump */
-	UWC_CALL_LEADS	    /* directly, through the PLT or by tail calls */
+	UWC_CALL_REACHES    /* directly, through the PLT or by tail calls */
 };
 
-/* Whether a call ends at `caller`: NONE, UNSEEN or POSSIBLE. Cheap. */
-enum uwc_verdict uwc_code_follows_call(struct uwc_code *code, const struct uwc_place *caller);
+/* Whether a call ends at `caller`: NONE, UNKNOWN or POSSIBLE. Cheap. */
+enum uwc_verdict uwc_code_follows_call(struct uwc_code *code, const struct uwc_pc *caller);
 /* Whether the call that ends at `caller` can have made the frame that is at `callee`. */
-enum uwc_verdict uwc_code_check_call(struct uwc_code *code, const struct uwc_place *caller,
-				     const struct uwc_place *callee);
+enum uwc_verdict uwc_code_check_call(struct uwc_code *code, const struct uwc_pc *caller,
+				     const struct uwc_pc *callee);

@@ -2,59 +2,93 @@
 /* The inside of struct uwc_code, and what a module's tables and symbols say of its layout. */
 #pragma once
 
+#include "base/memo.h"
+#include "code/byte_cache.h"
+#include "code/call_sites.h"
 #include "code/code.h"
-#include "code/decoded.h"
-#include "code/image.h"
-#include "code/memo.h"
-#include "code/sites.h"
+#include "code/insn_cache.h"
 
-/* One search may run while another waits for its answer, so each purpose has its own. */
-enum uwc_search_use {
-	UWC_SEARCH_FRAME,
-	UWC_SEARCH_CALLEE,
-	UWC_SEARCH_USES
+/* What the memo is asked about an address in a module. */
+enum uwc_question {
+	UWC_ASK_BINDING,
+	UWC_ASK_RETURNS,
+	UWC_ASK_REACHABLE,
+	UWC_ASK_FUNCTION_STARTS,
+	UWC_ASK_FUNCTION_RULES,
+	UWC_ASK_FUNCTION,
+	UWC_ASK_CALLS,
+	UWC_ASK_ANALYSED_CALLS,
+	UWC_ASK_NEAR_CALLS,
+	UWC_ASK_EXITS,
+	UWC_ASK_ENTRIES,
+	UWC_ASK_CALLERS,
+	UWC_ASK_TARGETS,
+	UWC_ASK_IFUNC_TARGETS,
+	UWC_ASK_STUBS,
+	UWC_ASK_RESOLVED_SLOTS,
+	UWC_ASK_RULES,
+	UWC_ASK_RULES_AT_RETURN,
+	UWC_ASK_RULES_IN_ANY_MODE
+};
+
+static inline struct uwc_memo_key uwc_question_key(enum uwc_question question,
+						   const unwcore_module *module, uint64_t vaddr)
+{
+	return (struct uwc_memo_key){ vaddr, uwc_module_identity(module)->serial, question };
+}
+
+/* What to give as `vaddr` for a question that is about a second module too. */
+static inline uint64_t uwc_memo_key_with(uint64_t vaddr, const unwcore_module *other)
+{
+	return vaddr ^ (uint64_t)uwc_module_identity(other)->serial << 40;
+}
+
+/* Exploring a frame stops at each call to explore the callee, so there is an explorer for each. */
+enum uwc_explorer_use {
+	UWC_EXPLORER_FRAME,
+	UWC_EXPLORER_CALLEE,
+	UWC_EXPLORER_USES
 };
 
 struct uwc_code {
 	struct uwc_account *account; /* the worker's */
-	struct uwc_image_cache image;
-	struct uwc_decoded decoded;
+	struct uwc_byte_cache bytes;
+	struct uwc_insn_cache insns;
 	struct uwc_memo memo;
-	struct uwc_known_stretch *stretches; /* NULL until it is used */
-	struct uwc_search *searches[UWC_SEARCH_USES];
+	struct uwc_cached_line *lines; /* NULL until it is used */
+	struct uwc_explorer *explorers[UWC_EXPLORER_USES];
 };
 
 /* Another instruction of the same module, named by a code pointer with its mode bits. */
-static inline struct uwc_place uwc_place_at(const struct uwc_place *other, uint64_t pointer)
+static inline struct uwc_pc uwc_pc_at(const struct uwc_pc *other, uint64_t pointer)
 {
 	uint64_t mode_mask = other->arch->mode_mask;
 
-	return (struct uwc_place){ .arch = other->arch,
-				   .module = other->module,
-				   .vaddr = pointer & ~mode_mask,
-				   .state = pointer & mode_mask,
-				   .state_known = true };
+	return (struct uwc_pc){ .arch = other->arch,
+				.module = other->module,
+				.vaddr = pointer & ~mode_mask,
+				.state = pointer & mode_mask,
+				.state_known = true };
 }
 
-static inline struct uwc_place uwc_place_with_mode(struct uwc_code *code,
-						   const struct uwc_place *place)
+static inline struct uwc_pc uwc_pc_with_mode(struct uwc_code *code, const struct uwc_pc *pc)
 {
-	struct uwc_place known = *place;
+	struct uwc_pc known = *pc;
 
-	known.state = uwc_code_mode(code, place);
+	known.state = uwc_code_mode(code, pc);
 	known.state_known = true;
 	return known;
 }
 
-static inline uint64_t uwc_place_pointer(const struct uwc_place *place)
+static inline uint64_t uwc_pc_pointer(const struct uwc_pc *pc)
 {
-	return place->vaddr | (place->state & place->arch->mode_mask);
+	return pc->vaddr | (pc->state & pc->arch->mode_mask);
 }
 
-/* An address within the instruction whose frame a place stands for. */
-static inline uint64_t uwc_place_inside(const struct uwc_place *place)
+/* An address within the instruction whose frame a pc stands for. */
+static inline uint64_t uwc_pc_lookup_vaddr(const struct uwc_pc *pc)
 {
-	return place->vaddr - place->is_return;
+	return pc->vaddr - pc->is_return;
 }
 
 static inline uint64_t uwc_insn_target(const struct uwc_arch *arch, const struct uwc_insn *insn)
@@ -75,17 +109,17 @@ static inline uint64_t uwc_insn_slot(const struct uwc_insn *insn)
 static inline bool uwc_code_executable(struct uwc_code *code, unwcore_module *module,
 				       uint64_t vaddr)
 {
-	return uwc_image_access(&code->image, module, vaddr) & UWC_ACCESS_EXECUTE;
+	return uwc_byte_cache_access(&code->bytes, module, vaddr) & UWC_ACCESS_EXECUTE;
 }
 
 /* An unsigned number of `width` bytes from the image. */
 bool uwc_code_number(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, size_t width,
 		     uint64_t *number);
-/* Up to `before` bytes that end at the place, and up to `after` from it on. */
-struct uwc_bytes uwc_code_around(struct uwc_code *code, const struct uwc_place *place,
-				 uint8_t *buffer, size_t before, size_t after);
-/* Counts through the ways to read a call that ends at the place. */
-bool uwc_code_call_before(struct uwc_code *code, const struct uwc_place *place, unsigned choice,
+/* Up to `before` bytes that end at the pc, and up to `after` from it on. */
+struct uwc_bytes uwc_code_around(struct uwc_code *code, const struct uwc_pc *pc, uint8_t *buffer,
+				 size_t before, size_t after);
+/* Counts through the ways to read a call that ends at the pc. */
+bool uwc_code_call_before(struct uwc_code *code, const struct uwc_pc *pc, unsigned choice,
 			  struct uwc_insn *call);
 
 struct uwc_bounds {
@@ -94,15 +128,15 @@ struct uwc_bounds {
 	uint64_t first; /* a pointer to the range's first instruction if that starts one, or 0 */
 };
 
-struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_place *place);
+struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_pc *pc);
 
 /* perf inject --jit makes a file of each function, so direct calls lead from file to file. */
-bool uwc_is_injected(const struct uwc_place *place);
+bool uwc_is_jit_injected(const struct uwc_pc *pc);
 
 /* False if only the look of the code can tell the mode. */
-bool uwc_code_certain_mode(struct uwc_code *code, const struct uwc_place *place, uint16_t *mode);
-/* The GOT slot that the PLT stub at a place jumps through, or 0 if there is no stub. */
-uint64_t uwc_code_stub_slot(struct uwc_code *code, const struct uwc_place *place);
+bool uwc_code_certain_mode(struct uwc_code *code, const struct uwc_pc *pc, uint16_t *mode);
+/* The GOT slot that the PLT stub at a pc jumps through, or 0 if there is no stub. */
+uint64_t uwc_code_stub_slot(struct uwc_code *code, const struct uwc_pc *pc);
 
 /* What the loader puts in a word that code calls or jumps through. */
 struct uwc_binding {
@@ -120,4 +154,4 @@ const struct uwc_binding *uwc_code_binding(struct uwc_code *code, unwcore_module
 size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module,
 		      const struct uwc_plt_stub **stubs);
 /* Where an unbound PLT stub goes, or 0. */
-uint64_t uwc_code_lazy_entry(struct uwc_code *code, const struct uwc_place *place);
+uint64_t uwc_code_lazy_entry(struct uwc_code *code, const struct uwc_pc *pc);

@@ -8,5 +8,5 @@
 #define UWC_MAX_VERSIONS 4
 
 /* The implementations that an IFUNC resolver chooses from. Returns how many there are. */
-size_t uwc_code_variants(struct uwc_code *code, const struct uwc_place *resolver,
-			 uint64_t variants[UWC_MAX_TARGETS]);
+size_t uwc_code_ifunc_targets(struct uwc_code *code, const struct uwc_pc *resolver,
+			      uint64_t targets[UWC_MAX_TARGETS]);

@@ -84,10 +84,12 @@ static uint64_t own_export(struct uwc_code *code, unwcore_module *module, const 
 const struct uwc_binding *uwc_code_binding(struct uwc_code *code, unwcore_module *module,
 					   uint64_t slot)
 {
-	const struct uwc_binding *known = uwc_memo_find(&code->memo, UWC_ASK_BINDING, module, slot);
+	const struct uwc_binding *known =
+		uwc_memo_find(&code->memo, uwc_question_key(UWC_ASK_BINDING, module, slot));
 	struct uwc_binding *binding =
 		known ? NULL
-		      : uwc_memo_add(&code->memo, UWC_ASK_BINDING, module, slot, sizeof(*binding));
+		      : uwc_memo_add(&code->memo, uwc_question_key(UWC_ASK_BINDING, module, slot),
+				     sizeof(*binding));
 	struct uwc_got_slot found;
 
 	if (!binding)
@@ -119,23 +121,23 @@ static void narrow_by_symbol(const struct uwc_symbol *symbol, uint64_t vaddr,
 		bounds->first = symbol->start | symbol->mode;
 }
 
-struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_place *place)
+struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_pc *pc)
 {
+	const struct uwc_index_format *index = pc->arch->index_format;
 	struct uwc_bounds bounds = { .range = { 0, UINT64_MAX } };
-	uint64_t vaddr = uwc_place_inside(place);
+	uint64_t vaddr = uwc_pc_lookup_vaddr(pc);
 	struct uwc_symbol symbol;
 
-	/* The linker merges the entries of an index, so one of those may cover many functions. */
-	if (uwc_module_table_entry(code->account, place->module, vaddr, &bounds.range)) {
-		bounds.exact = !place->arch->index_format;
+	if (uwc_module_table_entry(code->account, pc->module, vaddr, &bounds.range)) {
+		bounds.exact = !index || !index->merges_functions;
 		bounds.first = bounds.exact ? bounds.range.start : 0;
 	}
-	if (!bounds.exact && uwc_module_symbol(code->account, place->module, vaddr, &symbol))
+	if (!bounds.exact && uwc_module_symbol(code->account, pc->module, vaddr, &symbol))
 		narrow_by_symbol(&symbol, vaddr, &bounds);
 	if (bounds.exact)
 		return bounds;
 
-	struct uwc_segment segment = uwc_module_segment(code->account, place->module, vaddr);
+	struct uwc_segment segment = uwc_module_segment(code->account, pc->module, vaddr);
 
 	if (segment.file_size) {
 		bounds.range.start = UWC_MAX(bounds.range.start, segment.vaddr);
@@ -151,107 +153,109 @@ size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module,
 		const struct uwc_plt_stub *items;
 		size_t count;
 	} * fresh;
-	const struct stub_list *list = uwc_memo_find(&code->memo, UWC_ASK_STUBS, module, 0);
+	const struct stub_list *list =
+		uwc_memo_find(&code->memo, uwc_question_key(UWC_ASK_STUBS, module, 0));
 
 	if (!list &&
-	    (list = fresh = uwc_memo_add(&code->memo, UWC_ASK_STUBS, module, 0, sizeof(*list))))
+	    (list = fresh = uwc_memo_add(&code->memo, uwc_question_key(UWC_ASK_STUBS, module, 0),
+					 sizeof(*list))))
 		fresh->count = uwc_module_plt_stubs(&code->memo.arena, module, &fresh->items);
 	*stubs = list ? list->items : NULL;
 	return list ? list->count : 0;
 }
 
 /* The PLT is in the first instruction set, apart from a switch to it before some stubs. */
-static bool is_in_plt(struct uwc_code *code, const struct uwc_place *place)
+static bool is_in_plt(struct uwc_code *code, const struct uwc_pc *pc)
 {
 	const struct uwc_plt_stub *stubs;
 	struct uwc_plt_stub stub;
 	uint8_t bytes[UWC_MAX_INSN_BYTES];
 	struct uwc_insn insn;
 
-	if (!uwc_code_stubs(code, place->module, &stubs) ||
-	    (!uwc_module_plt_stub(code->account, place->module, place->vaddr, &stub) &&
-	     stubs[0].start - place->vaddr > MAX_PLT_HEADER_BYTES))
+	if (!uwc_code_stubs(code, pc->module, &stubs) ||
+	    (!uwc_module_plt_stub(code->account, pc->module, pc->vaddr, &stub) &&
+	     stubs[0].start - pc->vaddr > MAX_PLT_HEADER_BYTES))
 		return false;
-	return !place->arch->decode(uwc_code_around(code, place, bytes, 0, sizeof(bytes)),
-				    place->arch->mode_mask, &insn) ||
-	       insn.flow != UWC_FLOW_JUMP || insn.length == place->arch->word_size ||
+	return !pc->arch->decode(uwc_code_around(code, pc, bytes, 0, sizeof(bytes)),
+				 pc->arch->mode_mask, &insn) ||
+	       insn.flow != UWC_FLOW_JUMP || insn.length == pc->arch->word_size ||
 	       (insn.flags & UWC_INSN_INDIRECT) || insn.target_state;
 }
 
-static bool mode_by_symbols(struct uwc_code *code, const struct uwc_place *place, uint16_t *mode)
+static bool mode_by_symbols(struct uwc_code *code, const struct uwc_pc *pc, uint16_t *mode)
 {
 	struct uwc_symbol symbol;
-	struct uwc_mapping_symbol run;
+	struct uwc_mapping_symbol mapping;
 
-	if (uwc_module_mapping_symbol(code->account, place->module, place->vaddr, &run) &&
-	    !run.is_data)
-		*mode = run.mode;
-	else if (uwc_module_symbol(code->account, place->module, place->vaddr, &symbol) &&
-		 place->vaddr - symbol.start < symbol.size)
+	if (uwc_module_mapping_symbol(code->account, pc->module, pc->vaddr, &mapping) &&
+	    !mapping.is_data)
+		*mode = mapping.mode;
+	else if (uwc_module_symbol(code->account, pc->module, pc->vaddr, &symbol) &&
+		 pc->vaddr - symbol.start < symbol.size)
 		*mode = symbol.mode;
 	else
-		return is_in_plt(code, place);
+		return is_in_plt(code, pc);
 	return true;
 }
 
-bool uwc_code_certain_mode(struct uwc_code *code, const struct uwc_place *place, uint16_t *mode)
+bool uwc_code_certain_mode(struct uwc_code *code, const struct uwc_pc *pc, uint16_t *mode)
 {
-	const struct uwc_arch *arch = place->arch;
+	const struct uwc_arch *arch = pc->arch;
 
-	*mode = place->state_known ? place->state : 0;
-	if (place->state_known || !arch->mode_mask || !place->module)
+	*mode = pc->state_known ? pc->state : 0;
+	if (pc->state_known || !arch->mode_mask || !pc->module)
 		return true;
 	/* Only the compact instruction set is aligned to less than a word. */
-	if (place->vaddr % arch->word_size) {
+	if (pc->vaddr % arch->word_size) {
 		*mode = arch->mode_mask;
 		return true;
 	}
-	return mode_by_symbols(code, place, mode) || !arch->guess_mode;
+	return mode_by_symbols(code, pc, mode) || !arch->guess_mode;
 }
 
-uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_place *place)
+uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_pc *pc)
 {
 	uint8_t bytes[2 * MODE_EVIDENCE_BYTES];
 	uint16_t mode;
 
-	if (uwc_code_certain_mode(code, place, &mode))
+	if (uwc_code_certain_mode(code, pc, &mode))
 		return mode;
-	return place->arch->guess_mode(
-		uwc_code_around(code, place, bytes, MODE_EVIDENCE_BYTES, MODE_EVIDENCE_BYTES),
-		place->vaddr);
+	return pc->arch->guess_mode(
+		uwc_code_around(code, pc, bytes, MODE_EVIDENCE_BYTES, MODE_EVIDENCE_BYTES),
+		pc->vaddr);
 }
 
-bool uwc_code_stub(struct uwc_code *code, const struct uwc_place *place, struct uwc_range *range)
+bool uwc_code_stub(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_range *range)
 {
 	struct uwc_plt_stub stub;
 
-	if (!uwc_module_plt_stub(code->account, place->module, uwc_place_inside(place), &stub))
+	if (!uwc_module_plt_stub(code->account, pc->module, uwc_pc_lookup_vaddr(pc), &stub))
 		return false;
 	*range = (struct uwc_range){ stub.start, stub.end };
 	return true;
 }
 
-uint64_t uwc_code_stub_slot(struct uwc_code *code, const struct uwc_place *place)
+uint64_t uwc_code_stub_slot(struct uwc_code *code, const struct uwc_pc *pc)
 {
 	struct uwc_plt_stub stub;
 
-	return uwc_module_plt_stub(code->account, place->module, uwc_place_inside(place), &stub)
+	return uwc_module_plt_stub(code->account, pc->module, uwc_pc_lookup_vaddr(pc), &stub)
 		       ? stub.slot
 		       : 0;
 }
 
-uint64_t uwc_code_lazy_entry(struct uwc_code *code, const struct uwc_place *place)
+uint64_t uwc_code_lazy_entry(struct uwc_code *code, const struct uwc_pc *pc)
 {
 	const struct uwc_plt_stub *stubs;
-	size_t count = uwc_code_stubs(code, place->module, &stubs);
+	size_t count = uwc_code_stubs(code, pc->module, &stubs);
 	uint64_t entry = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		struct uwc_got_slot slot;
 
-		if (uwc_module_got_slot(code->account, place->module, stubs[i].slot, &slot, NULL) &&
+		if (uwc_module_got_slot(code->account, pc->module, stubs[i].slot, &slot, NULL) &&
 		    slot.for_plt && slot.kind == UWC_GOT_IMPORT) {
-			uwc_code_number(code, place->module, stubs[i].slot, place->arch->word_size,
+			uwc_code_number(code, pc->module, stubs[i].slot, pc->arch->word_size,
 					&entry);
 			break;
 		}

@@ -1,38 +1,36 @@
 /* SPDX-License-Identifier: MIT */
 /* The code that has no caller: where a process and a thread begin. */
-#include "code/readings.h"
+#include "code/infer.h"
 
 #define ENTRY_BUDGET 200
 #define MAX_ENTRY_BYTES 512
 #define THREAD_BUDGET 16
 
 /* The entry function lies at the ELF entry point and, unlike a library's, never returns. */
-static bool is_in_entry(struct uwc_code *code, const struct uwc_place *place)
+static bool is_in_entry(struct uwc_code *code, const struct uwc_pc *pc)
 {
-	struct uwc_place entry =
-		uwc_place_at(place, uwc_module_traits(code->account, place->module).entry);
-	struct uwc_search *search;
+	struct uwc_pc entry = uwc_pc_at(pc, uwc_module_traits(code->account, pc->module).entry);
+	struct uwc_explorer *explorer;
 	uint64_t next_function = entry.vaddr + MAX_ENTRY_BYTES;
 	bool reached = false;
 
-	if (!entry.vaddr || uwc_place_inside(place) - entry.vaddr >= MAX_ENTRY_BYTES)
+	if (!entry.vaddr || uwc_pc_lookup_vaddr(pc) - entry.vaddr >= MAX_ENTRY_BYTES)
 		return false;
-	search = uwc_search_start(code, UWC_SEARCH_FRAME, &entry, ENTRY_BUDGET);
-	while (search && uwc_search_next(search)) {
-		const struct uwc_insn *insn = &search->insn;
+	explorer = uwc_explorer_start(code, UWC_EXPLORER_FRAME, &entry, ENTRY_BUDGET);
+	while (explorer && uwc_explorer_next(explorer)) {
+		const struct uwc_insn *insn = &explorer->insn;
 		enum uwc_event event;
 
-		if (search->path.vaddr < entry.vaddr || search->path.vaddr >= next_function) {
-			uwc_search_drop(search);
+		if (explorer->path.vaddr < entry.vaddr || explorer->path.vaddr >= next_function) {
+			uwc_explorer_drop(explorer);
 			continue;
 		}
-		reached |=
-			place->vaddr == search->path.vaddr + (place->is_return ? insn->length : 0);
-		event = uwc_search_step(search);
-		if (event == UWC_EVENT_RETURN && search->path.calls == 0)
+		reached |= pc->vaddr == explorer->path.vaddr + (pc->is_return ? insn->length : 0);
+		event = uwc_explorer_step(explorer);
+		if (event == UWC_EVENT_RETURN && explorer->path.calls == 0)
 			return false;
-		if (event == UWC_EVENT_CALL && !uwc_search_call_returns(search))
-			uwc_search_drop(search);
+		if (event == UWC_EVENT_CALL && !uwc_explorer_call_returns(explorer))
+			uwc_explorer_drop(explorer);
 		if (!(insn->flags & (UWC_INSN_INDIRECT | UWC_INSN_CONDITIONAL)) &&
 		    insn->flow == UWC_FLOW_CALL && insn->target > entry.vaddr &&
 		    insn->target < next_function)
@@ -42,10 +40,10 @@ static bool is_in_entry(struct uwc_code *code, const struct uwc_place *place)
 }
 
 /* Whether a call goes through a pointer, at once or by way of a stub that only jumps. */
-static bool calls_pointer(struct uwc_code *code, const struct uwc_place *place,
+static bool calls_pointer(struct uwc_code *code, const struct uwc_pc *pc,
 			  const struct uwc_insn *call)
 {
-	struct uwc_place callee = uwc_place_at(place, uwc_insn_target(place->arch, call));
+	struct uwc_pc callee = uwc_pc_at(pc, uwc_insn_target(pc->arch, call));
 	struct uwc_insn stub;
 
 	if (!(call->flags & UWC_INSN_INDIRECT)) {
@@ -58,27 +56,28 @@ static bool calls_pointer(struct uwc_code *code, const struct uwc_place *place,
 }
 
 /* A new thread calls a pointer and, with no branch or frame of its own, makes the exit call. */
-static bool is_in_thread_start(struct uwc_code *code, const struct uwc_place *place)
+static bool is_in_thread_start(struct uwc_code *code, const struct uwc_pc *pc)
 {
-	const struct uwc_arch *arch = place->arch;
-	struct uwc_search *search = uwc_search_start(code, UWC_SEARCH_FRAME, place, THREAD_BUDGET);
-	bool called = place->is_return;
+	const struct uwc_arch *arch = pc->arch;
+	struct uwc_explorer *explorer =
+		uwc_explorer_start(code, UWC_EXPLORER_FRAME, pc, THREAD_BUDGET);
+	bool called = pc->is_return;
 	struct uwc_insn call;
 
-	if (called &&
-	    !(uwc_code_call_before(code, place, 0, &call) && calls_pointer(code, place, &call)))
+	if (called && !(uwc_code_call_before(code, pc, 0, &call) && calls_pointer(code, pc, &call)))
 		return false;
-	while (search && uwc_search_next(search) && !(search->insn.flags & UWC_INSN_CONDITIONAL)) {
-		struct uwc_value number = *uwc_search_reg(search, arch->syscall_reg);
-		const struct uwc_value *sp = uwc_search_reg(search, arch->sp);
+	while (explorer && uwc_explorer_next(explorer) &&
+	       !(explorer->insn.flags & UWC_INSN_CONDITIONAL)) {
+		struct uwc_value number = *uwc_explorer_reg(explorer, arch->syscall_reg);
+		const struct uwc_value *sp = uwc_explorer_reg(explorer, arch->sp);
 
-		switch (uwc_search_step(search)) {
+		switch (uwc_explorer_step(explorer)) {
 		case UWC_EVENT_SYSCALL:
-			number = uwc_value_resolve(&search->program, number);
+			number = uwc_value_resolve(&explorer->program, number);
 			return called && number.kind == UWC_VALUE_CONSTANT &&
 			       number.offset == arch->exit_syscall;
 		case UWC_EVENT_CALL:
-			if (called || !calls_pointer(code, place, &search->insn))
+			if (called || !calls_pointer(code, pc, &explorer->insn))
 				return false;
 			called = true;
 			break;
@@ -100,50 +99,51 @@ static bool has_no_effect(const struct uwc_insn *insn)
 }
 
 /* Go starts a goroutine as if it were called from a function of three instructions. */
-static bool is_between_nops(struct uwc_code *code, const struct uwc_place *place,
+static bool is_between_nops(struct uwc_code *code, const struct uwc_pc *pc,
 			    const struct uwc_insn *call)
 {
-	uint64_t pointer = uwc_place_pointer(place);
-	struct uwc_place before = uwc_place_at(place, pointer - place->arch->code_align);
-	struct uwc_place after = uwc_place_at(place, pointer + call->length);
+	uint64_t pointer = uwc_pc_pointer(pc);
+	struct uwc_pc before = uwc_pc_at(pc, pointer - pc->arch->code_align);
+	struct uwc_pc after = uwc_pc_at(pc, pointer + call->length);
 	struct uwc_insn insn;
 
 	return call->flow == UWC_FLOW_CALL && uwc_code_decode(code, &before, &insn) &&
-	       has_no_effect(&insn) && insn.length == place->arch->code_align &&
+	       has_no_effect(&insn) && insn.length == pc->arch->code_align &&
 	       uwc_code_decode(code, &after, &insn) && has_no_effect(&insn) &&
-	       insn.length == place->arch->code_align;
+	       insn.length == pc->arch->code_align;
 }
 
 /* makecontext leaves the next context in a callee-saved register, which no function would read. */
-static bool takes_saved_register(struct uwc_code *code, const struct uwc_place *place,
+static bool takes_saved_register(struct uwc_code *code, const struct uwc_pc *pc,
 				 const struct uwc_insn *insn)
 {
-	const struct uwc_arch *arch = place->arch;
+	const struct uwc_arch *arch = pc->arch;
 	const struct uwc_op *op = &insn->ops[0];
-	struct uwc_place first = *place;
+	struct uwc_pc first = *pc;
 
 	if (insn->op_count == 0 || op->kind != UWC_OP_SET || op->base >= UWC_MAX_REGS ||
 	    op->base == arch->sp || op->base == arch->link || op->base == arch->fp ||
 	    !(arch->callee_saved & UWC_BIT(op->base)) || op->index != UWC_NO_REG || op->imm != 0 ||
-	    (arch->call_push && op->reg != arch->sp))
+	    (arch->idioms.trampoline_sets_sp && op->reg != arch->sp))
 		return false;
 	first.is_return = false;
-	return arch->call_push || uwc_code_bounds(code, &first).first == uwc_place_pointer(place);
+	return arch->idioms.trampoline_sets_sp ||
+	       uwc_code_bounds(code, &first).first == uwc_pc_pointer(pc);
 }
 
-bool uwc_is_planted(struct uwc_code *code, const struct uwc_place *place)
+bool uwc_is_synthetic_return(struct uwc_code *code, const struct uwc_pc *pc)
 {
 	struct uwc_insn insn;
 
-	return uwc_code_decode(code, place, &insn) &&
-	       (is_between_nops(code, place, &insn) || takes_saved_register(code, place, &insn));
+	return uwc_code_decode(code, pc, &insn) &&
+	       (is_between_nops(code, pc, &insn) || takes_saved_register(code, pc, &insn));
 }
 
-bool uwc_is_root(struct uwc_code *code, const struct uwc_place *place)
+bool uwc_is_root(struct uwc_code *code, const struct uwc_pc *pc)
 {
 	struct uwc_insn call;
 
-	if (place->is_return && !uwc_code_call_before(code, place, 0, &call))
-		return uwc_is_planted(code, place);
-	return is_in_entry(code, place) || is_in_thread_start(code, place);
+	if (pc->is_return && !uwc_code_call_before(code, pc, 0, &call))
+		return uwc_is_synthetic_return(code, pc);
+	return is_in_entry(code, pc) || is_in_thread_start(code, pc);
 }

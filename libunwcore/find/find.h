@@ -20,7 +20,8 @@ int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *i
 /* The separate debug file of a module. `binary` is NULL if that is missing. */
 int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id,
 		   const struct uwc_elf *binary, struct uwc_elf **file);
-/* The size of the debug file on disk, or 0. No server or callback is asked. False if out of memory.
+/*
+ * The size of the debug file on disk, or 0. No server or callback is asked. False if out of memory.
  */
 bool uwc_find_debug_size(struct uwc_finder *finder, const struct unwcore_module_id *id,
 			 const struct uwc_elf *binary, uint64_t *size);

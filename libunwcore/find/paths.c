@@ -9,7 +9,7 @@
 
 #define MAX_LINKS 40 /* as in Linux */
 
-struct walk {
+struct tree_walk {
 	char *resolved;
 	size_t root_length;
 	size_t length;
@@ -24,14 +24,14 @@ static bool fail(int error)
 	return false;
 }
 
-static void leave_folder(struct walk *walk)
+static void leave_folder(struct tree_walk *walk)
 {
 	while (walk->length > walk->root_length && walk->resolved[--walk->length] != '/')
 		;
 }
 
 /* Replaces the last resolved name, a link, by what it points to. */
-static bool follow(struct walk *walk, char target[PATH_MAX], size_t length)
+static bool follow(struct tree_walk *walk, char target[PATH_MAX], size_t length)
 {
 	size_t rest = strlen(walk->next) + 1;
 
@@ -49,7 +49,7 @@ static bool follow(struct walk *walk, char target[PATH_MAX], size_t length)
 	return true;
 }
 
-static bool enter(struct walk *walk, const char *name, size_t length)
+static bool enter(struct tree_walk *walk, const char *name, size_t length)
 {
 	char target[PATH_MAX];
 
@@ -67,7 +67,7 @@ static bool enter(struct walk *walk, const char *name, size_t length)
 
 bool uwc_resolve_path(const char *root, const char *path, char resolved[PATH_MAX])
 {
-	struct walk walk = { .resolved = resolved };
+	struct tree_walk walk = { .resolved = resolved };
 
 	if (strlen(path) >= PATH_MAX || (root && strlen(root) >= PATH_MAX))
 		return fail(ENAMETOOLONG);

@@ -4,17 +4,17 @@
 
 #include "base/map.h"
 #include "base/sized.h"
-#include "history/callers.h"
-#include "history/rivals.h"
+#include "history/choose.h"
+#include "history/stitch.h"
 
 enum {
 	DEFAULT_LOOKAHEAD = 1024,
 	MAX_LOOKAHEAD = 1 << 20,
-	TRAIL_BITS = 7,
-	MAX_TRAIL = 1024,
+	THREAD_BITS = 7,
+	MAX_REMEMBERED_FRAMES = 1024,
 	FRAMES_AHEAD = 3, /* in chains */
 	/* From this lookahead on, chains are learnt in groups, which shortens it a little. */
-	LONG_LOOKAHEAD = 16 * UWC_MAX_LESSONS,
+	LONG_LOOKAHEAD = 16 * UWC_MAX_QUEUED_CHAINS,
 };
 
 /* Callers' frames are read in place, and push and pop refuse any struct shorter than ours. */
@@ -22,36 +22,36 @@ _Static_assert(sizeof(struct unwcore_frame) <= offsetof(struct unwcore_frame, we
 		       sizeof(struct unwcore_chain) <= offsetof(struct unwcore_chain, context) + 8,
 	       "history has to go on accepting the first release's frames and chains");
 
-struct step {
+struct frame_id {
 	uint64_t ip;
 	uint64_t cfa;
 };
 
 /* The frames of a thread that have been learnt last, outermost first. */
-struct trail {
+struct previous_chain {
 	uint64_t thread;
 	uint64_t time;
-	struct step *steps;
+	struct frame_id *frames;
 	size_t count;
 	size_t capacity;
 };
 
-struct waiting {
+struct waiting_chain {
 	struct unwcore_chain chain;
-	struct uwc_scout scout;
+	struct uwc_stitch_prefetch prefetch;
 };
 
 /* Chains are numbered from 1; the window holds those after `popped`, up to `pushed`. */
 struct unwcore_history {
-	struct uwc_callers callers;
-	struct uwc_pairs pairs;
-	struct uwc_frames changed;
+	struct uwc_stitcher stitcher;
+	struct uwc_call_counts counts;
+	struct uwc_frame_array changed;
 	uint64_t pushed;
 	uint64_t popped;
 	uint32_t lookahead;
 	uint32_t window_mask;
-	struct trail trails[1 << TRAIL_BITS]; /* by a hash of the thread */
-	struct waiting window[];
+	struct previous_chain previous_chains[1 << THREAD_BITS]; /* by a hash of the thread */
+	struct waiting_chain window[];
 };
 
 int unwcore_history_new(const struct unwcore_history_options *options, unwcore_history **history)
@@ -84,10 +84,10 @@ void unwcore_history_free(unwcore_history *history)
 {
 	if (!history)
 		return;
-	uwc_callers_clear(&history->callers);
-	uwc_pairs_clear(&history->pairs);
-	for (size_t i = 0; i < UWC_COUNT(history->trails); i++)
-		free(history->trails[i].steps);
+	uwc_stitcher_clear(&history->stitcher);
+	uwc_call_counts_clear(&history->counts);
+	for (size_t i = 0; i < UWC_COUNT(history->previous_chains); i++)
+		free(history->previous_chains[i].frames);
 	free(history->changed.items);
 	free(history);
 }
@@ -97,21 +97,25 @@ static struct unwcore_chain *chain_at(unwcore_history *history, uint64_t number)
 	return &history->window[number & history->window_mask].chain;
 }
 
-static struct uwc_scout *scout_at(unwcore_history *history, uint64_t number)
+static struct uwc_stitch_prefetch *prefetch_at(unwcore_history *history, uint64_t number)
 {
-	return &history->window[number & history->window_mask].scout;
+	return &history->window[number & history->window_mask].prefetch;
 }
 
-static bool is_cut(const struct unwcore_chain *chain)
+static bool is_truncated(const struct unwcore_chain *chain)
 {
 	return chain->end == UNWCORE_END_TRUNCATED && chain->frame_count;
 }
 
 /*
- * How many of the chain's outer frames are on the trail. Dumps are cut at different depths, so the
- * chain may start further in. The trail is left with the frames up to those.
+ * How many of the chain's outer frames are on the previous chain. Dumps are cut at different
+ * depths, so the chain may start further in. That is left with the frames up to those.
  */
-static size_t follow_trail(struct trail *trail, const struct unwcore_chain *chain)
+/*
+ * How many of the chain's outer frames repeat those of the previous chain. Dumps are cut at
+ * different depths, so the chain may start further in. `previous` is cut after those frames.
+ */
+static size_t count_repeated(struct previous_chain *previous, const struct unwcore_chain *chain)
 {
 	size_t last = chain->frame_count - 1;
 	uint64_t outer_cfa = uwc_chain_frame(chain, last)->cfa;
@@ -119,50 +123,52 @@ static size_t follow_trail(struct trail *trail, const struct unwcore_chain *chai
 	size_t same = 0;
 
 	/* An unknown CFA, as of a root, counts as the highest. */
-	while (start < trail->count && trail->steps[start].cfa - 1 > outer_cfa - 1)
+	while (start < previous->count && previous->frames[start].cfa - 1 > outer_cfa - 1)
 		start++;
-	for (size_t most = UWC_MIN(trail->count - start, last); same < most; same++) {
+	for (size_t most = UWC_MIN(previous->count - start, last); same < most; same++) {
 		const struct unwcore_frame *frame = uwc_chain_frame(chain, last - same);
-		const struct step *step = &trail->steps[start + same];
+		const struct frame_id *id = &previous->frames[start + same];
 
-		if (frame->ip != step->ip || frame->cfa != step->cfa)
+		if (frame->ip != id->ip || frame->cfa != id->cfa)
 			break;
 	}
-	/* Callers beyond a cut chain are on the trail only if the chain continues it. */
-	trail->count = same ? start + same : 0;
+	/* Callers beyond a truncated chain are kept only if the chain continues it. */
+	previous->count = same ? start + same : 0;
 	return same;
 }
 
-static void extend_trail(struct trail *trail, const struct unwcore_chain *chain, size_t end)
+static void remember_frames(struct previous_chain *previous, const struct unwcore_chain *chain,
+			    size_t end)
 {
-	size_t count = UWC_MIN(trail->count + end, MAX_TRAIL);
+	size_t count = UWC_MIN(previous->count + end, MAX_REMEMBERED_FRAMES);
 
-	if (!UWC_RESERVE(trail->steps, trail->capacity, count))
+	if (!UWC_RESERVE(previous->frames, previous->capacity, count))
 		return;
-	while (trail->count < count) {
+	while (previous->count < count) {
 		const struct unwcore_frame *frame = uwc_chain_frame(chain, --end);
 
 		if (!uwc_frame_is_certain(frame))
 			break;
-		trail->steps[trail->count++] = (struct step){ frame->ip, frame->cfa };
+		previous->frames[previous->count++] = (struct frame_id){ frame->ip, frame->cfa };
 	}
 }
 
 /* Learns all but the outer frames that are unchanged since the thread's previous chain. */
 static void learn(unwcore_history *history, const struct unwcore_chain *chain)
 {
-	struct trail *trail = &history->trails[uwc_mix(chain->thread) >> (64 - TRAIL_BITS)];
+	struct previous_chain *previous =
+		&history->previous_chains[uwc_mix(chain->thread) >> (64 - THREAD_BITS)];
 	size_t changed;
 
-	if (trail->thread != chain->thread || trail->time <= history->callers.nodes.swept)
-		trail->count = 0;
-	trail->thread = chain->thread;
-	trail->time = history->pushed;
-	changed = chain->frame_count - follow_trail(trail, chain);
-	uwc_callers_note(&history->callers, chain, changed, history->pushed);
-	if (history->pairs.slots)
-		uwc_pairs_learn(&history->pairs, chain, changed);
-	extend_trail(trail, chain, changed);
+	if (previous->thread != chain->thread || previous->time <= history->stitcher.table.evicted)
+		previous->count = 0;
+	previous->thread = chain->thread;
+	previous->time = history->pushed;
+	changed = chain->frame_count - count_repeated(previous, chain);
+	uwc_stitcher_queue(&history->stitcher, chain, changed, history->pushed);
+	if (history->counts.slots)
+		uwc_call_counts_learn(&history->counts, chain, changed);
+	remember_frames(previous, chain, changed);
 }
 
 int unwcore_history_push(unwcore_history *history, const struct unwcore_chain *chain)
@@ -185,17 +191,18 @@ int unwcore_history_push(unwcore_history *history, const struct unwcore_chain *c
 	     slot->stride % _Alignof(struct unwcore_frame)))
 		return UNWCORE_E_INVALID;
 	/* Pairs are counted only once a recording turns out to need them. */
-	if (slot->rival_frame_count && !history->pairs.slots)
-		uwc_pairs_start(&history->pairs);
+	if (slot->rival_frame_count && !history->counts.slots)
+		uwc_call_counts_start(&history->counts);
 	history->pushed++;
 	if (slot->frame_count)
 		learn(history, slot);
-	if (history->lookahead < LONG_LOOKAHEAD || history->pushed % UWC_MAX_LESSONS == 0)
-		uwc_callers_learn(&history->callers);
-	*scout_at(history, history->pushed) =
-		is_cut(slot)
-			? uwc_scout_for(slot->thread, uwc_chain_frame(slot, slot->frame_count - 1))
-			: (struct uwc_scout){ 0 };
+	if (history->lookahead < LONG_LOOKAHEAD || history->pushed % UWC_MAX_QUEUED_CHAINS == 0)
+		uwc_stitcher_learn(&history->stitcher);
+	*prefetch_at(history, history->pushed) =
+		is_truncated(slot)
+			? uwc_stitch_prefetch_for(slot->thread,
+						  uwc_chain_frame(slot, slot->frame_count - 1))
+			: (struct uwc_stitch_prefetch){ 0 };
 	return 0;
 }
 
@@ -209,33 +216,37 @@ static void use_changed(const unwcore_history *history, struct unwcore_chain *ch
 /* `changed` is empty, or holds the chain already. Without memory the chain stays cut. */
 static void stitch(unwcore_history *history, struct unwcore_chain *chain)
 {
-	uint32_t node =
-		uwc_callers_find(&history->callers, chain->thread,
-				 uwc_chain_frame(chain, chain->frame_count - 1), history->popped);
+	uint32_t activation =
+		uwc_stitcher_find(&history->stitcher, chain->thread,
+				  uwc_chain_frame(chain, chain->frame_count - 1), history->popped);
 
-	if (!node || (!history->changed.count &&
-		      !uwc_frames_copy(&history->changed, chain, 0, chain->frame_count)))
+	if (!activation || (!history->changed.count &&
+			    !uwc_frames_copy(&history->changed, chain, 0, chain->frame_count)))
 		return;
-	chain->end =
-		uwc_callers_extend(&history->callers, node, history->popped, &history->changed);
+	chain->end = uwc_stitcher_extend(&history->stitcher, activation, history->popped,
+					 &history->changed);
 	use_changed(history, chain);
 }
 
-/* Cut chains come in crowds. By the time that one is popped, all it needs has left the cache. */
-static void fetch_ahead(unwcore_history *history)
+/*
+ * Truncated chains come in crowds. By the time that one is popped, all it needs has left the cache.
+ */
+static void prefetch_next_chains(unwcore_history *history)
 {
-	uint64_t ahead = UWC_MIN(history->pushed - history->popped, UWC_SCOUT_STEPS);
+	uint64_t ahead = UWC_MIN(history->pushed - history->popped, UWC_PREFETCH_STEPS);
 
 	if (ahead >= FRAMES_AHEAD) {
 		const struct unwcore_chain *chain =
 			chain_at(history, history->popped + FRAMES_AHEAD);
-		size_t size = (size_t)UWC_MIN(chain->frame_count, MAX_TRAIL) * chain->stride;
+		size_t size =
+			(size_t)UWC_MIN(chain->frame_count, MAX_REMEMBERED_FRAMES) * chain->stride;
 
 		for (size_t at = 0; at < size; at += UWC_CACHE_LINE)
 			__builtin_prefetch((const char *)chain->frames + at);
 	}
 	for (; ahead; ahead--)
-		uwc_scout_step(&history->callers, scout_at(history, history->popped + ahead));
+		uwc_stitch_prefetch_step(&history->stitcher,
+					 prefetch_at(history, history->popped + ahead));
 }
 
 /* Only a chain that later ones may change has to wait for them. */
@@ -245,7 +256,7 @@ static bool is_ready(unwcore_history *history, bool flush)
 	const struct unwcore_chain *oldest = chain_at(history, history->popped + 1);
 
 	return waiting && (flush || waiting > history->lookahead ||
-			   !(is_cut(oldest) || oldest->rival_frame_count));
+			   !(is_truncated(oldest) || oldest->rival_frame_count));
 }
 
 int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chain *chain)
@@ -258,18 +269,18 @@ int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chai
 	if (!is_ready(history, flush))
 		return 0;
 	if (flush)
-		uwc_callers_learn(&history->callers);
+		uwc_stitcher_learn(&history->stitcher);
 	oldest = *chain_at(history, ++history->popped);
 	history->changed.count = 0;
-	if (oldest.rival_frame_count && history->pairs.slots &&
-	    uwc_rivals_choose(&history->pairs, &history->callers, &oldest, &history->changed))
+	if (oldest.rival_frame_count && history->counts.slots &&
+	    uwc_choose_candidate(&history->counts, &history->stitcher, &oldest, &history->changed))
 		use_changed(history, &oldest);
 	else
 		history->changed.count = 0;
 	oldest.size = sizeof(oldest);
 	oldest.rival_frame_count = 0;
-	if (is_cut(&oldest)) {
-		fetch_ahead(history);
+	if (is_truncated(&oldest)) {
+		prefetch_next_chains(history);
 		stitch(history, &oldest);
 	}
 	error = uwc_sized_copy(chain, &oldest, sizeof(oldest));

@@ -24,7 +24,7 @@
 #define UPPER_DIGITS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define BASE62_DIGITS UPPER_DIGITS "abcdefghijklmnopqrstuvwxyz"
 
-struct output {
+struct demangled {
 	char *text;
 	size_t length;
 	bool is_rust;
@@ -43,7 +43,7 @@ static bool is_ascii(const char *piece, size_t size)
 /* Back references can double the output at each step, so the only way to stop is to jump out. */
 static void append(const char *piece, size_t size, void *context)
 {
-	struct output *output = context;
+	struct demangled *output = context;
 
 	if (size == 0)
 		return;
@@ -58,7 +58,7 @@ static void append(const char *piece, size_t size, void *context)
 		longjmp(output->escape, 1);
 }
 
-static bool run(struct output *output, const char *mangled, bool as_rust)
+static bool run(struct demangled *output, const char *mangled, bool as_rust)
 {
 	output->length = 0;
 	output->overflowed = false;
@@ -122,7 +122,7 @@ static size_t legacy_rust_length(const char *mangled, size_t length)
 	return 0;
 }
 
-static bool demangle_rust(struct output *output, char *mangled, size_t length)
+static bool demangle_rust(struct demangled *output, char *mangled, size_t length)
 {
 	if (mangled[1] == 'R') {
 		mangled[strcspn(mangled, ".")] = '\0';
@@ -138,7 +138,7 @@ static bool demangle_rust(struct output *output, char *mangled, size_t length)
 size_t uwc_demangle(const char *name, size_t length, char *text)
 {
 	char mangled[MAX_RUST_MANGLED + 1];
-	struct output output;
+	struct demangled output;
 
 	if (length < 3 || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
 		return 0;

@@ -86,7 +86,8 @@ struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr,
 	struct uwc_function function;
 	struct uwc_range range = { 0, UINT64_MAX };
 	/* Linkers merge neighbouring entries of an index such as ARM's, if they say the same. */
-	bool may_merge = linkage->binary->arch && linkage->binary->arch->index_format;
+	const struct uwc_arch *arch = linkage->binary->arch;
+	bool may_merge = arch && arch->index_format && arch->index_format->merges_functions;
 
 	if (find_stub(linkage, vaddr, &function) || find_sized(linkage, vaddr, &function))
 		return function;

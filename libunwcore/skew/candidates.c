@@ -1,23 +1,24 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Collecting candidates and ranking them. They end their own frames at different heights of the
- * stack, so each is credited with all the return addresses that it explains up to one horizon:
+ * Collecting candidates and ranking them. Their first callers lie at different heights of the
+ * stack. To compare like with like, each is credited with the return addresses that it explains up
+ * to the highest of those heights, `common_sp`:
  *
- *                          candidate A     candidate B
- *     | return address 2 |  a live link     its first link    <- the horizon
- *     | return address 1 |  its first link  unexplained
+ *                            candidate A         candidate B
+ *      | return address 2 |  its second caller   its first caller    <- common_sp
+ *      | return address 1 |  its first caller    unexplained
  */
 #include "base/map.h"
 #include "skew/repair.h"
 
-/* So many callers are followed in search of a link that is proof. */
-#define MAX_UNPROVEN_LINKS 3
-#define MAX_WEIGHED_LINKS 16
+/* So many callers are followed in search of a match that is proof. */
+#define MAX_UNPROVEN_CALLERS 3
+#define MAX_WEIGHED_CALLERS 16
 #define MAX_STALE_FRAMES 6
 
 /* NULL if the pc is in no mapping, or if there is no room. */
 static struct uwc_live_frame *find_live_frame(struct uwc_skew_search *search,
-					      const struct uwc_state *state)
+					      const struct uwc_frame_state *state)
 {
 	const struct uwc_arch *arch = search->walk.arch;
 	const uint64_t *regs = state->regs.value;
@@ -42,41 +43,42 @@ struct uwc_live_frame *uwc_live_caller(struct uwc_skew_search *search, struct uw
 	if (frame->is_stepped)
 		return frame->caller;
 
-	struct uwc_state state = frame->state;
-	enum uwc_step step = uwc_leave_frame(&search->walk, &frame->at.spot, &state, &frame->cfa);
+	struct uwc_frame_state state = frame->state;
+	enum uwc_step step = uwc_leave_frame(&search->walk, &frame->at.info, &state, &frame->cfa);
 
 	frame->is_stepped = true;
 	frame->caller = NULL;
 	if (step != UWC_STEP_OK || !state.is_return)
-		frame->link = step == UWC_STEP_BAD ? UWC_LINK_NONE : UWC_LINK_UNSEEN;
+		frame->match = step == UWC_STEP_BAD ? UWC_MATCH_NONE : UWC_MATCH_UNKNOWN;
 	else
-		frame->link = uwc_link_read(&search->walk, state.regs.value[search->walk.arch->pc],
-					    &frame->at);
-	if (step == UWC_STEP_OK && frame->link != UWC_LINK_NONE)
+		frame->match = uwc_match_call(&search->walk,
+					      state.regs.value[search->walk.arch->pc], &frame->at);
+	if (step == UWC_STEP_OK && frame->match != UWC_MATCH_NONE)
 		frame->caller = find_live_frame(search, &state);
 	return frame->caller;
 }
 
-static bool has_own_frames(const struct uwc_candidate *candidate, const struct uwc_own_frames *own)
+static bool has_inner_frames(const struct uwc_candidate *candidate,
+			     const struct uwc_inner_frames *inner)
 {
-	if (candidate->origin.own.count != own->count)
+	if (candidate->inner.count != inner->count)
 		return false;
-	for (size_t i = own->count; i-- > 1;)
-		if (candidate->origin.own.frames[i].ip != own->frames[i].ip)
+	for (size_t i = inner->count; i-- > 1;)
+		if (candidate->inner.frames[i].ip != inner->frames[i].ip)
 			return false;
 	return true;
 }
 
 struct uwc_candidate *uwc_candidate_support(struct uwc_skew_search *search,
-					    const struct uwc_origin *origin, uint64_t cfa,
+					    const struct uwc_inner_frames *inner, uint64_t cfa,
 					    uwc_score score)
 {
 	for (size_t i = 0; i < search->candidate_count; i++) {
-		struct uwc_own_frames *own = &search->candidates[i].origin.own;
+		struct uwc_inner_frames *known = &search->candidates[i].inner;
 
-		if (own->frames[own->count - 1].cfa == cfa &&
-		    has_own_frames(&search->candidates[i], &origin->own)) {
-			own->score = uwc_score_either(own->score, origin->own.score + score);
+		if (known->frames[known->count - 1].cfa == cfa &&
+		    has_inner_frames(&search->candidates[i], inner)) {
+			known->score = uwc_score_either(known->score, inner->score + score);
 			search->is_ranked = false;
 			return &search->candidates[i];
 		}
@@ -84,7 +86,7 @@ struct uwc_candidate *uwc_candidate_support(struct uwc_skew_search *search,
 	return NULL;
 }
 
-/* A free place; or that of the worst candidate, if this score is better. */
+/* A free element; or that of the worst candidate, if this score is better. */
 static struct uwc_candidate *make_room(struct uwc_skew_search *search, uwc_score score)
 {
 	struct uwc_candidate *worst = NULL;
@@ -93,7 +95,7 @@ static struct uwc_candidate *make_room(struct uwc_skew_search *search, uwc_score
 		return &search->candidates[search->candidate_count++];
 	for (size_t i = 0; i < UWC_MAX_CANDIDATES; i++) {
 		struct uwc_candidate *other = &search->candidates[i];
-		uwc_score its = other->origin.own.score + uwc_link_score(other->link);
+		uwc_score its = other->inner.score + uwc_match_score(other->match);
 
 		if (its < score) {
 			score = its;
@@ -104,41 +106,41 @@ static struct uwc_candidate *make_room(struct uwc_skew_search *search, uwc_score
 }
 
 struct uwc_candidate *uwc_candidate_add(struct uwc_skew_search *search,
-					const struct uwc_origin *origin, uint64_t cfa,
-					const struct uwc_state *caller, uwc_score score)
+					const struct uwc_inner_frames *inner, uint64_t cfa,
+					const struct uwc_frame_state *caller, uwc_score score)
 {
 	struct uwc_walk *walk = &search->walk;
-	struct uwc_candidate *candidate = uwc_candidate_support(search, origin, cfa, score);
-	enum uwc_link link = UWC_LINK_UNSEEN;
+	struct uwc_candidate *candidate = uwc_candidate_support(search, inner, cfa, score);
+	enum uwc_call_match match = UWC_MATCH_UNKNOWN;
 	struct uwc_live_frame *live = NULL;
 
 	if (candidate)
 		return candidate;
 	if (caller) {
-		link = uwc_link_read(walk, caller->regs.value[walk->arch->pc], &origin->at);
-		live = link == UWC_LINK_NONE ? NULL : find_live_frame(search, caller);
+		match = uwc_match_call(walk, caller->regs.value[walk->arch->pc], &inner->last);
+		live = match == UWC_MATCH_NONE ? NULL : find_live_frame(search, caller);
 	}
 	if (caller ? !live : walk->sample->flags & UNWCORE_SAMPLE_WHOLE_STACK)
 		return NULL;
-	score += origin->own.score;
-	candidate = make_room(search, score + uwc_link_score(link));
+	score += inner->score;
+	candidate = make_room(search, score + uwc_match_score(match));
 	if (!candidate)
 		return NULL;
-	*candidate = (struct uwc_candidate){ .origin = *origin,
+	*candidate = (struct uwc_candidate){ .inner = *inner,
 					     .caller = live,
-					     .link = link,
+					     .match = match,
 					     .method = caller ? caller->method : 0 };
-	candidate->origin.own.score = score;
-	candidate->origin.own.frames[origin->own.count - 1].cfa = cfa;
+	candidate->inner.score = score;
+	candidate->inner.frames[inner->count - 1].cfa = cfa;
 	search->is_ranked = false;
 	return candidate;
 }
 
-static void check_link(struct uwc_skew_search *search, enum uwc_link *link,
-		       const struct uwc_live_frame *caller, const struct uwc_callee *callee)
+static void check_tail_call(struct uwc_skew_search *search, enum uwc_call_match *match,
+			    const struct uwc_live_frame *caller, const struct uwc_callee *callee)
 {
-	if (*link == UWC_LINK_UNCHECKED && caller)
-		*link = uwc_link_check(&search->walk, &caller->at.spot, callee);
+	if (*match == UWC_MATCH_UNCHECKED && caller)
+		*match = uwc_match_tail_call(&search->walk, &caller->at.info, callee);
 }
 
 static uint64_t add_function(uint64_t hash, uint64_t addr, uint64_t vaddr, uint64_t function)
@@ -146,88 +148,94 @@ static uint64_t add_function(uint64_t hash, uint64_t addr, uint64_t vaddr, uint6
 	return uwc_mix(hash ^ hash >> 32) + (function ? addr - vaddr + function : addr);
 }
 
-/* Whether the callers beyond a frame go astray before one of their links is proof. */
-static bool goes_astray(struct uwc_skew_search *search, struct uwc_live_frame *frame)
+/* Whether the chain beyond a frame hits a non-call before any of its matches is proof. */
+static bool breaks_off(struct uwc_skew_search *search, struct uwc_live_frame *frame)
 {
-	for (unsigned i = 0; frame && i < MAX_UNPROVEN_LINKS; i++, frame = frame->caller) {
+	for (unsigned i = 0; frame && i < MAX_UNPROVEN_CALLERS; i++, frame = frame->caller) {
 		uwc_live_caller(search, frame);
-		if (frame->link == UWC_LINK_NONE || uwc_link_is_proof(frame->link))
-			return frame->link == UWC_LINK_NONE;
+		if (frame->match == UWC_MATCH_NONE || uwc_match_is_proof(frame->match))
+			return frame->match == UWC_MATCH_NONE;
 	}
 	return false;
 }
 
-/* Whether a frame is what earlier calls left behind. Its links are then true, but soon break off.
+/*
+ * Whether a frame was left behind by calls that have returned. Such a frame matches its first
+ * callers, but newer data has overwritten one a little further up.
  */
 static bool is_stale(struct uwc_skew_search *search, struct uwc_live_frame *frame)
 {
 	for (unsigned i = 0;
-	     frame && i < MAX_STALE_FRAMES && frame->at.spot.method == UNWCORE_METHOD_CFI;
+	     frame && i < MAX_STALE_FRAMES && frame->at.info.method == UNWCORE_METHOD_CFI;
 	     i++, frame = frame->caller)
 		if (!uwc_live_caller(search, frame))
-			return frame->link == UWC_LINK_NONE;
+			return frame->match == UWC_MATCH_NONE;
 	return false;
 }
 
-/* Sets the candidate's score and functions. With `checks`, no link is left unchecked. */
-static void weigh(struct uwc_skew_search *search, struct uwc_candidate *candidate, uint64_t horizon,
-		  bool checks)
+/* Sets the candidate's score and functions. With `checks`, tail calls are followed. */
+static void weigh(struct uwc_skew_search *search, struct uwc_candidate *candidate,
+		  uint64_t common_sp, bool checks)
 {
-	const struct uwc_own_frames *own = &candidate->origin.own;
+	const struct uwc_inner_frames *inner = &candidate->inner;
 	struct uwc_live_frame *frame = candidate->caller;
-	bool is_guessed = candidate->is_scanned || (own->count > 1 && !own->slots);
-	enum uwc_link link;
+	bool is_unproven = candidate->is_scanned || (inner->count > 1 && !inner->slots_score);
+	enum uwc_call_match match;
 
 	if (checks)
-		check_link(search, &candidate->link, frame, &candidate->origin.at);
-	link = candidate->link;
-	candidate->score = own->score + (frame ? uwc_link_score(link) : uwc_weights->beyond_dump);
-	/* Earlier calls leave whole chains behind, so further links cannot save a hopeless start.
+		check_tail_call(search, &candidate->match, frame, &candidate->inner.last);
+	match = candidate->match;
+	candidate->score =
+		inner->score + (frame ? uwc_match_score(match) : uwc_weights->beyond_dump);
+	/*
+	 * Earlier calls leave whole chains behind, so further matches cannot save a hopeless start.
 	 */
 	if (candidate->score < uwc_weights->least_score) {
 		candidate->score = UWC_IMPOSSIBLE;
 		return;
 	}
 	candidate->functions = 0;
-	for (size_t i = 1; i < own->count; i++)
-		candidate->functions = add_function(candidate->functions, own->frames[i].ip,
-						    own->frames[i].vaddr, own->frames[i].function);
-	for (unsigned i = 0; frame && link != UWC_LINK_NONE; i++, frame = frame->caller) {
-		const struct uwc_spot *spot = &frame->at.spot;
+	for (size_t i = 1; i < inner->count; i++)
+		candidate->functions =
+			add_function(candidate->functions, inner->frames[i].ip,
+				     inner->frames[i].vaddr, inner->frames[i].function);
+	for (unsigned i = 0; frame && match != UWC_MATCH_NONE; i++, frame = frame->caller) {
+		const struct uwc_address_info *info = &frame->at.info;
 
-		candidate->functions = add_function(candidate->functions, spot->addr,
-						    spot->place.vaddr, spot->function);
-		if (uwc_live_sp(frame) >= horizon || i == MAX_WEIGHED_LINKS) {
-			if (is_guessed && is_stale(search, frame))
+		candidate->functions = add_function(candidate->functions, info->addr,
+						    info->pc.vaddr, info->function);
+		if (uwc_live_sp(frame) >= common_sp || i == MAX_WEIGHED_CALLERS) {
+			if (is_unproven && is_stale(search, frame))
 				candidate->score += uwc_weights->chain_stale;
-			else if (!uwc_link_is_proof(link) && goes_astray(search, frame))
+			else if (!uwc_match_is_proof(match) && breaks_off(search, frame))
 				candidate->score += uwc_weights->chain_broken;
 			break;
 		}
 		if (uwc_live_caller(search, frame) && checks)
-			check_link(search, &frame->link, frame->caller, &frame->at);
-		link = frame->link;
-		/* A link that leaps the horizon is compared with none of the others'. */
-		if (link == UWC_LINK_NONE ||
-		    (frame->caller && uwc_live_sp(frame->caller) <= horizon))
-			candidate->score += uwc_link_score(link);
+			check_tail_call(search, &frame->match, frame->caller, &frame->at);
+		match = frame->match;
+		/* A return address above common_sp has no counterpart in the others. */
+		if (match == UWC_MATCH_NONE ||
+		    (frame->caller && uwc_live_sp(frame->caller) <= common_sp))
+			candidate->score += uwc_match_score(match);
 	}
 }
 
-/* Weighs the candidates whose score is at least `least`, rules out the rest, and returns the top.
+/*
+ * Weighs the candidates whose score is at least `least`, rules out the rest, and returns the top.
  */
 static uwc_score weigh_all(struct uwc_skew_search *search, uwc_score least, bool checks)
 {
 	struct uwc_candidate *end = search->candidates + search->candidate_count;
 	uwc_score top = UWC_IMPOSSIBLE;
-	uint64_t horizon = 0;
+	uint64_t common_sp = 0;
 
 	for (struct uwc_candidate *candidate = search->candidates; candidate < end; candidate++)
 		if (candidate->score >= least && candidate->caller)
-			horizon = UWC_MAX(horizon, uwc_live_sp(candidate->caller));
+			common_sp = UWC_MAX(common_sp, uwc_live_sp(candidate->caller));
 	for (struct uwc_candidate *candidate = search->candidates; candidate < end; candidate++) {
 		if (candidate->score >= least)
-			weigh(search, candidate, horizon, checks);
+			weigh(search, candidate, common_sp, checks);
 		else
 			candidate->score = UWC_IMPOSSIBLE;
 		top = UWC_MAX(top, candidate->score);
@@ -235,32 +243,36 @@ static uwc_score weigh_all(struct uwc_skew_search *search, uwc_score least, bool
 	return top;
 }
 
-/* The best candidate is the best of those whose functions, whatever the call sites, are likeliest.
+/*
+ * Candidates that differ only in their call sites form a group. Takes the likeliest candidate of
+ * the likeliest group.
  */
-static void share_out(struct uwc_skew_search *search, uwc_score top)
+static void choose_best(struct uwc_skew_search *search, uwc_score top)
 {
 	struct uwc_candidate *end = search->candidates + search->candidate_count;
 	uint64_t total = 0;
 	uint64_t most = 0;
 
 	for (struct uwc_candidate *candidate = search->candidates; candidate < end; candidate++)
-		total += candidate->share = uwc_probability_of(candidate->score - top);
+		total += candidate->probability = uwc_probability_of(candidate->score - top);
 	for (struct uwc_candidate *candidate = search->candidates; candidate < end; candidate++)
-		candidate->share = (uint32_t)((uint64_t)candidate->share * UWC_CERTAIN / total);
+		candidate->probability =
+			(uint32_t)((uint64_t)candidate->probability * UWC_CERTAIN / total);
 	for (struct uwc_candidate *candidate = search->candidates; candidate < end; candidate++) {
 		uint64_t sum = 0;
 
 		for (const struct uwc_candidate *other = search->candidates;
-		     candidate->share && other < end; other++)
-			sum += other->functions == candidate->functions ? other->share : 0;
-		if (sum > most || (sum && sum == most && candidate->share > search->best->share)) {
+		     candidate->probability && other < end; other++)
+			sum += other->functions == candidate->functions ? other->probability : 0;
+		if (sum > most ||
+		    (sum && sum == most && candidate->probability > search->best->probability)) {
 			most = sum;
 			search->best = candidate;
 		}
 	}
 }
 
-/* The score of the best candidate and its equals, by their own words alone. */
+/* The score of the best candidate's group, counting no caller beyond the first. */
 static uwc_score weigh_evidence(struct uwc_skew_search *search)
 {
 	uwc_score evidence = UWC_IMPOSSIBLE;
@@ -268,20 +280,22 @@ static uwc_score weigh_evidence(struct uwc_skew_search *search)
 	for (size_t i = 0; i < search->candidate_count; i++) {
 		struct uwc_candidate alone = search->candidates[i];
 
-		if (!alone.share || alone.functions != search->best->functions)
+		if (!alone.probability || alone.functions != search->best->functions)
 			continue;
 		weigh(search, &alone, 0, false);
-		/* Another account would explain most of the same words, so only the weakest counts.
+		/*
+		 * An untried candidate would explain most of the same words, so only the weakest
+		 * counts.
 		 */
 		alone.score -=
-			alone.origin.own.slots +
-			UWC_MAX(uwc_link_score(alone.link) - alone.origin.own.weakest_slot, 0);
+			alone.inner.slots_score +
+			UWC_MAX(uwc_match_score(alone.match) - alone.inner.weakest_slot_score, 0);
 		evidence = uwc_score_either(evidence, alone.score);
 	}
 	return evidence;
 }
 
-static void admit_all(struct uwc_skew_search *search)
+static void reset_scores(struct uwc_skew_search *search)
 {
 	for (size_t i = 0; i < search->candidate_count; i++)
 		search->candidates[i].score = 0;
@@ -296,21 +310,23 @@ void uwc_candidates_rank(struct uwc_skew_search *search)
 	search->is_ranked = true;
 	search->best = NULL;
 	search->evidence = uwc_weights->least_score;
-	admit_all(search);
+	reset_scores(search);
 	top = weigh_all(search, 0, false);
 
-	/* Checks are dear, so only candidates that could win get them, unless those all lose by it.
+	/*
+	 * Following tail calls is slow, so it is done only for candidates that could win. If those
+	 * all lose by it, it is done for every candidate.
 	 */
-	uwc_score checked = weigh_all(search, top - uwc_weights->out_of_reach, true);
+	uwc_score checked = weigh_all(search, top - uwc_weights->tail_call_margin, true);
 
-	if (checked < top - uwc_weights->out_of_reach / 2) {
-		admit_all(search);
+	if (checked < top - uwc_weights->tail_call_margin / 2) {
+		reset_scores(search);
 		checked = weigh_all(search, 0, true);
 	}
 	top = checked;
 	if (top < UWC_IMPOSSIBLE / 2)
 		return;
-	share_out(search, top);
+	choose_best(search, top);
 
 	uwc_score evidence = weigh_evidence(search);
 

@@ -3,153 +3,156 @@
 #pragma once
 
 #include "base/array.h"
-#include "skew/links.h"
-#include "skew/paths.h"
+#include "skew/call_match.h"
+#include "skew/skid_paths.h"
 #include "skew/weights.h"
 
-#define UWC_MAX_OWN_FRAMES 7
+#define UWC_MAX_INNER_FRAMES 7
 #define UWC_MAX_CANDIDATES 48
 #define UWC_MAX_LIVE_FRAMES 96
-#define UWC_MAX_RETURNS 48
+#define UWC_MAX_RETURNED_FRAMES 48
 #define UWC_MAX_TRIED_SITES 96
-#define UWC_MAX_DUMP_RETURNS 12
+#define UWC_MAX_RETURN_ADDRESSES 12
 /* Beyond this much work for one sample, no more call sites are tried. */
 #define UWC_MAX_WORK 12000
 
 /* A frame whose return address is in the dump. Candidates share these. */
 struct uwc_live_frame {
-	struct uwc_state state;
+	struct uwc_frame_state state;
 	struct uwc_callee at;
 	/* The rest is set by uwc_live_caller(). */
 	bool is_stepped;
 	uint64_t cfa;
 	struct uwc_live_frame *caller; /* NULL at the end of the chain */
-	enum uwc_link link;	       /* from that caller; UNSEEN at a true end, NONE at another */
+	enum uwc_call_match match; /* from that caller; UNKNOWN at a true end, NONE at another */
 };
 
-/* The leaf and the callers that it has returned to since the sample, with what that assumes. */
-struct uwc_own_frames {
+/*
+ * The leaf, and the callers that it is supposed to have returned to between the sample and the
+ * interrupt. Paths are followed from the last of them, which is still on the stack.
+ */
+struct uwc_inner_frames {
 	size_t count;
-	struct unwcore_frame frames[UWC_MAX_OWN_FRAMES];
+	struct unwcore_frame frames[UWC_MAX_INNER_FRAMES];
 	uwc_score score; /* of the priors and of the words explained so far */
-	/* Of the words in their own return slots: their part of `score`, and the least convincing.
+	/*
+	 * Of the words in their own return slots: their part of `score`, and the least convincing.
 	 */
-	uwc_score slots, weakest_slot;
+	uwc_score slots_score, weakest_slot_score;
 	unsigned steps; /* the fewest instructions that lead to the last frame */
+	struct uwc_callee last;
 };
 
-/* The last of some frames, from whose pc paths are followed. */
-struct uwc_origin {
-	struct uwc_own_frames own;
-	struct uwc_callee at;
-};
-
-/* One account of the sample: own frames, and then the chain that the dump gives. */
+/* One possible chain for the sample: inner frames, and then the callers that the dump gives. */
 struct uwc_candidate {
-	struct uwc_origin origin;
+	struct uwc_inner_frames inner;
 	struct uwc_live_frame *caller; /* NULL if it lies beyond the dump */
-	enum uwc_link link;	       /* from that caller */
+	enum uwc_call_match match;     /* from that caller */
 	uint16_t method;	       /* that gave the caller */
 	bool is_scanned;	       /* no path says where the caller's return address lies */
-	bool has_steps;		       /* its own steps reach to a stop */
+	bool has_steps;		       /* inner.steps counts all the way to an endpoint */
 	bool reaches_skid_ip;
 	/* Set by uwc_candidates_rank(). */
 	uwc_score score;
-	uint64_t functions; /* a hash, equal for chains that differ only in their call sites */
-	uint32_t share;	    /* a probability */
+	uint64_t functions;   /* a hash, equal for chains that differ only in their call sites */
+	uint32_t probability; /* its part of the likelihood of all candidates */
 };
 
-/* The places in which the call that made a returned frame is sought. weights.def describes each. */
+/* The pcs in which the call that made a returned frame is sought. weights.def describes each. */
 enum uwc_site_source {
-	UWC_SITES_NEAR,
-	UWC_SITES_NAMED,
+	UWC_SITES_BEST_CHAIN,
+	UWC_SITES_DIRECT,
 	UWC_SITES_INDEXED,
 	UWC_SITES_POINTERS,
-	UWC_SITES_OTHERS,
-	UWC_SITES_INNER,
+	UWC_SITES_TAIL_CALLS,
+	UWC_SITES_CALLEES,
 	UWC_SITE_SOURCES
 };
 
 struct uwc_skew_search;
-struct uwc_return;
+struct uwc_returned_frame;
 
-/* Goes on from a call site. Its origin has the frames of `from` and the site's own. */
-typedef void uwc_site_visitor(struct uwc_skew_search *search, const struct uwc_return *from,
-			      struct uwc_origin *site);
+/* Goes on from a call site. `site` has the inner frames of `from`, and then the site's own. */
+typedef void uwc_site_visitor(struct uwc_skew_search *search, const struct uwc_returned_frame *from,
+			      struct uwc_inner_frames *site);
 
 /* A frame that may have returned, to a caller that is yet to be found. */
-struct uwc_return {
-	struct uwc_origin origin;
-	struct uwc_law law; /* from the return on */
-	uwc_score weight;   /* the origin's score times the probability of the return */
-	uwc_score near_promise;
+struct uwc_returned_frame {
+	struct uwc_inner_frames inner;
+	struct uwc_skid_distribution skid; /* from the return on */
+	uwc_score weight;		   /* inner.score times the probability of the return */
+	uwc_score best_chain_gain;
 	uwc_score unknown_caller; /* the score of its having gone to a call that is not found */
 	int32_t pops;
 	uwc_site_visitor *visit;
-	struct uwc_state caller; /* its pc is 0, unless the registers are one instruction late */
-	uint32_t tried_sources;	 /* a bit for each */
+	struct uwc_frame_state
+		caller;		/* its pc is 0, unless the registers are one instruction late */
+	uint32_t tried_sources; /* a bit for each */
 	size_t tried_count;
 	uint64_t tried[UWC_MAX_TRIED_SITES];
 };
 
 /* A word of the dump that follows a call; or the interrupt's pc. */
-struct uwc_dump_return {
+struct uwc_return_address {
 	uint64_t addr;
 	uint64_t sp; /* once it is popped */
-	struct uwc_place place;
+	struct uwc_pc pc;
 	struct uwc_regs regs; /* only in the chain of the interrupt's pc */
 };
 
 struct uwc_skew_search {
 	struct uwc_walk walk; /* the sample's, but it makes no notes */
 	struct uwc_regs sampled;
-	struct uwc_origin leaf;
+	struct uwc_inner_frames leaf;
 	struct uwc_fixup instruction; /* the sampled one */
-	uint64_t skid_ip; /* if the sample has it, and the registers are taken to be from there */
-	uint64_t goal;	  /* the same, or where only the dump is from there */
+	uint64_t skid_ip; /* the interrupt's pc, if known and the registers are taken to be from
+			     there */
+	uint64_t goal;	  /* the interrupt's pc, if known, even where only the dump is from there */
 	size_t work;	  /* in instructions followed, or what takes as long */
 	unsigned attempts;
 
 	struct uwc_candidate *best; /* NULL if there is none */
-	uwc_score evidence;	    /* for it, to hold against what has not been tried */
+	uwc_score evidence; /* its score, which an untried source or case has to promise to beat */
 	bool is_ranked;
 
-	size_t scanned_bytes; /* of the dump, for `dump_returns` */
-	size_t candidate_count, live_count, return_count, dump_return_count;
+	size_t scanned_bytes; /* of the dump, for `return_addresses` */
+	size_t candidate_count, live_count, returned_count, return_address_count;
 	struct uwc_candidate candidates[UWC_MAX_CANDIDATES];
 	struct uwc_live_frame live[UWC_MAX_LIVE_FRAMES];
-	struct uwc_return returns[UWC_MAX_RETURNS];
-	struct uwc_dump_return dump_returns[UWC_MAX_DUMP_RETURNS];
+	struct uwc_returned_frame returned[UWC_MAX_RETURNED_FRAMES];
+	struct uwc_return_address return_addresses[UWC_MAX_RETURN_ADDRESSES];
 };
 
 /* skew.c */
 
-/* The worker's search, set to a sample. NULL if the sampled instruction is not at hand. */
+/* The worker's search, set to a sample. NULL if the sampled instruction is not available. */
 struct uwc_skew_search *uwc_skew_search_begin(struct uwc_walk *walk,
 					      const struct uwc_regs *sampled);
 /* The leaf's CFA by its rule and the sampled registers, or 0. */
 uint64_t uwc_unrepaired_cfa(const struct uwc_skew_search *search);
 
-/* unwinding.c: from registers to those of a caller. */
+/* frame_steps.c: from registers to those of a caller. */
 
 /*
- * Turns the state of the frame at a spot into its caller's, whose pc is not checked. Sets *cfa as
- * far as it is known.
+ * Turns the state of a frame into its caller's, whose pc is not checked. Sets *cfa as far as it is
+ * known.
  */
-enum uwc_step uwc_leave_frame(struct uwc_walk *walk, const struct uwc_spot *spot,
-			      struct uwc_state *state, uint64_t *cfa);
+enum uwc_step uwc_leave_frame(struct uwc_walk *walk, const struct uwc_address_info *info,
+			      struct uwc_frame_state *state, uint64_t *cfa);
 /* The registers, other than sp, whose change breaks a rule. It may be NULL. */
 uint64_t uwc_rule_bases(const struct uwc_arch *arch, const struct uwc_rule *rule);
-/* Follows the paths from an origin. */
-void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_origin *origin,
-		     const struct uwc_law *law, int32_t pops, struct uwc_paths *paths);
+/* Follows the paths from the last inner frame. `pops` is the bytes that a return to it dropped. */
+void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_inner_frames *inner,
+		     const struct uwc_skid_distribution *skid, int32_t pops,
+		     struct uwc_paths *paths);
 /*
  * The same as uwc_leave_frame() for the frame in which paths started, from the state at one of
- * their stops. It fails if the calls that are in progress there do not return where they should.
+ * their endpoints. It fails if the calls that are in progress there do not return where they
+ * should.
  */
-enum uwc_step uwc_leave_from_stop(struct uwc_walk *walk, const struct uwc_spot *start,
-				  const struct uwc_paths *paths, struct uwc_stack_change change,
-				  struct uwc_state *state, uint64_t *cfa);
+enum uwc_step uwc_leave_from_endpoint(struct uwc_walk *walk, const struct uwc_address_info *start,
+				      const struct uwc_paths *paths, struct uwc_stack_change change,
+				      struct uwc_frame_state *state, uint64_t *cfa);
 /* Whether `fp` can point at the frame record of a frame at or above `sp`. */
 bool uwc_is_frame_record(struct uwc_walk *walk, uint64_t fp, uint64_t sp);
 /* A frame pointer into the dump below sp is a callee's. This follows it to the caller's own. */
@@ -158,28 +161,29 @@ void uwc_pop_frame_records(struct uwc_walk *walk, struct uwc_regs *regs);
  * Mends the frame pointer in registers that have passed through code that could not be followed.
  * Its true value is the given one, or was saved in the dump just below their sp.
  */
-void uwc_settle_fp(struct uwc_walk *walk, struct uwc_regs *regs);
+void uwc_recover_fp(struct uwc_walk *walk, struct uwc_regs *regs);
 
-/* dump.c */
+/* return_addresses.c */
 
-/* One of them, lowest first, or NULL after the last. Ask for them in order. */
-const struct uwc_dump_return *uwc_dump_return(struct uwc_skew_search *search, size_t index);
+/* A return address of the dump, lowest first, or NULL after the last. Ask for them in order. */
+const struct uwc_return_address *uwc_nth_return_address(struct uwc_skew_search *search,
+							size_t index);
 /*
  * Finds the next copy of a return address above found->sp, which starts as 0. It looks only at
  * `only_slot`, unless that is 0.
  */
-bool uwc_dump_find(struct uwc_skew_search *search, uint64_t addr, uint64_t only_slot,
-		   struct uwc_dump_return *found);
+bool uwc_find_return_address(struct uwc_skew_search *search, uint64_t addr, uint64_t only_slot,
+			     struct uwc_return_address *found);
 /* The state in which a return address of the dump is returned to. */
-void uwc_dump_resume(struct uwc_skew_search *search, const struct uwc_dump_return *found,
-		     struct uwc_state *state);
+void uwc_state_after_return(struct uwc_skew_search *search, const struct uwc_return_address *found,
+			    struct uwc_frame_state *state);
 
 /*
  * If a function's frame is based on the frame pointer, and that leads to no return address, sets it
  * by the first one in the dump above sp that follows a call of the function.
  */
-void uwc_dump_find_fp(struct uwc_skew_search *search, const struct uwc_callee *function,
-		      struct uwc_regs *regs);
+void uwc_find_fp_by_return_address(struct uwc_skew_search *search,
+				   const struct uwc_callee *function, struct uwc_regs *regs);
 /*
  * Whether the words from the leaf's return slot up have a return address into its own function. A
  * recursion explains such words at any depth, so they say little about the skid.
@@ -189,63 +193,66 @@ bool uwc_dump_shows_recursion(struct uwc_skew_search *search, uint64_t cfa);
 /* candidates.c */
 
 /*
- * Adds the candidate that an origin's frame has this CFA and caller, or with NULL one beyond the
- * dump. Returns NULL if the caller cannot be true, or if there is no room.
+ * Adds the candidate in which the last inner frame has this CFA and caller; NULL stands for a
+ * caller beyond the dump. Returns NULL if the caller cannot be true, or if there is no room.
  */
 struct uwc_candidate *uwc_candidate_add(struct uwc_skew_search *search,
-					const struct uwc_origin *origin, uint64_t cfa,
-					const struct uwc_state *caller, uwc_score score);
+					const struct uwc_inner_frames *inner, uint64_t cfa,
+					const struct uwc_frame_state *caller, uwc_score score);
 /* Adds a score to that candidate if it exists. */
 struct uwc_candidate *uwc_candidate_support(struct uwc_skew_search *search,
-					    const struct uwc_origin *origin, uint64_t cfa,
+					    const struct uwc_inner_frames *inner, uint64_t cfa,
 					    uwc_score score);
 struct uwc_live_frame *uwc_live_caller(struct uwc_skew_search *search,
 				       struct uwc_live_frame *frame);
-/* Brings `best`, `evidence` and the candidates' shares up to date. */
+/* Brings `best`, `evidence` and the candidates' probabilities up to date. */
 void uwc_candidates_rank(struct uwc_skew_search *search);
 
 static inline uint64_t uwc_live_sp(const struct uwc_live_frame *frame)
 {
-	return frame->state.regs.value[frame->at.spot.place.arch->sp];
+	return frame->state.regs.value[frame->at.info.pc.arch->sp];
 }
 
-/* returns.c */
+/* returned_frames.c */
 
-/* Notes that paths from an origin return. NULL if none does, or if there is no room. */
-struct uwc_return *uwc_return_add(struct uwc_skew_search *search, const struct uwc_origin *origin,
-				  const struct uwc_paths *paths, uwc_site_visitor *visit);
+/* Notes that paths from the last inner frame return. NULL if none does, or if there is no room. */
+struct uwc_returned_frame *uwc_returned_add(struct uwc_skew_search *search,
+					    const struct uwc_inner_frames *inner,
+					    const struct uwc_paths *paths, uwc_site_visitor *visit);
 /* Visits one site, unless it has been. */
-void uwc_return_try(struct uwc_skew_search *search, struct uwc_return *from, uint64_t addr,
-		    uwc_score score, uint16_t method);
+void uwc_try_call_site(struct uwc_skew_search *search, struct uwc_returned_frame *from,
+		       uint64_t addr, uwc_score score, uint16_t method);
 /* Visits the call sites of all returns, for as long as that promises a better candidate. */
-void uwc_returns_explore(struct uwc_skew_search *search);
+void uwc_search_call_sites(struct uwc_skew_search *search);
 /* Tries only the target of a sampled return, if the sample has it. */
-void uwc_return_use_branch_record(struct uwc_skew_search *search, struct uwc_return *from);
+void uwc_try_branch_record(struct uwc_skew_search *search, struct uwc_returned_frame *from);
 
-/* late.c and after.c add candidates and returns, each with a prior. */
+/* case_late.c and case_after.c add candidates and returned frames, each with a prior. */
 
 /* The registers and the dump are from the interrupt. */
-void uwc_search_late(struct uwc_skew_search *search, const struct uwc_law *law, uwc_score prior);
+void uwc_search_late(struct uwc_skew_search *search, const struct uwc_skid_distribution *skid,
+		     uwc_score prior);
 /* Nothing is known of the way from the sampled instruction to the interrupt. */
 void uwc_search_without_path(struct uwc_skew_search *search, uwc_score prior);
 /* The registers are one instruction late, and only the dump is from the interrupt. */
 void uwc_search_after(struct uwc_skew_search *search, uwc_score prior);
 
 /* uwc_leave_frame() for the leaf, in that case. After a return, the caller's pc is 0. */
-enum uwc_step uwc_leave_leaf_after(struct uwc_skew_search *search, struct uwc_state *state,
+enum uwc_step uwc_leave_leaf_after(struct uwc_skew_search *search, struct uwc_frame_state *state,
 				   uint64_t *cfa);
 
-/* emit.c */
+/* write_chain.c */
 
 /*
  * Writes the best candidate as uwc_skew_repair() does, and marks the frames that more than `doubt`
  * of the likelihood disputes.
  */
-bool uwc_emit_best(struct uwc_skew_search *search, struct uwc_walk *walk, uwc_score doubt,
-		   struct uwc_state *state, struct uwc_chain *chain, struct unwcore_result *result);
+bool uwc_write_best(struct uwc_skew_search *search, struct uwc_walk *walk, uwc_score doubt,
+		    struct uwc_frame_state *state, struct uwc_chain *chain,
+		    struct unwcore_result *result);
 
-/* notes.c */
+/* explain_repair.c */
 
 /* Describes the leaf, which has this CFA or 0, and the candidates for unwcore_explain(). */
-void uwc_note_repair(const struct uwc_skew_search *search, struct uwc_walk *walk, size_t leaf,
-		     uint64_t cfa);
+void uwc_explain_repair(const struct uwc_skew_search *search, struct uwc_walk *walk, size_t leaf,
+			uint64_t cfa);

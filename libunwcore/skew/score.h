@@ -27,7 +27,7 @@ uint32_t uwc_probability_of(uwc_score score);
 /* The score of the sum of two likelihoods. */
 uwc_score uwc_score_either(uwc_score one, uwc_score other);
 
-static inline uint32_t uwc_both(uint32_t probability, uint32_t other)
+static inline uint32_t uwc_probability_of_both(uint32_t probability, uint32_t other)
 {
 	return (uint32_t)((uint64_t)probability * other / UWC_CERTAIN);
 }

@@ -9,5 +9,5 @@
  * sampled pc, and sets the result's `repair` and `skid`. Returns true if the rest of the chain is
  * to be walked from `state`. Otherwise the chain has its end, and any rivals lie beyond its count.
  */
-bool uwc_skew_repair(struct uwc_walk *walk, struct uwc_state *state, struct uwc_chain *chain,
+bool uwc_skew_repair(struct uwc_walk *walk, struct uwc_frame_state *state, struct uwc_chain *chain,
 		     struct unwcore_result *result);

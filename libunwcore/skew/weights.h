@@ -10,5 +10,5 @@ struct uwc_weights {
 #undef UWC_WEIGHT
 };
 
-/* bench/judge links a definition of its own, to try other values. */
+/* bench/judge matches a definition of its own, to try other values. */
 extern const struct uwc_weights *const uwc_weights;

@@ -9,7 +9,8 @@
 
 #include "binary/binary.h"
 
-/* The binary for unwinding. Finds and opens the module's file on first use. NULL if out of memory.
+/*
+ * The binary for unwinding. Finds and opens the module's file on first use. NULL if out of memory.
  */
 struct uwc_binary *uwc_module_lock(unwcore_module *module);
 /* The same for naming, which has a lock of its own. */

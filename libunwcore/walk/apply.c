@@ -2,7 +2,7 @@
 /* One step by any rule. */
 #include "walk/apply.h"
 
-#include "walk/expr.h"
+#include "walk/dwarf_expression.h"
 
 enum uwc_step uwc_stack_load(const struct uwc_stack *stack, uint64_t addr, uint64_t *word)
 {
@@ -18,7 +18,7 @@ static bool is_in_memory(struct uwc_location location)
 }
 
 /* The value, or for a location in memory its address. */
-static enum uwc_step locate(const struct uwc_context *context, struct uwc_location location,
+static enum uwc_step locate(const struct uwc_rule_context *context, struct uwc_location location,
 			    uint64_t *result)
 {
 	enum uwc_step step = UWC_STEP_OK;
@@ -47,7 +47,7 @@ static enum uwc_step locate(const struct uwc_context *context, struct uwc_locati
 	return step;
 }
 
-static enum uwc_step fetch(const struct uwc_context *context, struct uwc_location location,
+static enum uwc_step fetch(const struct uwc_rule_context *context, struct uwc_location location,
 			   uint64_t *value)
 {
 	enum uwc_step step = locate(context, location, value);
@@ -57,7 +57,7 @@ static enum uwc_step fetch(const struct uwc_context *context, struct uwc_locatio
 	return uwc_stack_load(context->stack, *value, value);
 }
 
-bool uwc_location_address(const struct uwc_context *context, struct uwc_location location,
+bool uwc_location_address(const struct uwc_rule_context *context, struct uwc_location location,
 			  uint64_t *addr)
 {
 	return is_in_memory(location) && locate(context, location, addr) == UWC_STEP_OK;
@@ -67,7 +67,7 @@ bool uwc_location_address(const struct uwc_context *context, struct uwc_location
  * GCC leaves a popped register's rule in force. Its slot is then below the dump; or, in a realigned
  * frame, is reckoned from the caller's frame pointer and so lies above this frame.
  */
-static bool is_stale(const struct uwc_context *context, struct uwc_location slot)
+static bool is_stale(const struct uwc_rule_context *context, struct uwc_location slot)
 {
 	uint64_t addr;
 
@@ -77,7 +77,7 @@ static bool is_stale(const struct uwc_context *context, struct uwc_location slot
 						!(context->rule->flags & UWC_RULE_SIGNAL));
 }
 
-static void restore(const struct uwc_context *context, struct uwc_location slot,
+static void restore(const struct uwc_rule_context *context, struct uwc_location slot,
 		    struct uwc_regs *caller)
 {
 	uint64_t value;
@@ -96,7 +96,7 @@ enum uwc_step uwc_rule_apply(const struct uwc_rule *rule, const struct uwc_arch 
 			     const struct uwc_stack *stack, const struct uwc_regs *callee,
 			     struct uwc_regs *caller, uint64_t *cfa)
 {
-	struct uwc_context context = { .rule = rule, .stack = stack, .regs = callee };
+	struct uwc_rule_context context = { .rule = rule, .stack = stack, .regs = callee };
 	uint64_t value;
 	enum uwc_step step = fetch(&context, rule->cfa, &value);
 

@@ -45,7 +45,7 @@ enum uwc_step uwc_rule_apply(const struct uwc_rule *rule, const struct uwc_arch 
 enum uwc_step uwc_stack_load(const struct uwc_stack *stack, uint64_t addr, uint64_t *word);
 
 /* What the locations of a rule refer to. */
-struct uwc_context {
+struct uwc_rule_context {
 	const struct uwc_rule *rule;
 	const struct uwc_stack *stack;
 	const struct uwc_regs *regs; /* the callee's */
@@ -53,5 +53,5 @@ struct uwc_context {
 };
 
 /* False unless the location is in memory, at an address that can be computed. */
-bool uwc_location_address(const struct uwc_context *context, struct uwc_location location,
+bool uwc_location_address(const struct uwc_rule_context *context, struct uwc_location location,
 			  uint64_t *addr);

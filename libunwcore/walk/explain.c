@@ -6,21 +6,21 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define MAX_NOTE 512
+#define MAX_TEXT 512
 #define MAX_PHRASE 96
 
-void uwc_walk_note(const struct uwc_walk *walk, size_t frame, const char *topic, const char *format,
-		   ...)
+void uwc_explain(const struct uwc_walk *walk, size_t frame, const char *topic, const char *format,
+		 ...)
 {
-	char text[MAX_NOTE];
+	char text[MAX_TEXT];
 	va_list arguments;
 
-	if (!walk->note)
+	if (!walk->explain)
 		return;
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	walk->note(walk->note_context, (uint32_t)frame, topic, text);
+	walk->explain(walk->explain_context, (uint32_t)frame, topic, text);
 }
 
 static const char *register_name(const struct uwc_arch *arch, uint8_t reg)
@@ -28,16 +28,16 @@ static const char *register_name(const struct uwc_arch *arch, uint8_t reg)
 	return reg < arch->reg_count ? arch->reg_names[reg] : "?";
 }
 
-static bool find_call(struct uwc_walk *walk, struct uwc_place *place, struct uwc_insn *insn)
+static bool find_call(struct uwc_walk *walk, struct uwc_pc *pc, struct uwc_insn *insn)
 {
 	uint8_t bytes[UWC_MAX_INSN_BYTES];
-	struct uwc_bytes before = { bytes, sizeof(bytes), place->vaddr - sizeof(bytes) };
+	struct uwc_bytes before = { bytes, sizeof(bytes), pc->vaddr - sizeof(bytes) };
 
-	if (uwc_code_read(walk->code, place->module, before.vaddr, bytes, sizeof(bytes)) !=
+	if (uwc_code_read(walk->code, pc->module, before.vaddr, bytes, sizeof(bytes)) !=
 		    sizeof(bytes) ||
-	    !walk->arch->decode_call_before(before, place->state, 0, insn))
+	    !walk->arch->decode_call_before(before, pc->state, 0, insn))
 		return false;
-	place->vaddr -= insn->length;
+	pc->vaddr -= insn->length;
 	return true;
 }
 
@@ -70,28 +70,29 @@ static void describe_effect(const struct uwc_arch *arch, const struct uwc_insn *
 		snprintf(text + used, MAX_PHRASE - used, " sp%+" PRId64, moved);
 }
 
-static void note_instruction(struct uwc_walk *walk, size_t frame, const struct uwc_spot *spot)
+static void explain_instruction(struct uwc_walk *walk, size_t frame,
+				const struct uwc_address_info *info)
 {
-	struct uwc_place place = spot->place;
+	struct uwc_pc pc = info->pc;
 	struct uwc_insn insn;
 	uint8_t bytes[UWC_MAX_INSN_BYTES];
 	char text[MAX_PHRASE];
 
-	if (spot->frame_flags & UNWCORE_FRAME_RETURN_ADDRESS
-		    ? !find_call(walk, &place, &insn)
-		    : !uwc_code_decode(walk->code, &place, &insn))
+	if (info->frame_flags & UNWCORE_FRAME_RETURN_ADDRESS
+		    ? !find_call(walk, &pc, &insn)
+		    : !uwc_code_decode(walk->code, &pc, &insn))
 		return;
 
-	size_t size = uwc_code_read(walk->code, place.module, place.vaddr, bytes, insn.length);
+	size_t size = uwc_code_read(walk->code, pc.module, pc.vaddr, bytes, insn.length);
 
 	if (size != insn.length)
 		return;
-	if (walk->arch->format)
-		walk->arch->format((struct uwc_bytes){ bytes, size, place.vaddr }, place.state,
-				   text, sizeof(text));
+	if (walk->arch->disassemble)
+		walk->arch->disassemble((struct uwc_bytes){ bytes, size, pc.vaddr }, pc.state, text,
+					sizeof(text));
 	else
 		describe_effect(walk->arch, &insn, bytes, text);
-	uwc_walk_note(walk, frame, "instruction", "%#" PRIx64 ": %s", place.vaddr, text);
+	uwc_explain(walk, frame, "instruction", "%#" PRIx64 ": %s", pc.vaddr, text);
 }
 
 static const char *describe_location(const struct uwc_arch *arch, struct uwc_location location,
@@ -118,8 +119,9 @@ static const char *describe_location(const struct uwc_arch *arch, struct uwc_loc
 	}
 }
 
-static void note_slot(const struct uwc_walk *walk, size_t frame, const struct uwc_context *context,
-		      const char *name, struct uwc_location location)
+static void explain_slot(const struct uwc_walk *walk, size_t frame,
+			 const struct uwc_rule_context *context, const char *name,
+			 struct uwc_location location)
 {
 	char where[MAX_PHRASE];
 	char content[MAX_PHRASE] = "outside the dump";
@@ -130,42 +132,42 @@ static void note_slot(const struct uwc_walk *walk, size_t frame, const struct uw
 		return;
 	if (uwc_stack_word(&walk->stack, addr, &word))
 		snprintf(content, sizeof(content), "%#" PRIx64, word);
-	uwc_walk_note(walk, frame, "slot", "%s at %s, %+" PRId64 " in the dump: %s", name,
-		      describe_location(walk->arch, location, where),
-		      (int64_t)(addr - walk->stack.start), content);
+	uwc_explain(walk, frame, "slot", "%s at %s, %+" PRId64 " in the dump: %s", name,
+		    describe_location(walk->arch, location, where),
+		    (int64_t)(addr - walk->stack.start), content);
 }
 
-void uwc_explain_step(struct uwc_walk *walk, size_t frame, const struct uwc_state *callee,
-		      const struct uwc_spot *spot, const struct uwc_outcome *outcome)
+void uwc_explain_step(struct uwc_walk *walk, size_t frame, const struct uwc_frame_state *callee,
+		      const struct uwc_address_info *info, const struct uwc_step_outcome *outcome)
 {
 	const struct uwc_arch *arch = walk->arch;
-	const struct uwc_rule *rule = outcome ? &outcome->rule : spot->rule;
-	struct uwc_context context = { rule, &walk->stack, &callee->regs, 0 };
+	const struct uwc_rule *rule = outcome ? &outcome->rule : info->rule;
+	struct uwc_rule_context context = { rule, &walk->stack, &callee->regs, 0 };
 	struct uwc_regs unused;
 	char cfa[MAX_PHRASE];
 	char ra[MAX_PHRASE];
 
-	note_instruction(walk, frame, spot);
+	explain_instruction(walk, frame, info);
 	if (!rule) {
-		uwc_walk_note(walk, frame, "rule", "none");
+		uwc_explain(walk, frame, "rule", "none");
 		return;
 	}
 	uwc_rule_apply(rule, arch, &walk->stack, &callee->regs, &unused, &context.cfa);
-	uwc_walk_note(walk, frame, "rule", "%s%s: cfa = %s = %#" PRIx64 ", return address = %s",
-		      unwcore_method_name(outcome ? outcome->caller.method : spot->method),
-		      rule->flags & UWC_RULE_SIGNAL ? ", signal frame" : "",
-		      describe_location(arch, rule->cfa, cfa), context.cfa,
-		      describe_location(arch, rule->ra, ra));
+	uwc_explain(walk, frame, "rule", "%s%s: cfa = %s = %#" PRIx64 ", return address = %s",
+		    unwcore_method_name(outcome ? outcome->caller.method : info->method),
+		    rule->flags & UWC_RULE_SIGNAL ? ", signal frame" : "",
+		    describe_location(arch, rule->cfa, cfa), context.cfa,
+		    describe_location(arch, rule->ra, ra));
 	if (!context.cfa)
 		return;
-	note_slot(walk, frame, &context, "return address", rule->ra);
+	explain_slot(walk, frame, &context, "return address", rule->ra);
 	for (size_t i = 0; i < rule->slot_count; i++)
-		note_slot(walk, frame, &context, register_name(arch, rule->slots[i].reg),
-			  rule->slots[i]);
+		explain_slot(walk, frame, &context, register_name(arch, rule->slots[i].reg),
+			     rule->slots[i]);
 }
 
 void uwc_explain_end(const struct uwc_walk *walk, const struct uwc_chain *chain)
 {
-	uwc_walk_note(walk, chain->count ? chain->count - 1 : 0, "end", "%s",
-		      unwcore_end_name(chain->end));
+	uwc_explain(walk, chain->count ? chain->count - 1 : 0, "end", "%s",
+		    unwcore_end_name(chain->end));
 }

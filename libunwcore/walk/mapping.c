@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Finding the mapping of an address that is not in the walk's recent one. */
-#include "walk/run.h"
+#include "walk/fast_path.h"
 
 #define HINTED_RANGE_BITS 18
 
@@ -35,14 +35,14 @@ const struct uwc_mapping *uwc_walk_other_mapping(struct uwc_walk *walk, uint64_t
 	return mapping;
 }
 
-bool uwc_run_change_mapping(struct uwc_run *run)
+bool uwc_fast_change_mapping(struct uwc_fast_walk *fast)
 {
-	const struct uwc_mapping *mapping = find_mapping(run->walk, run->next_pc);
+	const struct uwc_mapping *mapping = find_mapping(fast->walk, fast->next_pc);
 
 	if (mapping)
-		run->walk->recent = mapping;
-	else if (!uwc_walk_other_mapping(run->walk, run->next_pc, true))
+		fast->walk->recent = mapping;
+	else if (!uwc_walk_other_mapping(fast->walk, fast->next_pc, true))
 		return false;
-	uwc_run_mirror_mapping(run);
+	uwc_fast_copy_mapping(fast);
 	return true;
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Walking one stack: runs of plain frames, and a careful step for each frame between them. */
+/* Walking one stack: the fast path, and a full step for each frame that it cannot take. */
 #include "walk/explain.h"
-#include "walk/guess.h"
-#include "walk/run.h"
+#include "walk/fast_path.h"
+#include "walk/full_step.h"
 
 /* No dump is larger, so an sp this far past its end is on another stack. */
 #define OTHER_STACK_DISTANCE 65536
@@ -14,18 +14,18 @@ void uwc_walk_end(const struct uwc_walk *walk, struct uwc_chain *chain, uint32_t
 	chain->end = walk->left_stack && !is_explained ? UNWCORE_END_OTHER_STACK : end;
 }
 
-static bool has_left_stack(const struct uwc_walk *walk, const struct uwc_state *state)
+static bool has_left_stack(const struct uwc_walk *walk, const struct uwc_frame_state *state)
 {
 	uint64_t sp = state->regs.value[walk->arch->sp];
 
 	return sp - walk->stack.start > walk->stack.size + OTHER_STACK_DISTANCE;
 }
 
-bool uwc_walk_step(struct uwc_walk *walk, struct uwc_state *state, struct uwc_chain *chain)
+bool uwc_walk_step(struct uwc_walk *walk, struct uwc_frame_state *state, struct uwc_chain *chain)
 {
 	uint64_t pc = state->regs.value[walk->arch->pc];
-	struct uwc_outcome outcome;
-	struct uwc_spot spot;
+	struct uwc_step_outcome outcome;
+	struct uwc_address_info info;
 
 	if (chain->count == chain->capacity) {
 		chain->end = UNWCORE_END_TOO_DEEP;
@@ -34,20 +34,20 @@ bool uwc_walk_step(struct uwc_walk *walk, struct uwc_state *state, struct uwc_ch
 
 	struct unwcore_frame *frame = &chain->frames[chain->count];
 
-	if (!uwc_walk_find(walk, pc, state->is_return, &spot)) {
-		/* A leaf is where the thread was, whatever is known of the place. */
+	if (!uwc_walk_find(walk, pc, state->is_return, &info)) {
+		/* A leaf is where the thread was, even if nothing is mapped there. */
 		*frame = (struct unwcore_frame){ .ip = pc, .vaddr = pc, .method = state->method };
 		chain->count += state->method == UNWCORE_METHOD_SAMPLE;
 		uwc_walk_end(walk, chain, UNWCORE_END_NO_MAPPING);
 		return false;
 	}
 
-	bool goes_on = uwc_step_carefully(walk, state, &spot, &outcome);
+	bool goes_on = uwc_full_step(walk, state, &info, &outcome);
 
-	*frame = uwc_spot_frame(&spot, state->method);
+	*frame = uwc_info_frame(&info, state->method);
 	frame->cfa = outcome.cfa;
-	if (walk->note)
-		uwc_explain_step(walk, chain->count, state, &spot, goes_on ? &outcome : NULL);
+	if (walk->explain)
+		uwc_explain_step(walk, chain->count, state, &info, goes_on ? &outcome : NULL);
 	chain->count++;
 	if (!goes_on) {
 		uwc_walk_end(walk, chain, outcome.end);
@@ -62,13 +62,14 @@ bool uwc_walk_step(struct uwc_walk *walk, struct uwc_state *state, struct uwc_ch
 	return true;
 }
 
-void uwc_walk_chain(struct uwc_walk *walk, const struct uwc_state *from, struct uwc_chain *chain)
+void uwc_walk_chain(struct uwc_walk *walk, const struct uwc_frame_state *from,
+		    struct uwc_chain *chain)
 {
-	struct uwc_run run;
+	struct uwc_fast_walk fast;
 
-	run.walk = walk;
-	run.chain = chain;
-	run.state = *from;
-	if (uwc_run_start(&run))
-		uwc_run_finish(&run);
+	fast.walk = walk;
+	fast.chain = chain;
+	fast.state = *from;
+	if (uwc_fast_start(&fast))
+		uwc_fast_finish(&fast);
 }

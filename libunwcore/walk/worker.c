@@ -32,7 +32,7 @@ int unwcore_worker_new(unwcore_store *store, const struct unwcore_worker_options
 	made->flags = wanted.flags;
 	made->generation = uwc_store_generation(store);
 	made->code = uwc_code_new(&made->account, bytes / 4 * 3);
-	if (!made->code || !uwc_sites_init(&made->sites, bytes / 8)) {
+	if (!made->code || !uwc_addresses_init(&made->cache, bytes / 8)) {
 		unwcore_worker_free(made);
 		return UNWCORE_E_NO_MEMORY;
 	}
@@ -44,11 +44,11 @@ void unwcore_worker_free(unwcore_worker *worker)
 {
 	if (!worker)
 		return;
-	uwc_sites_destroy(&worker->sites);
+	uwc_addresses_destroy(&worker->cache);
 	free(worker->skew_search);
 	uwc_code_free(worker->code);
 	free(worker->spare_frames);
-	free(worker->lanes);
+	free(worker->states);
 	free(worker);
 }
 
@@ -70,10 +70,10 @@ void uwc_worker_refresh(unwcore_worker *worker)
 	unsigned generation = uwc_store_generation(worker->store);
 
 	if (generation != worker->generation || worker->account.out_of_memory) {
-		uwc_sites_clear(&worker->sites);
+		uwc_addresses_clear(&worker->cache);
 		uwc_code_forget(worker->code);
 		worker->generation = generation;
 		worker->account = (struct uwc_account){ 0 };
 	}
-	uwc_sites_make_room(&worker->sites);
+	uwc_addresses_make_room(&worker->cache);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The ARM architectures' registers, EHABI opcodes and fixed frames, on hand-made stacks. */
-#include "arch/aarch64/aarch64.h"
-#include "arch/arm/arm.h"
+#include "arch/aarch64/target.h"
+#include "arch/arm/target.h"
 #include "base/array.h"
 #include "tests/support/check.h"
 #include "unwcore.h"
@@ -63,8 +63,9 @@ static void a_compat_task_takes_its_pc_from_the_last_slot(void)
 				      [32] = 0x2000 };
 	struct uwc_regs regs;
 
-	uwc_arm_import_perf_regs(&(struct uwc_perf_regs){ .mask = AARCH64_MASK, .values = values },
-				 &regs);
+	uwc_arch_import_perf_regs(&uwc_arch_arm,
+				  &(struct uwc_perf_regs){ .mask = AARCH64_MASK, .values = values },
+				  &regs);
 	CHECK_EQ(regs.known, ARM_MASK);
 	CHECK_EQ(regs.value[4], 0x44);
 	CHECK_EQ(regs.value[ARM_SP], SP);
@@ -251,11 +252,12 @@ static void frame_records(void)
 	struct uwc_rule rule;
 
 	for (size_t i = 0; i < UWC_COUNT(cases); i++) {
-		REQUIRE(uwc_arm_frame_layout(cases[i].choice, cases[i].mode, &rule));
+		REQUIRE(uwc_arch_frame_record(&uwc_arch_arm, cases[i].choice, cases[i].mode,
+					      &rule));
 		CHECK_EQ(caller_by(&rule).value[cases[i].reg], cases[i].saved);
 		CHECK_EQ(caller_by(&rule).value[ARM_PC], cases[i].pc);
 	}
-	CHECK(!uwc_arm_frame_layout(6, 0, &rule));
+	CHECK(!uwc_arch_frame_record(&uwc_arch_arm, 6, 0, &rule));
 }
 
 static bool is_operand(const struct uwc_arch *arch, uint8_t reg)

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* The call check, the callers and the roots of hand-made code; and any bytes as code. */
 #include "base/array.h"
-#include "code/fixups.h"
+#include "code/straight_line.h"
 #include "tests/support/image.h"
 
 static struct image sample;
 static struct uwc_code *code;
 
-static struct uwc_place at(uint64_t vaddr, bool is_return)
+static struct uwc_pc at(uint64_t vaddr, bool is_return)
 {
-	struct uwc_place place = uwc_place_at(&sample.base, vaddr);
+	struct uwc_pc place = uwc_pc_at(&sample.base, vaddr);
 
 	place.is_return = is_return;
 	return place;
@@ -49,16 +49,16 @@ static void open_sample(void)
 
 static enum uwc_verdict verdict(uint64_t return_address, uint64_t pc)
 {
-	struct uwc_place caller = at(return_address, true);
-	struct uwc_place callee = at(pc, false);
+	struct uwc_pc caller = at(return_address, true);
+	struct uwc_pc callee = at(pc, false);
 
 	return uwc_code_check_call(code, &caller, &callee);
 }
 
 static void calls_are_checked_without_function_bounds(void)
 {
-	CHECK_EQ(verdict(0x106, 0x203), UWC_CALL_LEADS);
-	CHECK_EQ(verdict(0x10b, 0x203), UWC_CALL_LEADS);
+	CHECK_EQ(verdict(0x106, 0x203), UWC_CALL_REACHES);
+	CHECK_EQ(verdict(0x10b, 0x203), UWC_CALL_REACHES);
 	CHECK_EQ(verdict(0x110, 0x203), UWC_CALL_ELSEWHERE);
 	CHECK_EQ(verdict(0x115, 0x203), UWC_CALL_POSSIBLE);
 	CHECK_EQ(verdict(0x117, 0x203), UWC_CALL_POSSIBLE);
@@ -71,14 +71,14 @@ static void a_direct_check_looks_into_no_function(void)
 	static const struct {
 		uint64_t return_address;
 		enum uwc_verdict verdict;
-	} calls[] = { { 0x106, UWC_CALL_LEADS },
+	} calls[] = { { 0x106, UWC_CALL_REACHES },
 		      { 0x10b, UWC_CALL_ELSEWHERE },
 		      { 0x117, UWC_CALL_POSSIBLE },
 		      { 0x118, UWC_CALL_NONE } };
-	struct uwc_place leaf = at(0x200, false);
+	struct uwc_pc leaf = at(0x200, false);
 
 	for (size_t i = 0; i < UWC_COUNT(calls); i++) {
-		struct uwc_place caller = at(calls[i].return_address, true);
+		struct uwc_pc caller = at(calls[i].return_address, true);
 
 		CHECK_EQ(uwc_code_check_direct_call(code, &caller, &leaf), calls[i].verdict);
 	}
@@ -91,8 +91,8 @@ static void the_calls_of_a_function_are_listed(void)
 						    { 0x110, 0x400, 0 },
 						    { 0x115, 0x500, 0 },
 						    { 0x117, 0, 0 } };
-	struct uwc_place place = at(0x10b, true);
-	struct uwc_place stuck = at(0x606, true);
+	struct uwc_pc place = at(0x10b, true);
+	struct uwc_pc stuck = at(0x606, true);
 	const struct uwc_call *calls;
 
 	REQUIRE(uwc_code_calls_in(code, &stuck, &calls) == 1);
@@ -104,8 +104,8 @@ static void the_calls_of_a_function_are_listed(void)
 
 static void bytes_that_look_like_a_call_are_told_from_one(void)
 {
-	struct uwc_place real = at(0x117, true);
-	struct uwc_place apparent = at(0x7c7, true);
+	struct uwc_pc real = at(0x117, true);
+	struct uwc_pc apparent = at(0x7c7, true);
 
 	CHECK(uwc_code_ends_call(code, &real));
 	CHECK_EQ(uwc_code_follows_call(code, &apparent), UWC_CALL_POSSIBLE);
@@ -114,12 +114,12 @@ static void bytes_that_look_like_a_call_are_told_from_one(void)
 
 static void a_stretch_ends_with_what_changes_the_frame(void)
 {
-	struct uwc_place place = at(0x201, false);
-	struct uwc_stretch stretch;
+	struct uwc_pc place = at(0x201, false);
+	struct uwc_straight_line stretch;
 
 	/* The second answer is from the cache. */
 	for (int i = 0; i < 2; i++) {
-		REQUIRE(uwc_code_stretch(code, &place, &stretch));
+		REQUIRE(uwc_code_straight_line(code, &place, &stretch));
 		CHECK_EQ(stretch.count, 1);
 		CHECK_EQ(stretch.bytes, 2);
 		CHECK_EQ(stretch.starts, 5);
@@ -131,7 +131,7 @@ static void a_stretch_ends_with_what_changes_the_frame(void)
 
 static void callers_include_those_of_tail_callers(void)
 {
-	struct uwc_place leaf = at(0x203, false);
+	struct uwc_pc leaf = at(0x203, false);
 	uint64_t sites[8];
 
 	REQUIRE(uwc_code_callers(code, &leaf, &leaf, sites, UWC_COUNT(sites)) == 3);
@@ -142,10 +142,10 @@ static void callers_include_those_of_tail_callers(void)
 
 static void a_function_that_never_returns_is_read_from_its_start(void)
 {
-	struct uwc_place place = at(0x606, true);
-	struct uwc_reading reading;
+	struct uwc_pc place = at(0x606, true);
+	struct uwc_candidate_rule reading;
 
-	REQUIRE(uwc_code_first_reading(code, &place, &reading));
+	REQUIRE(uwc_code_best_rule(code, &place, &reading));
 	CHECK_EQ(reading.trust, UWC_TRUST_SURE);
 	CHECK_EQ(reading.function, 0x600);
 	CHECK_EQ(reading.rule.cfa.offset, 16);
@@ -153,20 +153,20 @@ static void a_function_that_never_returns_is_read_from_its_start(void)
 
 static void a_callee_that_drops_arguments_is_read_by_its_record(void)
 {
-	struct uwc_place place = at(0x742, true);
-	struct uwc_reading reading;
+	struct uwc_pc place = at(0x742, true);
+	struct uwc_candidate_rule reading;
 
-	REQUIRE(uwc_code_first_reading(code, &place, &reading));
+	REQUIRE(uwc_code_best_rule(code, &place, &reading));
 	CHECK_EQ(reading.rule.cfa.base, place.arch->fp);
 	CHECK_EQ(reading.rule.cfa.offset, 16);
 }
 
 static bool is_root(uint64_t vaddr, bool is_return)
 {
-	struct uwc_place place = at(vaddr, is_return);
+	struct uwc_pc place = at(vaddr, is_return);
 	struct uwc_rule rule;
 
-	return uwc_code_fixed_rule(code, &place, &rule) && rule.ra.where == UWC_UNDEFINED;
+	return uwc_code_signal_or_root_rule(code, &place, &rule) && rule.ra.where == UWC_UNDEFINED;
 }
 
 static void threads_and_goroutines_have_roots(void)
@@ -185,20 +185,20 @@ static uint64_t answers(struct uwc_code *asked, const struct image *image, uint6
 {
 	const struct uwc_arch *arch = image->base.arch;
 	uint64_t pointer = (CODE_VADDR + random % CODE_BYTES) & ~(uint64_t)(arch->code_align - 1);
-	struct uwc_place place =
-		uwc_place_at(&image->base, pointer | (random >> 20 & arch->mode_mask));
-	struct uwc_place callee =
-		uwc_place_at(&image->base, CODE_VADDR + (random >> 32) % CODE_BYTES / 4 * 4);
-	struct uwc_reading reading;
+	struct uwc_pc place = uwc_pc_at(&image->base, pointer | (random >> 20 & arch->mode_mask));
+	struct uwc_pc callee =
+		uwc_pc_at(&image->base, CODE_VADDR + (random >> 32) % CODE_BYTES / 4 * 4);
+	struct uwc_candidate_rule reading;
 	uint64_t sites[4];
 	uint64_t sum = 0;
 
 	place.is_return = random >> 21 & 1;
 	place.state_known = place.is_return || place.state || !arch->mode_mask;
-	for (unsigned choice = 0; uwc_code_reading(asked, &place, choice, &reading); choice++)
+	for (unsigned choice = 0; uwc_code_candidate_rule(asked, &place, choice, &reading);
+	     choice++)
 		sum = uwc_mix(sum) + uwc_hash(&reading.rule, uwc_rule_size(&reading.rule)) +
 		      reading.trust;
-	if (uwc_code_first_reading(asked, &place, &reading))
+	if (uwc_code_best_rule(asked, &place, &reading))
 		sum = uwc_mix(sum) + uwc_hash(&reading.rule, uwc_rule_size(&reading.rule));
 	sum = uwc_mix(sum) + uwc_code_callers(asked, &place, &place, sites, UWC_COUNT(sites));
 	place.is_return = place.state_known = true;

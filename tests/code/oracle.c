@@ -31,7 +31,7 @@ static const char *const names[OUTCOMES] = { "agree",	       "other-base", "unsu
 
 struct oracle {
 	struct uwc_code *code;
-	struct uwc_place tables;
+	struct uwc_pc tables;
 	unwcore_module *bare;
 	uint64_t growing; /* the start of a function whose frame has no fixed size */
 	unsigned long stride;
@@ -64,8 +64,8 @@ static bool same(struct uwc_location left, struct uwc_location right)
 	       (left.where == UWC_AT_CFA || left.base == right.base);
 }
 
-static enum outcome judge(const struct uwc_place *place, const struct uwc_rule *table,
-			  const struct uwc_reading *reading)
+static enum outcome judge(const struct uwc_pc *place, const struct uwc_rule *table,
+			  const struct uwc_candidate_rule *reading)
 {
 	const struct uwc_rule *read = &reading->rule;
 	bool sure = reading->trust == UWC_TRUST_SURE;
@@ -87,22 +87,22 @@ static enum outcome judge(const struct uwc_place *place, const struct uwc_rule *
 	return sure ? AGREE : UNSURE_AGREE;
 }
 
-static void compare(struct oracle *oracle, struct uwc_place place)
+static void compare(struct oracle *oracle, struct uwc_pc place)
 {
 	struct uwc_binary *binary;
-	struct uwc_reading reading = { 0 };
+	struct uwc_candidate_rule reading = { 0 };
 	enum outcome outcome = NONE;
 	struct uwc_row row;
 	int found;
 
 	if (oracle->seen++ % oracle->stride || !(binary = uwc_module_lock(place.module)))
 		return;
-	found = uwc_rules_find(binary, uwc_place_inside(&place), &row);
+	found = uwc_rules_find(binary, uwc_pc_lookup_vaddr(&place), &row);
 	uwc_module_unlock(binary);
 	if (found <= 0 || (row.method != UNWCORE_METHOD_CFI && !place.is_return))
 		return;
 	place.module = oracle->bare;
-	if (uwc_code_first_reading(oracle->code, &place, &reading))
+	if (uwc_code_best_rule(oracle->code, &place, &reading))
 		outcome = judge(&place, &row.rule, &reading);
 	if (outcome == OTHER_BASE && place.is_return && reading.rule.cfa.base == place.arch->sp &&
 	    row.function.start == oracle->growing)
@@ -122,7 +122,7 @@ static void compare_all(struct oracle *oracle)
 	char line[64];
 
 	while (fgets(line, sizeof(line), stdin)) {
-		struct uwc_place place = uwc_place_at(&oracle->tables, strtoull(line, NULL, 16));
+		struct uwc_pc place = uwc_pc_at(&oracle->tables, strtoull(line, NULL, 16));
 		struct uwc_insn insn;
 
 		if (!uwc_code_decode(oracle->code, &place, &insn) ||

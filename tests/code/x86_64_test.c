@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The x86_64 table: registers, the effects of instructions, calls read backwards, signal frames. */
-#include "arch/x86_64/common.h"
-#include "arch/x86_64/x86_64.h"
+#include "arch/x86_64/fast_decode.h"
+#include "arch/x86_64/target.h"
 #include "base/bytes.h"
 #include "tests/support/check.h"
 
@@ -158,7 +158,7 @@ static void marks_are_where_calls_end(void)
 	for (unsigned round = 0; round < 2000; round++) {
 		struct uwc_bytes code = branchy_code(&seed, bytes, sizeof(bytes));
 
-		arch->mark_call_ends(code, marks);
+		arch->scanner->mark_call_ends(code, marks);
 		for (size_t size = 0; size <= code.size; size++)
 			REQUIRE(marks[size] ==
 				(call_length((struct uwc_bytes){ bytes, size, VADDR }, 0) > 0));
@@ -199,7 +199,7 @@ static void references_are_found_in_bulk_as_by_the_decoder(void)
 
 	for (unsigned round = 0; round < 5000; round++) {
 		struct uwc_bytes code = branchy_code(&seed, bytes, sizeof(bytes));
-		size_t count = arch->find_references(code, found);
+		size_t count = arch->scanner->find_references(code, found);
 		size_t next = 0;
 
 		for (size_t at = 0; at < code.size; at++)
@@ -220,13 +220,13 @@ static void fillers_are_unknown_only_in_kernel_mode(void)
 
 	values[19] = 0x15;
 	CHECK(arch->owns_perf_regs(&sampled));
-	arch->import_perf_regs(&sampled, &regs);
+	uwc_arch_import_perf_regs(arch, &sampled, &regs);
 	CHECK_EQ(regs.known, 0x1ffff);
 	CHECK_EQ(regs.value[X86_RSP], 0x70);
 	CHECK_EQ(regs.value[X86_RIP], 0x80);
 	CHECK_EQ(regs.value[X86_R15], 0x15);
 	sampled.in_kernel = true;
-	arch->import_perf_regs(&sampled, &regs);
+	uwc_arch_import_perf_regs(arch, &sampled, &regs);
 	CHECK_EQ(regs.known, 0x1ffff & ~UWC_BIT(X86_RBX));
 }
 

@@ -2,7 +2,7 @@
 /* Any bytes as an entry of .ARM.exidx and its data. */
 #include <stdlib.h>
 
-#include "arch/arm/arm.h"
+#include "arch/arm/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The x86_64 fixup hook, on each kind of instruction that changes a frame. */
-#include "arch/arch.h"
+#include "arch/fixup.h"
 #include "tests/support/check.h"
 #include "unwcore.h"
 
@@ -15,7 +15,7 @@ static struct uwc_fixup fixup_of(struct uwc_bytes code)
 	struct uwc_insn insn;
 
 	REQUIRE(arch->decode(code, 0, &insn));
-	arch->fixup(&insn, &fixup);
+	uwc_arch_fixup(arch, &insn, &fixup);
 	CHECK_EQ(fixup.length, code.size);
 	return fixup;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The stops of paths through hand-made code, against probabilities that are worked out by hand. */
 #include "base/array.h"
-#include "skew/paths.h"
+#include "skew/skid_paths.h"
 #include "tests/support/image.h"
 
 #define EIGHTH (UWC_CERTAIN / 8)
@@ -24,13 +24,13 @@ static struct uwc_paths paths;
 /* Each skid from 1 to 8 has a probability of an eighth. */
 static void follow(uint64_t vaddr, uint64_t goal)
 {
-	struct uwc_law law;
+	struct uwc_skid_distribution skid;
 
-	uwc_law_clear(&law);
-	uwc_law_extend(&law, 1, 8, UWC_CERTAIN);
+	uwc_skid_clear(&skid);
+	uwc_skid_spread(&skid, 1, 8, UWC_CERTAIN);
 	uwc_paths_follow(code,
-			 &(struct uwc_path_start){ .place = uwc_place_at(&image.base, vaddr),
-						   .law = &law,
+			 &(struct uwc_path_start){ .pc = uwc_pc_at(&image.base, vaddr),
+						   .skid = &skid,
 						   .bases = UWC_BIT(image.base.arch->fp),
 						   .has_goal = goal,
 						   .goal = goal },
@@ -42,20 +42,20 @@ static uint32_t probability_at(int32_t depth)
 {
 	uint32_t sum = 0;
 
-	for (size_t i = 0; i < paths.stop_count; i++)
-		if (!paths.stops[i].is_lost && paths.stops[i].change.depth == depth)
-			sum += paths.stops[i].probability;
+	for (size_t i = 0; i < paths.endpoint_count; i++)
+		if (!paths.endpoints[i].is_lost && paths.endpoints[i].change.depth == depth)
+			sum += paths.endpoints[i].probability;
 	return sum;
 }
 
-static void straight_code_stops_at_each_depth(void)
+static void straight_code_ends_at_each_depth(void)
 {
 	follow(0x100, 0);
 	CHECK_EQ(probability_at(0), 3 * EIGHTH);
 	CHECK_EQ(probability_at(8), 2 * EIGHTH);
 	CHECK_EQ(paths.return_steps, 6);
-	CHECK_EQ(paths.after_return.reach, 2);
-	CHECK_EQ(uwc_law_from(&paths.after_return, 0), 3 * EIGHTH);
+	CHECK_EQ(paths.after_return.max, 2);
+	CHECK_EQ(uwc_skid_at_least(&paths.after_return, 0), 3 * EIGHTH);
 }
 
 static void a_branch_is_taken_as_often_as_not(void)
@@ -63,7 +63,7 @@ static void a_branch_is_taken_as_often_as_not(void)
 	follow(0x200, 0);
 	CHECK_EQ(probability_at(0), EIGHTH);
 	CHECK_EQ(probability_at(16), 7 * EIGHTH / 2);
-	CHECK_EQ(uwc_law_from(&paths.after_return, 0), 7 * EIGHTH / 2);
+	CHECK_EQ(uwc_skid_at_least(&paths.after_return, 0), 7 * EIGHTH / 2);
 }
 
 static void a_call_is_followed_there_and_back(void)
@@ -80,31 +80,31 @@ static void a_call_is_followed_there_and_back(void)
 static void a_jump_through_a_register_loses_the_path(void)
 {
 	follow(0x305, 0);
-	REQUIRE(paths.stop_count == 1);
-	CHECK(paths.stops[0].is_lost);
-	CHECK_EQ(paths.stops[0].vaddr, 0x305);
-	CHECK_EQ(paths.stops[0].probability, EIGHTH);
+	REQUIRE(paths.endpoint_count == 1);
+	CHECK(paths.endpoints[0].is_lost);
+	CHECK_EQ(paths.endpoints[0].vaddr, 0x305);
+	CHECK_EQ(paths.endpoints[0].probability, EIGHTH);
 }
 
-static void with_a_goal_only_that_is_a_stop(void)
+static void with_a_goal_only_that_is_an_endpoint(void)
 {
 	for (uint64_t steps = 1; steps <= 5; steps++) {
 		follow(0x100, 0x100 + steps);
-		REQUIRE(paths.stop_count == 1);
-		CHECK_EQ(paths.stops[0].steps, steps);
-		CHECK_EQ(paths.stops[0].probability, EIGHTH);
-		CHECK_EQ(paths.stops[0].change.depth, steps == 3 || steps == 4 ? 8 : 0);
+		REQUIRE(paths.endpoint_count == 1);
+		CHECK_EQ(paths.endpoints[0].steps, steps);
+		CHECK_EQ(paths.endpoints[0].probability, EIGHTH);
+		CHECK_EQ(paths.endpoints[0].change.depth, steps == 3 || steps == 4 ? 8 : 0);
 	}
 }
 
 static void a_changed_frame_pointer_breaks_the_rule(void)
 {
 	follow(0x400, 0);
-	REQUIRE(paths.stop_count == 2);
-	CHECK(paths.stops[0].change.breaks_rule);
-	CHECK_EQ(paths.stops[0].change.unknown_moves, 0);
-	CHECK_EQ(paths.stops[1].change.unknown_moves, 1);
-	CHECK_EQ(paths.stops[1].probability, 7 * EIGHTH);
+	REQUIRE(paths.endpoint_count == 2);
+	CHECK(paths.endpoints[0].change.breaks_rule);
+	CHECK_EQ(paths.endpoints[0].change.unknown_moves, 0);
+	CHECK_EQ(paths.endpoints[1].change.unknown_moves, 1);
+	CHECK_EQ(paths.endpoints[1].probability, 7 * EIGHTH);
 }
 
 static void paths_through_any_bytes_are_at_most_certain(void)
@@ -119,10 +119,11 @@ static void paths_through_any_bytes_are_at_most_certain(void)
 	for (uint64_t vaddr = CODE_VADDR; vaddr < sizeof(image.bytes); vaddr++) {
 		follow(vaddr, 0);
 
-		uint64_t sum = uwc_law_from(&paths.after_return, 0);
+		uint64_t sum = uwc_skid_at_least(&paths.after_return, 0);
 
-		for (size_t i = 0; i < paths.stop_count; i++)
-			sum += (uint64_t)paths.stops[i].probability + paths.stops[i].beyond;
+		for (size_t i = 0; i < paths.endpoint_count; i++)
+			sum += (uint64_t)paths.endpoints[i].probability +
+			       paths.endpoints[i].later_probability;
 		CHECK(sum <= UWC_CERTAIN);
 	}
 }
@@ -132,11 +133,11 @@ int main(void)
 	open_pieces(&image, pieces, UWC_COUNT(pieces));
 	code = uwc_code_new(NULL, 1 << 20);
 	REQUIRE(code);
-	RUN(straight_code_stops_at_each_depth);
+	RUN(straight_code_ends_at_each_depth);
 	RUN(a_branch_is_taken_as_often_as_not);
 	RUN(a_call_is_followed_there_and_back);
 	RUN(a_jump_through_a_register_loses_the_path);
-	RUN(with_a_goal_only_that_is_a_stop);
+	RUN(with_a_goal_only_that_is_an_endpoint);
 	RUN(a_changed_frame_pointer_breaks_the_rule);
 	RUN(paths_through_any_bytes_are_at_most_certain);
 	uwc_code_free(code);

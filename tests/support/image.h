@@ -13,7 +13,7 @@
 struct image {
 	uint8_t bytes[CODE_VADDR + CODE_BYTES];
 	unwcore_store *store;
-	struct uwc_place base;
+	struct uwc_pc base;
 };
 
 static inline void put(uint8_t *at, uint64_t value, size_t width)
@@ -47,7 +47,7 @@ static inline void open_image(struct image *image, uint32_t arch_id)
 	put(segment + (word == 8 ? 4 : 24), PF_R | PF_X, 4);
 	put(segment + 4 * word, sizeof(image->bytes), word);
 	put(segment + 5 * word, sizeof(image->bytes), word);
-	image->base = (struct uwc_place){ .arch = arch };
+	image->base = (struct uwc_pc){ .arch = arch };
 	REQUIRE(unwcore_store_new(NULL, &image->store) == 0);
 	REQUIRE(unwcore_store_get_module(image->store, &id, &image->base.module) == 0);
 	REQUIRE(unwcore_module_supply(image->base.module, UNWCORE_ROLE_BINARY, &file) == 0);

@@ -72,7 +72,7 @@ static void decode_regs(struct decoder *decoder)
 	struct uwc_regs *imported = &batch->regs[decoder->raw - batch->samples];
 
 	imported->known = 0;
-	decoder->arch->import_perf_regs(&sampled, imported);
+	uwc_arch_import_perf_regs(decoder->arch, &sampled, imported);
 	decoder->sample.regs = imported->value;
 	decoder->sample.reg_mask = imported->known;
 }
@@ -196,7 +196,7 @@ static void decode_skew(struct decoder *decoder)
 
 	if (batch->forces_skew)
 		sample->skew = batch->skew;
-	else if (decoder->arch && decoder->arch->id == UNWCORE_ARCH_X86_64)
+	else if (decoder->arch && decoder->arch->has_precise_skew)
 		sample->skew = uwc_precise_skew(host, decoder->event, &decoder->parts);
 	if (sample->skew == UNWCORE_SKEW_NONE)
 		return;

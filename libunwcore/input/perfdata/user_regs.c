@@ -19,7 +19,7 @@ static uint32_t index_of_sp(const struct uwc_metadata *metadata, struct uwc_user
 		return regs.count;
 	for (uint32_t i = 0; i < regs.count; i++)
 		indexes[i] = i;
-	arch->import_perf_regs(&sampled, &imported);
+	uwc_arch_import_perf_regs(arch, &sampled, &imported);
 	return imported.known & UWC_BIT(arch->sp) ? imported.value[arch->sp] : regs.count;
 }
 

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: MIT */
+/* The architectures that are built in, and what follows from the data in their tables. */
+#include "arch/arch.h"
+#include "unwcore.h"
+
+#define FOR_EACH_ARCH(apply) apply(x86_64) apply(arm) apply(aarch64)
+
+#define DECLARE(name) extern const struct uwc_arch uwc_arch_##name;
+#define ADDRESS(name) &uwc_arch_##name,
+
+FOR_EACH_ARCH(DECLARE)
+static const struct uwc_arch *const arches[] = { FOR_EACH_ARCH(ADDRESS) NULL };
+
+const struct uwc_arch *uwc_arch_by_id(uint32_t id)
+{
+	const struct uwc_arch *const *arch = arches;
+
+	while (*arch && (*arch)->id != id)
+		arch++;
+	return *arch;
+}
+
+const struct uwc_arch *uwc_arch_by_elf(uint16_t elf_machine, uint8_t word_size)
+{
+	const struct uwc_arch *const *arch = arches;
+
+	while (*arch && ((*arch)->elf_machine != elf_machine || (*arch)->word_size != word_size))
+		arch++;
+	return *arch;
+}
+
+const struct uwc_arch *uwc_arch_by_perf_regs(const struct uwc_perf_regs *sampled)
+{
+	const struct uwc_arch *const *arch = arches;
+
+	while (*arch && !(*arch)->owns_perf_regs(sampled))
+		arch++;
+	return *arch;
+}
+
+const char *unwcore_arch_name(uint32_t arch)
+{
+	const struct uwc_arch *table = uwc_arch_by_id(arch);
+
+	return table ? table->name : "unknown";
+}
+
+void uwc_arch_import_perf_regs(const struct uwc_arch *arch, const struct uwc_perf_regs *sampled,
+			       struct uwc_regs *regs)
+{
+	const uint8_t *from_perf = arch->from_perf;
+	const uint64_t *value = sampled->values;
+	uint64_t word_mask = UINT64_MAX >> (64 - 8 * arch->word_size);
+	uint64_t known = 0;
+
+	for (uint64_t left = sampled->mask & (UWC_BIT(arch->perf_reg_count) - 1); left;
+	     left &= left - 1, value++) {
+		uint8_t reg = from_perf[__builtin_ctzll(left)];
+
+		if (reg != UWC_NO_REG) {
+			regs->value[reg] = *value & word_mask;
+			known |= UWC_BIT(reg);
+		}
+	}
+	if (sampled->in_kernel && arch->kernel_omits_saved_regs)
+		for (uint64_t left = known & arch->callee_saved; left; left &= left - 1)
+			if (regs->value[__builtin_ctzll(left)] == UINT64_MAX)
+				known &= ~UWC_BIT(__builtin_ctzll(left));
+	regs->known = known;
+}
+
+bool uwc_arch_frame_record(const struct uwc_arch *arch, unsigned choice, uint16_t state,
+			   struct uwc_rule *rule)
+{
+	const struct uwc_frame_record *record = arch->frame_records;
+
+	while (record->cfa && (record->mode != (state & arch->mode_mask) || choice-- > 0))
+		record++;
+	if (!record->cfa)
+		return false;
+	uwc_rule_init(rule, uwc_is_reg(record->reg, record->cfa),
+		      record->return_address == UWC_IN_LINK
+			      ? uwc_is_reg(arch->link, 0)
+			      : uwc_at_cfa(record->return_address - record->cfa));
+	uwc_rule_restore(rule, record->reg, uwc_at_cfa(record->saved_fp - record->cfa));
+	for (uint64_t left = record->forgets; left; left &= left - 1)
+		uwc_rule_restore(rule, __builtin_ctzll(left),
+				 (struct uwc_location){ .where = UWC_UNDEFINED });
+	return true;
+}

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: MIT */
+/* One worker's cache of the bytes of modules. */
+#include "code/byte_cache.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/map.h"
+
+#define BLOCK_BYTES 1024
+#define MIN_BLOCKS 16
+/* More is read from the file at once, and displaces no block. */
+#define MAX_CACHED_READ 2048
+
+/* The part of an aligned block that lies in one segment. */
+struct uwc_block {
+	const unwcore_module *module;
+	uint64_t vaddr;
+	uint32_t size;
+	uint32_t access; /* enum uwc_access; 0 if no segment has any of these bytes */
+	uint8_t bytes[BLOCK_BYTES];
+};
+
+struct uwc_block_slot {
+	struct uwc_block *block; /* NULL until it is first used */
+	uint32_t tag;		 /* a hash of its address, so that a miss need not read the block */
+};
+
+size_t uwc_byte_cache_blocks(size_t bytes)
+{
+	size_t count = MIN_BLOCKS;
+
+	while (count * 2 <= bytes / BLOCK_BYTES)
+		count *= 2;
+	return count;
+}
+
+void uwc_byte_cache_clear(struct uwc_byte_cache *cache)
+{
+	uwc_arena_clear(&cache->blocks);
+	free(cache->slots);
+	cache->slots = NULL;
+	cache->recent = NULL;
+}
+
+static void fill_block(struct uwc_account *account, struct uwc_block *block, unwcore_module *module,
+		       uint64_t vaddr)
+{
+	struct uwc_segment segment = uwc_module_segment(account, module, vaddr);
+	uint64_t aligned = vaddr & ~(uint64_t)(BLOCK_BYTES - 1);
+
+	block->module = module;
+	block->vaddr = vaddr - UWC_MIN(vaddr - aligned, vaddr - segment.vaddr);
+	block->size = uwc_module_read(account, module, block->vaddr, block->bytes,
+				      BLOCK_BYTES - (block->vaddr - aligned));
+	if (vaddr - block->vaddr < block->size) {
+		block->access = UWC_ACCESS_READ | (segment.writable ? UWC_ACCESS_WRITE : 0) |
+				(segment.executable ? UWC_ACCESS_EXECUTE : 0);
+	} else {
+		bool has_file = uwc_module_traits(account, module).has_file;
+
+		block->access = 0;
+		block->vaddr = has_file ? vaddr : aligned;
+		block->size = has_file ? 1 : BLOCK_BYTES;
+	}
+}
+
+/* The one block that may hold `vaddr`, or NULL if out of memory. */
+static struct uwc_block *block_for(struct uwc_byte_cache *cache, const unwcore_module *module,
+				   uint64_t vaddr)
+{
+	uint64_t number =
+		vaddr / BLOCK_BYTES + (uwc_mix(uwc_module_identity(module)->serial) >> 40);
+	uint32_t tag = (uint32_t)(uwc_mix(number) >> 32) | 1;
+
+	if (!cache->slots)
+		cache->slots = uwc_account_alloc(cache->blocks.account,
+						 cache->block_count * sizeof(cache->slots[0]));
+	if (!cache->slots)
+		return NULL;
+
+	struct uwc_block_slot *slot = &cache->slots[number & (cache->block_count - 1)];
+
+	if (!slot->block && !(slot->block = uwc_arena_alloc(&cache->blocks, sizeof(*slot->block))))
+		return NULL;
+	if (slot->tag != tag)
+		slot->block->module = NULL;
+	slot->tag = tag;
+	return slot->block;
+}
+
+/* The block that holds `vaddr`, or NULL. */
+static const struct uwc_block *find_block(struct uwc_byte_cache *cache, unwcore_module *module,
+					  uint64_t vaddr)
+{
+	struct uwc_block *block = module ? block_for(cache, module, vaddr) : NULL;
+
+	if (block && (block->module != module || vaddr - block->vaddr >= block->size))
+		fill_block(cache->blocks.account, block, module, vaddr);
+	return block && block->access ? block : NULL;
+}
+
+unsigned uwc_byte_cache_access(struct uwc_byte_cache *cache, unwcore_module *module, uint64_t vaddr)
+{
+	const struct uwc_block *block = find_block(cache, module, vaddr);
+
+	return block ? block->access : 0;
+}
+
+struct uwc_bytes uwc_byte_cache_peek(struct uwc_byte_cache *cache, unwcore_module *module,
+				     uint64_t vaddr)
+{
+	const struct uwc_block *block = cache->recent;
+
+	if (!block || block->module != module || vaddr - block->vaddr >= block->size ||
+	    !block->access)
+		cache->recent = block = find_block(cache, module, vaddr);
+	if (!block)
+		return (struct uwc_bytes){ .vaddr = vaddr };
+	return (struct uwc_bytes){ block->bytes + (vaddr - block->vaddr),
+				   block->size - (vaddr - block->vaddr), vaddr };
+}
+
+size_t uwc_byte_cache_read(struct uwc_byte_cache *cache, unwcore_module *module, uint64_t vaddr,
+			   void *buffer, size_t size)
+{
+	size_t done = 0;
+
+	if (module && size > MAX_CACHED_READ)
+		done = uwc_module_read(cache->blocks.account, module, vaddr, buffer, size);
+	vaddr += done;
+	while (done < size) {
+		const struct uwc_block *block = find_block(cache, module, vaddr);
+		size_t part;
+
+		if (!block)
+			break;
+		part = UWC_MIN(size - done, block->size - (vaddr - block->vaddr));
+		memcpy((uint8_t *)buffer + done, block->bytes + (vaddr - block->vaddr), part);
+		done += part;
+		vaddr += part;
+	}
+	return done;
+}

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: MIT */
+/* The instructions' second opinion on a table, which may describe only a function's body. */
+#include <string.h>
+
+#include "code/infer.h"
+
+#define EPILOGUE_BUDGET 12
+#define MAX_EPILOGUE_BYTES 24
+#define PROLOGUE_BUDGET 16
+#define DELIVERY_BUDGET 64
+
+static bool has_far_jump(const struct uwc_arch *arch, struct uwc_bytes code,
+			 struct uwc_range function)
+{
+	struct uwc_reference found[MAX_EPILOGUE_BYTES];
+	size_t count = arch->scanner->find_references(code, found);
+	struct uwc_insn insn;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t at = found[i].offset;
+		struct uwc_bytes rest = { code.data + at, code.size - at, code.vaddr + at };
+
+		if (!uwc_range_has(function, code.vaddr + found[i].target) &&
+		    arch->decode(rest, 0, &insn) && insn.flow == UWC_FLOW_JUMP &&
+		    !(insn.flags & UWC_INSN_CONDITIONAL))
+			return true;
+	}
+	return false;
+}
+
+/* A quick look for a return or a tail call. One by a short jump is sought only at the very end. */
+static bool may_leave_soon(struct uwc_code *code, const struct uwc_pc *pc)
+{
+	uint8_t bytes[MAX_EPILOGUE_BYTES];
+	size_t size = uwc_code_read(code, pc->module, pc->vaddr, bytes, sizeof(bytes));
+
+	if (!pc->arch->scanner || memchr(bytes, pc->arch->scanner->return_byte, size))
+		return true;
+
+	struct uwc_range function = uwc_code_bounds(code, pc).range;
+
+	return function.end - pc->vaddr <= sizeof(bytes) ||
+	       has_far_jump(pc->arch, (struct uwc_bytes){ bytes, size, pc->vaddr }, function);
+}
+
+static bool restores(const struct uwc_rule *rule, uint8_t reg)
+{
+	for (size_t i = 0; i < rule->slot_count; i++)
+		if (rule->slots[i].where != UWC_EXPR_OP && rule->slots[i].reg == reg)
+			return true;
+	return false;
+}
+
+/* Whether the prologue has yet to point a register at the frame. */
+static bool is_set_soon(struct uwc_code *code, const struct uwc_pc *pc, uint8_t reg)
+{
+	struct uwc_explorer *explorer =
+		uwc_explorer_start(code, UWC_EXPLORER_FRAME, pc, PROLOGUE_BUDGET);
+
+	while (explorer && uwc_explorer_next(explorer) && explorer->insn.flow == UWC_FLOW_NEXT) {
+		uwc_explorer_step(explorer);
+		if (uwc_value_is_reg(uwc_explorer_reg(explorer, reg), pc->arch->sp))
+			return true;
+	}
+	return false;
+}
+
+static bool contradicts(struct uwc_code *code, const struct uwc_pc *pc, const struct uwc_rule *read,
+			const struct uwc_rule *table)
+{
+	uint8_t base = table->cfa.base;
+
+	/*
+	 * An expression in CFI, such as a PLT's, holds everywhere. An index describes only bodies.
+	 */
+	if (table->cfa.where != UWC_IS_REG || !uwc_same_location(read->ra, table->ra))
+		return table->cfa.where == UWC_IS_REG || pc->arch->index_format;
+	if (read->cfa.where != UWC_IS_REG || read->cfa.base == base)
+		return !uwc_same_location(read->cfa, table->cfa);
+	/* Two registers can describe one frame, but not one that still or again is the caller's. */
+	return base == pc->arch->sp ||
+	       ((pc->arch->callee_saved & UWC_BIT(base)) && !restores(read, base)) ||
+	       is_set_soon(code, pc, base);
+}
+
+/* Only a function that delivers exceptions saves a register that carries one. */
+static bool saves_scratch(const struct uwc_arch *arch, const struct uwc_rule *rule)
+{
+	for (size_t i = 0; i < rule->slot_count; i++)
+		if (rule->slots[i].where == UWC_AT_CFA && rule->slots[i].reg < arch->reg_count &&
+		    !(arch->callee_saved & UWC_BIT(rule->slots[i].reg)))
+			return true;
+	return false;
+}
+
+bool uwc_code_delivers_exception(struct uwc_code *code, const struct uwc_pc *pc,
+				 const struct uwc_rule *rule)
+{
+	const struct uwc_arch *arch = pc->arch;
+	struct uwc_explorer *explorer;
+	bool branched = false;
+
+	if (arch->index_format)
+		return pc->is_return && arch->index_format->delivers_exception(rule);
+	if (rule->flags || !pc->state_known || !saves_scratch(arch, rule))
+		return false;
+	explorer = uwc_explorer_start(code, UWC_EXPLORER_FRAME, pc, DELIVERY_BUDGET);
+	while (explorer && uwc_explorer_next(explorer)) {
+		enum uwc_event event = uwc_explorer_step(explorer);
+
+		/* The calls that install the handler's state come after the last decision. */
+		branched |= explorer->insn.flags & UWC_INSN_CONDITIONAL;
+		if (branched && event == UWC_EVENT_CALL)
+			return false;
+
+		/* It leaves with sp moved by a computed amount. */
+		if (event == UWC_EVENT_RETURN || event == UWC_EVENT_LEAVE)
+			return uwc_explorer_reg(explorer, arch->sp)->root >= UWC_INSN_REGS;
+	}
+	return false;
+}
+
+/* At a call, the return address has been saved within the frame. */
+static bool describes_body(const struct uwc_rule *rule)
+{
+	if (rule->ra.where == UWC_IS_REG)
+		return false;
+	return rule->ra.where != UWC_AT_CFA || rule->ra.offset < 0;
+}
+
+bool uwc_code_correct_rule(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_rule *rule)
+{
+	struct uwc_pc known;
+	struct uwc_candidate_rule candidate;
+
+	if (rule->ra.where == UWC_UNDEFINED || (rule->flags & UWC_RULE_SIGNAL) ||
+	    (pc->is_return && describes_body(rule)))
+		return false;
+	known = uwc_pc_with_mode(code, pc);
+	/*
+	 * Where only an epilogue can be undescribed, a look at the next few instructions will do.
+	 */
+	if (pc->arch->idioms.tables_cover_prologues && !pc->is_return) {
+		if (rule->cfa.where != UWC_IS_REG || !may_leave_soon(code, &known) ||
+		    !uwc_infer_from_epilogue(code, &known, EPILOGUE_BUDGET, &candidate.rule))
+			return false;
+	} else if (!uwc_code_best_rule(code, pc, &candidate) || candidate.trust != UWC_TRUST_SURE) {
+		return false;
+	}
+	if (!pc->is_return && !contradicts(code, &known, &candidate.rule, rule))
+		return false;
+	memcpy(rule, &candidate.rule, uwc_rule_size(&candidate.rule));
+	return true;
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* Reading a pushed chain, and building a changed one. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/array.h"
+#include "unwcore.h"
+
+static inline const struct unwcore_frame *uwc_chain_frame(const struct unwcore_chain *chain,
+							  size_t index)
+{
+	return (const void *)((const char *)chain->frames + index * chain->stride);
+}
+
+/* Whether a user frame was really unwound. Nothing is learnt from the others. */
+static inline bool uwc_frame_is_certain(const struct unwcore_frame *frame)
+{
+	return frame->method != UNWCORE_METHOD_KERNEL && frame->method < UNWCORE_METHOD_SCAN;
+}
+
+struct uwc_frame_array {
+	struct unwcore_frame *items;
+	size_t count;
+	size_t capacity;
+};
+
+/* Appends the chain's frames from `first` up to `end`. False if out of memory. */
+static inline bool uwc_frames_copy(struct uwc_frame_array *frames,
+				   const struct unwcore_chain *chain, size_t first, size_t end)
+{
+	if (!UWC_RESERVE(frames->items, frames->capacity, frames->count + (end - first)))
+		return false;
+	if (chain->stride == sizeof(*frames->items) && end > first)
+		memcpy(frames->items + frames->count, chain->frames + first,
+		       (end - first) * sizeof(*frames->items));
+	else
+		for (size_t i = first; i < end; i++)
+			frames->items[frames->count + i - first] = *uwc_chain_frame(chain, i);
+	frames->count += end - first;
+	return true;
+}

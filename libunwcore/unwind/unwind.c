@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: MIT */
+/* Putting a sample's chain together: kernel frames, then whatever it has of user mode. */
+#include "unwind/unwind.h"
+
+#include "skew/skew.h"
+
+#define LOWEST_CODE_ADDR 4096
+
+static bool add_kernel_frame(const struct unwcore_sample *sample, uint64_t addr,
+			     struct uwc_chain *chain)
+{
+	const struct uwc_mapping *mapping =
+		sample->kernel_space ? uwc_space_find(sample->kernel_space, addr) : NULL;
+
+	return uwc_chain_add(
+		chain,
+		(struct unwcore_frame){ .ip = addr,
+					.vaddr = addr,
+					.module = mapping ? mapping->module : NULL,
+					.method = UNWCORE_METHOD_KERNEL,
+					.flags = chain->count ? UNWCORE_FRAME_RETURN_ADDRESS : 0 });
+}
+
+/* A kernel-made chain starts at the interrupt, so a precise ip replaces its first entry. */
+static bool add_kernel_frames(const struct unwcore_sample *sample, struct uwc_chain *chain)
+{
+	bool has_leaf = sample->flags & UNWCORE_SAMPLE_KERNEL && sample->ip;
+
+	if (has_leaf && !add_kernel_frame(sample, sample->ip, chain))
+		return false;
+	/* The walker of 32-bit ARM kernels can end on a small number, which is no frame. */
+	for (size_t i = has_leaf; i < sample->kernel_chain_count; i++)
+		if (sample->kernel_chain[i] >= LOWEST_CODE_ADDR &&
+		    !add_kernel_frame(sample, sample->kernel_chain[i], chain))
+			return false;
+	return true;
+}
+
+/* Finds an address's module and vaddr without reading its code or tables. */
+static struct unwcore_frame frame_without_lookup(struct uwc_walk *walk, uint64_t addr,
+						 bool is_return)
+{
+	const struct uwc_mapping *mapping = uwc_space_find(walk->space, addr);
+	struct unwcore_frame frame = {
+		.ip = addr,
+		.vaddr = addr,
+		.method = is_return ? UNWCORE_METHOD_RECORDED : UNWCORE_METHOD_SAMPLE,
+		.flags = is_return ? UNWCORE_FRAME_RETURN_ADDRESS : 0,
+	};
+
+	if (!mapping)
+		return frame;
+	frame.module = mapping->module;
+	frame.vaddr = addr + mapping->to_offset;
+	if (uwc_module_identity(frame.module)->id.kind == UNWCORE_MODULE_JIT)
+		return frame;
+	if (!uwc_module_vaddr(&walk->worker->account, frame.module, frame.vaddr, &frame.vaddr))
+		frame.flags |= UNWCORE_FRAME_FILE_OFFSET;
+	return frame;
+}
+
+static void add_foreign_frames(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	const struct unwcore_sample *sample = walk->sample;
+
+	chain->end = UNWCORE_END_UNKNOWN_ARCH;
+	if (!sample->user_chain_count && sample->ip && !(sample->flags & UNWCORE_SAMPLE_KERNEL))
+		uwc_chain_add(chain, frame_without_lookup(walk, sample->ip, false));
+	for (size_t i = 0; i < sample->user_chain_count; i++) {
+		struct unwcore_frame frame =
+			frame_without_lookup(walk, sample->user_chain[i], i > 0);
+
+		if ((i > 0 && !frame.module) || !uwc_chain_add(chain, frame))
+			break;
+	}
+}
+
+static void add_unwound_frames(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	const struct unwcore_sample *sample = walk->sample;
+	bool is_root = false;
+
+	for (size_t i = 0; i < sample->user_chain_count; i++) {
+		uint16_t method = i ? UNWCORE_METHOD_RECORDED : UNWCORE_METHOD_SAMPLE;
+		struct uwc_address_info info;
+		bool found = uwc_walk_find(walk, sample->user_chain[i], i > 0, &info);
+
+		is_root = found && info.rule && info.rule->ra.where == UWC_UNDEFINED;
+		if (!uwc_chain_add(chain, found ? uwc_info_frame(&info, method)
+						: frame_without_lookup(walk, sample->user_chain[i],
+								       i > 0)))
+			return;
+	}
+	chain->end = is_root ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
+}
+
+static void add_lone_leaf(struct uwc_walk *walk, uint64_t pointer, struct uwc_chain *chain)
+{
+	struct uwc_address_info info;
+
+	chain->end = UNWCORE_END_NO_STACK;
+	if (pointer && uwc_walk_find(walk, pointer, false, &info))
+		uwc_chain_add(chain, uwc_info_frame(&info, UNWCORE_METHOD_SAMPLE));
+	else if (pointer)
+		uwc_chain_add(chain, frame_without_lookup(walk, pointer, false));
+}
+
+/* A frame's ip has lost its mode bits, so a call in any mode will do. */
+static bool follows_no_call(struct uwc_walk *walk, const struct unwcore_frame *frame)
+{
+	struct uwc_address_info info;
+
+	if (frame->method != UNWCORE_METHOD_CFI || frame->flags & UNWCORE_FRAME_FILE_OFFSET ||
+	    !(frame->flags & UNWCORE_FRAME_RETURN_ADDRESS))
+		return false;
+	for (uint64_t mode = 0; mode <= walk->arch->mode_mask; mode++)
+		if (!uwc_walk_find(walk, frame->ip | mode, true, &info) ||
+		    uwc_code_follows_call(walk->code, &info.pc) != UWC_CALL_NONE)
+			return false;
+	return true;
+}
+
+/*
+ * A table's callers are taken on trust, unless the chain ends badly. Then its last frames may be
+ * mere pointers to code, such as lie above a fiber's stack.
+ */
+static void drop_stray_frames(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	if (chain->end != UNWCORE_END_NO_MAPPING && chain->end != UNWCORE_END_BAD_FRAME &&
+	    chain->end != UNWCORE_END_NO_RULE)
+		return;
+	while (chain->count > 1 && follows_no_call(walk, &chain->frames[chain->count - 1])) {
+		chain->count--;
+		chain->end = UNWCORE_END_BAD_FRAME;
+	}
+}
+
+/* Returns true if the dump is still to be walked, from unwinding->fast.state. */
+static bool add_user_frames(struct uwc_unwinding *unwinding)
+{
+	struct uwc_walk *walk = &unwinding->walk;
+	struct uwc_chain *chain = &unwinding->chain;
+	struct uwc_regs *regs = &unwinding->fast.state.regs;
+	const struct unwcore_sample *sample = walk->sample;
+	const struct uwc_arch *arch = walk->arch;
+	bool in_kernel = sample->flags & UNWCORE_SAMPLE_KERNEL;
+
+	if (uwc_walk_load(walk, regs))
+		return !sample->skew || in_kernel ||
+		       uwc_skew_repair(walk, &unwinding->fast.state, chain, &unwinding->result);
+	if (sample->user_chain_count && sample->flags & UNWCORE_SAMPLE_UNWOUND) {
+		add_unwound_frames(walk, chain);
+	} else if (sample->user_chain_count) {
+		uwc_add_recorded_chain(walk, chain);
+	} else if (regs->known & UWC_BIT(arch->pc)) {
+		add_lone_leaf(walk, regs->value[arch->pc], chain);
+	} else {
+		add_lone_leaf(walk, in_kernel ? 0 : sample->ip, chain);
+	}
+	return false;
+}
+
+static void cut_at_first_guess(struct uwc_chain *chain)
+{
+	for (size_t i = 0; i < chain->count; i++) {
+		uint16_t method = chain->frames[i].method;
+
+		if (method == UNWCORE_METHOD_SCAN || method == UNWCORE_METHOD_INFERRED) {
+			chain->count = i;
+			chain->end = UNWCORE_END_STRICT;
+		}
+	}
+}
+
+bool uwc_unwinding_begin(struct uwc_unwinding *unwinding)
+{
+	struct uwc_walk *walk = &unwinding->walk;
+	struct uwc_fast_walk *fast = &unwinding->fast;
+	bool has_room = add_kernel_frames(walk->sample, &unwinding->chain);
+
+	unwinding->kernel_frames = unwinding->chain.count;
+	unwinding->result = (struct unwcore_result){ .size = sizeof(unwinding->result),
+						     .skid = UNWCORE_SKID_UNKNOWN };
+	fast->walk = walk;
+	fast->chain = &unwinding->chain;
+	fast->state.method = UNWCORE_METHOD_SAMPLE;
+	fast->state.is_return = false;
+	if (has_room && !walk->arch)
+		add_foreign_frames(walk, &unwinding->chain);
+	return has_room && walk->arch && add_user_frames(unwinding);
+}
+
+int uwc_unwinding_end(struct uwc_unwinding *unwinding)
+{
+	struct uwc_walk *walk = &unwinding->walk;
+	struct uwc_chain *chain = &unwinding->chain;
+	struct unwcore_result *result = &unwinding->result;
+	unwcore_worker *worker = walk->worker;
+
+	if (walk->stack.size) {
+		if (chain->end == UNWCORE_END_TRUNCATED &&
+		    walk->sample->flags & UNWCORE_SAMPLE_WHOLE_STACK)
+			chain->end = UNWCORE_END_BAD_FRAME;
+
+		size_t count = chain->count;
+
+		drop_stray_frames(walk, chain);
+		/* The rivals follow the chain, and may have joined it at a dropped frame. */
+		if (chain->count != count)
+			result->rival_frame_count = 0;
+	}
+	worker->counters.hits += chain->count - unwinding->kernel_frames;
+	if (worker->flags & UNWCORE_WORKER_STRICT) {
+		cut_at_first_guess(chain);
+		result->rival_frame_count = 0;
+	}
+	result->frame_count = (uint32_t)chain->count;
+	result->end = chain->end;
+	worker->counters.samples++;
+	worker->counters.frames += chain->count;
+	return worker->account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+}
+
+int uwc_unwinding_run(struct uwc_unwinding *unwinding)
+{
+	if (uwc_unwinding_begin(unwinding) && uwc_fast_start(&unwinding->fast))
+		uwc_fast_finish(&unwinding->fast);
+	return uwc_unwinding_end(unwinding);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Putting a sample's chain together, around the walk of its dump. */
+#pragma once
+
+#include "walk/fast_path.h"
+
+/* Set `walk` and `chain`; the rest is filled in. It must not move once begun. */
+struct uwc_unwinding {
+	struct uwc_walk walk;
+	struct uwc_chain chain;
+	struct unwcore_result result;
+	size_t kernel_frames;
+	struct uwc_fast_walk fast;
+};
+
+/* Returns true if `fast` has yet to be started and finished. */
+bool uwc_unwinding_begin(struct uwc_unwinding *unwinding);
+/* Completes `result`. Returns 0 or an enum unwcore_error. */
+int uwc_unwinding_end(struct uwc_unwinding *unwinding);
+/* All of it, for a sample on its own. */
+int uwc_unwinding_run(struct uwc_unwinding *unwinding);
+
+/* Appends the sample's kernel-made user chain, from the leaf on, as far as it checks out. */
+void uwc_add_recorded_chain(struct uwc_walk *walk, struct uwc_chain *chain);
