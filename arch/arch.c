@@ -45,6 +45,13 @@ const char *unwcore_arch_name(uint32_t arch)
 	return table ? table->name : "unknown";
 }
 
+int unwcore_arch_sp(uint32_t arch)
+{
+	const struct uwc_arch *table = uwc_arch_by_id(arch);
+
+	return table ? table->sp : UNWCORE_E_UNSUPPORTED;
+}
+
 void uwc_arch_import_perf_regs(const struct uwc_arch *arch, const struct uwc_perf_regs *sampled,
 			       struct uwc_regs *regs)
 {

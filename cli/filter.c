@@ -1,22 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /* Parses and applies the sample filters. */
 #include "cli/filter.h"
+
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define NANOSECONDS UINT64_C(1000000000)
 #define MICROSECOND 1000
 
-static bool is_digit(char c)
-{
-	return c >= '0' && c <= '9';
-}
-
 static bool take_number(const char **text, uint64_t *value)
 {
 	const char *start = *text;
 
-	for (*value = 0; is_digit(**text); ++*text)
+	for (*value = 0; isdigit((unsigned char)**text); ++*text)
 		if (__builtin_mul_overflow(*value, 10, value) ||
 		    __builtin_add_overflow(*value, **text - '0', value))
 			return false;
@@ -31,7 +28,10 @@ static bool take_char(const char **text, char wanted)
 	return true;
 }
 
-/* Seconds with an optional fraction. An end takes in all that `script` prints as that time. */
+/*
+ * Parses seconds with an optional fraction. The script format prints whole microseconds, so the end
+ * of a range covers all of its microsecond.
+ */
 static bool take_time(const char **text, bool is_end, uint64_t *time)
 {
 	uint64_t unit = NANOSECONDS / 10;
@@ -40,24 +40,23 @@ static bool take_time(const char **text, bool is_end, uint64_t *time)
 		return false;
 	*time *= NANOSECONDS;
 	if (take_char(text, '.'))
-		for (; is_digit(**text); unit /= 10)
+		for (; isdigit((unsigned char)**text); unit /= 10)
 			*time += unit * (uint64_t)(*(*text)++ - '0');
 	if (is_end && unit >= MICROSECOND / 10)
 		*time += MICROSECOND - 1;
 	return true;
 }
 
-static bool add_range(struct range_list *list, struct range range)
+static bool add_range(range_list *list, struct number_range range)
 {
-	RESERVE(list->ranges, list->capacity, list->count + 1);
-	list->ranges[list->count++] = range;
+	must_allocate(UWC_ARRAY_ADD(NULL, *list, range));
 	return range.first <= range.last;
 }
 
-bool filter_add_numbers(struct range_list *list, const char *argument)
+bool filter_add_numbers(range_list *list, const char *argument)
 {
 	do {
-		struct range range;
+		struct number_range range;
 
 		if (!take_number(&argument, &range.first))
 			return false;
@@ -70,9 +69,9 @@ bool filter_add_numbers(struct range_list *list, const char *argument)
 	return !*argument;
 }
 
-bool filter_add_times(struct range_list *list, const char *argument)
+bool filter_add_times(range_list *list, const char *argument)
 {
-	struct range range = { 0, UINT64_MAX };
+	struct number_range range = { 0, UINT64_MAX };
 
 	if (*argument != ',' && !take_time(&argument, false, &range.first))
 		return false;
@@ -81,25 +80,19 @@ bool filter_add_times(struct range_list *list, const char *argument)
 	return !*argument && add_range(list, range);
 }
 
-void filter_add_names(struct name_list *list, const char *argument)
-{
-	RESERVE(list->names, list->capacity, list->count + 1);
-	list->names[list->count++] = argument;
-}
-
-static bool has_number(const struct range_list *list, uint64_t value)
+static bool has_number(const range_list *list, uint64_t value)
 {
 	for (size_t i = 0; i < list->count; i++)
-		if (value >= list->ranges[i].first && value <= list->ranges[i].last)
+		if (value >= list->items[i].first && value <= list->items[i].last)
 			return true;
 	return !list->count;
 }
 
-/* A name may itself hold commas, so it is sought after each comma rather than the list split. */
-static bool has_name(const struct name_list *list, const char *name, size_t size)
+/* A name may itself hold commas, so this compares after each comma and does not split the list. */
+static bool has_name(const string_list *list, const char *name, size_t size)
 {
 	for (size_t i = 0; i < list->count; i++) {
-		for (const char *item = list->names[i]; item; item = strchr(item, ',')) {
+		for (const char *item = list->items[i]; item; item = strchr(item, ',')) {
 			item += *item == ',';
 			if (!strncmp(item, name, size) && (!item[size] || item[size] == ','))
 				return true;
@@ -114,10 +107,11 @@ bool filter_takes_thread(const struct filter *filter, const struct unwcore_recor
 	       has_number(&filter->tids, (uint32_t)record->tid);
 }
 
-bool filter_takes_record(const struct filter *filter, const struct unwcore_record *record)
+bool filter_takes_sample(const struct filter *filter, const struct unwcore_record *record,
+			 const char *event)
 {
 	return filter_takes_thread(filter, record) && has_number(&filter->cpus, record->cpu) &&
-	       has_number(&filter->times, record->time) &&
+	       has_number(&filter->times, record->time) && filter_takes_event(filter, event) &&
 	       (!filter->comms.count ||
 		has_name(&filter->comms, record->comm, strlen(record->comm)));
 }
@@ -134,16 +128,16 @@ static size_t bare_event_size(const char *name)
 
 bool filter_takes_event(const struct filter *filter, const char *name)
 {
-	return has_name(&filter->events, name, strlen(name)) ||
+	return !filter->events.count || has_name(&filter->events, name, strlen(name)) ||
 	       has_name(&filter->events, name, bare_event_size(name));
 }
 
 void filter_free(struct filter *filter)
 {
-	free(filter->pids.ranges);
-	free(filter->tids.ranges);
-	free(filter->cpus.ranges);
-	free(filter->times.ranges);
-	free(filter->comms.names);
-	free(filter->events.names);
+	free(filter->pids.items);
+	free(filter->tids.items);
+	free(filter->cpus.items);
+	free(filter->times.items);
+	free(filter->comms.items);
+	free(filter->events.items);
 }

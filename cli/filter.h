@@ -1,42 +1,35 @@
 /* SPDX-License-Identifier: MIT */
-/* Chooses samples by process, thread, name, event, CPU and time. */
+/* Selects samples by process, thread, name, event, CPU and time. */
 #pragma once
 
-#include "cli/util.h"
+#include "cli/errors.h"
 #include "unwcore.h"
 
-/* An empty list lets everything through. */
-struct range_list {
-	struct range {
-		uint64_t first;
-		uint64_t last;
-	} * ranges;
-	size_t count;
-	size_t capacity;
+struct number_range {
+	uint64_t first;
+	uint64_t last;
 };
 
-struct name_list {
-	const char **names;
-	size_t count;
-	size_t capacity;
-};
+typedef UWC_ARRAY(struct number_range) range_list;
+typedef UWC_ARRAY(const char *) string_list;
 
+/* An empty list lets everything through. A string may hold several names, parted by commas. */
 struct filter {
-	struct range_list pids;
-	struct range_list tids;
-	struct range_list cpus;
-	struct range_list times;
-	struct name_list comms;
-	struct name_list events;
+	range_list pids;
+	range_list tids;
+	range_list cpus;
+	range_list times;
+	string_list comms;
+	string_list events;
 };
 
-/* These add an option's argument, which must outlive the filter. False if it is malformed. */
-bool filter_add_numbers(struct range_list *list, const char *argument);
-bool filter_add_times(struct range_list *list, const char *argument);
-void filter_add_names(struct name_list *list, const char *argument);
+/* These add an option's argument to a list, or return false if it is malformed. */
+bool filter_add_numbers(range_list *list, const char *argument);
+bool filter_add_times(range_list *list, const char *argument);
 
 bool filter_takes_thread(const struct filter *filter, const struct unwcore_record *record);
-/* Everything but the event. */
-bool filter_takes_record(const struct filter *filter, const struct unwcore_record *record);
 bool filter_takes_event(const struct filter *filter, const char *name);
+/* Applies the whole filter. */
+bool filter_takes_sample(const struct filter *filter, const struct unwcore_record *record,
+			 const char *event);
 void filter_free(struct filter *filter);

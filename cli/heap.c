@@ -5,6 +5,7 @@
  * the smallest replay gains: clearing a huge page costs as much as some fifty faults.
  */
 #include "cli/heap.h"
+
 #include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>

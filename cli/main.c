@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* The unwcore command: chooses the subcommand. */
-#include "cli/commands.h"
+#include <stdio.h>
+
+#include "cli/commands/commands.h"
 #include "cli/output.h"
 #include "cli/signals.h"
 #include "unwcore.h"
-#include <stdio.h>
 
 static const struct subcommand {
 	const char *name;
@@ -23,7 +24,7 @@ static void print_help(void)
 	puts("Usage: unwcore COMMAND [OPTION]... [FILE]\n"
 	     "Turns 'perf record --call-graph dwarf' recordings into correct callchains.\n\n"
 	     "Commands:");
-	for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+	for (size_t i = 0; i < UWC_COUNT(subcommands); i++)
 		printf("  %-9s %s\n", subcommands[i].name, subcommands[i].about);
 	puts("\n  -h, --help      print this help; 'unwcore COMMAND --help' has the options\n"
 	     "  -V, --version   print the version and the optional parts of this build\n\n"
@@ -48,7 +49,7 @@ static void print_version(void)
 
 static const struct subcommand *find_subcommand(const char *name)
 {
-	for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+	for (size_t i = 0; i < UWC_COUNT(subcommands); i++)
 		if (!strcmp(name, subcommands[i].name))
 			return &subcommands[i];
 	fail_usage("unknown %s '%s'; see 'unwcore --help'", name[0] == '-' ? "option" : "command",

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* One table of the shared options gives both their parser and their help. */
 #include "cli/options.h"
-#include "cli/output.h"
+
 #include <errno.h>
 #include <getopt.h>
 #include <sched.h>
@@ -10,6 +10,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "cli/output.h"
+
 #define MAX_JOBS 1024
 /* Reading, history and writing are serial, and each thread has caches of its own. */
 #define MAX_DEFAULT_JOBS 4
@@ -17,66 +19,77 @@
 #define SMALL_RECORDING_BYTES (1 << 20)
 #define HELP_COLUMN 26
 
-/* Keys below KEY_LONG_ONLY are the short options. */
-enum key {
-	KEY_LONG_ONLY = 256,
-	KEY_SYSROOT,
-	KEY_DEBUG_DIR,
-	KEY_BUILDID_DIR,
-	KEY_KALLSYMS,
-	KEY_CACHE_DIR,
-	KEY_SKEW,
-	KEY_STRICT,
-	KEY_NO_STITCH,
-	KEY_NO_SYMBOLS,
-	KEY_NO_INLINE,
-	KEY_NO_DEMANGLE,
-	KEY_LINES,
-	KEY_PID,
-	KEY_TID,
-	KEY_COMM,
-	KEY_EVENT,
-	KEY_CPU,
-	KEY_TIME,
-	KEY_OWN /* plus the index of the subcommand's own option */
+/* getopt_long() returns a short option's letter, or else one of these plus the option's index. */
+#define KEY_SHARED 256
+#define KEY_OWN 512
+
+enum option_type {
+	TAKES_NOTHING, /* sets a bool */
+	TAKES_STRING,
+	TAKES_STRINGS, /* adds to a string_list */
+	TAKES_NUMBERS, /* adds to a range_list */
+	TAKES_TIMES,
+	TAKES_JOBS,
+	TAKES_SKEW
 };
+
+#define INTO(field, type) offsetof(struct options, field), TAKES_##type
 
 static const struct shared_option {
 	unsigned group; /* 0 for every subcommand */
-	int key;
+	char letter;
 	const char *name;
 	const char *argument;
+	size_t offset; /* of its field in struct options */
+	enum option_type type;
 	const char *help;
 } shared[] = {
-	{ OPTIONS_RUN, 'o', "output", "FILE", "write to FILE, not to standard output" },
-	{ OPTIONS_RUN, 'j', "jobs", "N", "use N threads; the output is the same for every N" },
-	{ OPTIONS_NAMES, KEY_NO_SYMBOLS, "no-symbols", NULL, "give modules and addresses only" },
-	{ OPTIONS_NAMES, KEY_NO_INLINE, "no-inline", NULL, "leave out inlined functions" },
-	{ OPTIONS_NAMES, KEY_NO_DEMANGLE, "no-demangle", NULL, "keep C++ and Rust names mangled" },
-	{ OPTIONS_NAMES, KEY_LINES, "lines", NULL, "add source files and lines" },
-	{ OPTIONS_SKEW, KEY_SKEW, "skew", "CASE",
+	{ OPTIONS_RUN, 'o', "output", "FILE", INTO(output, STRING),
+	  "write to FILE, not to standard output" },
+	{ OPTIONS_RUN, 'j', "jobs", "N", INTO(jobs, JOBS),
+	  "use N threads; the output is the same for every N" },
+	{ OPTIONS_NAMES, 0, "no-symbols", NULL, INTO(no_symbols, NOTHING),
+	  "give modules and addresses only" },
+	{ OPTIONS_NAMES, 0, "no-inline", NULL, INTO(no_inline, NOTHING),
+	  "leave out inlined functions" },
+	{ OPTIONS_NAMES, 0, "no-demangle", NULL, INTO(no_demangle, NOTHING),
+	  "keep C++ and Rust names mangled" },
+	{ OPTIONS_NAMES, 0, "lines", NULL, INTO(lines, NOTHING), "add source files and lines" },
+	{ OPTIONS_SKEW, 0, "skew", "CASE", INTO(skew, SKEW),
 	  "registers of exact samples: auto, none, after, late" },
-	{ OPTIONS_CHAINS, KEY_STRICT, "strict", NULL,
+	{ OPTIONS_CHAINS, 0, "strict", NULL, INTO(strict, NOTHING),
 	  "end chains before scan, inferred or stitched frames" },
-	{ OPTIONS_CHAINS, KEY_NO_STITCH, "no-stitch", NULL,
+	{ OPTIONS_CHAINS, 0, "no-stitch", NULL, INTO(no_stitch, NOTHING),
 	  "do not complete cut chains from other samples" },
-	{ OPTIONS_FILES, KEY_SYSROOT, "sysroot", "DIR", "recorded paths are under DIR" },
-	{ OPTIONS_FILES, KEY_DEBUG_DIR, "debug-dir", "DIR", "look for debug files in DIR too" },
-	{ OPTIONS_FILES, KEY_BUILDID_DIR, "buildid-dir", "DIR",
+	{ OPTIONS_FILES, 0, "sysroot", "DIR", INTO(sysroot, STRING),
+	  "recorded paths are under DIR" },
+	{ OPTIONS_FILES, 0, "debug-dir", "DIR", INTO(debug_dirs, STRINGS),
+	  "look for debug files in DIR too" },
+	{ OPTIONS_FILES, 0, "buildid-dir", "DIR", INTO(buildid_dir, STRING),
 	  "perf's build-id cache (default: ~/.debug)" },
-	{ OPTIONS_FILES, KEY_KALLSYMS, "kallsyms", "FILE", "the recorded kernel's symbols" },
-	{ OPTIONS_CACHE, KEY_CACHE_DIR, "cache-dir", "DIR", "keep compiled unwind rules in DIR" },
-	{ OPTIONS_FILTER, KEY_PID, "pid", "LIST", "only these processes, such as 7,20-24" },
-	{ OPTIONS_FILTER, KEY_TID, "tid", "LIST", "only these threads" },
-	{ OPTIONS_FILTER, KEY_COMM, "comm", "LIST", "only threads with these names" },
-	{ OPTIONS_FILTER, KEY_EVENT, "event", "LIST", "only these events" },
-	{ OPTIONS_FILTER, KEY_CPU, "cpu", "LIST", "only these CPUs" },
-	{ OPTIONS_FILTER, KEY_TIME, "time", "START,END",
+	{ OPTIONS_FILES, 0, "kallsyms", "FILE", INTO(kallsyms, STRING),
+	  "the recorded kernel's symbols" },
+	{ OPTIONS_CACHE, 0, "cache-dir", "DIR", INTO(cache_dir, STRING),
+	  "keep compiled unwind rules in DIR" },
+	{ OPTIONS_FILTER, 0, "pid", "LIST", INTO(filter.pids, NUMBERS),
+	  "only these processes, such as 7,20-24" },
+	{ OPTIONS_FILTER, 0, "tid", "LIST", INTO(filter.tids, NUMBERS), "only these threads" },
+	{ OPTIONS_FILTER, 0, "comm", "LIST", INTO(filter.comms, STRINGS),
+	  "only threads with these names" },
+	{ OPTIONS_FILTER, 0, "event", "LIST", INTO(filter.events, STRINGS), "only these events" },
+	{ OPTIONS_FILTER, 0, "cpu", "LIST", INTO(filter.cpus, NUMBERS), "only these CPUs" },
+	{ OPTIONS_FILTER, 0, "time", "START,END", INTO(filter.times, TIMES),
 	  "only these seconds; either may be left out" },
-	{ 0, 'q', "quiet", NULL, "print no summary, progress or warning" },
-	{ 0, 'v', "verbose", NULL, "say which files are used, and which refused" },
-	{ 0, 'h', "help", NULL, "print this help" },
+	{ 0, 'q', "quiet", NULL, INTO(quiet, NOTHING), "print no summary, progress or warning" },
+	{ 0, 'v', "verbose", NULL, INTO(verbose, NOTHING),
+	  "say which files are used, and which refused" },
+	{ 0, 'h', "help", NULL, .help = "print this help" },
 };
+
+static int key_of(size_t index)
+{
+	return shared[index].letter ? shared[index].letter : KEY_SHARED + (int)index;
+}
 
 static bool is_offered(const struct command *command, const struct shared_option *option)
 {
@@ -85,7 +98,7 @@ static bool is_offered(const struct command *command, const struct shared_option
 
 static void print_option(int key, const char *name, const char *argument, const char *help)
 {
-	int width = key < KEY_LONG_ONLY ? printf("  -%c, ", key) : printf("      ");
+	int width = key < KEY_SHARED ? printf("  -%c, ", key) : printf("      ");
 
 	width += printf("--%s%s%s", name, argument ? " " : "", argument ? argument : "");
 	printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", help);
@@ -98,10 +111,9 @@ static _Noreturn void print_help(const struct command *command)
 	for (size_t i = 0; i < command->own_count; i++)
 		print_option(KEY_OWN, command->own[i].name, command->own[i].argument,
 			     command->own[i].help);
-	for (size_t i = 0; i < COUNT_OF(shared); i++)
+	for (size_t i = 0; i < UWC_COUNT(shared); i++)
 		if (is_offered(command, &shared[i]))
-			print_option(shared[i].key, shared[i].name, shared[i].argument,
-				     shared[i].help);
+			print_option(key_of(i), shared[i].name, shared[i].argument, shared[i].help);
 	if (command->examples)
 		printf("\nExamples:\n%s", command->examples);
 	check_stdout();
@@ -152,95 +164,52 @@ static void take_skew(struct options *options, const char *value)
 	fail_usage("--skew takes auto, none, after or late, not '%s'", value);
 }
 
-static void take_numbers(struct range_list *list, const char *option, const char *value)
-{
-	if (!filter_add_numbers(list, value))
-		fail_usage("%s takes numbers and ranges such as 7,20-24, not '%s'", option, value);
-}
-
-static void take_filter(struct filter *filter, int key, const char *value)
-{
-	if (key == KEY_PID)
-		take_numbers(&filter->pids, "--pid", value);
-	else if (key == KEY_TID)
-		take_numbers(&filter->tids, "--tid", value);
-	else if (key == KEY_CPU)
-		take_numbers(&filter->cpus, "--cpu", value);
-	else if (key == KEY_COMM)
-		filter_add_names(&filter->comms, value);
-	else if (key == KEY_EVENT)
-		filter_add_names(&filter->events, value);
-	else if (!filter_add_times(&filter->times, value))
-		fail_usage("--time takes START,END in seconds, such as 12.5,14, not '%s'", value);
-}
-
 static void take(struct options *options, int key, const char *value)
 {
-	switch (key) {
-	case 'o':
-		options->output = strcmp(value, "-") ? value : NULL;
+	size_t index = 0;
+
+	while (key_of(index) != key)
+		index++;
+
+	void *field = (char *)options + shared[index].offset;
+
+	switch (shared[index].type) {
+	case TAKES_NOTHING:
+		*(bool *)field = true;
 		break;
-	case 'j':
+	case TAKES_STRING:
+		*(const char **)field = value;
+		break;
+	case TAKES_STRINGS:
+		must_allocate(UWC_ARRAY_ADD(NULL, *(string_list *)field, value));
+		break;
+	case TAKES_NUMBERS:
+		if (!filter_add_numbers(field, value))
+			fail_usage("--%s takes numbers and ranges such as 7,20-24, not '%s'",
+				   shared[index].name, value);
+		break;
+	case TAKES_TIMES:
+		if (!filter_add_times(field, value))
+			fail_usage("--time takes START,END in seconds, such as 12.5,14, not '%s'",
+				   value);
+		break;
+	case TAKES_JOBS:
 		options->jobs = (unsigned)option_number("-j", value, 1, MAX_JOBS);
 		break;
-	case 'q':
-		options->quiet = true;
-		break;
-	case 'v':
-		options->verbose = true;
-		break;
-	case KEY_SYSROOT:
-		options->sysroot = value;
-		break;
-	case KEY_DEBUG_DIR:
-		RESERVE(options->debug_dirs, options->debug_dir_capacity,
-			options->debug_dir_count + 1);
-		options->debug_dirs[options->debug_dir_count++] = value;
-		break;
-	case KEY_BUILDID_DIR:
-		options->buildid_dir = value;
-		break;
-	case KEY_KALLSYMS:
-		options->kallsyms = value;
-		break;
-	case KEY_CACHE_DIR:
-		options->cache_dir = value;
-		break;
-	case KEY_SKEW:
+	case TAKES_SKEW:
 		take_skew(options, value);
-		break;
-	case KEY_STRICT:
-		options->strict = true;
-		break;
-	case KEY_NO_STITCH:
-		options->no_stitch = true;
-		break;
-	case KEY_NO_SYMBOLS:
-		options->no_symbols = true;
-		break;
-	case KEY_NO_INLINE:
-		options->no_inline = true;
-		break;
-	case KEY_NO_DEMANGLE:
-		options->no_demangle = true;
-		break;
-	case KEY_LINES:
-		options->lines = true;
-		break;
-	default:
-		take_filter(&options->filter, key, value);
 	}
 }
 
 static struct option *long_options(const struct command *command)
 {
-	struct option *all = allocate(COUNT_OF(shared) + command->own_count + 1, sizeof(*all));
+	struct option *all = allocate(UWC_COUNT(shared) + command->own_count + 1, sizeof(*all));
 	struct option *next = all;
 
-	for (size_t i = 0; i < COUNT_OF(shared); i++)
+	for (size_t i = 0; i < UWC_COUNT(shared); i++)
 		if (is_offered(command, &shared[i]))
 			*next++ = (struct option){ shared[i].name, !!shared[i].argument, NULL,
-						   shared[i].key };
+						   key_of(i) };
 	for (size_t i = 0; i < command->own_count; i++)
 		*next++ = (struct option){ command->own[i].name, !!command->own[i].argument, NULL,
 					   KEY_OWN + (int)i };
@@ -255,8 +224,7 @@ static _Noreturn void refuse(const struct command *command, int key, const char 
 		fail_usage("option '%s' needs an argument; see 'unwcore %s --help'", word,
 			   command->name);
 	fail_usage("unknown option '%s'; see 'unwcore %s --help'",
-		   optopt > 0 && optopt < KEY_LONG_ONLY && strncmp(word, "--", 2) != 0 ? letter
-										       : word,
+		   optopt > 0 && optopt < KEY_SHARED && strncmp(word, "--", 2) != 0 ? letter : word,
 		   command->name);
 }
 
@@ -279,6 +247,8 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 			take(options, key, optarg ? optarg : "");
 	}
 	free(longs);
+	if (options->output && !strcmp(options->output, "-"))
+		options->output = NULL;
 	options->operands = argv + optind;
 	options->operand_count = (size_t)(argc - optind);
 	if (!options->jobs)
@@ -287,7 +257,7 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 
 void options_free(struct options *options)
 {
-	free(options->debug_dirs);
+	free(options->debug_dirs.items);
 	filter_free(&options->filter);
 }
 

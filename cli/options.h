@@ -3,7 +3,6 @@
 #pragma once
 
 #include "cli/filter.h"
-#include "cli/util.h"
 
 enum option_group {
 	OPTIONS_FILES = 1 << 0,	 /* --sysroot, --debug-dir, --buildid-dir, --kallsyms */
@@ -43,9 +42,7 @@ struct options {
 	unsigned jobs;
 
 	const char *sysroot;
-	const char **debug_dirs;
-	size_t debug_dir_count;
-	size_t debug_dir_capacity;
+	string_list debug_dirs;
 	const char *buildid_dir;
 	const char *kallsyms;
 	const char *cache_dir;

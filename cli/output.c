@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Buffered writing, through a temporary file where that is possible. */
 #include "cli/output.h"
-#include "cli/progress.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "cli/progress.h"
 
 #define WRITE_BYTES ((size_t)64 << 10)
 #define MAX_SYMLINKS 40
@@ -25,7 +27,7 @@ void output_abandon(void)
 		unlink(path);
 }
 
-void output_fail(const struct output *output, int error)
+void output_fail(const struct output_file *output, int error)
 {
 	if (error == EPIPE) {
 		progress_clear();
@@ -37,7 +39,7 @@ void output_fail(const struct output *output, int error)
 void check_stdout(void)
 {
 	if (fflush(stdout) || ferror(stdout))
-		output_fail(&(struct output){ .name = "standard output" }, errno);
+		output_fail(&(struct output_file){ .name = "standard output" }, errno);
 }
 
 static size_t folder_size(const char *path)
@@ -47,7 +49,7 @@ static size_t folder_size(const char *path)
 	return slash ? (size_t)(slash - path) + 1 : 0;
 }
 
-/* Such as /proc/self/fd/1, to which /dev/stdout leads: it means an open file, not a name. */
+/* A link such as /proc/self/fd/1, to which /dev/stdout leads, means an open file and not a name. */
 static bool is_descriptor_link(const struct stat *link)
 {
 	struct stat proc;
@@ -58,14 +60,14 @@ static bool is_descriptor_link(const struct stat *link)
 /* The name of the regular or absent file that `path` leads to, or NULL for anything else. */
 static char *replaceable_name(const char *path)
 {
-	struct text name = { 0 };
+	struct uwc_text name = { 0 };
 
-	text_string(&name, path);
-	for (int hops = 0; hops < MAX_SYMLINKS && name.size; hops++) {
+	uwc_text_string(&name, path);
+	for (int hops = 0; hops < MAX_SYMLINKS && *must_string(&name); hops++) {
 		char link[PATH_MAX];
 		struct stat status;
 
-		if (lstat(text_terminated(&name), &status)) {
+		if (lstat(name.bytes, &status)) {
 			if (errno == ENOENT)
 				return name.bytes;
 			break;
@@ -77,9 +79,9 @@ static char *replaceable_name(const char *path)
 		if (size <= 0 || is_descriptor_link(&status))
 			break;
 		name.size = link[0] == '/' ? 0 : folder_size(name.bytes);
-		text_add(&name, link, (size_t)size);
+		uwc_text_add(&name, link, (size_t)size);
 	}
-	text_free(&name);
+	uwc_text_free(&name);
 	return NULL;
 }
 
@@ -98,20 +100,19 @@ static void copy_permissions(int fd, const char *target)
 }
 
 /* False if the folder takes no new file, although the target itself may be writable. */
-static bool open_temporary(struct output *output)
+static bool open_temporary(struct output_file *output)
 {
-	struct text name = { 0 };
+	struct uwc_text name = { 0 };
 
 	if (access(output->target, W_OK) && errno != ENOENT)
 		output_fail(output, errno);
-	text_add(&name, output->target, folder_size(output->target));
-	text_string(&name, ".unwcore-XXXXXX");
-	text_terminated(&name);
-	output->fd = mkostemp(name.bytes, O_CLOEXEC);
+	uwc_text_add(&name, output->target, folder_size(output->target));
+	uwc_text_string(&name, ".unwcore-XXXXXX");
+	output->fd = mkostemp(must_string(&name), O_CLOEXEC);
 	if (output->fd < 0) {
 		if (errno != EACCES && errno != EPERM && errno != EROFS)
 			output_fail(output, errno);
-		text_free(&name);
+		uwc_text_free(&name);
 		return false;
 	}
 	output->temporary = name.bytes;
@@ -120,9 +121,10 @@ static bool open_temporary(struct output *output)
 	return true;
 }
 
-void output_open(struct output *output, const char *path)
+void output_open(struct output_file *output, const char *path)
 {
-	*output = (struct output){ .fd = STDOUT_FILENO, .name = path ? path : "standard output" };
+	*output = (struct output_file){ .fd = STDOUT_FILENO,
+					.name = path ? path : "standard output" };
 	if (!path)
 		return;
 	output->target = replaceable_name(path);
@@ -144,7 +146,7 @@ void output_protect(const char *path, const char *recording)
 		fail("cannot write %s: it is the recording that is being read", path);
 }
 
-static void write_all(struct output *output, const char *bytes, size_t size)
+static void write_all(struct output_file *output, const char *bytes, size_t size)
 {
 	while (size) {
 		ssize_t written = write(output->fd, bytes, size);
@@ -160,30 +162,31 @@ static void write_all(struct output *output, const char *bytes, size_t size)
 	}
 }
 
-void output_flush(struct output *output)
+void output_flush(struct output_file *output)
 {
+	must_allocate(!output->buffer.out_of_memory);
 	write_all(output, output->buffer.bytes, output->buffer.size);
 	output->buffer.size = 0;
 }
 
-void output_drain(struct output *output)
+void output_drain(struct output_file *output)
 {
 	if (output->buffer.size >= WRITE_BYTES)
 		output_flush(output);
 }
 
-void output_write(struct output *output, const void *bytes, size_t size)
+void output_write(struct output_file *output, const void *bytes, size_t size)
 {
 	if (size >= WRITE_BYTES) {
 		output_flush(output);
 		write_all(output, bytes, size);
 	} else if (size) {
-		text_add(&output->buffer, bytes, size);
+		uwc_text_add(&output->buffer, bytes, size);
 		output_drain(output);
 	}
 }
 
-void output_close(struct output *output)
+void output_close(struct output_file *output)
 {
 	output_flush(output);
 	if (output->fd != STDOUT_FILENO && close(output->fd) && errno != EINTR)
@@ -193,5 +196,5 @@ void output_close(struct output *output)
 	atomic_store(&unfinished, NULL);
 	free(output->temporary);
 	free(output->target);
-	text_free(&output->buffer);
+	uwc_text_free(&output->buffer);
 }

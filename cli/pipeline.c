@@ -1,44 +1,50 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Schedules the stages:
+ * Spreads the stages of a replay (see replay/sample.h) over threads, with bounded queues between:
  *
- *   read (serial) -> unwind -> history (serial) -> format -> emit (serial)
+ *     read (serial) -> unwind -> history (serial) -> format -> emit (serial)
  *
- * Every thread can do every stage, but a stage's tables should stay in one CPU's cache, and each
- * thread that unwinds has to learn the code for itself. So unwinding is the last choice of the
- * first thread, and the first choice of the others. The serial stages see the samples in order,
- * which makes the output independent of the number of threads.
+ * The format stage finds the locations and renders text, and the emit stage writes or adds up. The
+ * serial stages see the samples in order, so the output does not depend on the number of threads.
+ *
+ * Every thread can do every stage. But a stage's tables should stay in one CPU's cache, and each
+ * thread that unwinds has to fill a worker's caches first. So unwinding is the last choice of the
+ * first thread, and the first choice of the others.
  */
 #include "cli/pipeline.h"
-#include "cli/job.h"
-#include "cli/meters.h"
-#include "cli/parcel.h"
-#include "cli/progress.h"
+
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 
-/* The reader bounds the bytes of a job, and PARCEL_FRAMES those of a parcel. */
+#include "base/io.h"
+#include "cli/progress.h"
+#include "replay/history_stage.h"
+#include "replay/read_stage.h"
+#include "replay/unwind_stage.h"
+
+/* A queue holds this many batches more than there are threads. */
 #define QUEUED_BEYOND_THREADS 4
-/* About what a worker takes to learn a large program's code. Repair has more to learn. */
-#define PATIENCE_NANOSECONDS 100000000
-#define PATIENCE_NANOSECONDS_WITH_SKEW 250000000
-#define MAX_THREADS 64
 #define MAX_QUEUED_FRAMES (((size_t)16 << 20) / sizeof(struct unwcore_frame))
+/* About how long a worker takes to fill its caches for a large program. */
+#define WARM_UP_NANOSECONDS 100000000
+#define WARM_UP_NANOSECONDS_WITH_SKEW 250000000
+#define MAX_THREADS 64
+
+/* An output batch on its way through the last two stages. */
+struct queued_output {
+	struct queued_output *next;
+	struct uwc_output_batch batch;
+	struct uwc_text text;
+	bool is_formatted;
+};
 
 struct pipeline {
-	struct run *run;
-	unwcore_store *store;
+	struct command_run *run;
 	size_t queue_limit;
-	struct thread *threads;
-
-	/* Each of these belongs to the thread that is in its stage. */
-	unwcore_reader *reader;
-	struct event_map events;
-	struct meters meters;
-	uint64_t samples_read;
-	struct window window;
-	size_t pushed; /* samples of `pushing` that are in the window */
+	struct pipeline_thread *threads;
+	/* Each of these two belongs to the thread that is in its stage. */
+	struct uwc_read_stage read;
+	struct uwc_history_stage history;
 
 	pthread_mutex_t lock; /* for all that follows */
 	pthread_cond_t changed;
@@ -46,116 +52,91 @@ struct pipeline {
 	unsigned sleepers;
 	bool is_reading, is_pushing, is_emitting;
 	bool has_read_all, has_pushed_all;
-	int read_result;
 
-	struct job *oldest_job, *newest_job, *spare_jobs;
-	struct job *waiting; /* the first job that no thread has begun to unwind, or NULL */
-	size_t waiting_jobs; /* from that one on */
-	struct job *pushing; /* the first job that is not wholly in the window, or NULL */
-	size_t queued_jobs;  /* from that one on */
-	size_t queued_frames;
-	struct parcel *oldest_parcel, *newest_parcel, *spare_parcels;
-	struct parcel *unformatted; /* the first parcel that no thread has taken, or NULL */
-	size_t queued_parcels;
+	struct uwc_batch_queue batches;
+	size_t unpushed_count; /* of the batches from batches.unpushed on */
+	size_t unpushed_frames;
+	struct uwc_unwind_batch
+		*waiting;     /* the first that no thread has begun to unwind, or NULL */
+	size_t waiting_count; /* from that one on */
+
+	struct queued_output *oldest_output, *newest_output, *spare_outputs;
+	struct queued_output *unformatted; /* the first that no thread has taken, or NULL */
+	size_t output_count;
 };
 
-struct thread {
+struct pipeline_thread {
 	struct pipeline *pipeline;
 	pthread_t id;
-	struct unwinder *unwinder;
-	struct site_finder *finder;
+	struct uwc_unwind_stage *unwind;
+	struct uwc_location_finder finder;
 	int64_t waited; /* nanoseconds */
 };
 
+static pthread_mutex_t monitor_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t monitor_changed = PTHREAD_COND_INITIALIZER;
+
+void pipeline_monitor(enum uwc_monitor_action action)
+{
+	if (action == UWC_MONITOR_ENTER)
+		pthread_mutex_lock(&monitor_lock);
+	else if (action == UWC_MONITOR_LEAVE)
+		pthread_mutex_unlock(&monitor_lock);
+	else if (action == UWC_MONITOR_WAIT)
+		pthread_cond_wait(&monitor_changed, &monitor_lock);
+	else
+		pthread_cond_broadcast(&monitor_changed);
+}
+
 static bool can_emit(const struct pipeline *pipeline)
 {
-	return !pipeline->is_emitting && pipeline->oldest_parcel &&
-	       pipeline->oldest_parcel->is_formatted;
+	return !pipeline->is_emitting && pipeline->oldest_output &&
+	       pipeline->oldest_output->is_formatted;
 }
 
 static bool can_push(const struct pipeline *pipeline)
 {
+	const struct uwc_unwind_batch *next = pipeline->batches.unpushed;
+
 	return !pipeline->is_pushing && !pipeline->has_pushed_all &&
-	       pipeline->queued_parcels < pipeline->queue_limit &&
-	       (pipeline->pushing ? pipeline->pushing->is_unwound
-				  : pipeline->has_read_all && !pipeline->is_reading);
+	       pipeline->output_count < pipeline->queue_limit &&
+	       (next ? next->is_unwound : pipeline->has_read_all && !pipeline->is_reading);
 }
 
 static bool can_read(const struct pipeline *pipeline)
 {
 	return !pipeline->is_reading && !pipeline->has_read_all &&
-	       pipeline->waiting_jobs < pipeline->started_threads &&
-	       pipeline->queued_jobs < pipeline->queue_limit &&
-	       pipeline->queued_frames < MAX_QUEUED_FRAMES;
+	       pipeline->waiting_count < pipeline->started_threads &&
+	       pipeline->unpushed_count < pipeline->queue_limit &&
+	       pipeline->unpushed_frames < MAX_QUEUED_FRAMES;
 }
 
-/* Leaves the lock to work on a stage, and wakes another thread if there is more to do. */
-static void leave(struct pipeline *pipeline)
+/* Whether some batch that has been read is ready for its next stage. */
+static bool has_ready_batch(const struct pipeline *pipeline)
 {
-	bool wakes = pipeline->sleepers &&
-		     (can_emit(pipeline) || pipeline->unformatted || can_push(pipeline) ||
-		      pipeline->waiting || can_read(pipeline));
+	return can_emit(pipeline) || pipeline->unformatted || can_push(pipeline) ||
+	       pipeline->waiting;
+}
+
+/* Unlocks in order to work on a stage, and wakes another thread if there is more to do. */
+static void unlock(struct pipeline *pipeline)
+{
+	bool wakes = pipeline->sleepers && (has_ready_batch(pipeline) || can_read(pipeline));
 
 	pthread_mutex_unlock(&pipeline->lock);
 	if (wakes)
 		pthread_cond_signal(&pipeline->changed);
 }
 
-static void enter(struct pipeline *pipeline)
-{
-	pthread_mutex_lock(&pipeline->lock);
-}
-
-/* Returns 1 with a batch that has samples, or the reader's last result. */
-static int read_batch(struct pipeline *pipeline, struct job *job)
-{
-	struct run *run = pipeline->run;
-	struct unwcore_reader_info info = { .size = sizeof(info) };
-	int result;
-
-	while ((result = unwcore_reader_next(pipeline->reader, &job->batch)) > 0 &&
-	       !(job->count = unwcore_batch_count(job->batch)))
-		unwcore_batch_free(job->batch);
-	must(unwcore_reader_get_info(pipeline->reader, &info));
-	events_update(&run->events, &run->options->filter, pipeline->reader, info.event_count,
-		      &pipeline->events);
-	if (result <= 0)
-		return result;
-	job->events = pipeline->events;
-	job->first_number = pipeline->samples_read;
-	job->bytes_read = info.bytes_read;
-	job->bytes_total = info.bytes_total;
-	pipeline->samples_read += job->count;
-	if (!run->options->force_skew)
-		meters_measure(&pipeline->meters, job);
-	return result;
-}
-
-static void queue_job(struct pipeline *pipeline, struct job *job)
-{
-	job->next = NULL;
-	if (pipeline->oldest_job)
-		pipeline->newest_job->next = job;
-	else
-		pipeline->oldest_job = job;
-	pipeline->newest_job = job;
-	if (!pipeline->pushing)
-		pipeline->pushing = job;
-	pipeline->queued_jobs++;
-	if (!pipeline->waiting)
-		pipeline->waiting = job;
-	pipeline->waiting_jobs++;
-}
-
 static void *work(void *argument);
 
-/* A recording of one batch needs no other thread. Where the system grants fewer, they do it all. */
-static void start_threads(struct pipeline *pipeline, const struct job *job)
+/* A recording of one batch needs no other thread. If the system grants fewer, those do it all. */
+static void start_threads(struct pipeline *pipeline, const struct uwc_unwind_batch *batch)
 {
-	if (job->bytes_total && job->bytes_read >= job->bytes_total && !job->first_number)
+	if (batch->bytes_total && batch->bytes_read >= batch->bytes_total && !batch->first_number)
 		return;
 	for (; pipeline->started_threads < pipeline->wanted_threads; pipeline->started_threads++) {
-		struct thread *thread = &pipeline->threads[pipeline->started_threads];
+		struct pipeline_thread *thread = &pipeline->threads[pipeline->started_threads];
 
 		thread->pipeline = pipeline;
 		if (pthread_create(&thread->id, NULL, work, thread))
@@ -164,163 +145,157 @@ static void start_threads(struct pipeline *pipeline, const struct job *job)
 	pipeline->wanted_threads = pipeline->started_threads;
 }
 
-static void read_job(struct pipeline *pipeline)
+/* The function of each stage is called with the lock, and drops it while it works. */
+static void read_batch(struct pipeline *pipeline)
 {
-	struct job *job = pipeline->spare_jobs ? pipeline->spare_jobs : allocate(1, sizeof(*job));
+	struct uwc_unwind_batch *batch = uwc_batch_queue_take_spare(&pipeline->batches);
 
-	pipeline->spare_jobs = job->next;
+	must_allocate(batch);
 	pipeline->is_reading = true;
-	leave(pipeline);
-	int result = read_batch(pipeline, job);
+	unlock(pipeline);
+	bool has_samples = must(uwc_read_stage_next(&pipeline->read, batch));
 
-	enter(pipeline);
+	pthread_mutex_lock(&pipeline->lock);
 	pipeline->is_reading = false;
-	if (result <= 0) {
+	if (!has_samples) {
 		pipeline->has_read_all = true;
-		pipeline->read_result = result;
-		job_free(job);
+		uwc_batch_queue_give_back(&pipeline->batches, batch);
 		return;
 	}
-	queue_job(pipeline, job);
-	start_threads(pipeline, job);
+	uwc_batch_queue_append(&pipeline->batches, batch);
+	pipeline->unpushed_count++;
+	if (!pipeline->waiting_count++)
+		pipeline->waiting = batch;
+	start_threads(pipeline, batch);
 }
 
-static void unwind(struct pipeline *pipeline, struct thread *thread)
+static void unwind(struct pipeline *pipeline, struct pipeline_thread *thread)
 {
-	const struct run *run = pipeline->run;
-	struct job *job = pipeline->waiting;
+	struct uwc_unwind_batch *batch = pipeline->waiting;
 
-	pipeline->waiting = job->next;
-	pipeline->waiting_jobs--;
-	leave(pipeline);
-	if (!thread->unwinder)
-		thread->unwinder = unwinder_new(run, pipeline->store);
-	job_unwind(job, run, thread->unwinder);
-	enter(pipeline);
-	job->is_unwound = true;
-	pipeline->queued_frames += job->frame_count;
+	pipeline->waiting = batch->next;
+	pipeline->waiting_count--;
+	unlock(pipeline);
+	if (!thread->unwind)
+		must(uwc_unwind_stage_new(pipeline->read.store, &pipeline->run->settings,
+					  &thread->unwind));
+	must(uwc_unwind_stage_run(thread->unwind, batch));
+	pthread_mutex_lock(&pipeline->lock);
+	batch->is_unwound = true;
+	pipeline->unpushed_frames += batch->frames.count;
 }
 
-/* Pushes the rest of a job, or with none empties the window. False if the parcel fills first. */
-static bool fill_parcel(struct pipeline *pipeline, struct job *job, struct parcel *parcel)
+static void recycle_output(struct pipeline *pipeline, struct queued_output *output)
 {
-	while (window_pop(&pipeline->window, !job, parcel)) {
-		if (!job || pipeline->pushed == job->count)
-			return true;
-		if (pipeline->pushed + SAMPLES_AHEAD < job->count)
-			fetch_frames(&job->samples[pipeline->pushed + SAMPLES_AHEAD]);
-		window_push(&pipeline->window, &job->samples[pipeline->pushed++]);
-	}
-	return false;
+	uwc_output_batch_reset(&output->batch);
+	output->text.size = 0;
+	output->is_formatted = false;
+	output->next = pipeline->spare_outputs;
+	pipeline->spare_outputs = output;
 }
 
-static void queue_parcel(struct pipeline *pipeline, struct parcel *parcel)
+static void queue_output(struct pipeline *pipeline, struct queued_output *output)
 {
-	if (!parcel->count) {
-		parcel->next = pipeline->spare_parcels;
-		pipeline->spare_parcels = parcel;
-		return;
-	}
-	parcel->next = NULL;
-	if (pipeline->oldest_parcel)
-		pipeline->newest_parcel->next = parcel;
+	output->next = NULL;
+	if (pipeline->output_count++)
+		pipeline->newest_output->next = output;
 	else
-		pipeline->oldest_parcel = parcel;
-	pipeline->newest_parcel = parcel;
+		pipeline->oldest_output = output;
+	pipeline->newest_output = output;
 	if (!pipeline->unformatted)
-		pipeline->unformatted = parcel;
-	pipeline->queued_parcels++;
+		pipeline->unformatted = output;
 }
 
-static void push(struct pipeline *pipeline)
+static void push_to_history(struct pipeline *pipeline)
 {
-	struct job *job = pipeline->pushing;
-	struct parcel *parcel =
-		pipeline->spare_parcels ? pipeline->spare_parcels : allocate(1, sizeof(*parcel));
+	struct uwc_unwind_batch *batch = pipeline->batches.unpushed;
+	struct queued_output *output =
+		pipeline->spare_outputs ? pipeline->spare_outputs : allocate(1, sizeof(*output));
 
-	pipeline->spare_parcels = parcel->next;
+	pipeline->spare_outputs = output->next;
 	pipeline->is_pushing = true;
-	leave(pipeline);
-	bool is_through = fill_parcel(pipeline, job, parcel);
+	unlock(pipeline);
+	bool is_done = must(uwc_history_stage_run(&pipeline->history, batch, &output->batch));
 
-	enter(pipeline);
+	pthread_mutex_lock(&pipeline->lock);
 	pipeline->is_pushing = false;
-	queue_parcel(pipeline, parcel);
-	if (is_through && job) {
-		pipeline->pushing = job->next;
-		pipeline->pushed = 0;
-		pipeline->queued_jobs--;
-		pipeline->queued_frames -= job->frame_count;
-	} else if (is_through) {
+	if (output->batch.samples.count)
+		queue_output(pipeline, output);
+	else
+		recycle_output(pipeline, output);
+	if (is_done && batch) {
+		pipeline->batches.unpushed = batch->next;
+		pipeline->unpushed_count--;
+		pipeline->unpushed_frames -= batch->frames.count;
+	} else if (is_done) {
 		pipeline->has_pushed_all = true;
 	}
 }
 
-static void format(struct pipeline *pipeline, struct thread *thread)
+static void format(struct pipeline *pipeline, struct pipeline_thread *thread)
 {
-	struct parcel *parcel = pipeline->unformatted;
+	const struct format *format = pipeline->run->format;
+	struct queued_output *output = pipeline->unformatted;
+	struct uwc_output_batch *batch = &output->batch;
 
-	pipeline->unformatted = parcel->next;
-	leave(pipeline);
-	if (!thread->finder)
-		thread->finder = site_finder_new(pipeline->run->sites);
-	parcel_format(parcel, pipeline->run, thread->finder);
-	enter(pipeline);
-	parcel->is_formatted = true;
+	pipeline->unformatted = output->next;
+	unlock(pipeline);
+	must(uwc_output_batch_locate(batch, &thread->finder));
+	for (size_t i = 0; format->render && i < batch->samples.count; i++)
+		if (batch->samples.items[i]->is_selected)
+			format->render(batch->samples.items[i], &output->text);
+	must_allocate(!output->text.out_of_memory);
+	pthread_mutex_lock(&pipeline->lock);
+	output->is_formatted = true;
 }
 
-/* Recycles the jobs whose samples all come before number `end`. */
-static void retire_jobs(struct pipeline *pipeline, uint64_t end)
+static void collect(struct command_run *run, struct uwc_replay_sample *const *samples, size_t count)
 {
-	for (struct job *job; (job = pipeline->oldest_job) && job != pipeline->pushing &&
-			      job->first_number + job->count <= end;) {
-		pipeline->oldest_job = job->next;
-		job_reset(job, pipeline->run);
-		job->next = pipeline->spare_jobs;
-		pipeline->spare_jobs = job;
+	const struct format *format = run->format;
+
+	if (format->profile)
+		must(uwc_profile_add(&run->profile, samples, count));
+	for (size_t i = 0; i < count; i++) {
+		summary_add(&run->summary, samples[i]);
+		if (format->collect && (samples[i]->is_selected || format->keeps_batches))
+			format->collect(run->state, samples[i]);
 	}
 }
 
 static void emit(struct pipeline *pipeline)
 {
-	struct parcel *parcel = pipeline->oldest_parcel;
-	const struct job *job = pipeline->oldest_job;
-	uint64_t end = parcel->samples[parcel->count - 1]->number + 1;
-	struct run *run = pipeline->run;
+	struct queued_output *output = pipeline->oldest_output;
+	const struct uwc_unwind_batch *oldest = pipeline->batches.oldest;
+	uint64_t end = uwc_output_batch_end(&output->batch);
+	struct command_run *run = pipeline->run;
 
 	pipeline->is_emitting = true;
-	leave(pipeline);
-	parcel_emit(parcel, run);
+	unlock(pipeline);
+	collect(run, output->batch.samples.items, output->batch.samples.count);
+	output_write(&run->output, output->text.bytes, output->text.size);
 	/* What comes through a pipe is written as it comes. */
-	if (!job->bytes_total && run->format->render)
+	if (!oldest->bytes_total && run->format->render)
 		output_flush(&run->output);
-	progress_update(run->summary.seen, job->bytes_read, job->bytes_total);
-	enter(pipeline);
+	progress_update(run->summary.seen, oldest->bytes_read, oldest->bytes_total);
+	pthread_mutex_lock(&pipeline->lock);
 	pipeline->is_emitting = false;
-	pipeline->oldest_parcel = parcel->next;
-	pipeline->queued_parcels--;
-	queue_parcel(pipeline, parcel);
-	retire_jobs(pipeline, end);
+	pipeline->oldest_output = output->next;
+	pipeline->output_count--;
+	recycle_output(pipeline, output);
+	uwc_batch_queue_retire(&pipeline->batches, end);
 	if (run->only_sample && end > *run->only_sample)
 		pipeline->has_read_all = true;
 }
 
-/* Reading a pipe can block, so a thread that is alone first passes on what it has. */
-static bool is_alone_with_work(const struct pipeline *pipeline)
-{
-	return pipeline->started_threads == 1 && (can_emit(pipeline) || pipeline->unformatted ||
-						  can_push(pipeline) || pipeline->waiting);
-}
-
-/* The first thread joins in unwinding only once waiting has cost as much as learning will. */
-static bool may_unwind(const struct pipeline *pipeline, const struct thread *thread)
+/* The first thread joins in unwinding only once it has waited as long as its warm-up will take. */
+static bool may_unwind(const struct pipeline *pipeline, const struct pipeline_thread *thread)
 {
 	return pipeline->started_threads == 1 ||
-	       thread->waited > (pipeline->waiting->has_skids ? PATIENCE_NANOSECONDS_WITH_SKEW
-							      : PATIENCE_NANOSECONDS);
+	       thread->waited > (pipeline->waiting->skids.count ? WARM_UP_NANOSECONDS_WITH_SKEW
+								: WARM_UP_NANOSECONDS);
 }
 
-static void await_work(struct pipeline *pipeline, struct thread *thread)
+static void await_work(struct pipeline *pipeline, struct pipeline_thread *thread)
 {
 	struct timespec start, end;
 
@@ -331,74 +306,70 @@ static void await_work(struct pipeline *pipeline, struct thread *thread)
 	pthread_cond_wait(&pipeline->changed, &pipeline->lock);
 	pipeline->sleepers--;
 	clock_gettime(CLOCK_MONOTONIC, &end);
-	thread->waited +=
-		(end.tv_sec - start.tv_sec) * INT64_C(1000000000) + end.tv_nsec - start.tv_nsec;
+	thread->waited += uwc_nanoseconds(end) - uwc_nanoseconds(start);
 }
 
 static void *work(void *argument)
 {
-	struct thread *thread = argument;
+	struct pipeline_thread *thread = argument;
 	struct pipeline *pipeline = thread->pipeline;
 
-	enter(pipeline);
-	while (!pipeline->has_pushed_all || pipeline->oldest_parcel) {
-		if (pipeline->waiting && thread != pipeline->threads) {
+	thread->finder.locations = &pipeline->run->locations;
+	pthread_mutex_lock(&pipeline->lock);
+	while (!pipeline->has_pushed_all || pipeline->oldest_output) {
+		/* Reading a pipe can block, so a thread that is alone first passes on what it has.
+		 */
+		bool puts_off_reading = pipeline->started_threads == 1 && has_ready_batch(pipeline);
+
+		if (pipeline->waiting && thread != pipeline->threads)
 			unwind(pipeline, thread);
-		} else if (can_read(pipeline) && !is_alone_with_work(pipeline)) {
-			read_job(pipeline);
-		} else if (can_emit(pipeline)) {
+		else if (can_read(pipeline) && !puts_off_reading)
+			read_batch(pipeline);
+		else if (can_emit(pipeline))
 			emit(pipeline);
-		} else if (pipeline->unformatted) {
+		else if (pipeline->unformatted)
 			format(pipeline, thread);
-		} else if (can_push(pipeline)) {
-			push(pipeline);
-		} else if (pipeline->waiting && may_unwind(pipeline, thread)) {
+		else if (can_push(pipeline))
+			push_to_history(pipeline);
+		else if (pipeline->waiting && may_unwind(pipeline, thread))
 			unwind(pipeline, thread);
-		} else {
+		else
 			await_work(pipeline, thread);
-		}
 	}
 	pthread_cond_broadcast(&pipeline->changed);
 	pthread_mutex_unlock(&pipeline->lock);
-	unwinder_free(thread->unwinder);
-	site_finder_free(thread->finder);
+	uwc_unwind_stage_free(thread->unwind);
+	uwc_location_finder_free(&thread->finder);
 	return NULL;
 }
 
-static void free_buffers(struct pipeline *pipeline)
+int pipeline_run(struct command_run *run, unwcore_store *store, unwcore_reader *reader)
 {
-	retire_jobs(pipeline, UINT64_MAX);
-	for (struct job *job; (job = pipeline->spare_jobs); job_free(job))
-		pipeline->spare_jobs = job->next;
-	for (struct parcel *parcel; (parcel = pipeline->spare_parcels); parcel_free(parcel))
-		pipeline->spare_parcels = parcel->next;
-}
-
-int pipeline_run(struct run *run, unwcore_store *store, unwcore_reader *reader)
-{
-	size_t wanted = run->options->jobs < MAX_THREADS ? run->options->jobs : MAX_THREADS;
-	struct thread *threads = allocate(wanted, sizeof(*threads));
+	size_t wanted = UWC_MIN(run->options->jobs, MAX_THREADS);
 	struct pipeline pipeline = {
 		.run = run,
-		.store = store,
-		.reader = reader,
-		.meters.store = store,
 		.queue_limit = wanted + QUEUED_BEYOND_THREADS,
-		.threads = threads,
-		.wanted_threads = wanted,
-		.started_threads = 1,
+		.threads = allocate(wanted, sizeof(*pipeline.threads)),
+		.read = { &run->settings, reader, &run->events, .store = store },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
+		.wanted_threads = wanted,
+		.started_threads = 1,
 	};
 
-	window_open(&pipeline.window, run->options);
-	threads[0].pipeline = &pipeline;
-	work(&threads[0]);
+	must(uwc_history_stage_init(&pipeline.history, &run->settings));
+	pipeline.threads[0].pipeline = &pipeline;
+	work(&pipeline.threads[0]);
 	for (size_t i = 1; i < pipeline.started_threads; i++)
-		pthread_join(threads[i].id, NULL);
-	free(threads);
-	free_buffers(&pipeline);
-	meters_free(&pipeline.meters);
-	window_close(&pipeline.window);
-	return pipeline.read_result;
+		pthread_join(pipeline.threads[i].id, NULL);
+	free(pipeline.threads);
+	for (struct queued_output *output; (output = pipeline.spare_outputs); free(output)) {
+		pipeline.spare_outputs = output->next;
+		uwc_output_batch_free(&output->batch);
+		uwc_text_free(&output->text);
+	}
+	uwc_batch_queue_free(&pipeline.batches);
+	uwc_read_stage_free(&pipeline.read);
+	uwc_history_stage_free(&pipeline.history);
+	return pipeline.read.reader_result;
 }

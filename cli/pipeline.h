@@ -4,5 +4,8 @@
 
 #include "cli/run.h"
 
+/* Guards the run's locations and the labels of its profile. */
+uwc_monitor pipeline_monitor;
+
 /* Returns the reader's last result. */
-int pipeline_run(struct run *run, unwcore_store *store, unwcore_reader *reader);
+int pipeline_run(struct command_run *run, unwcore_store *store, unwcore_reader *reader);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Draws the progress bar. */
 #include "cli/progress.h"
+
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -1,35 +1,82 @@
 /* SPDX-License-Identifier: MIT */
 /* Sets up a run, takes each recording through the pipeline, and closes with the summary. */
 #include "cli/run.h"
-#include "cli/heap.h"
-#include "cli/pipeline.h"
-#include "cli/progress.h"
-#include "cli/setup.h"
-#include "cli/warnings.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
-static uint32_t reader_flags(const struct format *format)
+#include "cli/heap.h"
+#include "cli/open.h"
+#include "cli/pipeline.h"
+#include "cli/progress.h"
+#include "cli/warnings.h"
+
+static enum uwc_selection select_sample(void *context, const struct uwc_replay_sample *sample,
+					const struct unwcore_sample *raw)
 {
-	return UNWCORE_READER_MAY_MAP | (format->keeps_batches ? UNWCORE_READER_KEEP_RECORDS : 0);
+	const struct command_run *run = context;
+	const struct filter *filter = &run->options->filter;
+
+	(void)raw;
+	if (!filter_takes_thread(filter, &sample->record))
+		return UWC_SKIPPED;
+	if (run->only_sample && sample->number != *run->only_sample)
+		return UWC_FOR_HISTORY;
+	return filter_takes_sample(filter, &sample->record, sample->event->name) ? UWC_SELECTED
+										 : UWC_FOR_HISTORY;
 }
 
-static void begin(struct run *run)
+static void prepare_names(struct command_run *run)
+{
+	const struct options *options = run->options;
+	const struct format *format = run->format;
+	struct uwc_describer describer = {
+		.has_symbols = !options->no_symbols && !format->is_nameless,
+		.naming = (options->no_inline ? 0 : UNWCORE_NAMING_INLINE) |
+			  (options->lines || format->has_lines ? UNWCORE_NAMING_LINES : 0) |
+			  (options->no_demangle ? UNWCORE_NAMING_MANGLED : 0),
+		.describe = format->describe,
+	};
+
+	if (format->profile) {
+		struct unwcore_profile_options wanted = *format->profile;
+
+		wanted.flags |=
+			run->profile_flags | (options->no_symbols ? UNWCORE_PROFILE_NO_SYMBOLS : 0);
+		wanted.naming = describer.naming;
+		must(uwc_profile_init(&run->profile, &wanted, pipeline_monitor, &describer));
+	}
+	must(uwc_locations_init(&run->locations, &describer, pipeline_monitor));
+}
+
+static void begin(struct command_run *run)
 {
 	const struct format *format = run->format;
 
+	prepare_names(run);
+	run->settings = (struct uwc_replay_settings){
+		.flags = (run->options->strict ? UNWCORE_REPLAY_STRICT : 0) |
+			 (run->options->no_stitch ? UNWCORE_REPLAY_NO_STITCH : 0),
+		.is_skew_forced = run->options->force_skew,
+		.keeps_spaces = run->profile.pprof != NULL,
+		.keeps_batches = format->keeps_batches,
+		.select = select_sample,
+		.inspect = format->inspect,
+		.context = run,
+	};
 	if (format->begin)
-		run->state = format->begin(run);
-	run->sites = sites_new(run);
+		format->begin(run);
 	/* A bar would garble lines that scroll by on the same terminal. */
 	if (!run->options->quiet && !(format->render && isatty(run->output.fd)))
 		progress_enable();
 }
 
-static enum status replay(struct run *run, unwcore_store *store, const char *recording)
+static enum status replay(struct command_run *run, unwcore_store *store, const char *recording)
 {
 	const struct format *format = run->format;
-	unwcore_reader *reader = open_reader(run->options, store, recording, reader_flags(format));
+	uint32_t flags =
+		UNWCORE_READER_MAY_MAP | (format->keeps_batches ? UNWCORE_READER_KEEP_RECORDS : 0);
+	unwcore_reader *reader = open_reader(run->options, store, recording, flags);
 
 	if (format->begin_recording)
 		format->begin_recording(run->state, reader);
@@ -42,6 +89,7 @@ static enum status replay(struct run *run, unwcore_store *store, const char *rec
 
 	if (format->end_recording)
 		format->end_recording(run->state);
+	uwc_profile_end_recording(&run->profile);
 	summary_add_recording(&run->summary, reader);
 	unwcore_reader_close(reader);
 	return status;
@@ -56,9 +104,26 @@ static bool share_a_folder(const char *recording, const char *other)
 	       strcmp(recording, "-") != 0 && strcmp(other, "-") != 0;
 }
 
-enum status run_recordings(struct run *run, const char *const *recordings, size_t count)
+static void check_event_filter(const struct uwc_replay_events *events, const struct filter *filter)
+{
+	struct uwc_text names = { 0 };
+
+	for (size_t i = 0; i < events->all.count; i++)
+		if (filter_takes_event(filter, events->all.items[i]->name))
+			return;
+	for (size_t i = 0; i < events->all.count; i++)
+		uwc_text_printf(&names, "%s%s", i ? ", " : "", events->all.items[i]->name);
+	if (events->all.count)
+		fail("no event matches '%s'; the recorded ones are %s", filter->events.items[0],
+		     must_string(&names));
+}
+
+enum status run_recordings(struct command_run *run)
 {
 	const struct options *options = run->options;
+	size_t count = run->format->profile ? UWC_MAX(options->operand_count, 1) : 1;
+	const char *only = count == 1 ? options_recording(options) : NULL;
+	const char *const *recordings = only ? &only : (const char *const *)options->operands;
 	unwcore_store **stores = allocate(count, sizeof(unwcore_store *));
 	enum status status = STATUS_DONE;
 	size_t store_count = 0;
@@ -75,22 +140,25 @@ enum status run_recordings(struct run *run, const char *const *recordings, size_
 		warnings_defer();
 	begin(run);
 	for (size_t i = 0; i < count; i++) {
-		/* A store searches one recording folder. */
+		/* A store looks for files in the folder of one recording, so each folder needs its
+		 * own. */
 		if (!i || !share_a_folder(recordings[i - 1], recordings[i]))
 			stores[store_count++] = open_store(options, recordings[i]);
 		if (replay(run, stores[store_count - 1], recordings[i]) != STATUS_DONE)
 			status = STATUS_DAMAGED;
 	}
-	events_check_filter(&run->events, &options->filter);
+	check_event_filter(&run->events, &options->filter);
+	summary_finish(run);
 	if (run->format->end)
-		run->format->end(run->state);
+		run->format->end(run);
 	output_close(&run->output);
 	if (has_summary)
 		summary_print(run);
 
-	sites_free(run->sites);
-	binaries_free(&run->binaries);
-	events_free(&run->events);
+	summary_free(&run->summary);
+	uwc_profile_free(&run->profile);
+	uwc_locations_free(&run->locations);
+	uwc_replay_events_free(&run->events);
 	while (store_count)
 		unwcore_store_free(stores[--store_count]);
 	free(stores);

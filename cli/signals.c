@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* Signal handlers. */
 #include "cli/signals.h"
-#include "cli/output.h"
+
 #include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "cli/output.h"
 
 #define PRODUCER_GRACE_SECONDS 3
 

@@ -2,14 +2,28 @@
 /* Counts how the chains of a run came out, and says what would improve them. */
 #pragma once
 
-#include "cli/sample.h"
+#include "replay/module_info.h"
+#include "replay/sample.h"
 
 /* perf's limit, which keeps a record within 64 KiB. */
 #define MAX_DUMP_BYTES 65528
 
-struct run;
+/* Counters are indexed by the library's enumerations, which may gain values. */
+#define ENUM_SLOTS 32
 
-/* Apart from `seen` and the reader's counts, these are of the chosen samples. */
+struct command_run;
+
+struct event_totals {
+	uint64_t samples;
+	uint64_t period;
+};
+
+struct module_totals {
+	const struct uwc_module_info *module;
+	uint64_t ends[ENUM_SLOTS]; /* chains whose last frame is in it, by reason */
+};
+
+/* Apart from `seen` and the reader's counts, these are of the selected samples. */
 struct summary {
 	uint64_t seen;
 	uint64_t samples;
@@ -17,11 +31,14 @@ struct summary {
 	uint64_t skews[ENUM_SLOTS];
 	uint64_t repairs[ENUM_SLOTS];
 	uint64_t stitched;
+	UWC_ARRAY(struct event_totals) events;
+	UWC_ARRAY(struct module_totals) modules; /* by index, and after summary_finish() by path */
 	/* Of the samples whose dump was too short: */
 	uint64_t needed_dump;	  /* the largest stack that perf could have copied, or 0 */
 	uint64_t beyond_any_dump; /* how many stacks were larger still */
-	uint64_t cut_dumps;	  /* how many the kernel stopped copying, so that size is no help */
-	uint64_t unmeasured;	  /* how many are of unknown size */
+	uint64_t cut_dumps; /* how many the kernel stopped copying, so that a larger dump is no help
+			     */
+	uint64_t unmeasured; /* how many are of unknown size */
 
 	uint64_t lost_records;
 	uint64_t lost_samples;
@@ -29,17 +46,32 @@ struct summary {
 	uint64_t unknown_records;
 };
 
-void summary_add(struct summary *summary, const struct sample *sample);
+void summary_add(struct summary *summary, const struct uwc_replay_sample *sample);
 void summary_add_recording(struct summary *summary, const unwcore_reader *reader);
+/* Call it after the last recording. It gives every event and module of the run an entry. */
+void summary_finish(struct command_run *run);
+void summary_free(struct summary *summary);
 /* The dump size that would have held every stack that any size holds; 0 if none was too short. */
 uint64_t summary_enough_dump(const struct summary *summary);
 
-void summary_print(const struct run *run);
+void summary_print(const struct command_run *run);
+
+static inline uint32_t slot_of(uint32_t value)
+{
+	return UWC_MIN(value, ENUM_SLOTS - 1);
+}
+
+/* Whether the module should have a file, and that cannot be used. */
+static inline bool is_missing(const struct uwc_module_info *module)
+{
+	return module->problem && module->kind != UNWCORE_MODULE_JIT &&
+	       module->kind != UNWCORE_MODULE_SPECIAL;
+}
 
 static inline double percent(uint64_t part, uint64_t whole)
 {
 	double share = whole ? 100 * (double)part / (double)whole : 0;
 
-	/* So that "100.0%" means all. */
+	/* Never round up to "100.0%", which is to mean all. */
 	return part < whole && share > 99.9 ? 99.9 : share;
 }

@@ -2,7 +2,7 @@
 /* The library's warnings: each is said once, and in the summary if there is going to be one. */
 #pragma once
 
-#include "cli/text.h"
+#include "replay/text.h"
 
 /* Any thread. */
 void warn_of(const char *message);
@@ -11,4 +11,4 @@ void warnings_defer(void);
 /* Drops the warning about a module whose problem is reported otherwise. */
 void warnings_forget(const char *path, const char *problem);
 /* Appends the kept warnings as indented lines, in an order that does not depend on threads. */
-void warnings_take(struct text *text);
+void warnings_take(struct uwc_text *text);

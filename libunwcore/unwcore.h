@@ -3,7 +3,8 @@
  * unwcore: turns recorded registers and stack bytes into callchains.
  *
  * A store holds modules. A space says where modules were mapped. A worker unwinds samples against
- * a space. Naming, history and the perf.data reader are separate stages on top of those.
+ * a space. Naming, history and the perf.data reader are separate stages on top of those. A replay
+ * runs all the stages over one recording, and a profile adds up its samples.
  *
  * Conventions
  *  - A negative result is an enum unwcore_error, and outputs are then unset. A short chain is a
@@ -45,6 +46,8 @@ typedef struct unwcore_history unwcore_history;
 typedef struct unwcore_reader unwcore_reader;
 typedef struct unwcore_batch unwcore_batch;
 typedef struct unwcore_writer unwcore_writer;
+typedef struct unwcore_replay unwcore_replay;
+typedef struct unwcore_profile unwcore_profile;
 
 /* ---- Errors and versions. Any thread; every string returned is static. ---- */
 
@@ -308,6 +311,9 @@ enum unwcore_register {
 	UNWCORE_AARCH64_SP = 31,
 	UNWCORE_AARCH64_PC = 32
 };
+
+/* The register that is the stack pointer, or UNWCORE_E_UNSUPPORTED. Any thread. */
+int unwcore_arch_sp(uint32_t arch);
 
 /* When the other registers were read, relative to the instruction at the pc. */
 enum unwcore_skew {
@@ -736,6 +742,103 @@ int unwcore_writer_add(unwcore_writer *writer, unwcore_batch *batch, size_t inde
 /* Writes the remaining records and the headers, once the reader has ended. */
 int unwcore_writer_finish(unwcore_writer *writer);
 void unwcore_writer_free(unwcore_writer *writer);
+
+/*
+ * ---- Replaying a recording. A replay has one user at a time. ----
+ *
+ * A replay reads a recording, measures its skid, unwinds its samples and passes them through a
+ * history, all on the calling thread. The chains are those of `unwcore replay`.
+ */
+
+enum unwcore_replay_flags {
+	/* End each chain before its first frame that is only likely. */
+	UNWCORE_REPLAY_STRICT = 1 << 0,
+	/* Do not complete truncated chains from other samples. */
+	UNWCORE_REPLAY_NO_STITCH = 1 << 1
+};
+
+struct unwcore_replay_options {
+	uint32_t size;
+	uint32_t flags;	 /* enum unwcore_replay_flags */
+	uint32_t naming; /* enum unwcore_naming_flags, for unwcore_replay_get_name() */
+};
+
+/* What it points to, with the record's space, lasts until the next unwcore_replay_next(). */
+struct unwcore_finished_sample {
+	uint32_t size;
+	uint32_t frame_count;
+	const struct unwcore_record *record; /* its `size` is the library's */
+	const struct unwcore_frame *frames;  /* leaf first, kernel frames on top */
+	uint32_t stride;
+	uint32_t end;	 /* enum unwcore_end */
+	uint32_t skew;	 /* enum unwcore_skew */
+	uint32_t repair; /* enum unwcore_repair */
+	uint32_t skid;	 /* as in struct unwcore_result */
+	uint32_t reserved;
+};
+
+/* `source` and `problem` are as for unwcore_reader_open(). Close the replay before its store. */
+int unwcore_replay_open(unwcore_store *store, const struct unwcore_reader_options *source,
+			const struct unwcore_replay_options *options, unwcore_replay **replay,
+			char *problem);
+void unwcore_replay_close(unwcore_replay *replay);
+/* For unwcore_reader_get_info() and unwcore_reader_get_event(). It belongs to the replay. */
+const unwcore_reader *unwcore_replay_reader(const unwcore_replay *replay);
+/*
+ * Returns 1 with the next sample in time order, which becomes the current one, or 0 at the end.
+ * `sample` may be NULL. A damaged recording yields every intact sample first, and then
+ * UNWCORE_E_DAMAGED. After UNWCORE_E_NO_MEMORY the replay can only be closed.
+ */
+int unwcore_replay_next(unwcore_replay *replay, struct unwcore_finished_sample *sample);
+/*
+ * Returns 1 with a name of the current sample's frame `index`, or 0 if `depth` is past its last.
+ * Depth 0 is the innermost inlined function, and the last is the frame's own. Each address is named
+ * only once, and the strings last until the replay is closed.
+ */
+int unwcore_replay_get_name(unwcore_replay *replay, size_t index, size_t depth,
+			    struct unwcore_name *name);
+
+/*
+ * ---- Adding samples up. A profile has one user at a time. ----
+ *
+ * A profile takes the samples of one replay, or of several in turn, and joins their events by name.
+ * The replays may be closed before it is written, but their stores must outlive it. After
+ * UNWCORE_E_NO_MEMORY or UNWCORE_E_LIMIT it can only be freed.
+ */
+
+enum unwcore_profile_format {
+	UNWCORE_PROFILE_PPROF = 0, /* a gzipped protocol buffer */
+	UNWCORE_PROFILE_FOLDED = 1 /* a line for each chain, such as "app;main;parse 4000" */
+};
+
+enum unwcore_profile_flags {
+	/* Weigh each sample as 1, not by its period. pprof has both, and then shows counts first.
+	 */
+	UNWCORE_PROFILE_COUNT_SAMPLES = 1 << 0,
+	/* Folded: mark kernel, JIT and inlined frames, and say why a chain is incomplete. */
+	UNWCORE_PROFILE_ANNOTATE = 1 << 1,
+	/* Give modules and addresses only. */
+	UNWCORE_PROFILE_NO_SYMBOLS = 1 << 2
+};
+
+struct unwcore_profile_options {
+	uint32_t size;
+	uint32_t format; /* enum unwcore_profile_format */
+	uint32_t flags;	 /* enum unwcore_profile_flags */
+	uint32_t naming; /* enum unwcore_naming_flags */
+};
+
+int unwcore_profile_new(const struct unwcore_profile_options *options, unwcore_profile **profile);
+void unwcore_profile_free(unwcore_profile *profile);
+/* Adds the replay's current sample. More than 2^31 distinct paths of calls are UNWCORE_E_LIMIT. */
+int unwcore_profile_add(unwcore_profile *profile, const unwcore_replay *replay);
+/*
+ * Passes the encoded profile to `write`, piece by piece. That returns 0, or a negative value which
+ * ends the call and becomes its result. A profile is written once, and can then only be freed.
+ */
+int unwcore_profile_write(unwcore_profile *profile,
+			  int (*write)(void *context, const void *bytes, size_t size),
+			  void *context);
 
 #ifdef __GNUC__
 #pragma GCC visibility pop

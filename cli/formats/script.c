@@ -1,87 +1,87 @@
 /* SPDX-License-Identifier: MIT */
 /* The script format: what `perf script` prints by default. */
-#include "cli/format.h"
-
-#define NANOSECONDS 1000000000
+#include "cli/formats/format.h"
 
 /* As in perf, a user caller's address is that of its call's last byte. */
-static uint64_t shown_address(const struct site *site)
+static uint64_t shown_address(const struct uwc_frame_location *location)
 {
-	return site->vaddr - (site->flags & UNWCORE_FRAME_RETURN_ADDRESS && site->vaddr &&
-			      site->binary->kind != UNWCORE_MODULE_KERNEL);
+	return location->module_info->kind == UNWCORE_MODULE_KERNEL
+		       ? location->vaddr
+		       : uwc_location_address(location);
 }
 
-static void describe(void *state, const struct site *site, const struct unwcore_name *names,
-		     size_t count, struct text *text)
+static void describe(void *context, const struct uwc_frame_location *location,
+		     const struct unwcore_name *names, size_t count, struct uwc_text *text)
 {
-	uint64_t address = shown_address(site), start = names[count - 1].start;
+	uint64_t address = shown_address(location), start = names[count - 1].start;
 
-	(void)state;
+	(void)context;
 	for (const struct unwcore_name *name = names; name < names + count; name++) {
-		text_char(text, '\t');
-		text_hex(text, address, 16);
-		text_char(text, ' ');
-		text_escaped(text, name->symbol && *name->symbol ? name->symbol : "[unknown]");
+		uwc_text_char(text, '\t');
+		uwc_text_hex(text, address, 16);
+		uwc_text_char(text, ' ');
+		uwc_text_escaped(text, name->symbol && *name->symbol ? name->symbol : "[unknown]");
 		if (name->symbol && start && address >= start) {
-			text_string(text, "+0x");
-			text_hex(text, address - start, 0);
+			uwc_text_string(text, "+0x");
+			uwc_text_hex(text, address - start, 0);
 		}
-		text_string(text, " (");
+		uwc_text_string(text, " (");
 		/* Collapse scripts make a frame of the module where there is no symbol. */
-		text_frame_name(text, name->flags & UNWCORE_NAME_INLINED ? "inlined"
-									 : site->binary->path);
-		text_string(text, ")\n");
+		uwc_text_frame_name(text, name->flags & UNWCORE_NAME_INLINED
+						  ? "inlined"
+						  : location->module_info->path);
+		uwc_text_string(text, ")\n");
 		if (name->file) {
-			text_string(text, "  ");
-			text_escaped(text, name->file);
-			text_char(text, ':');
-			text_decimal(text, name->line, 0, ' ');
-			text_char(text, '\n');
+			uwc_text_string(text, "  ");
+			uwc_text_escaped(text, name->file);
+			uwc_text_char(text, ':');
+			uwc_text_decimal(text, name->line, 0, ' ');
+			uwc_text_char(text, '\n');
 		}
 	}
 }
 
 /*
- * Readers take a line that starts with '#' for a comment, and one with a space for a frame.
- * stackcollapse-perf.pl wants two characters before the space that ends the name.
+ * Readers take a line that starts with '#' for a comment, and one that starts with a space for a
+ * frame. stackcollapse-perf.pl wants two characters before the space that ends the name.
  */
-static void add_comm(const char *comm, struct text *text)
+static void add_comm(const char *comm, struct uwc_text *text)
 {
 	size_t start = text->size;
 
 	if (*comm == '#' || *comm == ' ')
-		text_string(text, *comm++ == '#' ? "\\x23" : "\\x20");
+		uwc_text_string(text, *comm++ == '#' ? "\\x23" : "\\x20");
 	else if (!*comm)
 		comm = "[unknown]";
-	text_frame_name(text, comm);
+	uwc_text_frame_name(text, comm);
 	if (text->size == start + 1)
-		text_char(text, ' ');
+		uwc_text_char(text, ' ');
 }
 
-static void render(const struct sample *sample, struct text *text)
+static void render(const struct uwc_replay_sample *sample, struct uwc_text *text)
 {
 	const struct unwcore_record *record = &sample->record;
 
 	add_comm(record->comm, text);
-	text_char(text, ' ');
-	text_signed(text, record->tid, 5);
+	uwc_text_char(text, ' ');
+	uwc_text_signed(text, record->tid, 5);
 	if (record->cpu != UNWCORE_CPU_UNKNOWN) {
-		text_string(text, " [");
-		text_decimal(text, record->cpu, 3, '0');
-		text_char(text, ']');
+		uwc_text_string(text, " [");
+		uwc_text_decimal(text, record->cpu, 3, '0');
+		uwc_text_char(text, ']');
 	}
-	text_char(text, ' ');
-	text_decimal(text, record->time / NANOSECONDS, 5, ' ');
-	text_char(text, '.');
-	text_decimal(text, record->time % NANOSECONDS / 1000, 6, '0');
-	text_string(text, ": ");
-	text_decimal(text, record->period, 10, ' ');
-	text_char(text, ' ');
-	text_escaped(text, sample->event->name);
-	text_string(text, ": \n");
+	uwc_text_char(text, ' ');
+	uwc_text_decimal(text, record->time / NANOSECONDS, 5, ' ');
+	uwc_text_char(text, '.');
+	uwc_text_decimal(text, record->time % NANOSECONDS / 1000, 6, '0');
+	uwc_text_string(text, ": ");
+	uwc_text_decimal(text, record->period, 10, ' ');
+	uwc_text_char(text, ' ');
+	uwc_text_escaped(text, sample->event->name);
+	uwc_text_string(text, ": \n");
 	for (size_t i = 0; i < sample->frame_count; i++)
-		text_add(text, sample->sites[i]->text, sample->sites[i]->text_size);
-	text_char(text, '\n');
+		uwc_text_add(text, sample->locations[i]->text, sample->locations[i]->text_size);
+	uwc_text_char(text, '\n');
 }
 
 const struct format script_format = { .name = "script", .describe = describe, .render = render };

@@ -31,6 +31,12 @@ void *uwc_map_find(const struct uwc_map *map, uint64_t key, uwc_map_match *match
 	return NULL;
 }
 
+void uwc_map_prefetch(const struct uwc_map *map, uint64_t key)
+{
+	if (map->count)
+		__builtin_prefetch(&map->slots[home_of(map, key)]);
+}
+
 static void place(struct uwc_map *map, struct uwc_map_slot slot)
 {
 	size_t i = home_of(map, slot.key);

@@ -42,6 +42,8 @@ static inline void *uwc_map_find_address(const struct uwc_map *map, const void *
 	return uwc_map_find(map, (uintptr_t)address, NULL, NULL);
 }
 
+/* Prefetches the slot at which a search for `key` starts. */
+void uwc_map_prefetch(const struct uwc_map *map, uint64_t key);
 /* Adds a value that is not NULL, beside any others with that key. False if out of memory. */
 bool uwc_map_add(struct uwc_map *map, uint64_t key, void *value);
 void uwc_map_remove(struct uwc_map *map, uint64_t key, const void *value);

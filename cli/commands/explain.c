@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: MIT */
+/* unwcore explain: each step of one sample. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli/commands/commands.h"
+#include "cli/run.h"
+
+struct step_note {
+	uint32_t frame;
+	size_t end; /* in the text of all notes */
+};
+
+struct explanation {
+	struct command_run *run;
+	uint64_t number;
+	/* The chain as it was unwound, before the history stage. */
+	struct unwcore_frame *frames;
+	size_t frame_count;
+	UWC_ARRAY(struct step_note) notes;
+	struct uwc_text note_text;
+};
+
+static void take_note(void *context, uint32_t frame, const char *topic, const char *words)
+{
+	struct explanation *explanation = context;
+
+	uwc_text_printf(&explanation->note_text, "       %-12s ", topic);
+	uwc_text_escaped(&explanation->note_text, words);
+	uwc_text_char(&explanation->note_text, '\n');
+
+	struct step_note note = { frame, explanation->note_text.size };
+
+	must_allocate(!explanation->note_text.out_of_memory &&
+		      UWC_ARRAY_ADD(NULL, explanation->notes, note));
+}
+
+static void write_header(struct uwc_text *text, const struct uwc_replay_sample *sample,
+			 const struct unwcore_sample *raw)
+{
+	const struct unwcore_record *record = &sample->record;
+
+	uwc_text_printf(text, "sample %" PRIu64 ": ", sample->number);
+	uwc_text_escaped(text, record->comm);
+	uwc_text_printf(
+		text, ", pid %" PRId32 ", tid %" PRId32 ", time %" PRIu64 ".%09" PRIu64 ", ",
+		record->pid, record->tid, record->time / NANOSECONDS, record->time % NANOSECONDS);
+	uwc_text_escaped(text, sample->event->name);
+	uwc_text_printf(text, "\n%s, %s mode, skew %s, repair %s", unwcore_arch_name(raw->arch),
+			raw->flags & UNWCORE_SAMPLE_KERNEL ? "kernel" : "user",
+			unwcore_skew_name(sample->skew), unwcore_repair_name(sample->repair));
+	if (sample->skid != UNWCORE_SKID_UNKNOWN)
+		uwc_text_printf(text, ", skid %" PRIu32, sample->skid);
+	if (sample->sp)
+		uwc_text_printf(text, ", sp %#" PRIx64, sample->sp);
+	uwc_text_printf(text, ", %" PRIu64 " bytes of stack\n\n", raw->stack_size);
+}
+
+static void inspect(void *run, unwcore_worker *worker, const struct uwc_replay_sample *sample,
+		    const struct unwcore_sample *raw)
+{
+	struct explanation *explanation = ((struct command_run *)run)->state;
+
+	explanation->frame_count = sample->frame_count;
+	explanation->frames = allocate(sample->frame_count, sizeof(*sample->frames));
+	memcpy(explanation->frames, sample->frames, sample->frame_count * sizeof(*sample->frames));
+	write_header(&explanation->run->output.buffer, sample, raw);
+	must(unwcore_explain(worker, sample->record.space, raw, take_note, explanation));
+}
+
+static void write_name(struct uwc_text *text, const struct unwcore_name *name)
+{
+	uwc_text_escaped(text, name->symbol ? name->symbol : "[unknown]");
+	if (name->file) {
+		uwc_text_string(text, " at ");
+		uwc_text_escaped(text, name->file);
+		uwc_text_printf(text, ":%" PRIu32, name->line);
+	}
+}
+
+/* The frame's own function, and then those that were inlined into it, outermost first. */
+static void describe(void *context, const struct uwc_frame_location *location,
+		     const struct unwcore_name *names, size_t count, struct uwc_text *text)
+{
+	(void)context;
+	write_name(text, &names[--count]);
+	uwc_text_string(text, " (");
+	uwc_text_escaped(text, location->module_info->path);
+	uwc_text_printf(text, "+%#" PRIx64 ")\n", location->vaddr);
+	while (count--) {
+		uwc_text_printf(text, "       %-12s ", "inlined");
+		write_name(text, &names[count]);
+		uwc_text_char(text, '\n');
+	}
+}
+
+static void write_frame(struct uwc_text *text, const struct uwc_replay_sample *sample, size_t index)
+{
+	const struct unwcore_frame *frame = &sample->frames[index];
+
+	uwc_text_printf(text, "#%-3zu %-8s %#" PRIx64 " ", index,
+			unwcore_method_name(frame->method), frame->ip);
+	uwc_text_add(text, sample->locations[index]->text, sample->locations[index]->text_size);
+}
+
+/* Notes beyond the last frame, such as those on a caller that was refused, follow that frame. */
+static void write_steps(struct explanation *explanation, const struct uwc_replay_sample *unwound)
+{
+	struct uwc_text *text = &explanation->run->output.buffer;
+	size_t written = 0, note = 0;
+
+	for (size_t i = 0; i < unwound->frame_count || !i; i++) {
+		bool is_last = i + 1 >= unwound->frame_count;
+
+		if (i < unwound->frame_count)
+			write_frame(text, unwound, i);
+		for (; note < explanation->notes.count &&
+		       (is_last || explanation->notes.items[note].frame <= i);
+		     written = explanation->notes.items[note++].end)
+			uwc_text_add(text, explanation->note_text.bytes + written,
+				     explanation->notes.items[note].end - written);
+	}
+}
+
+static void write_history(struct uwc_text *text, const struct uwc_replay_sample *unwound,
+			  const struct uwc_replay_sample *sample)
+{
+	size_t same = 0;
+
+	while (same < sample->frame_count && same < unwound->frame_count &&
+	       sample->frames[same].ip == unwound->frames[same].ip)
+		same++;
+	if (same < sample->frame_count)
+		uwc_text_printf(text, "\nOther samples %s:\n",
+				same < unwound->frame_count ? "make this reading likelier"
+							    : "continue the chain");
+	for (; same < sample->frame_count; same++)
+		write_frame(text, sample, same);
+}
+
+static void collect(void *state, const struct uwc_replay_sample *sample)
+{
+	struct explanation *explanation = state;
+	struct uwc_text *text = &explanation->run->output.buffer;
+	struct uwc_location_finder finder = { .locations = &explanation->run->locations };
+	struct uwc_replay_sample unwound = *sample;
+
+	unwound.frames = explanation->frames;
+	unwound.frame_count = (uint32_t)explanation->frame_count;
+	unwound.locations = allocate(unwound.frame_count, sizeof(struct uwc_frame_location *));
+	must(uwc_locations_find(&finder, (struct uwc_replay_sample *[]){ &unwound }, 1));
+	write_steps(explanation, &unwound);
+	write_history(text, &unwound, sample);
+	uwc_text_printf(text, "\nend: %s\n", unwcore_end_name(sample->end));
+	uwc_location_finder_free(&finder);
+	free(unwound.locations);
+}
+
+static void end(struct command_run *run)
+{
+	struct explanation *explanation = run->state;
+
+	if (!explanation->frames)
+		fail("there is no sample %" PRIu64 ": the recording has %" PRIu64
+		     ", numbered from 0",
+		     explanation->number, run->summary.seen);
+	free(explanation->frames);
+	free(explanation->notes.items);
+	uwc_text_free(&explanation->note_text);
+}
+
+int explain_main(int argc, char **argv)
+{
+	static const struct format explainer = {
+		.name = "explain",
+		.has_lines = true,
+		.inspect = inspect,
+		.describe = describe,
+		.collect = collect,
+		.end = end,
+	};
+	const char *number = NULL;
+	const struct own_option own[] = {
+		{ "sample", "N", "the sample's number in time order, from 0", &number },
+	};
+	const struct command command = {
+		.name = "explain",
+		.operands = "--sample N [FILE|DIR|-]",
+		.about =
+			"Shows each step of one sample: its instruction, rule, repair and stack slots.\n"
+			"Sample N is line N+1 of 'unwcore replay --format jsonl' without filters.\n",
+		.examples = "  unwcore explain --sample 12 perf.data\n",
+		.groups = OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
+			  OPTIONS_NAMES,
+		.own = own,
+		.own_count = UWC_COUNT(own),
+	};
+	struct options options;
+	struct explanation explanation = { 0 };
+	struct command_run run = {
+		.options = &options, .format = &explainer, .state = &explanation, .is_silent = true
+	};
+
+	options_parse(&command, argc, argv, &options);
+	if (!number)
+		fail_usage("--sample N is needed; see 'unwcore explain --help'");
+	explanation.run = &run;
+	explanation.number = option_number("--sample", number, 0, INT64_MAX);
+	run.only_sample = &explanation.number;
+	options.jobs = 1;
+
+	enum status status = run_recordings(&run);
+
+	options_free(&options);
+	return (int)status;
+}

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT */
+/* unwcore replay: writes the callchains of recordings in one of the formats. */
+#include "cli/commands/commands.h"
+#include "cli/run.h"
+
+static const struct format *const formats[] = {
+	&script_format, &folded_format,	    &jsonl_format,
+	&pprof_format,	&flamegraph_format, &perf_format,
+};
+
+static const struct {
+	const char *ending;
+	const char *format;
+} extensions[] = {
+	{ ".folded", "folded" },  { ".collapsed", "folded" }, { ".jsonl", "jsonl" },
+	{ ".ndjson", "jsonl" },	  { ".pprof", "pprof" },      { ".pb.gz", "pprof" },
+	{ ".pprof.gz", "pprof" }, { ".pb", "pprof" },	      { ".svg", "flamegraph" },
+	{ ".data", "perf" },
+};
+
+static bool ends_with(const char *path, const char *ending)
+{
+	size_t size = strlen(path);
+
+	return size >= strlen(ending) && !strcmp(path + size - strlen(ending), ending);
+}
+
+static const char *format_of_file(const char *path)
+{
+	for (size_t i = 0; i < UWC_COUNT(extensions); i++)
+		if (ends_with(path, extensions[i].ending))
+			return extensions[i].format;
+	if (ends_with(path, ".json"))
+		fail_usage("no format is one JSON value; end '%s' with .jsonl, or give --format",
+			   path);
+	return "script";
+}
+
+static const struct format *find_format(const char *name)
+{
+	for (size_t i = 0; i < UWC_COUNT(formats); i++)
+		if (!strcmp(name, formats[i]->name))
+			return formats[i];
+	fail_usage("--format takes script, folded, jsonl, pprof, flamegraph or perf, not '%s'",
+		   name);
+}
+
+int replay_main(int argc, char **argv)
+{
+	const char *format = NULL, *weight = "period", *annotate = NULL, *title = NULL;
+	const struct own_option own[] = {
+		{ "format", "FORMAT", "script, folded, jsonl, pprof, flamegraph or perf", &format },
+		{ "weight", "WHAT", "what is added up: period (default) or samples", &weight },
+		{ "annotate", NULL, "folded: mark kinds of frames and incomplete chains",
+		  &annotate },
+		{ "title", "TEXT", "flamegraph: the heading", &title },
+	};
+	const struct command command = {
+		.name = "replay",
+		.operands = "[FILE|DIR|-]...",
+		.about =
+			"Writes the callchains of a recording, by default perf.data. The format follows\n"
+			"from the name given to -o (.folded .jsonl .pb.gz .svg .data), or else is script.\n"
+			"Several recordings merge into one folded, pprof or flamegraph output.\n",
+		.examples = "  unwcore replay | less\n"
+			    "  unwcore replay -o flame.svg perf.data\n"
+			    "  unwcore replay --sysroot board/ -o profile.pb.gz board.data\n"
+			    "  perf record --call-graph dwarf -o - ./program | unwcore replay -\n",
+		.groups = OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
+			  OPTIONS_NAMES | OPTIONS_FILTER | OPTIONS_RUN,
+		.own = own,
+		.own_count = UWC_COUNT(own),
+	};
+	struct options options;
+
+	options_parse(&command, argc, argv, &options);
+	struct command_run run = {
+		.options = &options,
+		.format = find_format(
+			format ? format : format_of_file(options.output ? options.output : "")),
+		.profile_flags = (strcmp(weight, "samples") ? 0 : UNWCORE_PROFILE_COUNT_SAMPLES) |
+				 (annotate ? UNWCORE_PROFILE_ANNOTATE : 0),
+		.title = title,
+	};
+
+	if (strcmp(weight, "samples") != 0 && strcmp(weight, "period") != 0)
+		fail_usage("--weight takes period or samples, not '%s'", weight);
+	if (options.operand_count > 1 && !run.format->profile)
+		fail_usage("several recordings merge only into folded, pprof or flamegraph output");
+
+	enum status status = run_recordings(&run);
+
+	options_free(&options);
+	return (int)status;
+}

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: MIT */
+/* unwcore stats: how the chains of a recording came out, as text or JSON. */
+#include <stdio.h>
+
+#include "cli/commands/commands.h"
+#include "cli/report_writer.h"
+#include "cli/run.h"
+
+/* Longer skids are counted with this one. */
+#define MAX_SKID 255
+
+struct stats {
+	struct report report;
+	uint64_t methods[ENUM_SLOTS];
+	uint64_t inferred; /* chains with such a frame */
+	uint64_t skids[MAX_SKID + 1];
+};
+
+static void collect(void *state, const struct uwc_replay_sample *sample)
+{
+	struct stats *stats = state;
+	uint64_t inferred = stats->methods[UNWCORE_METHOD_INFERRED];
+
+	for (size_t i = 0; i < sample->frame_count; i++)
+		stats->methods[slot_of(sample->frames[i].method)]++;
+	stats->inferred += stats->methods[UNWCORE_METHOD_INFERRED] != inferred;
+	if (sample->skid != UNWCORE_SKID_UNKNOWN)
+		stats->skids[UWC_MIN(sample->skid, MAX_SKID)]++;
+}
+
+static uint64_t sum(const uint64_t *counts, size_t count)
+{
+	uint64_t total = 0;
+
+	while (count--)
+		total += counts[count];
+	return total;
+}
+
+/* Adds a count for each value of an enumeration, with its share. */
+static void add_counts(struct report *report, const char *key, const char *heading,
+		       const uint64_t *counts, const char *(*name_of)(uint32_t))
+{
+	report_open(report, key, heading, REPORT_MAP);
+	for (uint32_t i = 0; i < ENUM_SLOTS; i++)
+		if (counts[i])
+			report_share(report, name_of(i), name_of(i), counts[i],
+				     sum(counts, ENUM_SLOTS));
+	report_close(report);
+}
+
+static void add_totals(struct stats *stats, const struct summary *summary)
+{
+	struct report *report = &stats->report;
+	uint64_t samples = summary->samples;
+	uint64_t enough = summary_enough_dump(summary);
+
+	report_number(report, "samples", "samples", samples);
+	report_share(report, "complete", "complete", summary->ends[UNWCORE_END_COMPLETE], samples);
+	report_share(report, "repaired", "repaired for skew",
+		     samples - summary->repairs[UNWCORE_REPAIR_NONE], samples);
+	report_share(report, "inferred", "with an inferred frame", stats->inferred, samples);
+	report_share(report, "stitched", "with stitched frames", summary->stitched, samples);
+	report_number(report, "frames", "frames", sum(stats->methods, ENUM_SLOTS));
+	report_number(report, "enough_dump_size", enough ? "dump size that is enough" : NULL,
+		      enough);
+	report_number(report, "beyond_any_dump", "stacks beyond any dump",
+		      summary->beyond_any_dump);
+	report_number(report, "cut_dumps", "dumps cut by the kernel", summary->cut_dumps);
+	report_number(report, "lost_records", "lost records", summary->lost_records);
+	report_number(report, "lost_samples", "lost samples", summary->lost_samples);
+	report_number(report, "late_records", "late records", summary->late_records);
+	report_number(report, "unknown_records", "unknown records", summary->unknown_records);
+}
+
+static void add_measured_skid(struct report *report, const struct unwcore_skid *skid)
+{
+	report_open(report, "measured_skid", "measured skid", REPORT_MAP);
+	report_number(report, "one_late_percent", "% one instruction late", skid->one_late_percent);
+	report_number(report, "max_skid", skid->one_late_percent < 100 ? "the rest up to" : NULL,
+		      skid->max_skid);
+	report_number(report, "probes", "samples that show it", skid->probes);
+	report_close(report);
+}
+
+static void add_events(struct report *report, const struct command_run *run)
+{
+	report_open(report, "events", "Events", REPORT_LIST);
+	for (size_t i = 0; i < run->events.all.count; i++) {
+		const struct uwc_replay_event *event = run->events.all.items[i];
+		const struct event_totals *totals = &run->summary.events.items[i];
+
+		report_open_item(report, "name", event->name);
+		report_number(report, "samples", "samples", totals->samples);
+		report_number(report, "period", "sum of periods", totals->period);
+		report_number(report, "precise_ip", "precise_ip", event->precise_ip);
+		report_number(report, "dump_size", "dump size", event->dump_size);
+		if (event->skid.probes)
+			add_measured_skid(report, &event->skid);
+		report_close(report);
+	}
+	report_close(report);
+}
+
+static void add_skids(struct stats *stats)
+{
+	uint64_t total = sum(stats->skids, UWC_COUNT(stats->skids));
+
+	report_open(&stats->report, "skid",
+		    "Skid in instructions, where the interrupt's ip is known", REPORT_MAP);
+	for (size_t i = 0; i < UWC_COUNT(stats->skids); i++) {
+		char length[8];
+
+		snprintf(length, sizeof(length), "%zu", i);
+		if (stats->skids[i])
+			report_share(&stats->report, length, length, stats->skids[i], total);
+	}
+	report_close(&stats->report);
+}
+
+static bool is_same_file(const struct uwc_module_info *a, const struct uwc_module_info *b)
+{
+	return !strcmp(a->path, b->path) && !strcmp(a->build_id, b->build_id);
+}
+
+/* Modules with the same path and build-id, such as one file seen by several stores, make one item.
+ */
+static void add_modules(struct report *report, const struct summary *summary)
+{
+	const struct module_totals *totals = summary->modules.items;
+	size_t count = summary->modules.count;
+
+	report_open(report, "modules", "Ends, by the module of the last frame", REPORT_LIST);
+	for (size_t i = 0; i < count;) {
+		const struct uwc_module_info *module = totals[i].module;
+		const char *problem = NULL;
+		uint64_t ends[ENUM_SLOTS] = { 0 };
+
+		for (; i < count && is_same_file(module, totals[i].module); i++) {
+			for (size_t end = 0; end < ENUM_SLOTS; end++)
+				ends[end] += totals[i].ends[end];
+			if (is_missing(totals[i].module))
+				problem = totals[i].module->problem;
+		}
+		if (!problem && !sum(ends, ENUM_SLOTS))
+			continue;
+		report_open_item(report, "path", module->path);
+		if (*module->build_id)
+			report_string(report, "build_id", NULL, module->build_id);
+		if (problem)
+			report_string(report, "problem", "problem", problem);
+		add_counts(report, "ends", NULL, ends, unwcore_end_name);
+		report_close(report);
+	}
+	report_close(report);
+}
+
+static void end(struct command_run *run)
+{
+	struct stats *stats = run->state;
+	struct report *report = &stats->report;
+
+	report_open(report, NULL, NULL, REPORT_MAP);
+	add_totals(stats, &run->summary);
+	add_events(report, run);
+	add_counts(report, "skew", "Skew cases", run->summary.skews, unwcore_skew_name);
+	add_counts(report, "repairs", "Repairs, by kind of instruction", run->summary.repairs,
+		   unwcore_repair_name);
+	add_skids(stats);
+	add_counts(report, "methods", "Frames, by method", stats->methods, unwcore_method_name);
+	add_counts(report, "ends", "Ends", run->summary.ends, unwcore_end_name);
+	add_modules(report, &run->summary);
+	report_close(report);
+}
+
+int stats_main(int argc, char **argv)
+{
+	static const struct format counter = {
+		.name = "stats", .is_nameless = true, .collect = collect, .end = end
+	};
+	const char *format = "text", *json = NULL;
+	const struct own_option own[] = {
+		{ "format", "FORMAT", "text (default) or json", &format },
+		{ "json", NULL, "the same as --format json", &json },
+	};
+	const struct command command = {
+		.name = "stats",
+		.operands = "[FILE|DIR|-]",
+		.about =
+			"Counts a recording's events, skew cases, repairs, skid, methods and end reasons.\n",
+		.examples = "  unwcore stats perf.data\n"
+			    "  unwcore stats --json --comm sqlite3 perf.data\n",
+		.groups = OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
+			  OPTIONS_FILTER | OPTIONS_RUN,
+		.own = own,
+		.own_count = UWC_COUNT(own),
+	};
+	struct options options;
+	struct stats stats = { 0 };
+	struct command_run run = {
+		.options = &options, .format = &counter, .state = &stats, .is_silent = true
+	};
+
+	options_parse(&command, argc, argv, &options);
+	if (strcmp(format, "text") != 0 && strcmp(format, "json") != 0)
+		fail_usage("--format takes text or json, not '%s'", format);
+	stats.report = (struct report){ .text = &run.output.buffer,
+					.is_json = json || !strcmp(format, "json") };
+
+	enum status status = run_recordings(&run);
+
+	options_free(&options);
+	return (int)status;
+}

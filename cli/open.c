@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: MIT */
+/* Turns options and the environment into a store and a reader. */
+#include "cli/open.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/signals.h"
+#include "cli/warnings.h"
+
+#define MAX_OPEN_FILES 4096
+#define LEAST_BYTE_BUDGET (UINT64_C(1) << 30)
+
+static bool is_stdin(const char *recording)
+{
+	return !strcmp(recording, "-");
+}
+
+const char *recording_name(const char *recording)
+{
+	return is_stdin(recording) ? "standard input" : recording;
+}
+
+/* Unlike a library, the command may take half of the memory, if it has the address space. */
+static uint64_t byte_budget(void)
+{
+	long pages = sysconf(_SC_PHYS_PAGES);
+	uint64_t half = pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) / 2 : 0;
+
+	return half > LEAST_BYTE_BUDGET && sizeof(void *) > 4 ? half : LEAST_BYTE_BUDGET;
+}
+
+/* The store gets half of the descriptors, and the files of a directory recording the rest. */
+static uint32_t open_file_cap(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return 0;
+	struct rlimit raised = { limit.rlim_max, limit.rlim_max };
+
+	if (!setrlimit(RLIMIT_NOFILE, &raised))
+		limit = raised;
+	return limit.rlim_cur / 2 < MAX_OPEN_FILES ? (uint32_t)(limit.rlim_cur / 2)
+						   : MAX_OPEN_FILES;
+}
+
+static const char *default_buildid_dir(struct uwc_text *path)
+{
+	const char *home = getenv("HOME");
+
+	if (!home || !*home)
+		return NULL;
+	uwc_text_printf(path, "%s/.debug", home);
+	return must_string(path);
+}
+
+static const char *folder_of(const char *recording, struct uwc_text *path)
+{
+	if (!recording || is_stdin(recording))
+		return NULL;
+	uwc_text_string(path, recording);
+	must_string(path);
+	while (path->size > 1 && path->bytes[path->size - 1] == '/')
+		path->size--;
+	while (path->size && path->bytes[path->size - 1] != '/')
+		path->size--;
+	if (path->size > 1)
+		path->size--;
+	return path->size ? must_string(path) : ".";
+}
+
+static void log_message(void *context, uint32_t level, const char *message)
+{
+	const struct options *options = context;
+
+	if (options->verbose)
+		complain("%s", message);
+	else if (level == UNWCORE_LOG_WARNING && !options->quiet)
+		warn_of(message);
+}
+
+/* A mistyped path would otherwise show only as missing binaries or names. */
+static void check_path(const char *option, const char *path, bool is_directory)
+{
+	struct stat status;
+
+	if (!path)
+		return;
+	if (stat(path, &status))
+		fail("%s %s: %s", option, path, strerror(errno));
+	if (!!S_ISDIR(status.st_mode) != is_directory)
+		fail("%s %s: %s", option, path, strerror(is_directory ? ENOTDIR : EISDIR));
+}
+
+unwcore_store *open_store(const struct options *options, const char *recording)
+{
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	struct uwc_text buildid_dir = { 0 }, recording_dir = { 0 };
+	struct unwcore_store_options wanted = {
+		.size = sizeof(wanted),
+		.flags = UNWCORE_STORE_MAP_DWARF | UNWCORE_STORE_TRIM_HEAP |
+			 UNWCORE_STORE_RETRACT_MISSES |
+			 (servers && *servers ? UNWCORE_STORE_DEBUGINFOD : 0),
+		.byte_budget = byte_budget(),
+		.max_open_files = open_file_cap(),
+		.debug_dir_count = (uint32_t)options->debug_dirs.count,
+		.debug_dirs = options->debug_dirs.items,
+		.sysroot = options->sysroot,
+		.buildid_dir = options->buildid_dir ? options->buildid_dir
+						    : default_buildid_dir(&buildid_dir),
+		.recording_dir = folder_of(recording, &recording_dir),
+		.kallsyms = options->kallsyms,
+		.cache_dir = options->cache_dir,
+		.cache_dir_bytes = options->cache_dir_bytes,
+		.log = log_message,
+		.context = (void *)options,
+	};
+	unwcore_store *store;
+
+	check_path("--sysroot", options->sysroot, true);
+	check_path("--kallsyms", options->kallsyms, false);
+	must(unwcore_store_new(&wanted, &store));
+	uwc_text_free(&buildid_dir);
+	uwc_text_free(&recording_dir);
+	return store;
+}
+
+static void report_problem(void (*report)(const char *, ...), const char *recording,
+			   const char *problem, int error)
+{
+	const char *name = recording_name(recording);
+
+	if (!problem || !*problem)
+		problem = unwcore_strerror(error);
+	if (!strncmp(problem, name, strlen(name)) && problem[strlen(name)] == ':')
+		report("%s", problem);
+	else
+		report("%s: %s", name, problem);
+}
+
+unwcore_reader *open_reader(const struct options *options, unwcore_store *store,
+			    const char *recording, uint32_t flags)
+{
+	struct unwcore_reader_options wanted = {
+		.size = sizeof(wanted),
+		.flags = flags | (options->force_skew ? UNWCORE_READER_FORCE_SKEW : 0),
+		.path = is_stdin(recording) ? NULL : recording,
+		.fd = STDIN_FILENO,
+		.skew = options->force_skew ? options->skew : 0,
+	};
+	char problem[UNWCORE_MAX_MESSAGE] = "";
+	unwcore_reader *reader;
+
+	if (is_stdin(recording)) {
+		if (isatty(STDIN_FILENO))
+			fail("standard input is a terminal; pipe 'perf record -o -' into it");
+		signals_wait_for_producer();
+	}
+	int result = unwcore_reader_open(store, &wanted, &reader, problem);
+
+	if (result < 0)
+		report_problem(fail, recording, problem, result);
+	return reader;
+}
+
+enum status reader_status(const unwcore_reader *reader, const char *recording, int result)
+{
+	struct unwcore_reader_info info = { .size = sizeof(info) };
+
+	if (result >= 0)
+		return STATUS_DONE;
+	must(unwcore_reader_get_info(reader, &info));
+	report_problem(result == UNWCORE_E_DAMAGED ? complain : fail, recording, info.problem,
+		       result);
+	return STATUS_DAMAGED;
+}

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: MIT */
+/* The history stage, which also makes chains strict. */
+#include "replay/history_stage.h"
+
+#define OUTPUT_BATCH_FRAMES 4096
+#define OUTPUT_BATCH_SAMPLES 1024
+/* Beyond this, samples wait for fewer later ones, so that very deep stacks do not fill memory. */
+#define MAX_HELD_FRAMES (((size_t)32 << 20) / sizeof(struct unwcore_frame))
+
+int uwc_history_stage_init(struct uwc_history_stage *stage,
+			   const struct uwc_replay_settings *settings)
+{
+	*stage = (struct uwc_history_stage){
+		.is_strict = settings->flags & UNWCORE_REPLAY_STRICT,
+		.stitches = !(settings->flags & (UNWCORE_REPLAY_STRICT | UNWCORE_REPLAY_NO_STITCH)),
+	};
+	return unwcore_history_new(NULL, &stage->history);
+}
+
+void uwc_history_stage_free(struct uwc_history_stage *stage)
+{
+	unwcore_history_free(stage->history);
+}
+
+static int push(struct uwc_history_stage *stage, struct uwc_replay_sample *sample)
+{
+	struct unwcore_chain chain = {
+		.size = sizeof(chain),
+		.end = sample->end,
+		.thread = sample->record.thread,
+		.frames = sample->frames,
+		.stride = sizeof(*sample->frames),
+		.frame_count = sample->frame_count,
+		.rival_frame_count = sample->rival_frame_count,
+		.context = sample,
+	};
+
+	/* The history stitches only truncated chains, so any other end turns stitching off. */
+	if (!stage->stitches && chain.end == UNWCORE_END_TRUNCATED)
+		chain.end = UNWCORE_END_TOO_DEEP;
+	stage->held_frames += (size_t)sample->frame_count + sample->rival_frame_count;
+	return unwcore_history_push(stage->history, &chain);
+}
+
+/* A strict worker is not enough, since the history may mark more frames as inferred. */
+static void cut_before_first_guess(struct unwcore_chain *chain)
+{
+	for (uint32_t i = 0; i < chain->frame_count; i++) {
+		if (uwc_frame_is_guess(&chain->frames[i])) {
+			chain->frame_count = i;
+			chain->end = UNWCORE_END_STRICT;
+		}
+	}
+}
+
+/*
+ * Gives the sample its finished chain. The history keeps a changed chain only until its next call,
+ * so that is copied, and the sample has no `frames` until point_to_changed_chains().
+ */
+static bool take_chain(struct uwc_output_batch *output, struct uwc_replay_sample *sample,
+		       const struct unwcore_chain *chain)
+{
+	sample->end = chain->end;
+	sample->frame_count = chain->frame_count;
+	output->frame_count += chain->frame_count;
+	if (chain->frames == sample->frames || !chain->frame_count)
+		return true;
+	if (!UWC_ARRAY_RESERVE(NULL, output->changed, chain->frame_count))
+		return false;
+	memcpy(output->changed.items + output->changed.count, chain->frames,
+	       chain->frame_count * sizeof(*chain->frames));
+	output->changed.count += chain->frame_count;
+	sample->frames = NULL;
+	return true;
+}
+
+static void point_to_changed_chains(struct uwc_output_batch *output)
+{
+	for (size_t i = 0, used = 0; used < output->changed.count; i++) {
+		struct uwc_replay_sample *sample = output->samples.items[i];
+
+		if (!sample->frames) {
+			sample->frames = output->changed.items + used;
+			used += sample->frame_count;
+		}
+	}
+}
+
+/* Returns 1 once no sample is ready, or 0 if the output is full. */
+static int pop_ready(struct uwc_history_stage *stage, bool flush, struct uwc_output_batch *output)
+{
+	while (output->frame_count < OUTPUT_BATCH_FRAMES &&
+	       output->samples.count < OUTPUT_BATCH_SAMPLES) {
+		struct unwcore_chain chain = { .size = sizeof(chain) };
+		int result = unwcore_history_pop(
+			stage->history, flush || stage->held_frames > MAX_HELD_FRAMES, &chain);
+
+		if (result <= 0)
+			return result < 0 ? result : 1;
+
+		struct uwc_replay_sample *sample = chain.context;
+
+		stage->held_frames -= (size_t)sample->frame_count + sample->rival_frame_count;
+		if (!stage->stitches)
+			chain.end = sample->end;
+		if (stage->is_strict)
+			cut_before_first_guess(&chain);
+		if ((sample->is_selected && !take_chain(output, sample, &chain)) ||
+		    !UWC_ARRAY_ADD(NULL, output->samples, sample))
+			return UNWCORE_E_NO_MEMORY;
+	}
+	return 0;
+}
+
+int uwc_history_stage_run(struct uwc_history_stage *stage, struct uwc_unwind_batch *input,
+			  struct uwc_output_batch *output)
+{
+	int result;
+
+	while ((result = pop_ready(stage, !input, output)) > 0 && input &&
+	       input->pushed_count < input->count) {
+		struct uwc_replay_sample *sample = &input->samples.items[input->pushed_count];
+
+		if (input->pushed_count++ + UWC_SAMPLES_AHEAD < input->count)
+			uwc_prefetch_frames(sample + UWC_SAMPLES_AHEAD);
+		result = push(stage, sample);
+		if (result < 0)
+			break;
+	}
+	if (result >= 0)
+		point_to_changed_chains(output);
+	return result;
+}

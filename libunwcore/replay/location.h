@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* A location is one distinct code address. It is named and formatted once for all its frames. */
+#pragma once
+
+#include "base/cpu.h"
+#include "replay/module_info.h"
+
+/* JIT code reuses addresses, so its locations hold only for a time. */
+struct uwc_location_lifetime {
+	uint64_t first_time;
+	uint64_t last_time; /* inclusive */
+	struct uwc_frame_location
+		*older; /* for the code that was at this address before, or NULL */
+};
+
+/* It fills one cache line, and never moves. */
+struct uwc_frame_location {
+	_Alignas(UWC_CACHE_LINE) unwcore_module *module; /* NULL outside every mapping */
+	uint64_t vaddr;					 /* with no module, the ip */
+	uint64_t function;     /* the function's start, by which code without a symbol is named */
+	uint16_t flags;	       /* enum unwcore_frame_flags */
+	_Atomic bool is_named; /* the text is ready */
+	uint32_t text_size;
+	const char *text;   /* what the describer has made of its names, aligned to 4 */
+	char short_text[4]; /* holds a text that fits, which saves a cache miss */
+	uint32_t id;	    /* 0, until the one consumer of the samples numbers the location */
+	struct uwc_module_info *module_info;
+	struct uwc_location_lifetime *lifetime; /* NULL if it holds for ever */
+};
+
+/* An address inside the instruction that the location stands for: in a caller, its call. */
+static inline uint64_t uwc_location_address(const struct uwc_frame_location *location)
+{
+	return location->vaddr -
+	       (location->flags & UNWCORE_FRAME_RETURN_ADDRESS && location->vaddr);
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* Names new locations in batches, and has a describer turn their names into text. */
+#pragma once
+
+#include "replay/location.h"
+#include "replay/text.h"
+
+/* How the consumer of the samples wants its locations named. The callbacks may be NULL. */
+struct uwc_describer {
+	bool has_symbols;
+	uint32_t naming; /* enum unwcore_naming_flags */
+	/*
+	 * Appends a location's text. `names` are innermost first, and there is at least one, whose
+	 * `symbol` may be NULL. Several threads may call it at once.
+	 */
+	void (*describe)(void *context, const struct uwc_frame_location *location,
+			 const struct unwcore_name *names, size_t count, struct uwc_text *text);
+	/*
+	 * May shorten, in place, the texts of several locations, which lie one after the other. It
+	 * runs inside the monitor, so it can use a shared table. Returns 0 or an error.
+	 */
+	int (*condense)(void *context, struct uwc_frame_location *const *locations, size_t count,
+			struct uwc_text *texts);
+	void *context;
+};
+
+/* One thread's buffers. Starts zeroed. */
+struct uwc_location_namer {
+	UWC_ARRAY(struct unwcore_frame) frames;
+	UWC_ARRAY(struct unwcore_name) names;
+	struct uwc_text texts;
+};
+
+/*
+ * Leaves the locations' texts in namer->texts, one after the other, and sets each `text_size` and
+ * lifetime. `time` is for JIT code, as in struct unwcore_naming_options.
+ */
+int uwc_name_locations(struct uwc_location_namer *namer, const struct uwc_describer *describer,
+		       struct uwc_frame_location *const *locations, size_t count, uint64_t time);
+void uwc_location_namer_free(struct uwc_location_namer *namer);

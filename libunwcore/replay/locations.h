@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* The last stage, a cache of names: finds each frame's location, and names the new ones. */
+#pragma once
+
+#include "replay/location_namer.h"
+#include "replay/monitor.h"
+#include "replay/sample.h"
+
+/* The stores of the frames must outlive it. With a monitor, several threads can share it. */
+struct uwc_locations {
+	struct uwc_describer describer;
+	uwc_monitor *monitor;
+	struct uwc_location_table *_Atomic table;
+
+	/* These change only inside the monitor. */
+	struct uwc_module_infos modules;
+	struct uwc_arena arena;
+	struct uwc_frame_location *unused; /* a run of aligned locations in the arena */
+	size_t unused_count;
+};
+
+/* One thread's buffers. Zero it, and set `locations`. */
+struct uwc_location_finder {
+	struct uwc_locations *locations;
+	UWC_ARRAY(struct uwc_location_lookup) lookups;
+	UWC_ARRAY(struct uwc_repeated_frames) repeats;
+	UWC_ARRAY(struct uwc_frame_location *) added; /* by this thread, and not yet named */
+	UWC_ARRAY(struct uwc_frame_location *) awaited; /* unnamed, whichever thread added them */
+	struct uwc_location_namer namer;
+	bool has_seen_jit;
+};
+
+int uwc_locations_init(struct uwc_locations *locations, const struct uwc_describer *describer,
+		       uwc_monitor *monitor);
+/*
+ * Fills the `locations` array of each selected sample with named locations. After an error, some
+ * may never be named, so no thread must go on using the cache.
+ */
+int uwc_locations_find(struct uwc_location_finder *finder, struct uwc_replay_sample *const *samples,
+		       size_t count);
+void uwc_locations_free(struct uwc_locations *locations);
+void uwc_location_finder_free(struct uwc_location_finder *finder);

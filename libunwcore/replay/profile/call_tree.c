@@ -1,0 +1,249 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Most of a chain repeats the thread's previous one, and most nodes have one child. Neither case
+ * needs the hash table, which therefore holds about one entry for each distinct chain. An entry's
+ * slot follows from the labels alone, so it can be prefetched before the parent node is known.
+ */
+#include "replay/profile/call_tree.h"
+
+#include <stdlib.h>
+
+#define FIRST_SLOTS 1024
+#define MAX_NODES (UINT32_C(1) << 31)
+#define NODES_PER_LINE 4
+
+static uint32_t extend_hash(uint32_t hash, uint32_t label)
+{
+	return (uint32_t)(uwc_mix(((uint64_t)hash << 32 | label) + 1) >> 32) ^ hash >> 15;
+}
+
+/* Using the upper bits keeps the slots in order as the table grows. */
+static struct uwc_call_slot *home_of(const struct uwc_call_tree *tree, uint32_t hash)
+{
+	return &tree->slots[(uint64_t)hash * tree->slot_count >> 32];
+}
+
+/* Returns the slot that holds this child, or the empty one where it belongs. */
+static struct uwc_call_slot *find_slot(const struct uwc_call_tree *tree, uint32_t hash,
+				       uint32_t parent, uint32_t label)
+{
+	struct uwc_call_slot *slot = home_of(tree, hash);
+
+	while (slot->child && (slot->parent != parent || slot->label != label))
+		if (++slot == tree->slots + tree->slot_count)
+			slot = tree->slots;
+	return slot;
+}
+
+static bool grow_slots(struct uwc_call_tree *tree)
+{
+	size_t old_count = tree->slot_count, count = UWC_MAX(2 * old_count, FIRST_SLOTS);
+	struct uwc_call_slot *old = tree->slots, *larger = calloc(count, sizeof(*larger));
+
+	if (!larger)
+		return false;
+	tree->slots = larger;
+	tree->slot_count = count;
+	for (size_t i = 0; i < old_count; i++)
+		if (old[i].child)
+			*find_slot(tree, old[i].hash, old[i].parent, old[i].label) = old[i];
+	free(old);
+	return true;
+}
+
+/* Makes room for so many new nodes, and for the tallies of a group, so that adding cannot fail. */
+static int make_room(struct uwc_call_tree *tree, size_t nodes)
+{
+	if (tree->nodes.count + nodes > MAX_NODES)
+		return UNWCORE_E_LIMIT;
+	/* A chain takes at most one slot, since every node below a new one is a first child. */
+	if ((2 * (tree->used_slots + UWC_MAX_PLANS) > tree->slot_count && !grow_slots(tree)) ||
+	    !UWC_ARRAY_RESERVE(NULL, tree->nodes, nodes) ||
+	    !UWC_ARRAY_RESERVE(NULL, tree->tallies, UWC_MAX_PLANS))
+		return UNWCORE_E_NO_MEMORY;
+	return 0;
+}
+
+static uint32_t new_node(struct uwc_call_tree *tree, uint32_t parent, uint32_t label)
+{
+	tree->nodes.items[tree->nodes.count] = (struct uwc_call_node){ label, .parent = parent };
+	return (uint32_t)tree->nodes.count++;
+}
+
+static uint32_t new_tally(struct uwc_call_tree *tree)
+{
+	tree->tallies.items[tree->tallies.count] = (struct uwc_tally){ 0 };
+	return (uint32_t)tree->tallies.count++;
+}
+
+int uwc_call_tree_init(struct uwc_call_tree *tree)
+{
+	int error = make_room(tree, 1);
+
+	if (error >= 0) {
+		new_node(tree, UWC_ROOT_NODE, 0);
+		new_tally(tree);
+	}
+	return error;
+}
+
+void uwc_call_tree_free(struct uwc_call_tree *tree)
+{
+	for (size_t i = 0; i < UWC_RECENT_PATHS; i++)
+		free(tree->paths[i].frames.items);
+	free(tree->steps.items);
+	free(tree->nodes.items);
+	free(tree->tallies.items);
+	free(tree->slots);
+}
+
+static inline uint32_t find_or_add_child(struct uwc_call_tree *tree, uint32_t hash, uint32_t parent,
+					 uint32_t label)
+{
+	uint32_t *first = &tree->nodes.items[parent].first_child;
+
+	if (!*first)
+		return *first = new_node(tree, parent, label);
+	if (tree->nodes.items[*first].label == label)
+		return *first;
+
+	struct uwc_call_slot *slot = find_slot(tree, hash, parent, label);
+
+	if (!slot->child) {
+		*slot = (struct uwc_call_slot){ hash, parent, label,
+						new_node(tree, parent, label) };
+		tree->used_slots++;
+	}
+	return slot->child;
+}
+
+int uwc_call_tree_descend(struct uwc_call_tree *tree, struct uwc_call_cursor *cursor,
+			  uint32_t label)
+{
+	int error = make_room(tree, 1);
+
+	cursor->hash = extend_hash(cursor->hash, label);
+	if (error >= 0)
+		cursor->node = find_or_add_child(tree, cursor->hash, cursor->node, label);
+	return error;
+}
+
+/* Counts the sample's outer frames that are those of the path. */
+static uint32_t count_shared(const struct uwc_call_path *path,
+			     const struct uwc_replay_sample *sample)
+{
+	size_t most = UWC_MIN(path->frames.count, sample->frame_count), shared = 0;
+	struct uwc_frame_location *const *location = sample->locations + sample->frame_count;
+
+	while (shared < most && path->frames.items[shared].location == *--location)
+		shared++;
+	return (uint32_t)shared;
+}
+
+/* Lists a step for each of a frame's labels, and extends *hash by them. */
+static inline bool plan_steps(struct uwc_call_tree *tree, uint32_t *hash, const char *labels,
+			      size_t count, uint32_t depth)
+{
+	if (!UWC_ARRAY_RESERVE(NULL, tree->steps, count))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		uint32_t label;
+
+		memcpy(&label, labels + i * sizeof(label), sizeof(label));
+		*hash = extend_hash(*hash, label);
+		__builtin_prefetch(home_of(tree, *hash));
+		tree->steps.items[tree->steps.count++] =
+			(struct uwc_call_step){ label, *hash, depth };
+	}
+	return true;
+}
+
+int uwc_call_tree_plan(struct uwc_call_tree *tree, struct uwc_call_cursor base,
+		       const struct uwc_replay_sample *sample, uint64_t weight,
+		       uwc_frame_labeller *labeller, void *context)
+{
+	struct uwc_call_path *path = &tree->paths[(uint32_t)sample->record.tid % UWC_RECENT_PATHS];
+	uint32_t count = sample->frame_count;
+	uint32_t shared = path->base == base.node ? count_shared(path, sample) : 0;
+	uint32_t hash = shared ? path->frames.items[shared - 1].hash : base.hash;
+
+	path->frames.count = shared;
+	if (!UWC_ARRAY_RESERVE(NULL, path->frames, count - shared))
+		return UNWCORE_E_NO_MEMORY;
+	for (uint32_t depth = shared; depth < count; depth++) {
+		const struct uwc_frame_location *location = sample->locations[count - 1 - depth];
+		uint32_t label = labeller ? labeller(context, sample, count - 1 - depth) : 0;
+		size_t label_count = labeller ? 1 : location->text_size / sizeof(label);
+
+		if (!(label_count == 1
+			      ? plan_steps(tree, &hash,
+					   labeller ? (char *)&label : location->short_text, 1,
+					   depth)
+			      : plan_steps(tree, &hash, location->text, label_count, depth)))
+			return UNWCORE_E_NO_MEMORY;
+		path->frames.items[depth].location = location;
+		path->frames.items[depth].hash = hash;
+	}
+	path->base = base.node;
+	path->frames.count = count;
+	tree->plans[tree->plan_count++] = (struct uwc_call_plan){
+		sample, path, base.node, shared, (uint32_t)tree->steps.count, .weight = weight
+	};
+	return 0;
+}
+
+/*
+ * Prefetches the node to which each step probably leads, and the nodes after it, which are mostly
+ * its descendants. It looks at two slots, and avoids branches since they would be mispredicted.
+ */
+static UWC_ALWAYS_INLINE void prefetch_nodes(const struct uwc_call_tree *tree)
+{
+	for (size_t i = 0; i < tree->steps.count; i++) {
+		uint32_t hash = tree->steps.items[i].hash;
+		const struct uwc_call_slot *slot = home_of(tree, hash);
+
+		slot += (slot->hash != hash) & (slot + 1 < tree->slots + tree->slot_count);
+
+		size_t child = slot->child & -(uint32_t)(slot->hash == hash);
+
+		__builtin_prefetch(&tree->nodes.items[child]);
+		__builtin_prefetch(
+			&tree->nodes.items[UWC_MIN(child + NODES_PER_LINE, tree->nodes.count)]);
+	}
+}
+
+int uwc_call_tree_add_planned(struct uwc_call_tree *tree, uwc_chain_visitor *visit, void *context)
+{
+	struct uwc_call_plan *end = tree->plans + tree->plan_count;
+	int error = make_room(tree, tree->steps.count);
+	size_t next_step = 0;
+
+	if (error < 0)
+		return error;
+	prefetch_nodes(tree);
+	for (struct uwc_call_plan *plan = tree->plans; plan < end; plan++) {
+		struct uwc_path_frame *frames = plan->path->frames.items;
+		uint32_t node = plan->shared ? frames[plan->shared - 1].node : plan->base;
+
+		for (size_t end_step = plan->end_step; next_step < end_step; next_step++) {
+			struct uwc_call_step step = tree->steps.items[next_step];
+
+			node = find_or_add_child(tree, step.hash, node, step.label);
+			frames[step.depth].node = node;
+		}
+		if (!tree->nodes.items[node].tally)
+			tree->nodes.items[node].tally = new_tally(tree);
+		plan->tally = tree->nodes.items[node].tally;
+		__builtin_prefetch(&tree->tallies.items[plan->tally]);
+		if (visit)
+			visit(context, plan);
+	}
+	for (const struct uwc_call_plan *plan = tree->plans; plan < end; plan++) {
+		struct uwc_tally *tally = &tree->tallies.items[plan->tally];
+
+		tally->weight = uwc_saturating_add(tally->weight, plan->weight);
+		tally->samples++;
+	}
+	tree->plan_count = tree->steps.count = 0;
+	return 0;
+}

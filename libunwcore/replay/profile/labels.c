@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The labels of a folded profile. Any thread spells out the labels of a new location, each after a
+ * header. Inside the monitor those are then replaced by their numbers:
+ *
+ *     described    [header]"umain" [header]"iparse"
+ *     condensed    7 12
+ */
+#include "replay/escape.h"
+#include "replay/profile/profile.h"
+
+struct label_header {
+	uint64_t hash;
+	size_t size;
+};
+
+static void add_name(const struct uwc_profile *profile, struct uwc_text *text, const char *name)
+{
+	if (!*name)
+		uwc_text_string(text, "[unknown]");
+	else if (profile->options.flags & UWC_PROFILE_VERBATIM)
+		uwc_text_escaped(text, name);
+	else
+		uwc_text_frame_name(text, name);
+}
+
+/* In a folded line, a name that ends with a space and a number would be read as a count. */
+static void hide_count(char *label, size_t size)
+{
+	size_t digits = size;
+
+	while (digits &&
+	       ((label[digits - 1] >= '0' && label[digits - 1] <= '9') || label[digits - 1] == '.'))
+		digits--;
+	if (digits && digits < size && label[digits - 1] == ' ')
+		label[digits - 1] = '_';
+}
+
+/* Finishes the label that runs from `start` to the end of the text. */
+static struct label_header finish_label(const struct uwc_profile *profile, struct uwc_text *text,
+					size_t start)
+{
+	size_t size = text->size - start;
+
+	if (!(profile->options.flags & UWC_PROFILE_VERBATIM))
+		hide_count(text->bytes + start, size);
+	return (struct label_header){ uwc_hash(text->bytes + start, size), size };
+}
+
+static enum uwc_label_kind kind_of(const struct uwc_frame_location *location,
+				   const struct unwcore_name *name)
+{
+	if (location->module_info->kind == UNWCORE_MODULE_KERNEL)
+		return UWC_LABEL_KERNEL;
+	if (name->flags & UNWCORE_NAME_INLINED)
+		return UWC_LABEL_INLINED;
+	/* perf inject --jit turns JIT code into files. */
+	if (location->module_info->kind == UNWCORE_MODULE_JIT ||
+	    !strncmp(location->module_info->base_name, "jitted-", strlen("jitted-")))
+		return UWC_LABEL_JIT;
+	return UWC_LABEL_USER;
+}
+
+static void add_frame_text(const struct uwc_profile *profile,
+			   const struct uwc_frame_location *location,
+			   const struct unwcore_name *name, struct uwc_text *text)
+{
+	const char *module = location->module_info->base_name;
+
+	if (name->symbol) {
+		add_name(profile, text, name->symbol);
+	} else if (profile->options.flags & UNWCORE_PROFILE_NO_SYMBOLS) {
+		add_name(profile, text, module);
+		uwc_text_string(text, "+0x");
+		uwc_text_hex(text, location->vaddr, 0);
+	} else {
+		uwc_text_string(text, *module == '[' ? "" : "[");
+		add_name(profile, text, module);
+		uwc_text_string(text, *module == '[' ? "" : "]");
+	}
+	if (name->file) {
+		const char *slash = strrchr(name->file, '/');
+
+		uwc_text_string(text, " (");
+		add_name(profile, text, slash ? slash + 1 : name->file);
+		uwc_text_char(text, ':');
+		uwc_text_decimal(text, name->line, 0, ' ');
+		uwc_text_char(text, ')');
+	}
+}
+
+void uwc_labels_describe(void *context, const struct uwc_frame_location *location,
+			 const struct unwcore_name *names, size_t count, struct uwc_text *text)
+{
+	const struct uwc_profile *profile = context;
+	bool annotates = profile->options.flags & UNWCORE_PROFILE_ANNOTATE;
+
+	while (count--) {
+		struct label_header header = { 0 };
+		size_t start = text->size + sizeof(header);
+
+		uwc_text_add(text, &header, sizeof(header));
+		uwc_text_char(text, annotates ? kind_of(location, &names[count]) : UWC_LABEL_USER);
+		add_frame_text(profile, location, &names[count], text);
+		if (text->out_of_memory)
+			return;
+		header = finish_label(profile, text, start);
+		memcpy(text->bytes + start - sizeof(header), &header, sizeof(header));
+	}
+}
+
+int uwc_labels_condense(void *context, struct uwc_frame_location *const *locations, size_t count,
+			struct uwc_text *texts)
+{
+	struct uwc_interner *labels = &((struct uwc_profile *)context)->labels;
+	struct label_header header;
+	size_t from = 0, to = 0;
+
+	for (size_t at = 0; at < texts->size; at += sizeof(header) + header.size) {
+		memcpy(&header, texts->bytes + at, sizeof(header));
+		uwc_map_prefetch(&labels->by_hash, header.hash);
+	}
+	for (size_t i = 0; i < count; i++) {
+		size_t first = to;
+
+		for (size_t end = from + locations[i]->text_size; from < end; from += header.size) {
+			memcpy(&header, texts->bytes + from, sizeof(header));
+			from += sizeof(header);
+
+			uint32_t label = uwc_intern_hashed(labels, texts->bytes + from, header.size,
+							   header.hash);
+
+			memcpy(texts->bytes + to, &label, sizeof(label));
+			to += sizeof(label);
+		}
+		locations[i]->text_size = (uint32_t)(to - first);
+	}
+	return labels->out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+}
+
+/* Moves the cursor to its child for an event, a thread name or a reason. */
+static int descend(struct uwc_profile *profile, struct uwc_call_cursor *cursor,
+		   enum uwc_label_kind kind, const char *name)
+{
+	struct uwc_text *text = &profile->scratch;
+
+	text->size = 0;
+	uwc_text_char(text, (char)kind);
+	uwc_text_string(text, kind == UWC_LABEL_REASON ? "[" : "");
+	add_name(profile, text, name);
+	uwc_text_string(text, kind == UWC_LABEL_REASON ? "]" : "");
+	if (text->out_of_memory)
+		return UNWCORE_E_NO_MEMORY;
+
+	struct label_header header = finish_label(profile, text, 0);
+
+	uwc_use_monitor(profile->monitor, UWC_MONITOR_ENTER);
+	uint32_t label = uwc_intern_hashed(&profile->labels, text->bytes, header.size, header.hash);
+
+	uwc_use_monitor(profile->monitor, UWC_MONITOR_LEAVE);
+	return label == UWC_NOT_INTERNED ? UNWCORE_E_NO_MEMORY
+					 : uwc_call_tree_descend(&profile->tree, cursor, label);
+}
+
+int uwc_labels_plan(struct uwc_profile *profile, const struct uwc_replay_sample *sample)
+{
+	const struct unwcore_record *record = &sample->record;
+	struct uwc_chain_base *base = &profile->bases[(uint32_t)record->tid % UWC_RECENT_PATHS];
+	uint32_t flags = profile->options.flags;
+	uint32_t end = flags & UNWCORE_PROFILE_ANNOTATE ? sample->end : UNWCORE_END_COMPLETE;
+	uint64_t weight = flags & UNWCORE_PROFILE_COUNT_SAMPLES ? 1 : UWC_MAX(record->period, 1);
+
+	if (base->event != sample->event || base->comm != record->comm || base->end != end) {
+		*base = (struct uwc_chain_base){ sample->event, record->comm, .end = end };
+
+		int error = descend(profile, &base->cursor, UWC_LABEL_EVENT, sample->event->name);
+
+		if (error >= 0)
+			error = descend(profile, &base->cursor, UWC_LABEL_COMM, record->comm);
+		if (error >= 0 && end != UNWCORE_END_COMPLETE)
+			error = descend(profile, &base->cursor, UWC_LABEL_REASON,
+					unwcore_end_name(end));
+		if (error < 0)
+			return error;
+	}
+	return uwc_call_tree_plan(&profile->tree, base->cursor, sample, weight, NULL, NULL);
+}

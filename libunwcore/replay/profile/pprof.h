@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The tables of a pprof profile, after profile.proto. Ids are given in sample order. Addresses are
+ * those of the ELF files, so that all processes share their locations.
+ */
+#pragma once
+
+#include "replay/profile/profile.h"
+
+/* The field numbers of profile.proto. */
+enum {
+	PPROF_PROFILE_SAMPLE_TYPE = 1,
+	PPROF_PROFILE_SAMPLE = 2,
+	PPROF_PROFILE_MAPPING = 3,
+	PPROF_PROFILE_LOCATION = 4,
+	PPROF_PROFILE_FUNCTION = 5,
+	PPROF_PROFILE_STRING = 6,
+	PPROF_PROFILE_DURATION = 10,
+	PPROF_PROFILE_DEFAULT_SAMPLE_TYPE = 14,
+	PPROF_ID = 1, /* of a mapping, a location or a function */
+	PPROF_TYPE_NAME = 1,
+	PPROF_TYPE_UNIT = 2,
+	PPROF_SAMPLE_LOCATIONS = 1,
+	PPROF_SAMPLE_VALUES = 2,
+	PPROF_SAMPLE_LABEL = 3,
+	PPROF_LABEL_KEY = 1,
+	PPROF_LABEL_STRING = 2,
+	PPROF_LABEL_NUMBER = 3,
+	PPROF_MAPPING_START = 2,
+	PPROF_MAPPING_LIMIT = 3,
+	PPROF_MAPPING_FILE_OFFSET = 4,
+	PPROF_MAPPING_FILE = 5,
+	PPROF_MAPPING_BUILD_ID = 6,
+	PPROF_MAPPING_HAS_FUNCTIONS = 7,
+	PPROF_MAPPING_HAS_FILES = 8,
+	PPROF_MAPPING_HAS_LINES = 9,
+	PPROF_MAPPING_HAS_INLINE_FRAMES = 10,
+	PPROF_LOCATION_MAPPING = 2,
+	PPROF_LOCATION_ADDRESS = 3,
+	PPROF_LOCATION_LINE = 4,
+	PPROF_LINE_FUNCTION = 1,
+	PPROF_LINE_NUMBER = 2,
+	PPROF_FUNCTION_NAME = 2,
+	PPROF_FUNCTION_FILE = 4
+};
+
+/* What pprof calls a sample's labels. Each child of the tree's root stands for one of these. */
+struct uwc_pprof_origin {
+	uint32_t event;
+	int32_t pid;
+	int32_t tid;
+	uint32_t comm; /* a string's id */
+	uint32_t end;
+};
+
+struct uwc_pprof_mapping {
+	const struct uwc_module_info *module;
+	uint64_t start;
+	uint64_t limit;
+	uint64_t file_offset;
+};
+
+struct uwc_pprof {
+	struct uwc_interner strings;
+	struct uwc_interner origins;
+	/* These two hold encoded messages without their ids. An id is the number plus one. */
+	struct uwc_interner locations;
+	struct uwc_interner functions;
+	struct uwc_interner mapping_keys; /* numbers the mappings, by module and file offset */
+	UWC_ARRAY(struct uwc_pprof_mapping) mappings;
+	uint64_t duration; /* of the recordings that have ended */
+	uint64_t first_time;
+	uint64_t last_time;
+	/* A message that is being encoded, one inside it, and a string. */
+	struct uwc_text message;
+	struct uwc_text part;
+	struct uwc_text string;
+};
+
+/* Returns NULL if out of memory. */
+struct uwc_pprof *uwc_pprof_new(void);
+void uwc_pprof_free(struct uwc_pprof *pprof);
+/* Returns the id of the string, once it is escaped. */
+uint32_t uwc_pprof_string(struct uwc_pprof *pprof, const char *string);
+/* Returns UNWCORE_E_NO_MEMORY if anything has been left out of the tables, or else 0. */
+int uwc_pprof_error(const struct uwc_pprof *pprof);
+int uwc_pprof_plan(struct uwc_profile *profile, const struct uwc_replay_sample *sample);
+int uwc_pprof_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
+		    uwc_profile_writer *write, void *context);

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* Passes each call on to the profile's format. */
+#include "replay/profile/profile.h"
+
+#include "replay/packed_names.h"
+#include "replay/profile/pprof.h"
+
+int uwc_profile_init(struct uwc_profile *profile, const struct unwcore_profile_options *options,
+		     uwc_monitor *monitor, struct uwc_describer *describer)
+{
+	bool is_pprof = options->format == UNWCORE_PROFILE_PPROF;
+
+	profile->options = *options;
+	profile->monitor = monitor;
+	*describer = (struct uwc_describer){
+		.has_symbols = !(options->flags & UNWCORE_PROFILE_NO_SYMBOLS),
+		.naming = options->naming,
+		.describe = is_pprof ? uwc_pack_names : uwc_labels_describe,
+		.condense = is_pprof ? NULL : uwc_labels_condense,
+		.context = profile,
+	};
+	if (is_pprof && !(profile->pprof = uwc_pprof_new()))
+		return UNWCORE_E_NO_MEMORY;
+	return uwc_call_tree_init(&profile->tree);
+}
+
+void uwc_profile_free(struct uwc_profile *profile)
+{
+	uwc_call_tree_free(&profile->tree);
+	uwc_pprof_free(profile->pprof);
+	uwc_interner_free(&profile->labels);
+	uwc_text_free(&profile->scratch);
+}
+
+int uwc_profile_add(struct uwc_profile *profile, struct uwc_replay_sample *const *samples,
+		    size_t count)
+{
+	int error = 0;
+
+	for (size_t i = 0; error >= 0 && i < count; i++) {
+		if (samples[i]->is_selected)
+			error = profile->pprof ? uwc_pprof_plan(profile, samples[i])
+					       : uwc_labels_plan(profile, samples[i]);
+		if (error >= 0 && ((i + 1) % UWC_MAX_PLANS == 0 || i + 1 == count))
+			error = uwc_call_tree_add_planned(&profile->tree, profile->visit,
+							  profile->context);
+	}
+	return error;
+}
+
+void uwc_profile_end_recording(struct uwc_profile *profile)
+{
+	struct uwc_pprof *pprof = profile->pprof;
+
+	/* Thread names are compared as pointers, which another reader may use again. */
+	memset(profile->bases, 0, sizeof(profile->bases));
+	if (pprof) {
+		pprof->duration =
+			uwc_saturating_add(pprof->duration, pprof->last_time - pprof->first_time);
+		pprof->first_time = pprof->last_time = 0;
+	}
+}
+
+int uwc_profile_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
+		      uwc_profile_writer *write, void *context)
+{
+	return profile->pprof ? uwc_pprof_write(profile, events, write, context)
+			      : uwc_folded_write(profile, write, context);
+}

@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A profile adds samples up in a call tree. What the tree's labels are depends on the format:
+ *
+ *     folded    root - event - thread name - [why the chain is incomplete] - function - ...
+ *     pprof     root - (event, pid, tid, thread name, end) - location - location - ...
+ *
+ * After an error a profile can only be freed.
+ */
+#pragma once
+
+#include "replay/events.h"
+#include "replay/locations.h"
+#include "replay/profile/call_tree.h"
+
+/* One more of enum unwcore_profile_flags: labels keep what a folded line could not hold. */
+#define UWC_PROFILE_VERBATIM (UINT32_C(1) << 31)
+/* The encoders call `write` with pieces of about this size. */
+#define UWC_WRITE_BYTES ((size_t)64 << 10)
+
+/* A folded label is one of these letters and then its text, already escaped. */
+enum uwc_label_kind {
+	UWC_LABEL_EVENT = 'e',
+	UWC_LABEL_COMM = 'c',
+	UWC_LABEL_REASON = 'r',
+	UWC_LABEL_USER = 'u', /* without UNWCORE_PROFILE_ANNOTATE, every frame */
+	UWC_LABEL_KERNEL = 'k',
+	UWC_LABEL_JIT = 'j',
+	UWC_LABEL_INLINED = 'i'
+};
+
+/* The node below which a thread's latest folded chain went, and the labels that lead to it. */
+struct uwc_chain_base {
+	const struct uwc_replay_event *event;
+	const char *comm;
+	uint32_t end;
+	struct uwc_call_cursor cursor;
+};
+
+struct uwc_profile {
+	struct unwcore_profile_options options;
+	uwc_monitor *monitor;	  /* guards `labels`; may be NULL */
+	uwc_chain_visitor *visit; /* may be set after uwc_profile_init() */
+	void *context;
+	struct uwc_call_tree tree;
+
+	struct uwc_pprof *pprof; /* NULL in a folded profile, which uses the rest */
+	struct uwc_interner labels;
+	struct uwc_chain_base bases[UWC_RECENT_PATHS];
+	struct uwc_text scratch;
+};
+
+typedef int uwc_profile_writer(void *context, const void *bytes, size_t size);
+
+/* Takes a zeroed profile. Sets *describer to the one that the samples' locations must come from. */
+int uwc_profile_init(struct uwc_profile *profile, const struct unwcore_profile_options *options,
+		     uwc_monitor *monitor, struct uwc_describer *describer);
+void uwc_profile_free(struct uwc_profile *profile);
+/* Adds the selected samples, which have their locations, and for pprof their spaces. */
+int uwc_profile_add(struct uwc_profile *profile, struct uwc_replay_sample *const *samples,
+		    size_t count);
+/* Call it after the last sample of each recording. */
+void uwc_profile_end_recording(struct uwc_profile *profile);
+/* Nothing can be added afterwards. `events` are those that the samples pointed to. */
+int uwc_profile_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
+		      uwc_profile_writer *write, void *context);
+
+/* The folded format, which the command's flame graph also builds on. */
+void uwc_labels_describe(void *context, const struct uwc_frame_location *location,
+			 const struct unwcore_name *names, size_t count, struct uwc_text *text);
+int uwc_labels_condense(void *context, struct uwc_frame_location *const *locations, size_t count,
+			struct uwc_text *texts);
+int uwc_labels_plan(struct uwc_profile *profile, const struct uwc_replay_sample *sample);
+/* Links each node's children, in the order of their texts. Nothing can be added afterwards. */
+int uwc_profile_sort_children(struct uwc_profile *profile);
+int uwc_folded_write(struct uwc_profile *profile, uwc_profile_writer *write, void *context);
+
+static inline const struct uwc_interned *uwc_profile_label(const struct uwc_profile *profile,
+							   uint32_t node)
+{
+	return profile->labels.strings.items[profile->tree.nodes.items[node].label];
+}

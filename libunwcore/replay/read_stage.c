@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+/* Reads a batch, joins its new events to the known ones, and passes its samples to skid meters. */
+#include "replay/read_stage.h"
+
+#include <stdlib.h>
+
+static bool has_precise_event(const struct uwc_event_map *map)
+{
+	for (size_t i = 0; i < map->count; i++)
+		if (map->events[i]->precise_ip)
+			return true;
+	return false;
+}
+
+/* Gives the sample to its event's meter, and sets *skid to what that has found so far. */
+static int measure_skid(struct uwc_read_stage *stage, const struct unwcore_record *record,
+			const struct unwcore_sample *sample, struct unwcore_skid *skid)
+{
+	while (stage->meters.count <= record->event)
+		if (!UWC_ARRAY_ADD(NULL, stage->meters, NULL))
+			return UNWCORE_E_NO_MEMORY;
+
+	unwcore_skid_meter **meter = &stage->meters.items[record->event];
+	int error = stage->worker ? 0 : unwcore_worker_new(stage->store, NULL, &stage->worker);
+
+	if (error >= 0 && !*meter)
+		error = unwcore_skid_meter_new(meter);
+	if (error >= 0)
+		error = unwcore_skid_meter_add(*meter, stage->worker, record->space, sample);
+	skid->size = sizeof(*skid);
+	return error < 0 ? error : unwcore_skid_meter_get(*meter, skid);
+}
+
+/*
+ * Each sample gets the estimate that the samples up to it give, so neither the number of threads
+ * nor the size of a batch can change a result.
+ */
+static int measure_skids(struct uwc_read_stage *stage, struct uwc_unwind_batch *batch)
+{
+	for (size_t i = 0; i < batch->count; i++) {
+		struct unwcore_record record = { .size = sizeof(record) };
+		struct unwcore_sample sample = { .size = sizeof(sample) };
+		struct uwc_measured_skid measured = { 0 };
+		int error = unwcore_batch_get(batch->recorded, i, &record, &sample);
+
+		if (error >= 0 && sample.skew && record.event < batch->events.count) {
+			struct unwcore_skid *skid = &batch->events.events[record.event]->skid;
+
+			error = measure_skid(stage, &record, &sample, skid);
+			measured = (struct uwc_measured_skid){ skid->one_late_percent,
+							       skid->max_skid };
+		}
+		if (error < 0)
+			return error;
+		if (!UWC_ARRAY_ADD(NULL, batch->skids, measured))
+			return UNWCORE_E_NO_MEMORY;
+	}
+	return 0;
+}
+
+int uwc_read_stage_next(struct uwc_read_stage *stage, struct uwc_unwind_batch *batch)
+{
+	struct unwcore_reader_info info = { .size = sizeof(info) };
+	unwcore_batch *recorded;
+	int result;
+
+	while ((result = unwcore_reader_next(stage->reader, &recorded)) > 0 &&
+	       !unwcore_batch_count(recorded))
+		unwcore_batch_free(recorded);
+	if (result > 0)
+		batch->recorded = recorded;
+	else
+		stage->reader_result = result;
+
+	int error = uwc_replay_events_update(stage->events, stage->reader, &stage->event_map);
+
+	if (error >= 0)
+		error = unwcore_reader_get_info(stage->reader, &info);
+	if (error < 0 || result <= 0)
+		return UWC_MIN(error, 0);
+	batch->count = unwcore_batch_count(recorded);
+	batch->first_number = stage->samples_read;
+	batch->bytes_read = info.bytes_read;
+	batch->bytes_total = info.bytes_total;
+	batch->events = stage->event_map;
+	stage->samples_read += batch->count;
+	if (!stage->settings->is_skew_forced &&
+	    (stage->settings->always_measures || has_precise_event(&batch->events)))
+		error = measure_skids(stage, batch);
+	return error < 0 ? error : 1;
+}
+
+void uwc_read_stage_free(struct uwc_read_stage *stage)
+{
+	for (size_t i = 0; i < stage->meters.count; i++)
+		unwcore_skid_meter_free(stage->meters.items[i]);
+	free(stage->meters.items);
+	unwcore_worker_free(stage->worker);
+}

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+/* unwcore_profile: adds up the samples of replays, with a cache of names of its own. */
+#include <stdlib.h>
+
+#include "base/sized.h"
+#include "replay/profile/profile.h"
+#include "replay/replay.h"
+
+#define KNOWN_FLAGS                                                                                \
+	(UNWCORE_PROFILE_COUNT_SAMPLES | UNWCORE_PROFILE_ANNOTATE | UNWCORE_PROFILE_NO_SYMBOLS)
+
+struct unwcore_profile {
+	struct uwc_profile totals;
+	struct uwc_locations locations;
+	struct uwc_location_finder finder;
+	UWC_ARRAY(struct uwc_frame_location *) chain; /* of the sample that is being added */
+	struct uwc_replay_events events;
+	uint64_t replay_serial; /* of the latest sample's replay, whose events are in the map */
+	struct uwc_event_map event_map;
+	int error; /* once set, every call returns it */
+};
+
+int unwcore_profile_new(const struct unwcore_profile_options *options, unwcore_profile **result)
+{
+	struct unwcore_profile_options wanted;
+	struct uwc_describer describer;
+	int error = result ? uwc_sized_in(&wanted, sizeof(wanted), options) : UNWCORE_E_INVALID;
+
+	if (error < 0)
+		return error;
+	if (wanted.format > UNWCORE_PROFILE_FOLDED || wanted.flags & ~KNOWN_FLAGS ||
+	    wanted.naming & ~UWC_KNOWN_NAMING_FLAGS)
+		return UNWCORE_E_UNSUPPORTED;
+
+	unwcore_profile *profile = calloc(1, sizeof(*profile));
+
+	error = profile ? uwc_profile_init(&profile->totals, &wanted, NULL, &describer)
+			: UNWCORE_E_NO_MEMORY;
+	if (error >= 0)
+		error = uwc_locations_init(&profile->locations, &describer, NULL);
+	if (error < 0) {
+		unwcore_profile_free(profile);
+		return error;
+	}
+	profile->finder.locations = &profile->locations;
+	*result = profile;
+	return 0;
+}
+
+void unwcore_profile_free(unwcore_profile *profile)
+{
+	if (!profile)
+		return;
+	uwc_profile_free(&profile->totals);
+	uwc_location_finder_free(&profile->finder);
+	uwc_locations_free(&profile->locations);
+	uwc_replay_events_free(&profile->events);
+	free(profile->chain.items);
+	free(profile);
+}
+
+/* The profile may outlive the replay, so it gives the sample its own event and locations. */
+static int add_sample(unwcore_profile *profile, const unwcore_replay *replay)
+{
+	struct uwc_replay_sample sample = *replay->current, *samples[] = { &sample };
+	int error = 0;
+
+	if (profile->replay_serial != replay->serial) {
+		uwc_profile_end_recording(&profile->totals);
+		profile->replay_serial = replay->serial;
+		profile->event_map.count = 0;
+	}
+	if (sample.record.event >= profile->event_map.count)
+		error = uwc_replay_events_update(&profile->events, replay->read.reader,
+						 &profile->event_map);
+	if (error < 0)
+		return error;
+	if (!UWC_ARRAY_RESERVE(NULL, profile->chain, (size_t)sample.frame_count + 1))
+		return UNWCORE_E_NO_MEMORY;
+	sample.event = profile->event_map.events[sample.record.event];
+	sample.locations = profile->chain.items;
+	error = uwc_locations_find(&profile->finder, samples, 1);
+	return error < 0 ? error : uwc_profile_add(&profile->totals, samples, 1);
+}
+
+int unwcore_profile_add(unwcore_profile *profile, const unwcore_replay *replay)
+{
+	if (!profile || !replay || !replay->current)
+		return UNWCORE_E_INVALID;
+	if (profile->error >= 0)
+		profile->error = add_sample(profile, replay);
+	return profile->error;
+}
+
+int unwcore_profile_write(unwcore_profile *profile,
+			  int (*write)(void *context, const void *bytes, size_t size),
+			  void *context)
+{
+	if (!profile || !write)
+		return UNWCORE_E_INVALID;
+	if (profile->error < 0)
+		return profile->error;
+	profile->error = UNWCORE_E_INVALID;
+	uwc_profile_end_recording(&profile->totals);
+
+	int error = uwc_profile_write(&profile->totals, &profile->events, write, context);
+
+	return UWC_MIN(error, 0);
+}

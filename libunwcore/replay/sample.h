@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A sample on its way through a replay, and the settings that all stages share.
+ *
+ *     read -----> unwind -----> history -----> locations -----> a profile, or the caller
+ *        unwind batch               output batch
+ *
+ * The read and history stages must see the samples in order, one thread at a time. The other two
+ * can work on several batches at once. replay.c calls the stages in turn on one thread, and the
+ * command spreads the same calls over its threads. A stage that has failed can only be freed.
+ */
+#pragma once
+
+#include "base/cpu.h"
+#include "replay/events.h"
+
+struct uwc_replay_sample {
+	const struct unwcore_frame *frames;    /* leaf first */
+	struct uwc_frame_location **locations; /* one for each frame, once they are looked up */
+	uint32_t frame_count;
+	uint32_t rival_frame_count; /* of the other candidate chains, which follow the frames */
+	uint32_t end;			/* enum unwcore_end */
+	uint32_t skew;			/* enum unwcore_skew */
+	uint32_t repair;		/* enum unwcore_repair */
+	uint32_t skid;
+	bool is_selected;
+	bool is_dump_cut; /* the kernel stopped copying at a page that was not in memory */
+	uint64_t number;  /* in time order, from 0, whether or not earlier ones are selected */
+	uint64_t sp;	  /* 0 if not sampled */
+	struct uwc_replay_event *event;
+	struct unwcore_record record; /* its `space` is valid only with `keeps_spaces` */
+	unwcore_batch *batch;	      /* valid only with `keeps_batches` */
+	size_t index_in_batch;
+};
+
+enum uwc_selection {
+	UWC_SELECTED,
+	UWC_FOR_HISTORY, /* not wanted, but unwound so that the history can learn from it */
+	UWC_SKIPPED
+};
+
+/* The callbacks may be NULL, and run on any thread that unwinds. */
+struct uwc_replay_settings {
+	uint32_t flags;	      /* enum unwcore_replay_flags */
+	bool is_skew_forced;  /* the user has stated the skew, so no skid is measured */
+	bool always_measures; /* the skid, even if no event asked for precise samples */
+	bool keeps_spaces;
+	bool keeps_batches;
+	/* Sees a sample before it is unwound. By default every sample is selected. */
+	enum uwc_selection (*select)(void *context, const struct uwc_replay_sample *sample,
+				     const struct unwcore_sample *raw);
+	/* Sees a selected sample just after it is unwound, before the history stage. */
+	void (*inspect)(void *context, unwcore_worker *worker,
+			const struct uwc_replay_sample *sample, const struct unwcore_sample *raw);
+	void *context;
+};
+
+/* A stage prefetches frames this many samples ahead, since another CPU may have written them. */
+#define UWC_SAMPLES_AHEAD 2
+
+static UWC_ALWAYS_INLINE void uwc_prefetch_frames(const struct uwc_replay_sample *sample)
+{
+	for (size_t at = 0; at < sample->frame_count * sizeof(*sample->frames);
+	     at += UWC_CACHE_LINE)
+		__builtin_prefetch((const char *)sample->frames + at);
+}
+
+/* Whether the frame is only likely, so that strict mode leaves it out. */
+static inline bool uwc_frame_is_guess(const struct unwcore_frame *frame)
+{
+	return frame->method == UNWCORE_METHOD_SCAN || frame->method == UNWCORE_METHOD_INFERRED ||
+	       frame->method == UNWCORE_METHOD_STITCHED;
+}

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Samples are unwound in groups, each into a buffer of the usual size, and then copied to their
+ * batch. The rare chain that needs more room is unwound again into a buffer of the largest size.
+ * Only those two sizes are used, so a chain never depends on the batch that it is in.
+ */
+#include "replay/unwind_stage.h"
+
+#include <stdlib.h>
+
+#define GROUP_SAMPLES 64
+/* An odd number, so that the buffers of a group do not crowd one set of the CPU's cache. */
+#define USUAL_CHAIN_FRAMES 341
+/* A dump of the largest size holds at most half as many frames. */
+#define MAX_CHAIN_FRAMES 32768
+/* More frames than any one candidate chain has. */
+#define CANDIDATE_ROOM 32
+#define LEAST_PAGE_BYTES 4096
+
+struct uwc_unwind_stage {
+	const struct uwc_replay_settings *settings;
+	unwcore_worker *worker;
+	size_t count; /* of the samples in the group */
+	struct uwc_replay_sample *samples[GROUP_SAMPLES];
+	struct unwcore_sample raws[GROUP_SAMPLES];
+	struct unwcore_result results[GROUP_SAMPLES];
+	struct unwcore_request requests[GROUP_SAMPLES];
+	struct unwcore_frame frames[GROUP_SAMPLES][USUAL_CHAIN_FRAMES];
+};
+
+int uwc_unwind_stage_new(unwcore_store *store, const struct uwc_replay_settings *settings,
+			 struct uwc_unwind_stage **stage)
+{
+	/* The history stage makes chains strict. Only `inspect` sees a chain before that. */
+	bool is_strict = settings->flags & UNWCORE_REPLAY_STRICT && settings->inspect;
+	struct unwcore_worker_options options = { .size = sizeof(options),
+						  .flags = is_strict ? UNWCORE_WORKER_STRICT : 0 };
+	unwcore_worker *worker;
+	int error = unwcore_worker_new(store, &options, &worker);
+
+	if (error < 0)
+		return error;
+	*stage = malloc(sizeof(**stage));
+	if (!*stage) {
+		unwcore_worker_free(worker);
+		return UNWCORE_E_NO_MEMORY;
+	}
+	(*stage)->settings = settings;
+	(*stage)->worker = worker;
+	(*stage)->count = 0;
+	return 0;
+}
+
+void uwc_unwind_stage_free(struct uwc_unwind_stage *stage)
+{
+	if (stage)
+		unwcore_worker_free(stage->worker);
+	free(stage);
+}
+
+static uint64_t stack_pointer(const struct unwcore_sample *raw)
+{
+	int sp = unwcore_arch_sp(raw->arch);
+
+	return sp >= 0 && raw->reg_mask >> sp & 1 ? raw->regs[sp] : 0;
+}
+
+/* The worker silently leaves out candidates that do not fit, so a nearly full buffer counts too. */
+static bool may_have_lacked_room(const struct unwcore_request *request)
+{
+	const struct unwcore_result *result = request->result;
+
+	return result->end == UNWCORE_END_TOO_DEEP ||
+	       (request->sample->skew &&
+		result->frame_count + result->rival_frame_count + CANDIDATE_ROOM >
+			request->capacity);
+}
+
+/* Appends the request's chain to the batch, and copies its result to the sample. */
+static int keep_chain(struct uwc_unwind_batch *batch, unwcore_worker *worker,
+		      struct uwc_replay_sample *sample, const struct unwcore_request *request)
+{
+	const struct unwcore_sample *raw = request->sample;
+	struct unwcore_result *result = request->result;
+	bool needs_more_room = may_have_lacked_room(request);
+	size_t room = needs_more_room ? MAX_CHAIN_FRAMES
+				      : (size_t)result->frame_count + result->rival_frame_count;
+
+	if (!UWC_ARRAY_RESERVE(NULL, batch->frames, room))
+		return UNWCORE_E_NO_MEMORY;
+
+	struct unwcore_frame *frames = batch->frames.items + batch->frames.count;
+
+	if (needs_more_room) {
+		int error = unwcore_unwind(worker, request->space, raw, frames, room,
+					   sizeof(*frames), result);
+
+		if (error < 0)
+			return error;
+	} else {
+		memcpy(frames, request->frames, room * sizeof(*frames));
+	}
+	batch->frames.count += (size_t)result->frame_count + result->rival_frame_count;
+	sample->frames = frames;
+	sample->frame_count = result->frame_count;
+	sample->rival_frame_count = result->rival_frame_count;
+	sample->end = result->end;
+	sample->repair = result->repair;
+	sample->skid = result->skid;
+	sample->skew = raw->skew;
+	sample->sp = stack_pointer(raw);
+	sample->is_dump_cut =
+		raw->stack_size < sample->event->dump_size &&
+		(!raw->stack_size || (sample->sp + raw->stack_size) % LEAST_PAGE_BYTES == 0);
+	return 0;
+}
+
+static int unwind_group(struct uwc_unwind_stage *stage, struct uwc_unwind_batch *batch)
+{
+	const struct uwc_replay_settings *settings = stage->settings;
+	int error = unwcore_unwind_many(stage->worker, stage->requests, stage->count,
+					sizeof(*stage->requests), sizeof(struct unwcore_frame));
+
+	for (size_t i = 0; error >= 0 && i < stage->count; i++) {
+		struct uwc_replay_sample *sample = stage->samples[i];
+
+		error = keep_chain(batch, stage->worker, sample, &stage->requests[i]);
+		if (error >= 0 && sample->is_selected && settings->inspect)
+			settings->inspect(settings->context, stage->worker, sample,
+					  &stage->raws[i]);
+	}
+	stage->count = 0;
+	return error;
+}
+
+/* Decodes the batch's next sample, and adds it to the group if its chain is needed. */
+static int decode_sample(struct uwc_unwind_stage *stage, struct uwc_unwind_batch *batch)
+{
+	const struct uwc_replay_settings *settings = stage->settings;
+	size_t index = batch->samples.count, member = stage->count;
+	struct uwc_replay_sample *sample = &batch->samples.items[index];
+	struct unwcore_sample *raw = &stage->raws[member];
+
+	raw->size = sizeof(*raw);
+	*sample = (struct uwc_replay_sample){ .end = UNWCORE_END_NO_STACK,
+					      .skid = UNWCORE_SKID_UNKNOWN,
+					      .number = batch->first_number + index,
+					      .record.size = sizeof(sample->record),
+					      .batch = batch->recorded,
+					      .index_in_batch = index };
+
+	int error = unwcore_batch_get(batch->recorded, index, &sample->record, raw);
+
+	if (error < 0)
+		return error;
+	if (sample->record.event >= batch->events.count)
+		return UNWCORE_E_INVALID;
+	sample->event = batch->events.events[sample->record.event];
+	if (batch->holds_spaces)
+		unwcore_space_ref(sample->record.space);
+	batch->samples.count++;
+
+	enum uwc_selection selection =
+		settings->select ? settings->select(settings->context, sample, raw) : UWC_SELECTED;
+
+	sample->is_selected = selection == UWC_SELECTED;
+	if (selection == UWC_SKIPPED)
+		return 0;
+	if (batch->skids.count) {
+		raw->one_late_percent = batch->skids.items[index].one_late_percent;
+		raw->max_skid = batch->skids.items[index].max_skid;
+	}
+	stage->samples[stage->count++] = sample;
+	stage->results[member].size = sizeof(stage->results[member]);
+	stage->requests[member] = (struct unwcore_request){ .space = sample->record.space,
+							    .sample = raw,
+							    .frames = stage->frames[member],
+							    .result = &stage->results[member],
+							    .capacity = USUAL_CHAIN_FRAMES };
+	return 0;
+}
+
+int uwc_unwind_stage_run(struct uwc_unwind_stage *stage, struct uwc_unwind_batch *batch)
+{
+	if (!UWC_ARRAY_RESERVE(NULL, batch->samples, batch->count) ||
+	    !UWC_ARRAY_RESERVE(NULL, batch->frames, USUAL_CHAIN_FRAMES))
+		return UNWCORE_E_NO_MEMORY;
+	batch->holds_spaces = stage->settings->keeps_spaces;
+	for (size_t i = 0; i < batch->count; i++) {
+		int error = decode_sample(stage, batch);
+
+		if (error >= 0 && (stage->count == GROUP_SAMPLES || i + 1 == batch->count))
+			error = unwind_group(stage, batch);
+		if (error < 0)
+			return error;
+	}
+
+	/* The frames may have moved as their array grew. */
+	const struct unwcore_frame *frames = batch->frames.items;
+
+	for (size_t i = 0; i < batch->count; i++) {
+		struct uwc_replay_sample *sample = &batch->samples.items[i];
+
+		sample->frames = frames;
+		frames += sample->frame_count + sample->rival_frame_count;
+	}
+	if (!stage->settings->keeps_batches) {
+		unwcore_batch_free(batch->recorded);
+		batch->recorded = NULL;
+	}
+	return 0;
+}
