@@ -77,7 +77,7 @@ static void load(unwcore_store *store, const char *path, struct recording *recor
 	must(unwcore_reader_open(store, &options, &reader, NULL));
 	while (must(unwcore_reader_next(reader, &batch))) {
 		for (size_t i = 0; i < unwcore_batch_count(batch); i++) {
-			if (!UWC_RESERVE(recording->samples, recording->capacity,
+			if (!UWC_RESERVE(NULL, recording->samples, recording->capacity,
 					 recording->count + 1))
 				must(UNWCORE_E_NO_MEMORY);
 			recording->samples[recording->count++] = (struct sample){ batch, i, { 0 } };

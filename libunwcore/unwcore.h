@@ -812,7 +812,8 @@ enum unwcore_profile_format {
 };
 
 enum unwcore_profile_flags {
-	/* Weigh each sample as 1, not by its period. pprof has both, and then shows counts first.
+	/*
+	 * Weigh each sample as 1, not by its period. pprof has both, and then shows counts first.
 	 */
 	UNWCORE_PROFILE_COUNT_SAMPLES = 1 << 0,
 	/* Folded: mark kernel, JIT and inlined frames, and say why a chain is incomplete. */

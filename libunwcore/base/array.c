@@ -4,30 +4,19 @@
 
 #include <stdlib.h>
 
-bool uwc_grow(void *items_pointer, size_t *capacity, size_t needed, size_t item_size)
+bool uwc_array_grow(struct uwc_account *account, void *items_pointer, size_t *capacity,
+		    size_t needed, size_t item_size)
 {
 	size_t count = UWC_MAX(needed, *capacity + *capacity / 2 + 4);
 	void *items;
 
-	if (count > SIZE_MAX / 2 / item_size)
-		return false;
 	memcpy(&items, items_pointer, sizeof(items));
-	items = realloc(items, count * item_size);
-	if (!items)
+	items = count <= SIZE_MAX / 2 / item_size ? realloc(items, count * item_size) : NULL;
+	if (!uwc_allocated(account, items))
 		return false;
 	memcpy(items_pointer, &items, sizeof(items));
+	uwc_charge(account, *capacity * item_size, count * item_size);
 	*capacity = count;
-	return true;
-}
-
-bool uwc_array_grow(struct uwc_account *account, void *items_pointer, size_t *capacity,
-		    size_t needed, size_t item_size)
-{
-	size_t before = *capacity;
-
-	if (!uwc_allocated(account, uwc_grow(items_pointer, capacity, needed, item_size)))
-		return false;
-	uwc_charge(account, before * item_size, *capacity * item_size);
 	return true;
 }
 

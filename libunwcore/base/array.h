@@ -21,11 +21,12 @@
 		size_t capacity;                                                                   \
 	}
 
-/* These two return false if out of memory, and the array is then as it was. */
+/* These three return false if out of memory, and the array is then as it was. */
+#define UWC_RESERVE(account, items, capacity, needed)                                              \
+	((needed) <= (capacity) ||                                                                 \
+	 uwc_array_grow(account, &(items), &(capacity), needed, sizeof((items)[0])))
 #define UWC_ARRAY_RESERVE(account, array, more)                                                    \
-	((array).count + (more) <= (array).capacity ||                                             \
-	 uwc_array_grow(account, &(array).items, &(array).capacity, (array).count + (more),        \
-			sizeof((array).items[0])))
+	UWC_RESERVE(account, (array).items, (array).capacity, (array).count + (more))
 #define UWC_ARRAY_ADD(account, array, item)                                                        \
 	(UWC_ARRAY_RESERVE(account, array, 1) && ((array).items[(array).count++] = (item), true))
 
@@ -38,12 +39,6 @@
 
 bool uwc_array_grow(struct uwc_account *account, void *items_pointer, size_t *capacity,
 		    size_t needed, size_t item_size);
-
-/* Makes room for `needed` items in the malloc'd array `items`. On failure nothing changes. */
-#define UWC_RESERVE(items, capacity, needed)                                                       \
-	((needed) <= (capacity) || uwc_grow(&(items), &(capacity), needed, sizeof((items)[0])))
-
-bool uwc_grow(void *items_pointer, size_t *capacity, size_t needed, size_t item_size);
 
 /* Items that begin with a uint64_t key: sorts them by it, keeping the order of equal keys. */
 bool uwc_sort_by_key(void *items, size_t count, size_t item_size);

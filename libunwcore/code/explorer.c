@@ -150,7 +150,7 @@ static struct uwc_path *fork_path(struct uwc_explorer *explorer)
 	if (explorer->waiting_count == MAX_WAITING && !explorer->incomplete)
 		prune_waiting(explorer);
 	if (explorer->waiting_count == MAX_WAITING ||
-	    !UWC_RESERVE(explorer->waiting, explorer->waiting_capacity,
+	    !UWC_RESERVE(NULL, explorer->waiting, explorer->waiting_capacity,
 			 explorer->waiting_count + 1)) {
 		explorer->incomplete = true;
 		return NULL;

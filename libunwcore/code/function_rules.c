@@ -124,7 +124,8 @@ static uint32_t keep_rule(struct rules_builder *builder)
 	}
 	if (at + size > MAX_RULE_BYTES)
 		return 0;
-	if (!UWC_RESERVE(builder->rules, builder->rule_capacity, at + size) || !builder->rules) {
+	if (!UWC_RESERVE(NULL, builder->rules, builder->rule_capacity, at + size) ||
+	    !builder->rules) {
 		builder->failed = true;
 		return 0;
 	}
@@ -145,7 +146,8 @@ static void add_range(struct rules_builder *builder, struct rule_range range)
 {
 	size_t count = builder->range_count;
 
-	if (!UWC_RESERVE(builder->ranges, builder->range_capacity, count + 1) || !builder->ranges)
+	if (!UWC_RESERVE(NULL, builder->ranges, builder->range_capacity, count + 1) ||
+	    !builder->ranges)
 		builder->failed = true;
 	else if (count > 0 && builder->ranges[count - 1].marks == range.marks &&
 		 builder->ranges[count - 1].start + builder->ranges[count - 1].size == range.start)

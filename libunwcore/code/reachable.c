@@ -24,7 +24,7 @@ static void cover(struct reachable_builder *builder, uint64_t start, uint64_t en
 
 	if (count > 0 && builder->ranges[count - 1].end == start)
 		builder->ranges[count - 1].end = end;
-	else if (UWC_RESERVE(builder->ranges, builder->range_capacity, count + 1))
+	else if (UWC_RESERVE(NULL, builder->ranges, builder->range_capacity, count + 1))
 		builder->ranges[builder->range_count++] = (struct uwc_range){ start, end };
 	else
 		builder->reachable.open = true;

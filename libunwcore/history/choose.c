@@ -243,7 +243,7 @@ bool uwc_choose_candidate(const struct uwc_call_counts *counts, const struct uwc
 	if (!best->count)
 		return skids_are_long(counts) && mark_disputed(chain, leaf, frames);
 	if (!uwc_frames_copy(frames, chain, 0, leaf) ||
-	    !UWC_RESERVE(frames->items, frames->capacity, leaf + best->count))
+	    !UWC_RESERVE(NULL, frames->items, frames->capacity, leaf + best->count))
 		return false;
 	best->frames[0].flags &= ~UNWCORE_FRAME_RIVAL;
 	memcpy(frames->items + leaf, best->frames, best->count * sizeof(best->frames[0]));

@@ -142,7 +142,7 @@ static void remember_frames(struct previous_chain *previous, const struct unwcor
 {
 	size_t count = UWC_MIN(previous->count + end, MAX_REMEMBERED_FRAMES);
 
-	if (!UWC_RESERVE(previous->frames, previous->capacity, count))
+	if (!UWC_RESERVE(NULL, previous->frames, previous->capacity, count))
 		return;
 	while (previous->count < count) {
 		const struct unwcore_frame *frame = uwc_chain_frame(chain, --end);

@@ -29,7 +29,7 @@ struct uwc_frame_array {
 static inline bool uwc_frames_copy(struct uwc_frame_array *frames,
 				   const struct unwcore_chain *chain, size_t first, size_t end)
 {
-	if (!UWC_RESERVE(frames->items, frames->capacity, frames->count + (end - first)))
+	if (!UWC_RESERVE(NULL, frames->items, frames->capacity, frames->count + (end - first)))
 		return false;
 	if (chain->stride == sizeof(*frames->items) && end > first)
 		memcpy(frames->items + frames->count, chain->frames + first,

@@ -43,7 +43,7 @@ void uwc_stitcher_queue(struct uwc_stitcher *stitcher, const struct unwcore_chai
 	if (stitcher->chain_count == UWC_MAX_QUEUED_CHAINS ||
 	    stitcher->frame_count + count > MAX_QUEUED_FRAMES)
 		uwc_stitcher_learn(stitcher);
-	if (!UWC_RESERVE(stitcher->frames, stitcher->frame_capacity,
+	if (!UWC_RESERVE(NULL, stitcher->frames, stitcher->frame_capacity,
 			 stitcher->frame_count + count) ||
 	    (!stitcher->table.count && !uwc_activations_make_room(&stitcher->table, 0, now)))
 		return;
@@ -285,7 +285,7 @@ enum unwcore_end uwc_stitcher_extend(struct uwc_stitcher *stitcher, uint32_t num
 			frames->count = count;
 			return activation->end;
 		}
-		if (!UWC_RESERVE(frames->items, frames->capacity, count + 1))
+		if (!UWC_RESERVE(NULL, frames->items, frames->capacity, count + 1))
 			break;
 		confirmed += activation->is_confirmed & (confirmed == count);
 		write_caller(table, activation, UNWCORE_METHOD_STITCHED, &frames->items[count++]);

@@ -6,7 +6,8 @@
 
 /* Control characters, direction overrides and bytes that are not UTF-8 become \xNN. */
 void uwc_text_escaped(struct uwc_text *text, const char *name);
-/* Like uwc_text_escaped(), and turns ';', which separates the frames of a folded stack, into ':'.
+/*
+ * Like uwc_text_escaped(), and turns ';', which separates the frames of a folded stack, into ':'.
  */
 void uwc_text_frame_name(struct uwc_text *text, const char *name);
 /* Appends a quoted JSON string. Bytes that are not UTF-8 become U+FFFD. */

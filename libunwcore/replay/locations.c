@@ -91,7 +91,8 @@ static bool is_named(const struct uwc_frame_location *location)
 	return atomic_load_explicit(&location->is_named, memory_order_acquire);
 }
 
-/* Of the newest location at an address and those before it, returns the one that holds at `time`.
+/*
+ * Of the newest location at an address and those before it, returns the one that holds at `time`.
  */
 static struct uwc_frame_location *at_time(struct uwc_frame_location *location, uint64_t time)
 {

@@ -172,7 +172,8 @@ int unwcore_replay_get_name(unwcore_replay *replay, size_t index, size_t depth,
 		return replay->error;
 	if (!replay || !replay->current || index >= replay->current->frame_count)
 		return UNWCORE_E_INVALID;
-	/* The first request names the whole output batch, so a caller without names pays nothing.
+	/*
+	 * The first request names the whole output batch, so a caller without names pays nothing.
 	 */
 	if (!replay->current->locations)
 		replay->error = uwc_output_batch_locate(&replay->output, &replay->finder);

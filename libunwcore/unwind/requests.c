@@ -40,7 +40,8 @@ static int unwind_alone(unwcore_worker *worker, const struct unwcore_request *re
 	if (error)
 		return error;
 	if (is_restrided) {
-		if (!UWC_RESERVE(worker->spare_frames, worker->spare_capacity, chain->capacity + 1))
+		if (!UWC_RESERVE(NULL, worker->spare_frames, worker->spare_capacity,
+				 chain->capacity + 1))
 			return UNWCORE_E_NO_MEMORY;
 		chain->frames = worker->spare_frames;
 	}

@@ -12,7 +12,7 @@
 
 uint8_t *uwc_buffer_extend(struct uwc_buffer *buffer, size_t size)
 {
-	if (!UWC_RESERVE(buffer->bytes, buffer->capacity, buffer->size + size + 1))
+	if (!UWC_RESERVE(NULL, buffer->bytes, buffer->capacity, buffer->size + size + 1))
 		return NULL;
 	buffer->size += size;
 	return buffer->bytes + buffer->size - size;

@@ -86,7 +86,7 @@ int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t 
 	if (!event)
 		return uwc_fail_memory(problem);
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
-	if (!UWC_RESERVE(header->events, header->event_capacity, metadata->event_count + 1))
+	if (!UWC_RESERVE(NULL, header->events, header->event_capacity, metadata->event_count + 1))
 		return uwc_fail_memory(problem);
 	uwc_perf_event_init(event, attr, attr_size, metadata->big_endian);
 	if ((event->fields & UWC_FIELD_READ) && event->read_format > UWC_KNOWN_READ_FORMATS)

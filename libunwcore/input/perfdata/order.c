@@ -59,7 +59,8 @@ static int find_floors(struct uwc_order *order, size_t index)
 
 	for (uint64_t position = 0;; position += record.size) {
 		if (position / STRETCH == progress->floor_count) {
-			if (!UWC_RESERVE(progress->floors, capacity, progress->floor_count + 1)) {
+			if (!UWC_RESERVE(NULL, progress->floors, capacity,
+					 progress->floor_count + 1)) {
 				uwc_fail_memory(&problem);
 				break;
 			}

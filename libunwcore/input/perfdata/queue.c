@@ -49,7 +49,7 @@ struct uwc_timed_record *uwc_queue_push(struct uwc_queue *queue, uint64_t time)
 {
 	struct uwc_timed_record *entry = queue->spare;
 
-	if (!UWC_RESERVE(queue->runs, queue->run_capacity, queue->run_count + 1))
+	if (!UWC_RESERVE(NULL, queue->runs, queue->run_capacity, queue->run_count + 1))
 		return NULL;
 	if (entry) {
 		queue->spare = entry->next;

@@ -42,7 +42,7 @@ static int attach(struct uwc_recording *recording, struct uwc_byte_source *input
 /* Takes over the descriptor, once the first stream is there. */
 static int add_stream(struct uwc_recording *recording, int fd, struct uwc_problem *problem)
 {
-	if (!UWC_RESERVE(recording->streams, recording->stream_capacity,
+	if (!UWC_RESERVE(NULL, recording->streams, recording->stream_capacity,
 			 recording->stream_count + 1)) {
 		if (recording->stream_count || recording->owns_first_fd)
 			close(fd);

@@ -113,7 +113,8 @@ static int add_mapping(struct uwc_maps_context *context, struct uwc_range_entry 
 
 	if (error)
 		return error;
-	if (!UWC_RESERVE(context->mappings, context->mapping_capacity, context->mapping_count + 1))
+	if (!UWC_RESERVE(NULL, context->mappings, context->mapping_capacity,
+			 context->mapping_count + 1))
 		return UNWCORE_E_NO_MEMORY;
 	context->mappings[context->mapping_count++] = mapping;
 	return 0;
@@ -153,7 +154,7 @@ static int absorb_patches(struct uwc_maps_context *context, const unwcore_space 
 	uint64_t covered = 0;
 	size_t count = 0;
 
-	if (!UWC_RESERVE(context->mappings, context->mapping_capacity,
+	if (!UWC_RESERVE(NULL, context->mappings, context->mapping_capacity,
 			 patched->count + patched->patch_count))
 		return UNWCORE_E_NO_MEMORY;
 	while (old < old_end || patch < patch_end) {

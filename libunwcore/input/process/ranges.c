@@ -207,7 +207,7 @@ bool uwc_ranges_erase(struct uwc_ranges **ranges, uint64_t start, uint64_t end, 
 
 static bool list_add(struct uwc_range_list *list, struct uwc_range_entry entry)
 {
-	if (!UWC_RESERVE(list->entries, list->capacity, list->count + 1))
+	if (!UWC_RESERVE(NULL, list->entries, list->capacity, list->count + 1))
 		return false;
 	list->entries[list->count++] = entry;
 	return true;

@@ -50,7 +50,8 @@ int uwc_pprof_error(const struct uwc_pprof *pprof)
 	return out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 }
 
-/* The kernel and JIT code are mapped from no file, so their mappings grow around their addresses.
+/*
+ * The kernel and JIT code are mapped from no file, so their mappings grow around their addresses.
  */
 static uint32_t mapping_id(struct uwc_pprof *pprof, const struct uwc_replay_sample *sample,
 			   size_t index, uint64_t address)

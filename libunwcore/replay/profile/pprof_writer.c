@@ -9,7 +9,8 @@ struct pprof_writer {
 	const struct uwc_profile *profile;
 	struct uwc_pprof *pprof;
 	struct uwc_proto_file file;
-	/* Each event with samples has a pair of values: their number and the sum of their periods.
+	/*
+	 * Each event with samples has a pair of values: their number and the sum of their periods.
 	 */
 	uint32_t *pairs; /* by event: its pair, counted from 1, or 0 if it has none */
 	uint32_t pair_count;

@@ -73,7 +73,7 @@ static int add_if_ours(struct uwc_cache_listing *listing, const char *folder, co
 		.is_temporary = is_temporary,
 	};
 
-	if (!file.path || !UWC_RESERVE(listing->files, listing->capacity, listing->count + 1))
+	if (!file.path || !UWC_RESERVE(NULL, listing->files, listing->capacity, listing->count + 1))
 		return UNWCORE_E_NO_MEMORY;
 	listing->files[listing->count++] = file;
 	return 0;

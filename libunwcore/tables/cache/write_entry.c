@@ -37,7 +37,7 @@ static void put_bytes(struct buffer *buffer, const void *bytes, size_t size)
 		return;
 	if (size > UWC_CACHE_MAX_ENTRY_BYTES - buffer->size) {
 		buffer->error = UNWCORE_E_LIMIT;
-	} else if (!UWC_RESERVE(buffer->bytes, buffer->capacity, buffer->size + size)) {
+	} else if (!UWC_RESERVE(NULL, buffer->bytes, buffer->capacity, buffer->size + size)) {
 		buffer->error = UNWCORE_E_NO_MEMORY;
 	} else {
 		memcpy(buffer->bytes + buffer->size, bytes, size);

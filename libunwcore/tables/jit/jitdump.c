@@ -51,7 +51,7 @@ static int view(struct reader *reader, uint64_t file_off, size_t size, struct uw
 		size_t wanted = UWC_MAX(size, MIN_WINDOW_BYTES);
 		int64_t count;
 
-		if (!UWC_RESERVE(reader->window, reader->window_capacity, wanted))
+		if (!UWC_RESERVE(NULL, reader->window, reader->window_capacity, wanted))
 			return UNWCORE_E_NO_MEMORY;
 		count = uwc_read_at(reader->fd, reader->window, wanted, file_off);
 		if (count < (int64_t)size)

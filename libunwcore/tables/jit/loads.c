@@ -16,7 +16,7 @@ int uwc_jit_file_add(struct uwc_jit_file *table, uint64_t start, uint64_t size, 
 		return 0;
 	if (table->count == UWC_JIT_MAX_LOADS)
 		return UNWCORE_E_LIMIT;
-	if (!UWC_RESERVE(table->loads, table->capacity, table->count + 1))
+	if (!UWC_RESERVE(NULL, table->loads, table->capacity, table->count + 1))
 		return UNWCORE_E_NO_MEMORY;
 	if (table->count == 0 || time < table->first_time)
 		table->first_time = time;
