@@ -317,7 +317,8 @@ static void *work(void *argument)
 	thread->finder.locations = &pipeline->run->locations;
 	pthread_mutex_lock(&pipeline->lock);
 	while (!pipeline->has_pushed_all || pipeline->oldest_output) {
-		/* Reading a pipe can block, so a thread that is alone first passes on what it has.
+		/*
+		 * Reading a pipe can block, so a thread that is alone first passes on what it has.
 		 */
 		bool puts_off_reading = pipeline->started_threads == 1 && has_ready_batch(pipeline);
 

@@ -140,8 +140,10 @@ enum status run_recordings(struct command_run *run)
 		warnings_defer();
 	begin(run);
 	for (size_t i = 0; i < count; i++) {
-		/* A store looks for files in the folder of one recording, so each folder needs its
-		 * own. */
+		/*
+		 * A store looks for files in the folder of one recording, so each folder needs its
+		 * own.
+		 */
 		if (!i || !share_a_folder(recordings[i - 1], recordings[i]))
 			stores[store_count++] = open_store(options, recordings[i]);
 		if (replay(run, stores[store_count - 1], recordings[i]) != STATUS_DONE)

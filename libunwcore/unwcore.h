@@ -626,7 +626,8 @@ int unwcore_history_new(const struct unwcore_history_options *options, unwcore_h
 void unwcore_history_free(unwcore_history *history);
 /*
  * Borrows the frames until the chain is popped. After each push, pop until nothing is ready; a push
- * into a full window is UNWCORE_E_LIMIT.
+ * into a full window is UNWCORE_E_LIMIT. A push or a pop that runs out of memory changes nothing,
+ * and can be tried again.
  */
 int unwcore_history_push(unwcore_history *history, const struct unwcore_chain *chain);
 /*

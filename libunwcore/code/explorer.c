@@ -150,8 +150,8 @@ static struct uwc_path *fork_path(struct uwc_explorer *explorer)
 	if (explorer->waiting_count == MAX_WAITING && !explorer->incomplete)
 		prune_waiting(explorer);
 	if (explorer->waiting_count == MAX_WAITING ||
-	    !UWC_RESERVE(NULL, explorer->waiting, explorer->waiting_capacity,
-			 explorer->waiting_count + 1)) {
+	    !UWC_RESERVE(explorer->program.code->account, explorer->waiting,
+			 explorer->waiting_capacity, explorer->waiting_count + 1)) {
 		explorer->incomplete = true;
 		return NULL;
 	}

@@ -124,7 +124,8 @@ static uint32_t keep_rule(struct rules_builder *builder)
 	}
 	if (at + size > MAX_RULE_BYTES)
 		return 0;
-	if (!UWC_RESERVE(NULL, builder->rules, builder->rule_capacity, at + size) ||
+	if (!UWC_RESERVE(builder->explorer->program.code->account, builder->rules,
+			 builder->rule_capacity, at + size) ||
 	    !builder->rules) {
 		builder->failed = true;
 		return 0;
@@ -146,7 +147,8 @@ static void add_range(struct rules_builder *builder, struct rule_range range)
 {
 	size_t count = builder->range_count;
 
-	if (!UWC_RESERVE(NULL, builder->ranges, builder->range_capacity, count + 1) ||
+	if (!UWC_RESERVE(builder->explorer->program.code->account, builder->ranges,
+			 builder->range_capacity, count + 1) ||
 	    !builder->ranges)
 		builder->failed = true;
 	else if (count > 0 && builder->ranges[count - 1].marks == range.marks &&
@@ -390,7 +392,8 @@ static const struct uwc_function_rules *keep(struct uwc_code *code, const struct
 	struct uwc_function_rules *function;
 
 	if (builder->failed ||
-	    !uwc_sort_by_key(builder->ranges, range_count, sizeof(builder->ranges[0])))
+	    !uwc_allocated(code->account, uwc_sort_by_key(builder->ranges, range_count,
+							  sizeof(builder->ranges[0]))))
 		return NULL;
 	function = uwc_memo_add(
 		&code->memo,

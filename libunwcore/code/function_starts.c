@@ -147,7 +147,7 @@ const struct uwc_function_starts *uwc_code_function_starts(struct uwc_code *code
 	uint64_t key = start | (pc->state & pc->arch->mode_mask);
 	const struct uwc_function_starts *known = uwc_memo_find(
 		&code->memo, uwc_question_key(UWC_ASK_FUNCTION_STARTS, pc->module, key));
-	struct sweep *sweep = known ? NULL : calloc(1, sizeof(*sweep));
+	struct sweep *sweep = known ? NULL : uwc_account_alloc(code->account, sizeof(*sweep));
 	struct uwc_function_starts *starts;
 
 	if (!sweep)

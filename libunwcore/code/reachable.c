@@ -13,21 +13,18 @@ struct reachable_builder {
 	struct uwc_explorer *explorer;
 	struct uwc_reachable reachable;
 	uint64_t slots[MAX_SLOTS];
-	struct uwc_range *ranges;
-	size_t range_count;
-	size_t range_capacity;
+	UWC_ARRAY(struct uwc_range) ranges;
 };
 
 static void cover(struct reachable_builder *builder, uint64_t start, uint64_t end)
 {
-	size_t count = builder->range_count;
+	size_t count = builder->ranges.count;
 
-	if (count > 0 && builder->ranges[count - 1].end == start)
-		builder->ranges[count - 1].end = end;
-	else if (UWC_RESERVE(NULL, builder->ranges, builder->range_capacity, count + 1))
-		builder->ranges[builder->range_count++] = (struct uwc_range){ start, end };
+	if (count > 0 && builder->ranges.items[count - 1].end == start)
+		builder->ranges.items[count - 1].end = end;
 	else
-		builder->reachable.open = true;
+		(void)UWC_ARRAY_ADD(builder->explorer->program.code->account, builder->ranges,
+				    ((struct uwc_range){ start, end }));
 }
 
 static void add_slot(struct reachable_builder *builder, uint64_t slot)
@@ -132,14 +129,12 @@ static void cover_stray_jumps(struct reachable_builder *builder, const struct uw
 
 static void merge_ranges(struct reachable_builder *builder)
 {
-	struct uwc_range *ranges = builder->ranges;
+	struct uwc_range *ranges = builder->ranges.items;
 	size_t count = 0;
 
-	if (!uwc_sort_by_key(ranges, builder->range_count, sizeof(ranges[0]))) {
-		builder->reachable.open = true;
+	if (!UWC_ARRAY_SORT(builder->explorer->program.code->account, builder->ranges))
 		return;
-	}
-	for (size_t i = 0; i < builder->range_count; i++) {
+	for (size_t i = 0; i < builder->ranges.count; i++) {
 		if (count > 0 && ranges[i].start <= ranges[count - 1].end)
 			ranges[count - 1].end = UWC_MAX(ranges[count - 1].end, ranges[i].end);
 		else
@@ -152,7 +147,7 @@ static const struct uwc_reachable *keep(struct uwc_code *code, const struct uwc_
 					const struct reachable_builder *builder)
 {
 	size_t slot_bytes = builder->reachable.slot_count * sizeof(builder->slots[0]);
-	size_t range_bytes = builder->reachable.range_count * sizeof(builder->ranges[0]);
+	size_t range_bytes = builder->reachable.range_count * sizeof(builder->ranges.items[0]);
 	struct uwc_reachable *reachable = uwc_memo_add(
 		&code->memo,
 		uwc_question_key(UWC_ASK_REACHABLE, start->module, uwc_pc_pointer(start)),
@@ -163,8 +158,8 @@ static const struct uwc_reachable *keep(struct uwc_code *code, const struct uwc_
 	*reachable = builder->reachable;
 	reachable->slots = memcpy(reachable + 1, builder->slots, slot_bytes);
 	if (range_bytes)
-		reachable->ranges =
-			memcpy((char *)(reachable + 1) + slot_bytes, builder->ranges, range_bytes);
+		reachable->ranges = memcpy((char *)(reachable + 1) + slot_bytes,
+					   builder->ranges.items, range_bytes);
 	return reachable;
 }
 
@@ -185,14 +180,14 @@ const struct uwc_reachable *uwc_code_reachable(struct uwc_code *code, const stru
 	if (!builder.explorer)
 		return NULL;
 	follow(&builder, &bounds);
-	if (bounds.exact && !(builder.range_count == 1 && builder.reachable.slot_count == 1)) {
+	if (bounds.exact && !(builder.ranges.count == 1 && builder.reachable.slot_count == 1)) {
 		cover(&builder, bounds.range.start, bounds.range.end);
 		if (!start->arch->idioms.has_literal_pools)
 			cover_stray_jumps(&builder, start, bounds.range);
 	}
 	merge_ranges(&builder);
 	reachable = keep(code, start, &builder);
-	free(builder.ranges);
+	free(builder.ranges.items);
 	return reachable;
 }
 

@@ -67,7 +67,8 @@ bool uwc_code_straight_line(struct uwc_code *code, const struct uwc_pc *pc,
 			    struct uwc_straight_line *line)
 {
 	if (!code->lines)
-		code->lines = calloc(code->bytes.block_count, sizeof(code->lines[0]));
+		code->lines = uwc_account_alloc(code->account,
+						code->bytes.block_count * sizeof(code->lines[0]));
 	if (!code->lines || !pc->module)
 		return read_line(code, *pc, line);
 

@@ -121,12 +121,16 @@ static void evict(struct uwc_activations *table, uint64_t now)
 	fill_buckets(table);
 }
 
-bool uwc_activations_make_room(struct uwc_activations *table, size_t needed, uint64_t now)
+bool uwc_activations_grow(struct uwc_activations *table, size_t needed)
 {
 	while (table->count + needed >= table->capacity && table->capacity < UWC_MAX_ACTIVATIONS)
 		if (!grow(table))
 			return false;
+	return true;
+}
+
+void uwc_activations_make_room(struct uwc_activations *table, size_t needed, uint64_t now)
+{
 	if (table->count + needed > table->capacity)
 		evict(table, now);
-	return true;
 }

@@ -48,11 +48,13 @@ struct uwc_activation_key {
 };
 
 void uwc_activations_clear(struct uwc_activations *table);
+/* Grows the table to hold `needed` more, or to its limit. False if out of memory. */
+bool uwc_activations_grow(struct uwc_activations *table, size_t needed);
 /*
- * Room for at most half of UWC_MAX_ACTIVATIONS more. Activations keep their numbers until the next
- * call.
+ * Drops stale activations if there is no room for `needed`, at most half of UWC_MAX_ACTIVATIONS.
+ * Activations keep their numbers until the next call.
  */
-bool uwc_activations_make_room(struct uwc_activations *table, size_t needed, uint64_t now);
+void uwc_activations_make_room(struct uwc_activations *table, size_t needed, uint64_t now);
 
 /* No two threads have one salt. */
 static inline uint64_t uwc_thread_salt(uint64_t thread)
@@ -73,7 +75,7 @@ static inline uint32_t uwc_activation_hash(struct uwc_activation_key key)
 	return (uint32_t)(uwc_mix(uwc_mix(key.cfa) + key.code) >> 32);
 }
 
-/* These two need a table that has had room made in it. */
+/* These two need a table that has been grown. */
 static inline struct uwc_activation_bucket *
 uwc_activations_home(const struct uwc_activations *table, uint32_t hash)
 {

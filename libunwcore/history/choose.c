@@ -26,9 +26,10 @@ struct uwc_call_count {
 	uint32_t count;
 };
 
-void uwc_call_counts_start(struct uwc_call_counts *counts)
+bool uwc_call_counts_start(struct uwc_call_counts *counts)
 {
 	counts->slots = calloc((size_t)WAYS << SET_BITS, sizeof(counts->slots[0]));
+	return counts->slots;
 }
 
 void uwc_call_counts_clear(struct uwc_call_counts *counts)
@@ -243,7 +244,7 @@ bool uwc_choose_candidate(const struct uwc_call_counts *counts, const struct uwc
 	if (!best->count)
 		return skids_are_long(counts) && mark_disputed(chain, leaf, frames);
 	if (!uwc_frames_copy(frames, chain, 0, leaf) ||
-	    !UWC_RESERVE(NULL, frames->items, frames->capacity, leaf + best->count))
+	    !UWC_RESERVE(&frames->account, frames->items, frames->capacity, leaf + best->count))
 		return false;
 	best->frames[0].flags &= ~UNWCORE_FRAME_RIVAL;
 	memcpy(frames->items + leaf, best->frames, best->count * sizeof(best->frames[0]));

@@ -10,8 +10,8 @@ struct uwc_call_counts {
 	uint32_t long_skids; /* a moving sum over recent chains */
 };
 
-/* Without memory, the table goes on counting nothing. */
-void uwc_call_counts_start(struct uwc_call_counts *counts);
+/* False if out of memory. */
+bool uwc_call_counts_start(struct uwc_call_counts *counts);
 void uwc_call_counts_clear(struct uwc_call_counts *counts);
 /* Counts the calls into the chain's first `end` frames. */
 void uwc_call_counts_learn(struct uwc_call_counts *counts, const struct unwcore_chain *chain,

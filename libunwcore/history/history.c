@@ -142,8 +142,6 @@ static void remember_frames(struct previous_chain *previous, const struct unwcor
 {
 	size_t count = UWC_MIN(previous->count + end, MAX_REMEMBERED_FRAMES);
 
-	if (!UWC_RESERVE(NULL, previous->frames, previous->capacity, count))
-		return;
 	while (previous->count < count) {
 		const struct unwcore_frame *frame = uwc_chain_frame(chain, --end);
 
@@ -153,11 +151,28 @@ static void remember_frames(struct previous_chain *previous, const struct unwcor
 	}
 }
 
+static struct previous_chain *previous_of(unwcore_history *history, uint64_t thread)
+{
+	return &history->previous_chains[uwc_mix(thread) >> (64 - THREAD_BITS)];
+}
+
+/* Allocates all that learning a chain takes, so that a failure leaves the history as it was. */
+static bool reserve(unwcore_history *history, const struct unwcore_chain *chain)
+{
+	struct previous_chain *previous = previous_of(history, chain->thread);
+
+	return UWC_RESERVE(NULL, previous->frames, previous->capacity,
+			   UWC_MIN(previous->count + chain->frame_count, MAX_REMEMBERED_FRAMES)) &&
+	       uwc_stitcher_reserve(&history->stitcher, chain->frame_count) &&
+	       /* Calls are counted only once a recording turns out to need them. */
+	       (!chain->rival_frame_count || history->counts.slots ||
+		uwc_call_counts_start(&history->counts));
+}
+
 /* Learns all but the outer frames that are unchanged since the thread's previous chain. */
 static void learn(unwcore_history *history, const struct unwcore_chain *chain)
 {
-	struct previous_chain *previous =
-		&history->previous_chains[uwc_mix(chain->thread) >> (64 - THREAD_BITS)];
+	struct previous_chain *previous = previous_of(history, chain->thread);
 	size_t changed;
 
 	if (previous->thread != chain->thread || previous->time <= history->stitcher.table.evicted)
@@ -190,9 +205,8 @@ int unwcore_history_push(unwcore_history *history, const struct unwcore_chain *c
 	    (!slot->frames || slot->stride < sizeof(struct unwcore_frame) ||
 	     slot->stride % _Alignof(struct unwcore_frame)))
 		return UNWCORE_E_INVALID;
-	/* Pairs are counted only once a recording turns out to need them. */
-	if (slot->rival_frame_count && !history->counts.slots)
-		uwc_call_counts_start(&history->counts);
+	if (!reserve(history, slot))
+		return UNWCORE_E_NO_MEMORY;
 	history->pushed++;
 	if (slot->frame_count)
 		learn(history, slot);
@@ -213,7 +227,7 @@ static void use_changed(const unwcore_history *history, struct unwcore_chain *ch
 	chain->stride = sizeof(struct unwcore_frame);
 }
 
-/* `changed` is empty, or holds the chain already. Without memory the chain stays cut. */
+/* `changed` is empty, or holds the chain already. */
 static void stitch(unwcore_history *history, struct unwcore_chain *chain)
 {
 	uint32_t activation =
@@ -272,7 +286,7 @@ int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chai
 		uwc_stitcher_learn(&history->stitcher);
 	oldest = *chain_at(history, ++history->popped);
 	history->changed.count = 0;
-	if (oldest.rival_frame_count && history->counts.slots &&
+	if (oldest.rival_frame_count &&
 	    uwc_choose_candidate(&history->counts, &history->stitcher, &oldest, &history->changed))
 		use_changed(history, &oldest);
 	else
@@ -282,6 +296,11 @@ int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chai
 	if (is_truncated(&oldest)) {
 		prefetch_next_chains(history);
 		stitch(history, &oldest);
+	}
+	if (history->changed.account.out_of_memory) {
+		history->changed.account.out_of_memory = false;
+		history->popped--;
+		return UNWCORE_E_NO_MEMORY;
 	}
 	error = uwc_sized_copy(chain, &oldest, sizeof(oldest));
 	return error ? error : 1;

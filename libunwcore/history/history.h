@@ -23,13 +23,15 @@ struct uwc_frame_array {
 	struct unwcore_frame *items;
 	size_t count;
 	size_t capacity;
+	struct uwc_account account;
 };
 
 /* Appends the chain's frames from `first` up to `end`. False if out of memory. */
 static inline bool uwc_frames_copy(struct uwc_frame_array *frames,
 				   const struct unwcore_chain *chain, size_t first, size_t end)
 {
-	if (!UWC_RESERVE(NULL, frames->items, frames->capacity, frames->count + (end - first)))
+	if (!UWC_RESERVE(&frames->account, frames->items, frames->capacity,
+			 frames->count + (end - first)))
 		return false;
 	if (chain->stride == sizeof(*frames->items) && end > first)
 		memcpy(frames->items + frames->count, chain->frames + first,

@@ -33,6 +33,14 @@ void uwc_stitcher_clear(struct uwc_stitcher *stitcher)
 	*stitcher = (struct uwc_stitcher){ 0 };
 }
 
+bool uwc_stitcher_reserve(struct uwc_stitcher *stitcher, size_t frame_count)
+{
+	size_t needed = stitcher->frame_count + UWC_MIN(frame_count, MAX_QUEUED_FRAMES);
+
+	return UWC_RESERVE(NULL, stitcher->frames, stitcher->frame_capacity, needed) &&
+	       uwc_activations_grow(&stitcher->table, needed + 1);
+}
+
 void uwc_stitcher_queue(struct uwc_stitcher *stitcher, const struct unwcore_chain *chain,
 			size_t end, uint64_t now)
 {
@@ -43,10 +51,6 @@ void uwc_stitcher_queue(struct uwc_stitcher *stitcher, const struct unwcore_chai
 	if (stitcher->chain_count == UWC_MAX_QUEUED_CHAINS ||
 	    stitcher->frame_count + count > MAX_QUEUED_FRAMES)
 		uwc_stitcher_learn(stitcher);
-	if (!UWC_RESERVE(NULL, stitcher->frames, stitcher->frame_capacity,
-			 stitcher->frame_count + count) ||
-	    (!stitcher->table.count && !uwc_activations_make_room(&stitcher->table, 0, now)))
-		return;
 
 	const struct uwc_activations table = stitcher->table;
 	struct uwc_queued_frame *queued = stitcher->frames + stitcher->frame_count;
@@ -182,15 +186,15 @@ void uwc_stitcher_learn(struct uwc_stitcher *stitcher)
 	if (!count)
 		return;
 	stitcher->latest = stitcher->chains[count - 1].time;
-	if (uwc_activations_make_room(&stitcher->table, stitcher->frame_count, stitcher->latest)) {
-		struct uwc_activations table = stitcher->table;
+	uwc_activations_make_room(&stitcher->table, stitcher->frame_count, stitcher->latest);
 
-		for (size_t i = 0; i < stitcher->frame_count; i++)
-			__builtin_prefetch(&table.items[likely_activation(&table, frames[i].hash)]);
-		for (size_t i = 0; i < count; frames += stitcher->chains[i++].count)
-			learn_chain(&table, stitcher->chains[i], frames);
-		stitcher->table.count = table.count;
-	}
+	struct uwc_activations table = stitcher->table;
+
+	for (size_t i = 0; i < stitcher->frame_count; i++)
+		__builtin_prefetch(&table.items[likely_activation(&table, frames[i].hash)]);
+	for (size_t i = 0; i < count; frames += stitcher->chains[i++].count)
+		learn_chain(&table, stitcher->chains[i], frames);
+	stitcher->table.count = table.count;
 	stitcher->chain_count = stitcher->frame_count = 0;
 }
 
@@ -285,7 +289,7 @@ enum unwcore_end uwc_stitcher_extend(struct uwc_stitcher *stitcher, uint32_t num
 			frames->count = count;
 			return activation->end;
 		}
-		if (!UWC_RESERVE(NULL, frames->items, frames->capacity, count + 1))
+		if (!UWC_RESERVE(&frames->account, frames->items, frames->capacity, count + 1))
 			break;
 		confirmed += activation->is_confirmed & (confirmed == count);
 		write_caller(table, activation, UNWCORE_METHOD_STITCHED, &frames->items[count++]);

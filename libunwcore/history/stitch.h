@@ -38,9 +38,12 @@ struct uwc_stitch_prefetch {
 #define UWC_PREFETCH_STEPS 8
 
 void uwc_stitcher_clear(struct uwc_stitcher *stitcher);
+
+/* Makes sure that a chain of so many frames can be queued and learnt. False if out of memory. */
+bool uwc_stitcher_reserve(struct uwc_stitcher *stitcher, size_t frame_count);
 /*
  * Queues the callers of the chain's first `end` frames, and how the chain ends if that is all of
- * them. What does not fit in memory is not queued.
+ * them.
  */
 void uwc_stitcher_queue(struct uwc_stitcher *stitcher, const struct unwcore_chain *chain,
 			size_t end, uint64_t now);

@@ -34,6 +34,8 @@ int main(void)
 #define SAMPLES 24
 #define LEAKED 90
 #define SURVIVED 91
+#define WRONG_ERROR 92
+#define WRONG_RESULT 93
 
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
@@ -107,12 +109,39 @@ struct session {
 	unwcore_writer *writer;
 	unwcore_batch *batch;
 	struct found_chain chains[SAMPLES];
+	uint64_t digest; /* of every chain and name */
 };
 
 static char recording[PATH_MAX];
 static char recording_dir[PATH_MAX];
 static char cache_dir[] = "/tmp/unwcore-allocation-XXXXXX";
 static int sink;
+
+/* A failure must leave no trace, so a call that is tried again has to give the right result. */
+#define RETRY(error, call) ((error) = (call), (error) == UNWCORE_E_NO_MEMORY ? (error) = (call) : 0)
+
+static void digest(struct session *session, uint64_t value)
+{
+	session->digest = (session->digest ^ value) * UINT64_C(0x100000001b3) + 1;
+}
+
+static void digest_chain(struct session *session, const struct unwcore_chain *chain,
+			 const unwcore_names *names)
+{
+	digest(session, chain->end);
+	for (size_t i = 0; i < chain->frame_count; i++) {
+		struct unwcore_name name = { .size = sizeof(name) };
+
+		digest(session, chain->frames[i].ip);
+		digest(session, chain->frames[i].method);
+		for (size_t depth = 0; depth < unwcore_names_depth(names, i); depth++) {
+			REQUIRE(unwcore_names_get(names, i, depth, &name) == 0);
+			digest(session, name.line);
+			for (const char *at = name.symbol; at && *at; at++)
+				digest(session, (uint64_t)*at);
+		}
+	}
+}
 
 static int take_sample(struct session *session, size_t index)
 {
@@ -129,12 +158,16 @@ static int take_sample(struct session *session, size_t index)
 	if (error < 0)
 		return error;
 	sample.skew = index % 3;
-	sample.stack_size -= index % 4 ? 0 : sample.stack_size / 2;
+	/* Some dumps are cut so short that their chains have to be stitched. */
+	if (index % 4 == 3 && sample.stack_size > 128) {
+		sample.stack_size = 128;
+		sample.flags &= ~UNWCORE_SAMPLE_WHOLE_STACK;
+	}
 
 	struct unwcore_request request = request_for(record.space, &sample, found);
 
-	error = index % 2 ? unwind_requests(session->worker, &request, 1)
-			  : unwind_raw(session->worker, record.space, &sample, found);
+	RETRY(error, index % 2 ? unwind_requests(session->worker, &request, 1)
+			       : unwind_raw(session->worker, record.space, &sample, found));
 	if (error < 0)
 		return error;
 
@@ -145,13 +178,16 @@ static int take_sample(struct session *session, size_t index)
 				       .frame_count = found->result.frame_count,
 				       .rival_frame_count = found->result.rival_frame_count };
 
-	error = unwcore_history_push(session->history, &chain);
+	RETRY(error, unwcore_history_push(session->history, &chain));
 	if (error >= 0)
-		error = unwcore_history_pop(session->history, 1, &chain);
+		RETRY(error, unwcore_history_pop(session->history, 1, &chain));
 	naming_now = true;
 	if (error >= 0)
-		error = unwcore_symbolize(chain.frames, chain.frame_count, stride, &naming, &names);
+		RETRY(error,
+		      unwcore_symbolize(chain.frames, chain.frame_count, stride, &naming, &names));
 	naming_now = false;
+	if (error >= 0)
+		digest_chain(session, &chain, names);
 	unwcore_names_free(names);
 	return error < 0 ? error
 			 : unwcore_writer_add(session->writer, session->batch, index, chain.frames,
@@ -183,11 +219,12 @@ static int work(struct session *session, bool with_cache)
 	return error;
 }
 
-static int run_session(bool with_cache)
+static int run_session(bool with_cache, uint64_t *result)
 {
 	struct session session = { 0 };
 	int error = work(&session, with_cache);
 
+	*result = session.digest;
 	unwcore_batch_free(session.batch);
 	unwcore_writer_free(session.writer);
 	unwcore_history_free(session.history);
@@ -211,11 +248,13 @@ static void empty_cache(void)
 
 static void sweep(bool with_cache, bool cold)
 {
-	REQUIRE(run_session(with_cache) >= 0);
+	uint64_t expected, found;
+
+	REQUIRE(run_session(with_cache, &expected) >= 0);
 	if (cold)
 		empty_cache();
 	allocations = 0;
-	REQUIRE(run_session(with_cache) >= 0);
+	REQUIRE(run_session(with_cache, &found) >= 0 && found == expected);
 
 	long total = allocations;
 
@@ -229,7 +268,11 @@ static void sweep(bool with_cache, bool cold)
 		if (fork() == 0) {
 			live = allocations = 0;
 			failing = number;
-			run_session(with_cache);
+
+			int error = run_session(with_cache, &found);
+
+			if (error < 0 ? error != UNWCORE_E_NO_MEMORY : found != expected)
+				_exit(error < 0 ? WRONG_ERROR : WRONG_RESULT);
 			_exit(live ? LEAKED : SURVIVED);
 		}
 		wait(&status);
