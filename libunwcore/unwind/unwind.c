@@ -178,7 +178,6 @@ bool uwc_unwinding_begin(struct uwc_unwinding *unwinding)
 	struct uwc_fast_walk *fast = &unwinding->fast;
 	bool has_room = add_kernel_frames(walk->sample, &unwinding->chain);
 
-	unwinding->kernel_frames = unwinding->chain.count;
 	unwinding->result = (struct unwcore_result){ .size = sizeof(unwinding->result),
 						     .skid = UNWCORE_SKID_UNKNOWN };
 	fast->walk = walk;
@@ -209,7 +208,6 @@ int uwc_unwinding_end(struct uwc_unwinding *unwinding)
 		if (chain->count != count)
 			result->rival_frame_count = 0;
 	}
-	worker->counters.hits += chain->count - unwinding->kernel_frames;
 	if (worker->flags & UNWCORE_WORKER_STRICT) {
 		cut_at_first_guess(chain);
 		result->rival_frame_count = 0;

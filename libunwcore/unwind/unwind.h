@@ -9,7 +9,6 @@ struct uwc_unwinding {
 	struct uwc_walk walk;
 	struct uwc_chain chain;
 	struct unwcore_result result;
-	size_t kernel_frames;
 	struct uwc_fast_walk fast;
 };
 

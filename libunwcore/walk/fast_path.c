@@ -104,7 +104,9 @@ const struct uwc_address_entry *uwc_fast_find_caller(struct uwc_fast_walk *fast)
 	struct uwc_address_entry *caller =
 		uwc_addresses_find(&walk->worker->cache, fast->key, fast->serial);
 
-	if (!caller)
+	if (caller)
+		walk->worker->counters.hits++;
+	else
 		caller = uwc_walk_add_entry(walk, walk->recent, fast->next_pc, true);
 	if (fast->checks & UWC_ADDRESS_CHECK_TARGET)
 		return can_lead_here(fast, caller) ? caller : NULL;

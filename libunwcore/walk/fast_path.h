@@ -193,6 +193,8 @@ uwc_fast_add_caller(struct uwc_fast_walk *fast, const struct uwc_address_cache *
 		entry = uwc_fast_find_caller(fast);
 		if (!entry)
 			return uwc_fast_undo_frame(fast);
+	} else {
+		fast->walk->worker->counters.hits++;
 	}
 	return uwc_fast_add_frame(fast, cache, entry);
 }

@@ -58,11 +58,7 @@ int unwcore_worker_get_counters(const unwcore_worker *worker,
 	if (!worker)
 		return UNWCORE_E_INVALID;
 
-	/* The step loop does not count: every user frame that was no miss is a hit. */
-	struct unwcore_worker_counters now = worker->counters;
-
-	now.hits -= UWC_MIN(now.hits, now.misses);
-	return uwc_sized_out(counters, &now, sizeof(now));
+	return uwc_sized_out(counters, &worker->counters, sizeof(worker->counters));
 }
 
 void uwc_worker_refresh(unwcore_worker *worker)

@@ -66,6 +66,7 @@ static inline struct uwc_address_entry *uwc_walk_entry(struct uwc_walk *walk, ui
 	struct uwc_address_entry *entry =
 		uwc_addresses_find(&walk->worker->cache, key, mapping->serial);
 
+	walk->worker->counters.hits += entry != NULL;
 	return entry ? entry : uwc_walk_add_entry(walk, mapping, pointer, is_return);
 }
 

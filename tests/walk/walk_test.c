@@ -450,6 +450,58 @@ static void a_chain_depends_on_neither_the_cache_nor_the_loop(void)
 	}
 }
 
+static uint64_t hits_of_unwinding(const struct unwcore_sample *sample)
+{
+	struct unwcore_worker_counters before = { .size = sizeof(before) }, after = before;
+	struct found_chain found;
+
+	REQUIRE(unwcore_worker_get_counters(worker, &before) == 0);
+	REQUIRE(unwind_raw(worker, space, sample, &found) == 0 && found.result.frame_count > 0);
+	REQUIRE(unwcore_worker_get_counters(worker, &after) == 0);
+	return after.hits - before.hits;
+}
+
+static void hits_count_the_addresses_found_in_the_cache(void)
+{
+	struct made_sample made = { TEXT_ADDR + LEAF,
+				    .stack = { RETURN_TO(SAVER), 0, RETURN_TO(START) } };
+	struct raw_sample raw;
+
+	hits_of_unwinding(make_raw(&made, &raw));
+	CHECK_EQ(hits_of_unwinding(&raw.sample), 3);
+	/* This leaf is written without a look at the cache. */
+	raw.sample.arch = UNWCORE_ARCH_UNKNOWN;
+	raw.sample.ip = made.pc;
+	CHECK_EQ(hits_of_unwinding(&raw.sample), 0);
+}
+
+/* Deep enough in the stack, a pointer to code passes for a caller, and is dropped at the end. */
+static void rivals_stay_behind_the_chain_when_its_last_frames_are_dropped(void)
+{
+	struct made_sample made = { 0 };
+	struct found_chain found;
+	struct raw_sample raw;
+	size_t disputed = 0;
+
+	for (size_t i = 1; i < 40; i += 2)
+		made.stack[i] = RETURN_TO(SAVER);
+	for (made.pc = TEXT_ADDR + SAVER; made.pc < RETURN_TO(SAVER); made.pc++) {
+		made.stack[41] = RETURN_TO(START);
+		make_raw(&made, &raw)->skew = UNWCORE_SKEW_LATE;
+		REQUIRE(unwind_raw(worker, space, &raw.sample, &found) == 0);
+		if (!found.result.rival_frame_count)
+			continue;
+		disputed++;
+		made.stack[41] = TEXT_ADDR + SAVER + 8;
+		make_raw(&made, &raw)->skew = UNWCORE_SKEW_LATE;
+		REQUIRE(unwind_raw(worker, space, &raw.sample, &found) == 0);
+		CHECK_EQ(found.result.end, UNWCORE_END_BAD_FRAME);
+		CHECK(!found.result.rival_frame_count ||
+		      found.frames[found.result.frame_count].flags & UNWCORE_FRAME_RIVAL);
+	}
+	CHECK(disputed > 0);
+}
+
 int main(void)
 {
 	REQUIRE(unwcore_store_new(NULL, &store) == 0);
@@ -476,6 +528,8 @@ int main(void)
 	RUN(a_request_that_is_too_new_costs_only_itself);
 	RUN(a_dump_may_end_within_a_word);
 	RUN(a_register_is_restored_after_any_number_of_plain_frames);
+	RUN(hits_count_the_addresses_found_in_the_cache);
+	RUN(rivals_stay_behind_the_chain_when_its_last_frames_are_dropped);
 	unwcore_space_unref(space);
 	unwcore_worker_free(worker);
 	unwcore_store_free(store);
