@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "base/array.h"
-#include "unwcore.h"
+#include "base/frame.h"
 
 static inline const struct unwcore_frame *uwc_chain_frame(const struct unwcore_chain *chain,
 							  size_t index)
@@ -16,7 +16,7 @@ static inline const struct unwcore_frame *uwc_chain_frame(const struct unwcore_c
 /* Whether a user frame was really unwound. Nothing is learnt from the others. */
 static inline bool uwc_frame_is_certain(const struct unwcore_frame *frame)
 {
-	return frame->method != UNWCORE_METHOD_KERNEL && frame->method < UNWCORE_METHOD_SCAN;
+	return frame->method != UNWCORE_METHOD_KERNEL && !uwc_frame_is_guess(frame);
 }
 
 struct uwc_frame_array {

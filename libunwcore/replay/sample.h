@@ -12,6 +12,7 @@
 #pragma once
 
 #include "base/cpu.h"
+#include "base/frame.h"
 #include "replay/events.h"
 
 struct uwc_replay_sample {
@@ -19,9 +20,9 @@ struct uwc_replay_sample {
 	struct uwc_frame_location **locations; /* one for each frame, once they are looked up */
 	uint32_t frame_count;
 	uint32_t rival_frame_count; /* of the other candidate chains, which follow the frames */
-	uint32_t end;			/* enum unwcore_end */
-	uint32_t skew;			/* enum unwcore_skew */
-	uint32_t repair;		/* enum unwcore_repair */
+	uint32_t end;		    /* enum unwcore_end */
+	uint32_t skew;		    /* enum unwcore_skew */
+	uint32_t repair;	    /* enum unwcore_repair */
 	uint32_t skid;
 	bool is_selected;
 	bool is_dump_cut; /* the kernel stopped copying at a page that was not in memory */
@@ -63,11 +64,4 @@ static UWC_ALWAYS_INLINE void uwc_prefetch_frames(const struct uwc_replay_sample
 	for (size_t at = 0; at < sample->frame_count * sizeof(*sample->frames);
 	     at += UWC_CACHE_LINE)
 		__builtin_prefetch((const char *)sample->frames + at);
-}
-
-/* Whether the frame is only likely, so that strict mode leaves it out. */
-static inline bool uwc_frame_is_guess(const struct unwcore_frame *frame)
-{
-	return frame->method == UNWCORE_METHOD_SCAN || frame->method == UNWCORE_METHOD_INFERRED ||
-	       frame->method == UNWCORE_METHOD_STITCHED;
 }

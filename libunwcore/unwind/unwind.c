@@ -2,6 +2,7 @@
 /* Putting a sample's chain together: kernel frames, then whatever it has of user mode. */
 #include "unwind/unwind.h"
 
+#include "base/frame.h"
 #include "skew/skew.h"
 
 #define LOWEST_CODE_ADDR 4096
@@ -163,9 +164,7 @@ static bool add_user_frames(struct uwc_unwinding *unwinding)
 static void cut_at_first_guess(struct uwc_chain *chain)
 {
 	for (size_t i = 0; i < chain->count; i++) {
-		uint16_t method = chain->frames[i].method;
-
-		if (method == UNWCORE_METHOD_SCAN || method == UNWCORE_METHOD_INFERRED) {
+		if (uwc_frame_is_guess(&chain->frames[i])) {
 			chain->count = i;
 			chain->end = UNWCORE_END_STRICT;
 		}

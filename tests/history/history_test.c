@@ -122,6 +122,17 @@ static void a_cut_chain_gets_the_callers_seen_before(void)
 	CHECK_STR(through(2, stack_of("abcef", 2)), "...cef");
 }
 
+static void a_method_of_a_later_release_is_no_guess(void)
+{
+	struct stack whole = stack_of("abcd", 0);
+
+	for (size_t i = 1; i < whole.count; i++)
+		whole.frames[i].method = UNWCORE_METHOD_STITCHED + 1;
+	start();
+	CHECK_STR(through(1, whole), "abcd");
+	CHECK_STR(through(1, stack_of("abcef", 2)), "abcef");
+}
+
 static void a_cut_chain_waits_for_the_callers_seen_after(void)
 {
 	start();
@@ -337,6 +348,7 @@ static void bad_arguments_are_refused(void)
 int main(void)
 {
 	RUN(a_cut_chain_gets_the_callers_seen_before);
+	RUN(a_method_of_a_later_release_is_no_guess);
 	RUN(a_cut_chain_waits_for_the_callers_seen_after);
 	RUN(a_whole_chain_is_ready_at_once);
 	RUN(a_changed_caller_blocks_for_a_while);

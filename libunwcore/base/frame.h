@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* What the method of a frame says about it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "unwcore.h"
+
+/* Whether the frame is only likely, so that strict mode leaves it out. */
+static inline bool uwc_frame_is_guess(const struct unwcore_frame *frame)
+{
+	return frame->method == UNWCORE_METHOD_SCAN || frame->method == UNWCORE_METHOD_INFERRED ||
+	       frame->method == UNWCORE_METHOD_STITCHED;
+}
