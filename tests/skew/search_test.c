@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Single samples with hand-drawn stacks, as in docs/skew.md, through the public interface. */
 #include "base/array.h"
+#include "store/space.h"
 #include "tests/support/image.h"
 
 #define BASE 0x400000
@@ -159,6 +160,23 @@ static void a_stack_that_nothing_explains_leaves_the_leaf_alone(void)
 	CHECK_EQ(result.end, UNWCORE_END_SKEW);
 }
 
+/* A process with many mappings gets its later ones as patches over an earlier space. */
+static void callers_are_found_in_a_library_that_was_mapped_late(void)
+{
+	struct unwcore_mapping late, early;
+	unwcore_space *whole = space, *base;
+
+	REQUIRE(unwcore_space_find(whole, BASE, &late, sizeof(late)) == 0);
+	early = (struct unwcore_mapping){ 0x10000, 0x11000, 0, late.module };
+	REQUIRE(unwcore_space_new(&early, 1, sizeof(early), &base) == 0);
+	REQUIRE(uwc_space_patch(base, &late, 1, &space) == 0 && space->patch_count == 1);
+	a_caller_that_was_returned_to_is_inferred();
+	an_overwritten_return_address_is_replaced();
+	unwcore_space_unref(space);
+	unwcore_space_unref(base);
+	space = whole;
+}
+
 int main(void)
 {
 	static struct image image;
@@ -178,6 +196,7 @@ int main(void)
 	RUN(the_skid_ip_gives_the_skid);
 	RUN(the_measured_skid_decides_the_depth_of_a_recursion);
 	RUN(a_stack_that_nothing_explains_leaves_the_leaf_alone);
+	RUN(callers_are_found_in_a_library_that_was_mapped_late);
 	unwcore_worker_free(worker);
 	unwcore_space_unref(space);
 	unwcore_store_free(image.store);

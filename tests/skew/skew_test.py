@@ -139,10 +139,15 @@ class Options(unittest.TestCase):
         truth.expect(score_compiled("ibs40", "--skew", "late"), right=85, silent=1)
 
     def test_without_the_binaries_no_caller_passes_for_certain(self):
-        nowhere = harness.scratch()
-        for sample in harness.replay(kinds().recording("after"), "--sysroot", nowhere):
-            self.assertNotEqual(sample["end"], "complete")
-            self.assertLessEqual({frame["method"] for frame in sample["frames"][1:2]}, LIKELY)
+        recording, cache = kinds().recording("after"), harness.scratch()
+        nowhere = "--sysroot", harness.scratch()
+        self.assertEqual({(len(sample["frames"]), sample["end"])
+                          for sample in harness.replay(recording, *nowhere)}, {(1, "no-binary")})
+        # Cached rules give callers, but no instructions by which to repair the skew.
+        harness.replay(recording, "--cache-dir", cache)
+        samples = harness.replay(recording, "--cache-dir", cache, *nowhere)
+        self.assertEqual({frame["method"] for sample in samples for frame in sample["frames"][1:2]},
+                         {"inferred"})
 
 
 class CompiledPrograms(unittest.TestCase):
