@@ -193,7 +193,7 @@ struct unwcore_store_counters {
 	uint64_t peak_bytes;
 	uint64_t loads; /* times that a module's contents were read */
 	uint64_t evictions;
-	uint64_t rule_hits;   /* look-ups in a function whose unwind data was at hand */
+	uint64_t rule_hits;   /* look-ups in a function whose unwind data was loaded */
 	uint64_t rule_misses; /* look-ups that had to read it first */
 	uint64_t disk_hits;   /* tables read from the rule cache on disk */
 	uint64_t disk_misses;
@@ -410,7 +410,7 @@ enum unwcore_repair {
 enum unwcore_frame_flags {
 	/* `ip` follows a call, so the frame's line is that of the byte before it. */
 	UNWCORE_FRAME_RETURN_ADDRESS = 1 << 0,
-	/* The binary is not at hand, so `vaddr` is an offset in its file. */
+	/* The binary is missing, so `vaddr` is an offset in its file. */
 	UNWCORE_FRAME_FILE_OFFSET = 1 << 1,
 	/* No build-id was recorded, so the file may be another build. */
 	UNWCORE_FRAME_UNVERIFIED = 1 << 2,
@@ -441,7 +441,10 @@ struct unwcore_result {
 	uint32_t end;	      /* enum unwcore_end */
 	uint32_t repair;      /* enum unwcore_repair */
 	uint32_t skid;	      /* instructions from the pc to the skid ip, or UNWCORE_SKID_UNKNOWN */
-	/* Frames after the chain: other readings of its inferred part, for the history stage. */
+	/*
+	 * Frames after the chain: its rivals, the other candidates for its inferred part. See
+	 * History.
+	 */
 	uint32_t rival_frame_count;
 };
 
@@ -594,15 +597,16 @@ void unwcore_names_free(unwcore_names *names);
 /*
  * ---- History: what only other samples can tell. One user at a time. ----
  *
- * Push chains in time order and pop them, in the same order, a bounded number of samples later.
- * A popped chain may have another choice of inferred frames, and stitched frames at its root. Only
- * a chain that is truncated or has rivals is held back, and those behind it.
+ * Push chains in time order and pop them, in the same order, a bounded number of samples later. A
+ * popped chain may have another choice of inferred frames, and stitched frames at its root. Only a
+ * chain that is truncated or has rivals is held back, and those behind it.
  *
- * A rival is another reading of a skewed sample. It starts with a copy of the user leaf, which has
- * UNWCORE_FRAME_RIVAL, and ends with a frame that the chain has too, by `ip` and `cfa`. It would
- * replace the chain's user frames before that one. History prefers the reading whose calls other
- * samples show most often, and a popped chain has no rivals. A rival that is the leaf alone stands
- * for the callers that other samples of the thread show for that function and `cfa`.
+ * A rival is a candidate chain of a skewed sample that was not chosen. It starts with a copy of the
+ * user leaf, which has UNWCORE_FRAME_RIVAL, and ends with a frame that the chain has too, by `ip`
+ * and `cfa`. It would replace the chain's user frames before that one. History prefers the
+ * candidate whose calls other samples show most often, and a popped chain has no rivals. A rival
+ * that is the leaf alone stands for the callers that other samples of the thread show for that
+ * function and `cfa`.
  */
 
 struct unwcore_history_options {

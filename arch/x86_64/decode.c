@@ -469,8 +469,7 @@ bool uwc_x86_64_decode(struct uwc_bytes code, uint16_t state, struct uwc_insn *i
 	struct decoding from;
 
 	(void)state;
-	return (uwc_x86_64_decode_common(code, &from.raw, from.operands) ||
-		run_zydis(code, &from)) &&
+	return (uwc_x86_64_fast_decode(code, &from.raw, from.operands) || run_zydis(code, &from)) &&
 	       describe(&from, code.vaddr, insn);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A short cut past Zydis for the few encodings that make up most compiled code. */
+/* Decoding the commonest x86_64 encodings into Zydis's structures. */
 #include "arch/x86_64/fast_decode.h"
 
 #include <string.h>
@@ -249,8 +249,8 @@ static bool parse(struct parser *parser)
 	}
 }
 
-bool uwc_x86_64_decode_common(struct uwc_bytes code, ZydisDecodedInstruction *raw,
-			      ZydisDecodedOperand *operands)
+bool uwc_x86_64_fast_decode(struct uwc_bytes code, ZydisDecodedInstruction *raw,
+			    ZydisDecodedOperand *operands)
 {
 	struct parser parser = { .at = code.data, .raw = raw, .operands = operands };
 	uint8_t padded[LONGEST] = { 0 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A memo: answers of any size that were dear to work out, kept up to a limit on their bytes. */
+/* A memo: answers of any size that were slow to work out, kept up to a limit on their bytes. */
 #pragma once
 
 #include "base/arena.h"

@@ -86,7 +86,7 @@ static struct unwcore_module_id begin_debug_search(struct uwc_file_search *searc
 		wanted.build_id_size = binary->build_id_size;
 	}
 	uwc_search_begin(search, finder, UNWCORE_ROLE_DEBUG, wanted.build_id, wanted.build_id_size);
-	search->needs_proof = true;
+	search->is_unverifiable = true;
 	return wanted;
 }
 

@@ -131,7 +131,7 @@ static bool is_same_build(struct uwc_file_search *search, const struct uwc_elf *
 		return false;
 	}
 	if (!search->id_size)
-		return !search->needs_proof;
+		return !search->is_unverifiable;
 	if (uwc_elf_has_id(file, search->id, search->id_size))
 		return true;
 	uwc_hex_id(file->build_id, file->build_id_size, found);
@@ -308,15 +308,15 @@ bool uwc_search_caller(struct uwc_file_search *search, const struct unwcore_modu
 	const struct unwcore_store_options *options = search->options;
 	struct unwcore_file given = { .size = sizeof(given) };
 	struct uwc_elf *file = NULL;
-	bool needs_proof = search->needs_proof;
+	bool is_unverifiable = search->is_unverifiable;
 	int error;
 
 	if (!options->find || options->find(options->context, id, search->role, &given) != 0)
 		return false;
 	error = uwc_elf_from_caller(&given, &file);
-	search->needs_proof = false;
+	search->is_unverifiable = false;
 	offer_opened(search, error, file, "the file from the find callback");
-	search->needs_proof = needs_proof;
+	search->is_unverifiable = is_unverifiable;
 	return search->best != NULL;
 }
 

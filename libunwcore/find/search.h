@@ -19,7 +19,7 @@ struct uwc_file_search {
 	const char *subject; /* the path that messages are about, and so need not repeat */
 	bool has_crc;	     /* a file without a build-id fits if it has this checksum */
 	uint32_t crc;
-	bool needs_proof;	/* with no id and no checksum, nothing but the caller's file fits */
+	bool is_unverifiable;	/* with no id and no checksum, nothing but the caller's file fits */
 	bool among_debug_files; /* meeting one in place of the binary is no problem to report */
 
 	struct uwc_elf *best;

@@ -33,12 +33,12 @@ static void offer_own_vdso(struct uwc_file_search *search)
 }
 
 /* The 32-bit images that the caches hold. */
-struct census {
+struct compat_vdsos {
 	struct uwc_elf *first;
-	bool has_rival;
+	bool has_several;
 };
 
-static void count_image(struct census *census, const char *root, const char *path)
+static void count_image(struct compat_vdsos *seen, const char *root, const char *path)
 {
 	char resolved[PATH_MAX];
 	struct uwc_elf *file;
@@ -46,25 +46,26 @@ static void count_image(struct census *census, const char *root, const char *pat
 
 	if (fd < 0 || uwc_elf_from_fd(fd, resolved, &file) != 0)
 		return;
-	if (gelf_getclass(file->elf) == ELFCLASS32 && !census->first) {
-		census->first = file;
+	if (gelf_getclass(file->elf) == ELFCLASS32 && !seen->first) {
+		seen->first = file;
 		return;
 	}
 	if (gelf_getclass(file->elf) == ELFCLASS32)
-		census->has_rival |=
-			!uwc_elf_has_id(census->first, file->build_id, file->build_id_size);
+		seen->has_several |=
+			!uwc_elf_has_id(seen->first, file->build_id, file->build_id_size);
 	uwc_elf_close(file);
 }
 
 /* Counts the files named "vdso" that are `depth` folders below `folder`. */
-static void count_below(struct census *census, const char *root, const char *folder, unsigned depth)
+static void count_below(struct compat_vdsos *seen, const char *root, const char *folder,
+			unsigned depth)
 {
 	char path[PATH_MAX];
 	DIR *stream;
 
 	if (depth == 0) {
 		if (snprintf(path, sizeof(path), "%s/vdso", folder) < PATH_MAX)
-			count_image(census, root, path);
+			count_image(seen, root, path);
 		return;
 	}
 	stream = uwc_resolve_path(root, folder, path) ? opendir(path) : NULL;
@@ -73,36 +74,36 @@ static void count_below(struct census *census, const char *root, const char *fol
 	for (const struct dirent *found; (found = readdir(stream));)
 		if (found->d_name[0] != '.' &&
 		    snprintf(path, sizeof(path), "%s/%s", folder, found->d_name) < PATH_MAX)
-			count_below(census, root, path, depth - 1);
+			count_below(seen, root, path, depth - 1);
 	closedir(stream);
 }
 
-static void count_cache(struct census *census, const char *root, const char *cache)
+static void count_cache(struct compat_vdsos *seen, const char *root, const char *cache)
 {
 	char folder[PATH_MAX];
 
 	if (snprintf(folder, sizeof(folder), "%s/.build-id", cache) < PATH_MAX)
-		count_below(census, root, folder, 2);
+		count_below(seen, root, folder, 2);
 	if (snprintf(folder, sizeof(folder), "%s/[vdso32]", cache) < PATH_MAX)
-		count_below(census, root, folder, 1);
+		count_below(seen, root, folder, 1);
 }
 
 /* perf may record no id for a 32-bit task's vdso. A lone one in the cache is taken for it. */
 static void offer_lone_compat_vdso(struct uwc_file_search *search)
 {
 	const struct unwcore_store_options *options = search->options;
-	struct census census = { 0 };
+	struct compat_vdsos seen = { 0 };
 
 	if (options->sysroot)
-		count_cache(&census, options->sysroot, "/.debug");
-	if (options->buildid_dir && !census.first)
-		count_cache(&census, NULL, options->buildid_dir);
-	if (census.has_rival) {
-		uwc_elf_close(census.first);
+		count_cache(&seen, options->sysroot, "/.debug");
+	if (options->buildid_dir && !seen.first)
+		count_cache(&seen, NULL, options->buildid_dir);
+	if (seen.has_several) {
+		uwc_elf_close(seen.first);
 		uwc_search_refuse(search, UNWCORE_E_NOT_FOUND,
 				  "no build-id was recorded, and the cache has several images");
-	} else if (census.first) {
-		uwc_search_offer(search, census.first, census.first->path);
+	} else if (seen.first) {
+		uwc_search_offer(search, seen.first, seen.first->path);
 	}
 }
 

@@ -257,7 +257,7 @@ static struct unwcore_record describe(const struct uwc_batch_sample *raw)
 	};
 }
 
-/* Asks for what lies around a later sample's dump. */
+/* Prefetches the fields that lie before and after a later sample's dump. */
 static UWC_ALWAYS_INLINE void prefetch(const struct uwc_batch_sample *raw)
 {
 	for (size_t at = 0; at < UWC_MIN(raw->size, UWC_USUAL_HEAD_BYTES); at += UWC_CACHE_LINE)

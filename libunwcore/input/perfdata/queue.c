@@ -73,7 +73,7 @@ struct uwc_timed_record *uwc_queue_pop(struct uwc_queue *queue)
 {
 	struct uwc_timed_record *entry = queue->runs[0].first;
 
-	/* A run's entries lie anywhere, so each pop asks for the one that is due three later. */
+	/* A run's entries lie anywhere, so each pop prefetches the one that is due three later. */
 	if (entry->next && entry->next->next) {
 		__builtin_prefetch(entry->next->next->record.bytes);
 		__builtin_prefetch(entry->next->next->record.bytes +

@@ -173,7 +173,7 @@ static bool take_remnant(struct uwc_stream *stream, struct uwc_record *record)
 
 /*
  * Each header tells where the next is, so reading them one by one would wait for memory at each.
- * But records with dumps are mostly of one size: ask for the places where the next few would meet.
+ * But records with dumps are mostly of one size, so this prefetches where the next few would start.
  */
 static void foresee(struct uwc_stream *stream, const struct uwc_record *record)
 {

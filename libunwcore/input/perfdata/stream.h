@@ -25,7 +25,7 @@ struct uwc_stream {
 	bool big_endian;
 	uint64_t start;		/* of the first record */
 	uint64_t record_offset; /* of the latest record, or of the compressed one that it ends in */
-	uint16_t previous_size; /* of a plain record */
+	uint16_t previous_size; /* of an uncompressed record */
 	uint64_t payload;	/* unread bytes that follow the latest record and belong to it */
 	/* All compressed records are pieces of one zstd stream. */
 	void *decoder;

@@ -145,7 +145,7 @@ static int flatten(struct uwc_maps_context *context, const struct uwc_maps *maps
 	return error ? error : flatten(context, maps, layer - 1, start, end);
 }
 
-/* Makes a plain space of a patched one, which is far quicker than going through the layers. */
+/* Applies a space's patches to a copy, which is far quicker than going through the layers. */
 static int absorb_patches(struct uwc_maps_context *context, const unwcore_space *patched,
 			  unwcore_space **plain)
 {

@@ -64,7 +64,7 @@ static struct uwc_cfi_checkpoint *checkpoints_of(struct kept_fde *function)
 	return (struct uwc_cfi_checkpoint *)((uint64_t *)function + words_for(bytes));
 }
 
-/* False if the function's CIE is not plain. */
+/* False if the interpreter cannot run the function's CIE. */
 static bool program_of(struct cfi_table *cfi, size_t entry, struct kept_fde *function,
 		       struct uwc_cfi_program *program)
 {

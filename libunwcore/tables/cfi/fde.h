@@ -28,7 +28,7 @@ struct uwc_fde {
 	struct uwc_range range; /* empty for a CIE or an unreadable entry */
 	uint32_t cie_offset;
 	struct uwc_cfi_span body;
-	struct uwc_cfi_span ops; /* right only if its CIE is plain */
+	struct uwc_cfi_span ops; /* right only if the interpreter can run its CIE */
 };
 
 struct uwc_fde_reader {

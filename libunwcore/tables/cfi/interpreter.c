@@ -19,7 +19,7 @@
 
 struct interpreter {
 	const struct uwc_cfi_setup *cie;
-	struct uwc_cursor ops; /* fails also at what is unusual */
+	struct uwc_cursor ops; /* fails also at what is left to libdw */
 	struct uwc_cfi_row row;
 	size_t depth;
 	struct uwc_cfi_row remembered[MAX_REMEMBERED];

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Running the few CFI operations that compilers write for nearly every function. */
+/*
+ * The CFI interpreter runs the few operations that compilers write for nearly every function, and
+ * leaves the rest to libdw. With libdw alone, a replay without names takes 1.25 times the CPU (the
+ * geometric mean over the six recordings of `make bench`).
+ */
 #pragma once
 
 #include "arch/arch.h"
@@ -41,7 +45,7 @@ struct uwc_cfi_program {
 size_t uwc_cfi_set_checkpoints(const struct uwc_cfi_program *fde,
 			       struct uwc_cfi_checkpoint *checkpoints);
 
-/* Each of the rest returns false at anything unusual or damaged, which is then for libdw. */
+/* Each of the rest returns false at damage or an operation that it lacks; libdw then tries. */
 
 /* Sets the initial row. */
 bool uwc_cfi_run_cie(struct uwc_cfi_setup *cie, struct uwc_bytes ops);

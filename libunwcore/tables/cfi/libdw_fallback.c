@@ -24,7 +24,7 @@ static bool put_entry(uint8_t *at, struct uwc_fde_reader *reader, struct uwc_cfi
 	return uwc_section_copy(&reader->section, body.offset, at + sizeof(head), body.size);
 }
 
-/* Leaves `unusual->cfi` NULL on failure. */
+/* Leaves `fallback->cfi` NULL on failure. */
 static void give_to_libdw(struct uwc_libdw_fallback *fallback, struct uwc_fde_reader *reader,
 			  uint64_t offset)
 {
