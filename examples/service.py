@@ -36,7 +36,8 @@ class Symbolizer:
         self.library = api.load()
         self.store = c_void_p()
         # Requests are untrusted, so they must not be able to name this host's files.
-        options = api.StoreOptions(flags=api.STORE_DEBUGINFOD | api.STORE_NO_HOST_FILES,
+        options = api.StoreOptions(flags=api.STORE_DEBUGINFOD | api.STORE_NO_HOST_FILES
+                                   | api.STORE_TRIM_HEAP | api.STORE_RETRACT_MISSES,
                                    byte_budget=budget,
                                    cache_dir=os.fsencode(cache_dir) if cache_dir else None)
         self.library.unwcore_store_new(byref(options), byref(self.store))

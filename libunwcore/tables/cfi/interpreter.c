@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Call frame instructions (DWARF 5, 6.4.2). They give the same rules as compile.c, but sooner. */
+/*
+ * Call frame instructions (DWARF 5, 6.4.2). They give the same rules as libdw_rule.c, but sooner.
+ */
 #include "tables/cfi/interpreter.h"
 
 #include <dwarf.h>
