@@ -19,8 +19,6 @@ struct calls {
 static bool classify(struct uwc_code *code, unwcore_module *module, uint64_t return_vaddr,
 		     const struct uwc_insn *insn, struct uwc_call *call)
 {
-	struct uwc_plt_stub stub;
-
 	*call = (struct uwc_call){ .return_vaddr = return_vaddr };
 	if (insn->flags & UWC_INSN_INDIRECT) {
 		uint64_t slot = uwc_insn_slot(insn);
@@ -32,9 +30,7 @@ static bool classify(struct uwc_code *code, unwcore_module *module, uint64_t ret
 		return true;
 	}
 	call->target = insn->target;
-	if (uwc_module_plt_stub(code->account, module, insn->target, &stub))
-		call->slot = stub.slot;
-	return uwc_range_has(uwc_module_text(code->account, module), insn->target);
+	return uwc_module_call_target(code->account, module, insn->target, &call->slot);
 }
 
 bool uwc_code_call_at(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_call *call)

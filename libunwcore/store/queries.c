@@ -62,6 +62,31 @@ bool uwc_module_row_at(struct uwc_account *account, unwcore_module *module,
 	return unlock(account, binary) && found;
 }
 
+bool uwc_module_call_target(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			    uint64_t *slot)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool is_code = binary && uwc_range_has(uwc_binary_text(binary), vaddr);
+	struct uwc_plt_stub stub;
+
+	if (is_code && uwc_binary_plt_stub(binary, vaddr, &stub))
+		*slot = stub.slot;
+	return unlock(account, binary) && is_code;
+}
+
+bool uwc_module_code_vaddr(struct uwc_account *account, unwcore_module *module,
+			   const struct uwc_arch *arch, uint64_t file_off, bool *has_code,
+			   uint64_t *vaddr)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+
+	*has_code = binary && binary->file && binary->arch == arch;
+
+	bool found = !*has_code || uwc_binary_vaddr(binary, file_off, vaddr);
+
+	return unlock(account, binary) && found;
+}
+
 bool uwc_module_rule(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
 		     struct uwc_row *row)
 {

@@ -39,6 +39,16 @@ struct uwc_row_query {
 bool uwc_module_row_at(struct uwc_account *account, unwcore_module *module,
 		       struct uwc_row_query *query, struct uwc_row *row);
 
+/* Whether `vaddr` is in the module's code. If it is in a PLT stub, sets *slot to its GOT slot. */
+bool uwc_module_call_target(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
+			    uint64_t *slot);
+/*
+ * Sets *has_code to whether the module has a file for `arch`. If so, returns whether that maps the
+ * offset to a vaddr; otherwise true.
+ */
+bool uwc_module_code_vaddr(struct uwc_account *account, unwcore_module *module,
+			   const struct uwc_arch *arch, uint64_t file_off, bool *has_code,
+			   uint64_t *vaddr);
 /* As uwc_rules_find(). */
 bool uwc_module_rule(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
 		     struct uwc_row *row);

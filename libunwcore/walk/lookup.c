@@ -137,21 +137,15 @@ bool uwc_walk_find(struct uwc_walk *walk, uint64_t pointer, bool is_return,
 bool uwc_walk_locate(struct uwc_walk *walk, uint64_t pointer, struct uwc_pc *pc)
 {
 	const struct uwc_mapping *mapping = uwc_walk_mapping(walk, pointer, true);
-	struct uwc_account *account = &walk->worker->account;
+	uint64_t call_vaddr;
+	bool has_code;
 
-	if (!mapping)
+	if (!mapping ||
+	    !uwc_module_code_vaddr(&walk->worker->account, mapping->module, walk->arch,
+				   pointer + mapping->to_offset - 1, &has_code, &call_vaddr))
 		return false;
-
-	struct uwc_module_traits traits = uwc_module_traits(account, mapping->module);
-
-	*pc = make_pc(walk->arch, NULL, pointer, 0, true);
-	if (!traits.has_file || traits.arch != walk->arch)
-		return true;
-	pc->module = mapping->module;
-	if (!uwc_module_vaddr(account, mapping->module, pointer + mapping->to_offset - 1,
-			      &pc->vaddr))
-		return false;
-	pc->vaddr++;
+	*pc = has_code ? make_pc(walk->arch, mapping->module, call_vaddr + 1, 0, true)
+		       : make_pc(walk->arch, NULL, pointer, 0, true);
 	return true;
 }
 
