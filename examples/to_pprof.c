@@ -18,7 +18,7 @@ int main(int argc, char **argv)
 	unwcore_store *store;
 	unwcore_profile *profile;
 	unwcore_replay *replay;
-	int result;
+	int result, written;
 
 	options.naming = UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES;
 	if (unwcore_store_new(NULL, &store) < 0 || unwcore_profile_new(&options, &profile) < 0)
@@ -28,8 +28,10 @@ int main(int argc, char **argv)
 	while ((result = unwcore_replay_next(replay, NULL)) > 0)
 		if ((result = unwcore_profile_add(profile, replay)) < 0)
 			break;
-	if (result < 0 || (result = unwcore_profile_write(profile, write_piece, stdout)) < 0)
-		errx(1, "%s", unwcore_strerror(result));
+	/* A damaged recording has still given its intact samples. */
+	written = unwcore_profile_write(profile, write_piece, stdout);
+	if (result < 0 || written < 0)
+		errx(1, "%s", unwcore_strerror(result < 0 ? result : written));
 	unwcore_replay_close(replay);
 	unwcore_profile_free(profile);
 	unwcore_store_free(store);

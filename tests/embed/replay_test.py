@@ -118,6 +118,15 @@ class Example(unittest.TestCase):
         self.assertTrue(any("main" in stack for stack in scene.Profile(written).totals("samples")))
         self.assertEqual(written, command("pprof", recording))
 
+    def test_it_keeps_the_intact_samples_of_a_cut_recording(self):
+        recording = truth.step(truth.build("plain.c", "-O2", "-g"), 2, steps=3000).recording()
+        cut = harness.scratch() / "cut.data"
+        cut.write_bytes(recording.read_bytes()[:recording.stat().st_size // 2])
+        done = harness.run(PROGRAMS / "to_pprof", cut, text=False, status=1)
+        stacks = scene.Profile(done.stdout).totals("samples")
+        self.assertTrue(any("main" in stack for stack in stacks))
+        self.assertIn(b"damaged", done.stderr)
+
     def test_it_says_what_is_wrong_with_a_file(self):
         done = harness.run(PROGRAMS / "to_pprof", harness.SOURCE / "README.md", status=1)
         self.assertIn("perf", done.stderr)
