@@ -17,7 +17,7 @@ enum {
 	LONG_LOOKAHEAD = 16 * UWC_MAX_QUEUED_CHAINS,
 };
 
-/* Callers' frames are read in place, and push and pop refuse any struct shorter than ours. */
+/* Callers' frames are read in place. Push refuses shorter frames, and pop a shorter chain. */
 _Static_assert(sizeof(struct unwcore_frame) <= offsetof(struct unwcore_frame, weight) + 8 &&
 		       sizeof(struct unwcore_chain) <= offsetof(struct unwcore_chain, context) + 8,
 	       "history has to go on accepting the first release's frames and chains");
@@ -107,10 +107,6 @@ static bool is_truncated(const struct unwcore_chain *chain)
 	return chain->end == UNWCORE_END_TRUNCATED && chain->frame_count;
 }
 
-/*
- * How many of the chain's outer frames are on the previous chain. Dumps are cut at different
- * depths, so the chain may start further in. That is left with the frames up to those.
- */
 /*
  * How many of the chain's outer frames repeat those of the previous chain. Dumps are cut at
  * different depths, so the chain may start further in. `previous` is cut after those frames.
@@ -242,9 +238,7 @@ static void stitch(unwcore_history *history, struct unwcore_chain *chain)
 	use_changed(history, chain);
 }
 
-/*
- * Truncated chains come in crowds. By the time that one is popped, all it needs has left the cache.
- */
+/* Truncated chains come in runs, and by now their data has left the CPU's cache. */
 static void prefetch_next_chains(unwcore_history *history)
 {
 	uint64_t ahead = UWC_MIN(history->pushed - history->popped, UWC_PREFETCH_STEPS);
@@ -297,11 +291,11 @@ int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chai
 		prefetch_next_chains(history);
 		stitch(history, &oldest);
 	}
-	if (history->changed.account.out_of_memory) {
-		history->changed.account.out_of_memory = false;
-		history->popped--;
-		return UNWCORE_E_NO_MEMORY;
-	}
-	error = uwc_sized_copy(chain, &oldest, sizeof(oldest));
+	error = history->changed.account.out_of_memory
+			? UNWCORE_E_NO_MEMORY
+			: uwc_sized_copy(chain, &oldest, sizeof(oldest));
+	history->changed.account.out_of_memory = false;
+	/* After a failure the chain is still the oldest. */
+	history->popped -= error != 0;
 	return error ? error : 1;
 }

@@ -133,6 +133,17 @@ static void a_method_of_a_later_release_is_no_guess(void)
 	CHECK_STR(through(1, stack_of("abcef", 2)), "abcef");
 }
 
+static void a_pop_that_is_refused_loses_no_chain(void)
+{
+	struct unwcore_chain uninitialised = { .size = UINT32_MAX };
+
+	start();
+	CHECK_EQ(push(1, stack_of("abcd", 0)), 0);
+	CHECK_EQ(unwcore_history_pop(history, true, &uninitialised), UNWCORE_E_INVALID);
+	CHECK(pop(true));
+	CHECK_STR(popped_path(), "abcd");
+}
+
 static void a_cut_chain_waits_for_the_callers_seen_after(void)
 {
 	start();
@@ -349,6 +360,7 @@ int main(void)
 {
 	RUN(a_cut_chain_gets_the_callers_seen_before);
 	RUN(a_method_of_a_later_release_is_no_guess);
+	RUN(a_pop_that_is_refused_loses_no_chain);
 	RUN(a_cut_chain_waits_for_the_callers_seen_after);
 	RUN(a_whole_chain_is_ready_at_once);
 	RUN(a_changed_caller_blocks_for_a_while);
