@@ -80,10 +80,11 @@ bool uwc_arch_frame_record(const struct uwc_arch *arch, unsigned choice, uint16_
 			   struct uwc_rule *rule)
 {
 	const struct uwc_frame_record *record = arch->frame_records;
+	const struct uwc_frame_record *end = record + arch->frame_record_count;
 
-	while (record->cfa && (record->mode != (state & arch->mode_mask) || choice-- > 0))
+	while (record < end && (record->mode != (state & arch->mode_mask) || choice-- > 0))
 		record++;
-	if (!record->cfa)
+	if (record == end)
 		return false;
 	uwc_rule_init(rule, uwc_is_reg(record->reg, record->cfa),
 		      record->return_address == UWC_IN_LINK

@@ -43,10 +43,6 @@ struct uwc_index_format {
 	/* The rule between prologue and epilogue. False if the entry gives none. */
 	bool (*entry_rule)(struct uwc_bytes index, size_t entry, struct uwc_bytes data,
 			   struct uwc_rule *rule);
-	/*
-	 * Whether this is the frame in which the runtime edits registers to deliver an exception.
-	 */
-	bool (*delivers_exception)(const struct uwc_rule *rule);
 	bool merges_functions; /* the linker joins equal entries, so one may cover many functions */
 };
 
@@ -82,7 +78,8 @@ struct uwc_scanner {
 	uint8_t return_byte; /* is in every ordinary return instruction */
 };
 
-#define UWC_IN_LINK 1 /* no offset of a word */
+/* The return address is in the link register. Real offsets are aligned, so 1 is free. */
+#define UWC_IN_LINK 1
 
 /*
  * A frame record: the caller's frame pointer and the return address, saved where the frame pointer
@@ -97,8 +94,8 @@ struct uwc_frame_record {
 	uint8_t reg;  /* the frame pointer */
 	int8_t saved_fp;
 	int8_t return_address; /* or UWC_IN_LINK */
-	int8_t cfa;	       /* 0 ends a list of records */
-	uint64_t forgets;      /* the registers that count as unknown in the caller */
+	int8_t cfa;
+	uint64_t forgets; /* the registers that count as unknown in the caller */
 };
 
 /* What this CPU's compilers and runtimes do. Code analysis tests these, and never the CPU. */
@@ -107,13 +104,17 @@ struct uwc_idioms {
 	bool tables_cover_prologues;
 	/* A prologue pushes fp first and points fp there, so the CFA is at a fixed distance. */
 	bool fp_gives_cfa;
+	/* Even a table's rule that loads or computes the CFA holds only for the function's body. */
+	bool tables_cover_only_bodies;
 	bool pushes_arguments;	    /* before a call, and pops them after it */
 	bool epilogues_load_sp;	    /* some frames hold the caller's sp in a slot */
 	bool has_literal_pools;	    /* constants lie among the instructions */
 	bool loads_address_at_once; /* a function's address takes one instruction */
 	/* makecontext's return trampoline begins by copying a saved register into sp. */
 	bool trampoline_sets_sp;
-	/* Has a large frame's size across the call that probes the stack; or UWC_NO_REG. */
+	/*
+	 * The register that holds the frame size during a call of the stack probe, or UWC_NO_REG.
+	 */
 	uint8_t stack_probe_reg;
 };
 
@@ -130,16 +131,18 @@ struct uwc_arch {
 	uint8_t pc;
 	uint8_t fp; /* the usual frame pointer */
 	uint64_t callee_saved;
-	/* By perf's number: the DWARF number, or UWC_NO_REG. Of two for one, the later counts. */
+	/* By perf's number: the DWARF number, or UWC_NO_REG. If two map to one, the later wins. */
 	const uint8_t *from_perf;
 	uint8_t perf_reg_count;
 	/* In a sample from the kernel, all-ones in a callee-saved register means "not saved". */
 	bool kernel_omits_saved_regs;
-	/* Whether such registers are this architecture's. With no mask, goes by the machine. */
+	/* Whether such registers are this CPU's: by machine and word size, or else by the mask. */
 	bool (*owns_perf_regs)(const struct uwc_perf_regs *sampled);
 
-	/* Code pointers. */
-	uint8_t code_align;	/* the least of any mode */
+	/* Code pointers. The two alignments, pointer_mask and user_end must not be 0. */
+	uint8_t code_align;	 /* the least of any mode */
+	uint8_t base_mode_align; /* of the instruction set whose mode bits are 0 */
+	bool signs_pointers;
 	uint8_t mode_mask;	/* the bits of a code pointer that choose the instruction set */
 	uint8_t cfi_signing_op; /* the DW_CFA_ code that says a return address is signed, or 0 */
 	uint64_t pointer_mask;	/* clears that signature */
@@ -151,15 +154,16 @@ struct uwc_arch {
 	 */
 	/* Decodes the instruction at the start of `code`. False if it is invalid or cut off. */
 	bool (*decode)(struct uwc_bytes code, uint16_t state, struct uwc_insn *insn);
-	/* With a mode_mask: the likelier mode of the instruction at `vaddr`, inside `code`. */
+	/* The likelier mode of the instruction at `vaddr`, in `code`. NULL without a mode_mask. */
 	uint16_t (*guess_mode)(struct uwc_bytes code, uint64_t vaddr);
 	const struct uwc_frame_record *frame_records; /* likeliest first */
+	uint8_t frame_record_count;
 	struct uwc_idioms idioms;
 
 	/* Call-site fixups. A return address counts only if it follows a fitting call. */
 	uint8_t link;	     /* gets a call's return address; UWC_NO_REG if the stack does */
 	uint8_t call_push;   /* bytes that a call pushes */
-	uint8_t stack_align; /* of sp at a call, by the ABI */
+	uint8_t stack_align; /* of sp at a call, by the ABI; not 0 */
 	/*
 	 * Decodes a call that ends where `code` ends, in the mode of that return address. Where
 	 * the bytes can be read in several ways, `choice` counts through them from 0, likeliest
@@ -176,6 +180,7 @@ struct uwc_arch {
 	/* The kernel and the loader. */
 	uint8_t syscall_reg;   /* holds the number of a system call */
 	uint32_t exit_syscall; /* ends one thread */
+	uint8_t exception_reg; /* carries an exception to its handler */
 	uint32_t reloc_jump_slot;
 	uint32_t reloc_glob_dat;
 	uint32_t reloc_irelative;
@@ -191,6 +196,11 @@ struct uwc_arch {
 	/* Each of these may be NULL. */
 	const struct uwc_scanner *scanner;
 	const struct uwc_index_format *index_format;
+	/*
+	 * Whether this is the frame in which the runtime edits registers to deliver an exception.
+	 * Without it, that frame is known by its saving of `exception_reg`.
+	 */
+	bool (*delivers_exception)(const struct uwc_rule *rule);
 	/* Writes an instruction for people. Without it, `explain` shows its bytes and effect. */
 	void (*disassemble)(struct uwc_bytes code, uint16_t state, char *text, size_t size);
 };

@@ -52,7 +52,7 @@ typedef struct unwcore_profile unwcore_profile;
 /* ---- Errors and versions. Any thread; every string returned is static. ---- */
 
 enum unwcore_error {
-	UNWCORE_E_NO_MEMORY = -1, /* or no file descriptor; nothing is cached, so try again later */
+	UNWCORE_E_NO_MEMORY = -1, /* or no file descriptor; the failure is not cached */
 	UNWCORE_E_INVALID = -2,	  /* the caller broke the call's contract */
 	UNWCORE_E_UNSUPPORTED = -3,
 	UNWCORE_E_IO = -4,
@@ -292,7 +292,10 @@ enum unwcore_arch {
 	UNWCORE_ARCH_AARCH64 = 3
 };
 
-/* Registers go by their DWARF numbers. R8 to R15, r0 to r12 and x0 to x30 are what they say. */
+/*
+ * Registers go by their DWARF numbers. For r8 to r15 on x86_64, r0 to r12 on ARM and x0 to x30,
+ * that is the number in the name.
+ */
 enum unwcore_register {
 	UNWCORE_X86_64_RAX = 0,
 	UNWCORE_X86_64_RDX = 1,
@@ -525,7 +528,7 @@ int unwcore_explain(unwcore_worker *worker, const unwcore_space *space,
 
 struct unwcore_skid {
 	uint32_t size;
-	/* For the fields of struct unwcore_sample. With no probes, what most hardware shows. */
+	/* For the fields of struct unwcore_sample. With no probes, these are 95 and 12. */
 	uint32_t one_late_percent;
 	uint32_t max_skid;
 	uint32_t reserved;
@@ -630,7 +633,7 @@ int unwcore_history_new(const struct unwcore_history_options *options, unwcore_h
 void unwcore_history_free(unwcore_history *history);
 /*
  * Borrows the frames until the chain is popped. After each push, pop until nothing is ready; a push
- * into a full window is UNWCORE_E_LIMIT. A push or a pop that runs out of memory changes nothing,
+ * into a full window is UNWCORE_E_LIMIT. A push or a pop that runs out of memory loses nothing,
  * and can be tried again.
  */
 int unwcore_history_push(unwcore_history *history, const struct unwcore_chain *chain);
@@ -752,7 +755,8 @@ void unwcore_writer_free(unwcore_writer *writer);
  * ---- Replaying a recording. A replay has one user at a time. ----
  *
  * A replay reads a recording, measures its skid, unwinds its samples and passes them through a
- * history, all on the calling thread. The chains are those of `unwcore replay`.
+ * history, all on the calling thread. The chains are those of `unwcore replay`, if the store
+ * looks for files where the command does: see `buildid_dir` and `recording_dir`.
  */
 
 enum unwcore_replay_flags {
@@ -792,13 +796,15 @@ const unwcore_reader *unwcore_replay_reader(const unwcore_replay *replay);
 /*
  * Returns 1 with the next sample in time order, which becomes the current one, or 0 at the end.
  * `sample` may be NULL. A damaged recording yields every intact sample first, and then
- * UNWCORE_E_DAMAGED. After UNWCORE_E_NO_MEMORY the replay can only be closed.
+ * UNWCORE_E_DAMAGED; only a mapped file that changes meanwhile ends the replay at once. After
+ * UNWCORE_E_NO_MEMORY the replay can only be closed.
  */
 int unwcore_replay_next(unwcore_replay *replay, struct unwcore_finished_sample *sample);
 /*
  * Returns 1 with a name of the current sample's frame `index`, or 0 if `depth` is past its last.
  * Depth 0 is the innermost inlined function, and the last is the frame's own. Each address is named
- * only once, and the strings last until the replay is closed.
+ * only once, and the strings last until the replay is closed. After UNWCORE_E_NO_MEMORY the replay
+ * can only be closed.
  */
 int unwcore_replay_get_name(unwcore_replay *replay, size_t index, size_t depth,
 			    struct unwcore_name *name);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "arch/aarch64/target.h"
+#include "base/array.h"
 #include "unwcore.h"
 
 static const char *const reg_names[A64_REGS] = {
@@ -36,7 +37,6 @@ static bool owns_perf_regs(const struct uwc_perf_regs *sampled)
 /* GCC puts the record below the locals, so the CFA that this gives is only a lower bound. */
 static const struct uwc_frame_record frame_records[] = {
 	{ .reg = A64_FP, .saved_fp = 0, .return_address = 8, .cfa = 16 },
-	{ 0 },
 };
 
 const struct uwc_arch uwc_arch_aarch64 = {
@@ -58,6 +58,8 @@ const struct uwc_arch uwc_arch_aarch64 = {
 
 	/* Code pointers. */
 	.code_align = 4,
+	.base_mode_align = 4,
+	.signs_pointers = true,
 	.cfi_signing_op = DW_CFA_AARCH64_negate_ra_state,
 	.pointer_mask = (UINT64_C(1) << 48) - 1,
 	.user_end = UINT64_C(1) << 52,
@@ -65,6 +67,7 @@ const struct uwc_arch uwc_arch_aarch64 = {
 	/* Prologue fixups. */
 	.decode = uwc_aarch64_decode,
 	.frame_records = frame_records,
+	.frame_record_count = UWC_COUNT(frame_records),
 	.idioms = { .epilogues_load_sp = true, .stack_probe_reg = UWC_NO_REG },
 
 	/* Call-site fixups. */
@@ -75,6 +78,7 @@ const struct uwc_arch uwc_arch_aarch64 = {
 	/* The kernel and the loader. */
 	.syscall_reg = 8,
 	.exit_syscall = 93,
+	.exception_reg = 0,
 	.reloc_jump_slot = R_AARCH64_JUMP_SLOT,
 	.reloc_glob_dat = R_AARCH64_GLOB_DAT,
 	.reloc_irelative = R_AARCH64_IRELATIVE,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "arch/arm/target.h"
+#include "base/array.h"
 #include "unwcore.h"
 
 static const char *const reg_names[ARM_REGS] = {
@@ -58,7 +59,6 @@ static const struct uwc_frame_record frame_records[] = {
 	{ ARM_STATE_THUMB, ARM_R7, 0, 4, 8, 0 },	   /* clang */
 	{ ARM_STATE_THUMB, ARM_FP, 0, 4, 8, 0 },	   /* clang with -mframe-chain=aapcs */
 	{ ARM_STATE_THUMB, ARM_R7, 0, UWC_IN_LINK, 4, 0 }, /* a leaf from GCC */
-	{ 0 },
 };
 
 const struct uwc_arch uwc_arch_arm = {
@@ -80,6 +80,7 @@ const struct uwc_arch uwc_arch_arm = {
 
 	/* Code pointers. */
 	.code_align = 2,
+	.base_mode_align = 4,
 	.mode_mask = ARM_STATE_THUMB,
 	.pointer_mask = UINT32_MAX,
 	.user_end = UINT64_C(1) << 32, /* under a 64-bit kernel, a task has all of it */
@@ -88,7 +89,9 @@ const struct uwc_arch uwc_arch_arm = {
 	.decode = uwc_arm_decode,
 	.guess_mode = uwc_arm_guess_mode,
 	.frame_records = frame_records,
-	.idioms = { .epilogues_load_sp = true,
+	.frame_record_count = UWC_COUNT(frame_records),
+	.idioms = { .tables_cover_only_bodies = true,
+		    .epilogues_load_sp = true,
 		    .has_literal_pools = true,
 		    .stack_probe_reg = UWC_NO_REG },
 
@@ -100,6 +103,7 @@ const struct uwc_arch uwc_arch_arm = {
 	/* The kernel and the loader. */
 	.syscall_reg = ARM_R7,
 	.exit_syscall = 1,
+	.exception_reg = 0,
 	.reloc_jump_slot = R_ARM_JUMP_SLOT,
 	.reloc_glob_dat = R_ARM_GLOB_DAT,
 	.reloc_irelative = R_ARM_IRELATIVE,
@@ -108,4 +112,5 @@ const struct uwc_arch uwc_arch_arm = {
 	.signal_layout = uwc_arm_signal_layout,
 
 	.index_format = &uwc_arm_ehabi,
+	.delivers_exception = uwc_arm_delivers_exception,
 };

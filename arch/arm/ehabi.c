@@ -229,7 +229,7 @@ static bool entry_rule(struct uwc_bytes index, size_t entry, struct uwc_bytes da
 }
 
 /* The unwinder's entry points put all registers in a frame, which it then edits. */
-static bool delivers_exception(const struct uwc_rule *rule)
+bool uwc_arm_delivers_exception(const struct uwc_rule *rule)
 {
 	return rule->slot_count == 0 && uwc_same_location(rule->ra, uwc_at_cfa(-8)) &&
 	       uwc_same_location(rule->cfa, uwc_is_reg(ARM_SP, (ARM_REGS + 2) * 4));
@@ -243,6 +243,5 @@ const struct uwc_index_format uwc_arm_ehabi = {
 	.entry_start = entry_start,
 	.entry_data = entry_data,
 	.entry_rule = entry_rule,
-	.delivers_exception = delivers_exception,
 	.merges_functions = true,
 };

@@ -26,6 +26,8 @@ uint16_t uwc_arm_guess_mode(struct uwc_bytes code, uint64_t vaddr);
 bool uwc_arm_signal_rule(struct uwc_bytes code, uint64_t vaddr, struct uwc_rule *rule);
 bool uwc_arm_signal_layout(unsigned choice, struct uwc_rule *rule);
 
+bool uwc_arm_delivers_exception(const struct uwc_rule *rule);
+
 extern const struct uwc_arch uwc_arch_arm;
 extern const struct uwc_index_format uwc_arm_ehabi;
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "arch/x86_64/target.h"
+#include "base/array.h"
 #include "unwcore.h"
 
 static const char *const reg_names[X86_REG_COUNT] = {
@@ -41,7 +42,6 @@ static const struct uwc_frame_record frame_records[] = {
 	  .return_address = 8,
 	  .cfa = 16,
 	  .forgets = X86_SAVED_DATA_REGS },
-	{ 0 },
 };
 
 static const struct uwc_scanner scanner = {
@@ -71,12 +71,14 @@ const struct uwc_arch uwc_arch_x86_64 = {
 
 	/* Code pointers. */
 	.code_align = 1,
+	.base_mode_align = 1,
 	.pointer_mask = UINT64_MAX,
 	.user_end = UINT64_C(1) << 56, /* with five levels of page tables */
 
 	/* Prologue fixups. */
 	.decode = uwc_x86_64_decode,
 	.frame_records = frame_records,
+	.frame_record_count = UWC_COUNT(frame_records),
 	.idioms = { .tables_cover_prologues = true,
 		    .fp_gives_cfa = true,
 		    .pushes_arguments = true,
@@ -94,6 +96,7 @@ const struct uwc_arch uwc_arch_x86_64 = {
 	/* The kernel and the loader. */
 	.syscall_reg = X86_RAX,
 	.exit_syscall = 60,
+	.exception_reg = X86_RAX,
 	.reloc_jump_slot = R_X86_64_JUMP_SLOT,
 	.reloc_glob_dat = R_X86_64_GLOB_DAT,
 	.reloc_irelative = R_X86_64_IRELATIVE,

@@ -12,3 +12,13 @@ static inline bool uwc_frame_is_guess(const struct unwcore_frame *frame)
 	return frame->method == UNWCORE_METHOD_SCAN || frame->method == UNWCORE_METHOD_INFERRED ||
 	       frame->method == UNWCORE_METHOD_STITCHED;
 }
+
+/* How many frames come before the first guess. A strict chain ends there. */
+static inline size_t uwc_count_before_guess(const struct unwcore_frame *frames, size_t count)
+{
+	size_t sure = 0;
+
+	while (sure < count && !uwc_frame_is_guess(&frames[sure]))
+		sure++;
+	return sure;
+}

@@ -131,11 +131,9 @@ static bool scan_code(struct plt_scan *scan)
 	while (rest.size > 0) {
 		struct uwc_insn insn;
 		bool valid = scan->arch->decode(rest, 0, &insn);
-		size_t length = valid ? insn.length : UWC_MIN(scan->arch->word_size, 4U);
+		size_t length = valid ? insn.length : scan->arch->base_mode_align;
 		bool is_first = rest.vaddr == scan->start;
 
-		if (!valid && scan->arch->code_align == 1)
-			length = 1;
 		length = UWC_MIN(length, rest.size);
 		rest = (struct uwc_bytes){ rest.data + length, rest.size - length,
 					   rest.vaddr + length };

@@ -56,9 +56,6 @@ bool uwc_code_best_rule(struct uwc_code *code, const struct uwc_pc *pc,
 /* `choice` counts from 0 through all candidate rules, likeliest first; false after the last. */
 bool uwc_code_candidate_rule(struct uwc_code *code, const struct uwc_pc *pc, unsigned choice,
 			     struct uwc_candidate_rule *candidate);
-/* The same, for the rule and the function alone. */
-bool uwc_code_rule(struct uwc_code *code, const struct uwc_pc *pc, unsigned choice,
-		   struct uwc_rule *rule, uint64_t *function);
 /* Sets the rule, and returns true, only in a signal trampoline or a root. */
 bool uwc_code_signal_or_root_rule(struct uwc_code *code, const struct uwc_pc *pc,
 				  struct uwc_rule *rule);

@@ -85,7 +85,7 @@ static inline uint64_t uwc_pc_pointer(const struct uwc_pc *pc)
 	return pc->vaddr | (pc->state & pc->arch->mode_mask);
 }
 
-/* An address within the instruction whose frame a pc stands for. */
+/* The address to look up: the pc, or the byte before a return address. */
 static inline uint64_t uwc_pc_lookup_vaddr(const struct uwc_pc *pc)
 {
 	return pc->vaddr - pc->is_return;

@@ -70,14 +70,15 @@ static bool contradicts(struct uwc_code *code, const struct uwc_pc *pc, const st
 {
 	uint8_t base = table->cfa.base;
 
-	/*
-	 * An expression in CFI, such as a PLT's, holds everywhere. An index describes only bodies.
-	 */
+	/* Usually a rule with an expression, such as a PLT's, is written to hold everywhere. */
 	if (table->cfa.where != UWC_IS_REG || !uwc_same_location(read->ra, table->ra))
-		return table->cfa.where == UWC_IS_REG || pc->arch->index_format;
+		return table->cfa.where == UWC_IS_REG || pc->arch->idioms.tables_cover_only_bodies;
 	if (read->cfa.where != UWC_IS_REG || read->cfa.base == base)
 		return !uwc_same_location(read->cfa, table->cfa);
-	/* Two registers can describe one frame, but not one that still or again is the caller's. */
+	/*
+	 * Rules on different base registers can agree, unless the table's register holds the
+	 * caller's value here.
+	 */
 	return base == pc->arch->sp ||
 	       ((pc->arch->callee_saved & UWC_BIT(base)) && !restores(read, base)) ||
 	       is_set_soon(code, pc, base);
@@ -100,8 +101,8 @@ bool uwc_code_delivers_exception(struct uwc_code *code, const struct uwc_pc *pc,
 	struct uwc_explorer *explorer;
 	bool branched = false;
 
-	if (arch->index_format)
-		return pc->is_return && arch->index_format->delivers_exception(rule);
+	if (arch->delivers_exception)
+		return pc->is_return && arch->delivers_exception(rule);
 	if (rule->flags || !pc->state_known || !saves_scratch(arch, rule))
 		return false;
 	explorer = uwc_explorer_start(code, UWC_EXPLORER_FRAME, pc, DELIVERY_BUDGET);

@@ -117,14 +117,14 @@ static void find_starts(struct sweep *sweep)
 {
 	struct uwc_pc *at = &sweep->at;
 	const struct uwc_arch *arch = at->arch;
-	bool in_words = arch->mode_mask && !(at->state & arch->mode_mask);
+	uint8_t align = at->state & arch->mode_mask ? arch->code_align : arch->base_mode_align;
 
 	while (at->vaddr - sweep->first_vaddr < SWEEP_BYTES) {
 		struct uwc_insn insn;
 
 		if (sweep->is_data[at->vaddr - sweep->first_vaddr] ||
 		    !uwc_code_decode(sweep->code, at, &insn)) {
-			at->vaddr += in_words ? arch->word_size : arch->code_align;
+			at->vaddr += align;
 			at->state &= arch->mode_mask;
 			sweep->last_flow = UWC_FLOW_TRAP;
 			continue;

@@ -251,16 +251,3 @@ bool uwc_code_candidate_rule(struct uwc_code *code, const struct uwc_pc *pc, uns
 	memcpy(candidate, bytes, candidate_size(candidate));
 	return true;
 }
-
-bool uwc_code_rule(struct uwc_code *code, const struct uwc_pc *pc, unsigned choice,
-		   struct uwc_rule *rule, uint64_t *function)
-{
-	struct uwc_candidate_rule candidate;
-
-	if (choice ? !uwc_code_candidate_rule(code, pc, choice, &candidate)
-		   : !uwc_code_best_rule(code, pc, &candidate))
-		return false;
-	memcpy(rule, &candidate.rule, uwc_rule_size(&candidate.rule));
-	*function = candidate.function;
-	return true;
-}

@@ -351,7 +351,10 @@ void uwc_infer_past_jumps(struct uwc_code *code, const struct uwc_pc *pc,
 		&(struct forward){ .pc = pc, .candidates = candidates, .past_jumps = true });
 }
 
-/* Whether a table has a function start at a pc, with no frame: the cold part of one has. */
+/*
+ * Whether a table's entry starts at a pc with an empty frame. A function's cold part starts with
+ * its frame already built.
+ */
 static bool starts_without_frame(struct uwc_code *code, const struct uwc_pc *pc)
 {
 	const struct uwc_arch *arch = pc->arch;

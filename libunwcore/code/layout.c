@@ -178,7 +178,7 @@ static bool is_in_plt(struct uwc_code *code, const struct uwc_pc *pc)
 		return false;
 	return !pc->arch->decode(uwc_code_around(code, pc, bytes, 0, sizeof(bytes)),
 				 pc->arch->mode_mask, &insn) ||
-	       insn.flow != UWC_FLOW_JUMP || insn.length == pc->arch->word_size ||
+	       insn.flow != UWC_FLOW_JUMP || insn.length == pc->arch->base_mode_align ||
 	       (insn.flags & UWC_INSN_INDIRECT) || insn.target_state;
 }
 
@@ -205,8 +205,8 @@ bool uwc_code_certain_mode(struct uwc_code *code, const struct uwc_pc *pc, uint1
 	*mode = pc->state_known ? pc->state : 0;
 	if (pc->state_known || !arch->mode_mask || !pc->module)
 		return true;
-	/* Only the compact instruction set is aligned to less than a word. */
-	if (pc->vaddr % arch->word_size) {
+	/* Only the compact instruction set has a smaller alignment. */
+	if (pc->vaddr % arch->base_mode_align) {
 		*mode = arch->mode_mask;
 		return true;
 	}

@@ -17,43 +17,44 @@ struct uwc_cached_line {
 	struct uwc_straight_line line;
 };
 
-bool uwc_code_fixup(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_fixup *fixup)
+bool uwc_code_frame_effect(struct uwc_code *code, const struct uwc_pc *pc,
+			   struct uwc_frame_effect *effect)
 {
 	struct uwc_insn insn;
 
 	if (!uwc_code_decode(code, pc, &insn))
 		return false;
-	uwc_arch_fixup(pc->arch, &insn, fixup);
+	uwc_arch_frame_effect(pc->arch, &insn, effect);
 
 	const struct uwc_binding *binding =
-		fixup->flags & UWC_INSN_INDIRECT && fixup->target
-			? uwc_code_binding(code, pc->module, fixup->target)
+		effect->flags & UWC_INSN_INDIRECT && effect->target
+			? uwc_code_binding(code, pc->module, effect->target)
 			: NULL;
 
 	if (binding && binding->target && !binding->ifunc) {
-		fixup->target = binding->target;
-		fixup->flags &= ~UWC_INSN_INDIRECT;
+		effect->target = binding->target;
+		effect->flags &= ~UWC_INSN_INDIRECT;
 	}
 	return true;
 }
 
-static bool leaves_frame_alone(const struct uwc_arch *arch, const struct uwc_fixup *fixup)
+static bool leaves_frame_alone(const struct uwc_arch *arch, const struct uwc_frame_effect *effect)
 {
-	return fixup->flow == UWC_FLOW_NEXT && !fixup->repair &&
-	       !(fixup->flags & UWC_INSN_REPEATS) && !(fixup->overwrites & UWC_BIT(arch->fp));
+	return effect->flow == UWC_FLOW_NEXT && !effect->repair &&
+	       !(effect->flags & UWC_INSN_REPEATS) && !(effect->overwrites & UWC_BIT(arch->fp));
 }
 
 static bool read_line(struct uwc_code *code, struct uwc_pc at, struct uwc_straight_line *line)
 {
-	struct uwc_fixup next;
+	struct uwc_frame_effect next;
 
 	*line = (struct uwc_straight_line){ .starts = 1 };
-	if (!uwc_code_fixup(code, &at, &line->last))
+	if (!uwc_code_frame_effect(code, &at, &line->last))
 		return false;
 	while (leaves_frame_alone(at.arch, &line->last) &&
 	       line->bytes + line->last.length <= MAX_LINE_BYTES) {
 		at.vaddr += line->last.length;
-		if (!uwc_code_fixup(code, &at, &next))
+		if (!uwc_code_frame_effect(code, &at, &next))
 			break;
 		line->count++;
 		line->bytes += line->last.length;

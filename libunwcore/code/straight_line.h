@@ -2,15 +2,16 @@
 /* What instructions do to their frame. */
 #pragma once
 
-#include "arch/fixup.h"
+#include "arch/frame_effect.h"
 #include "code/code.h"
 
 /* A call or jump through a GOT slot that the module itself defines is given as a direct one. */
-bool uwc_code_fixup(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_fixup *fixup);
+bool uwc_code_frame_effect(struct uwc_code *code, const struct uwc_pc *pc,
+			   struct uwc_frame_effect *effect);
 
 /* Some instructions that neither branch nor change sp or the frame pointer, and the one after. */
 struct uwc_straight_line {
-	struct uwc_fixup last;
+	struct uwc_frame_effect last;
 	uint32_t starts; /* bit n is set if one of them, the last included, starts n bytes in */
 	uint8_t count;	 /* before the last */
 	uint8_t bytes;	 /* likewise */

@@ -17,7 +17,7 @@ struct exit {
 
 struct exits {
 	struct uwc_range range;
-	bool is_open;	 /* it also goes on to a pc that its code does not name */
+	bool is_open;	 /* it also has a jump whose target is unknown */
 	bool is_partial; /* not all of its exits have been looked for */
 	size_t count;
 	struct exit items[MAX_EXITS]; /* the memo has only `count` */

@@ -15,7 +15,7 @@ enum {
 	MAX_RECALLED = 3,
 	/* How far below sp a leaf is sought. */
 	MAX_RETURNED_BYTES = 256,
-	STACK_WORD = 8,
+	CFA_STEP = 8, /* frames of every CPU with skew are a multiple of this */
 	/* Skids are long where one in that many of about the last 2048 chains says so. */
 	SKID_MEMORY_BITS = 11,
 	LONG_SKID_SHARE = 40,
@@ -179,11 +179,11 @@ static void weigh_recalled(const struct uwc_call_counts *counts,
 			   size_t leaf, struct candidate_frames *candidate,
 			   struct best_candidate *best)
 {
-	for (unsigned below = 0; below <= MAX_RETURNED_BYTES; below += STACK_WORD) {
+	for (unsigned below = 0; below <= MAX_RETURNED_BYTES; below += CFA_STEP) {
 		if (recall_callers(stitcher, chain, leaf, candidate))
 			weigh(counts, chain, leaf, candidate,
 			      below ? uwc_weights->recalled_deeper : 0, best);
-		candidate->frames[0].cfa -= STACK_WORD;
+		candidate->frames[0].cfa -= CFA_STEP;
 	}
 }
 

@@ -17,8 +17,8 @@ void uwc_call_counts_clear(struct uwc_call_counts *counts);
 void uwc_call_counts_learn(struct uwc_call_counts *counts, const struct unwcore_chain *chain,
 			   size_t end);
 /*
- * If a rival beats the chain, or in a recording with long skids as much as disputes it, writes the
- * changed chain into `frames` and returns true.
+ * Returns true, and writes the changed chain into `frames`, if a rival wins, or if skids are long
+ * and a rival disputes a caller.
  */
 bool uwc_choose_candidate(const struct uwc_call_counts *counts, const struct uwc_stitcher *stitcher,
 			  const struct unwcore_chain *chain, struct uwc_frame_array *frames);

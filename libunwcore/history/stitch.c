@@ -96,7 +96,7 @@ static void mark_changed(struct uwc_activation *activation, uint64_t now)
 	activation->changed = (uint32_t)now;
 }
 
-/* The change may have come after `now`, as far as the table has learnt. */
+/* The table learns ahead of the chain that is popped, so a change may be later than `now`. */
 static bool is_unstable(const struct uwc_stitcher *stitcher,
 			const struct uwc_activation *activation, uint64_t now)
 {

@@ -45,12 +45,11 @@ static int push(struct uwc_history_stage *stage, struct uwc_replay_sample *sampl
 /* A strict worker is not enough, since the history may mark more frames as inferred. */
 static void cut_before_first_guess(struct unwcore_chain *chain)
 {
-	for (uint32_t i = 0; i < chain->frame_count; i++) {
-		if (uwc_frame_is_guess(&chain->frames[i])) {
-			chain->frame_count = i;
-			chain->end = UNWCORE_END_STRICT;
-		}
-	}
+	size_t count = uwc_count_before_guess(chain->frames, chain->frame_count);
+
+	if (count < chain->frame_count)
+		chain->end = UNWCORE_END_STRICT;
+	chain->frame_count = (uint32_t)count;
 }
 
 /*

@@ -12,19 +12,19 @@
  * of its call, or a frame's pc. The search covers the code around it, or the function that holds
  * it.
  */
-struct uwc_loaded_address {
+struct uwc_search_origin {
 	struct uwc_pc pc;
 	uint64_t bias; /* from its vaddrs to run-time addresses */
 };
 
-static inline struct uwc_loaded_address uwc_loaded_from_info(const struct uwc_address_info *info)
+static inline struct uwc_search_origin uwc_origin_from_info(const struct uwc_address_info *info)
 {
-	return (struct uwc_loaded_address){ info->pc, uwc_runtime_addr(info, 0) };
+	return (struct uwc_search_origin){ info->pc, uwc_runtime_addr(info, 0) };
 }
 
-static inline struct uwc_loaded_address uwc_loaded_from_dump(const struct uwc_return_address *found)
+static inline struct uwc_search_origin uwc_origin_from_dump(const struct uwc_return_address *found)
 {
-	return (struct uwc_loaded_address){ found->pc, found->addr - found->pc.vaddr };
+	return (struct uwc_search_origin){ found->pc, found->addr - found->pc.vaddr };
 }
 
 /* returned_frames.c */
@@ -41,4 +41,4 @@ void uwc_try_sites_near_dump(struct uwc_skew_search *search, struct uwc_returned
 void uwc_try_sites_in_index(struct uwc_skew_search *search, struct uwc_returned_frame *from);
 /* The function that a call went to. An import is sought in the modules that the sample names. */
 bool uwc_find_called(struct uwc_skew_search *search, const struct uwc_returned_frame *from,
-		     const struct uwc_loaded_address *caller, struct uwc_loaded_address *called);
+		     const struct uwc_search_origin *caller, struct uwc_search_origin *called);

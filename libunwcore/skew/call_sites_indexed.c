@@ -16,10 +16,10 @@
 /* The callee and the functions that the dump names. The true caller tends to lie near them. */
 struct known_code {
 	size_t count;
-	struct uwc_loaded_address pcs[1 + 2 * UWC_FIRST_RETURN_ADDRESSES];
+	struct uwc_search_origin pcs[1 + 2 * UWC_FIRST_RETURN_ADDRESSES];
 };
 
-static uint64_t addr_of(const struct uwc_loaded_address *named)
+static uint64_t addr_of(const struct uwc_search_origin *named)
 {
 	return named->bias + named->pc.vaddr;
 }
@@ -60,7 +60,7 @@ static uint64_t take_nearest(const struct known_code *known_code, uint64_t bias,
 
 static void try_index_of(struct uwc_skew_search *search, struct uwc_returned_frame *from,
 			 const struct known_code *known_code,
-			 const struct uwc_loaded_address *module)
+			 const struct uwc_search_origin *module)
 {
 	const struct uwc_callee *callee = &from->inner.last;
 	uint64_t vaddrs[MAX_INDEXED_CALLERS];
@@ -73,11 +73,11 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_returned_fra
 			   uwc_is_worth_trying(search, from, UWC_SITES_INDEXED, i);
 	     i++) {
 		struct uwc_pc pc = module->pc;
-		struct uwc_fixup call;
+		struct uwc_frame_effect call;
 
 		pc.vaddr = take_nearest(known_code, module->bias, vaddrs, count - i);
 		/* That its function has a frame of the right size says less where many have. */
-		if (uwc_code_fixup(search->walk.code, &pc, &call))
+		if (uwc_code_frame_effect(search->walk.code, &pc, &call))
 			uwc_try_call_site(search, from, module->bias + pc.vaddr + call.length,
 					  uwc_weights->site_direct +
 						  uwc_score_of_count(i + 1) *
@@ -89,14 +89,14 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_returned_fra
 /* Searches the code around the callee, and around the first return addresses of the dump. */
 void uwc_try_sites_in_index(struct uwc_skew_search *search, struct uwc_returned_frame *from)
 {
-	struct known_code known_code = { 1, { uwc_loaded_from_info(&from->inner.last.info) } };
+	struct known_code known_code = { 1, { uwc_origin_from_info(&from->inner.last.info) } };
 	struct uwc_range searched[MAX_INDEX_RANGES];
 	const struct uwc_return_address *found;
 	size_t count = 0;
 
 	for (size_t i = 0;
 	     i < UWC_FIRST_RETURN_ADDRESSES && (found = uwc_nth_return_address(search, i)); i++) {
-		struct uwc_loaded_address holder = uwc_loaded_from_dump(found);
+		struct uwc_search_origin holder = uwc_origin_from_dump(found);
 
 		if (!holder.pc.module)
 			continue;
@@ -104,7 +104,7 @@ void uwc_try_sites_in_index(struct uwc_skew_search *search, struct uwc_returned_
 			uwc_find_called(search, from, &holder, &known_code.pcs[known_code.count]);
 		known_code.pcs[known_code.count++] = holder;
 	}
-	for (const struct uwc_loaded_address *near = known_code.pcs;
+	for (const struct uwc_search_origin *near = known_code.pcs;
 	     near < known_code.pcs + known_code.count && count < MAX_INDEX_RANGES &&
 	     uwc_is_worth_trying(search, from, UWC_SITES_INDEXED, count);
 	     near++) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Finding the caller of a function that has returned, and whose return address is therefore gone.
- * A return address that is still in the dump names two functions, whose few calls are soon read:
+ * A return address that is still in the dump names two functions, which have few calls to search:
  * the one that holds it, and the one that it called.
  *
  *             | return address |  in g, after `call f`
@@ -68,7 +68,7 @@ static uwc_score weigh_site(struct uwc_skew_search *search, const struct uwc_ret
 
 /* Tries those of a function's calls that are the source's, backwards from the named pc. */
 static void try_calls(struct uwc_skew_search *search, struct uwc_returned_frame *from,
-		      const struct uwc_loaded_address *function, const struct uwc_call *calls,
+		      const struct uwc_search_origin *function, const struct uwc_call *calls,
 		      size_t total, enum uwc_site_source source)
 {
 	bool is_unlikely = source == UWC_SITES_POINTERS || source == UWC_SITES_TAIL_CALLS;
@@ -100,7 +100,7 @@ static void try_calls(struct uwc_skew_search *search, struct uwc_returned_frame 
 }
 
 static void try_function(struct uwc_skew_search *search, struct uwc_returned_frame *from,
-			 const struct uwc_loaded_address *function, enum uwc_site_source source)
+			 const struct uwc_search_origin *function, enum uwc_site_source source)
 {
 	const struct uwc_call *calls;
 	size_t count = uwc_code_calls_in(search->walk.code, &function->pc, &calls);
@@ -110,7 +110,7 @@ static void try_function(struct uwc_skew_search *search, struct uwc_returned_fra
 
 /* For the target of what may only look like a call or a jump. */
 static void try_start(struct uwc_skew_search *search, struct uwc_returned_frame *from,
-		      const struct uwc_loaded_address *start, enum uwc_site_source source)
+		      const struct uwc_search_origin *start, enum uwc_site_source source)
 {
 	const struct uwc_call *calls;
 	size_t count = uwc_code_calls_from(search->walk.code, &start->pc, &calls);
@@ -121,7 +121,7 @@ static void try_start(struct uwc_skew_search *search, struct uwc_returned_frame 
 
 /* The caller has gone on to this pc since the return, so its call is not far away. */
 static void try_before(struct uwc_skew_search *search, struct uwc_returned_frame *from,
-		       const struct uwc_loaded_address *pc, enum uwc_site_source source)
+		       const struct uwc_search_origin *pc, enum uwc_site_source source)
 {
 	const struct uwc_call *calls;
 	size_t count = (from->skid.max <= SHORT_SKID ? uwc_code_calls_near : uwc_code_calls_in)(
@@ -145,7 +145,7 @@ static uint64_t target_in(struct uwc_code *code, const struct uwc_pc *caller,
 }
 
 bool uwc_find_called(struct uwc_skew_search *search, const struct uwc_returned_frame *from,
-		     const struct uwc_loaded_address *caller, struct uwc_loaded_address *called)
+		     const struct uwc_search_origin *caller, struct uwc_search_origin *called)
 {
 	struct uwc_code *code = search->walk.code;
 	const struct uwc_return_address *found;
@@ -157,13 +157,13 @@ bool uwc_find_called(struct uwc_skew_search *search, const struct uwc_returned_f
 	*called = *caller;
 	target = target_in(code, &caller->pc, &call, &called->pc);
 	if (!target && call.slot) {
-		*called = uwc_loaded_from_info(&from->inner.last.info);
+		*called = uwc_origin_from_info(&from->inner.last.info);
 		target = target_in(code, &caller->pc, &call, &called->pc);
 	}
 	for (size_t i = 0; !target && call.slot && i < UWC_FIRST_RETURN_ADDRESSES &&
 			   (found = uwc_nth_return_address(search, i));
 	     i++) {
-		*called = uwc_loaded_from_dump(found);
+		*called = uwc_origin_from_dump(found);
 		target = target_in(code, &caller->pc, &call, &called->pc);
 	}
 	called->pc.vaddr = target;
@@ -173,13 +173,13 @@ bool uwc_find_called(struct uwc_skew_search *search, const struct uwc_returned_f
 
 /* The caller may have returned too. Then it is one of the functions that this one calls. */
 static void try_callees(struct uwc_skew_search *search, struct uwc_returned_frame *from,
-			const struct uwc_loaded_address *outer, bool only_near)
+			const struct uwc_search_origin *outer, bool only_near)
 {
 	const struct uwc_call *calls;
 	size_t total = (only_near ? uwc_code_calls_near : uwc_code_calls_in)(search->walk.code,
 									     &outer->pc, &calls);
 	uint64_t targets[MAX_CALLEES];
-	struct uwc_loaded_address inner = *outer;
+	struct uwc_search_origin inner = *outer;
 	size_t count = 0;
 
 	for (const struct uwc_call *call = calls; call < calls + total && count < MAX_CALLEES;
@@ -201,10 +201,10 @@ static void try_callees(struct uwc_skew_search *search, struct uwc_returned_fram
 
 /* Tries the function that holds a return address, the one that it called, and its tail calls. */
 static void try_sites_around(struct uwc_skew_search *search, struct uwc_returned_frame *from,
-			     struct uwc_loaded_address holder, enum uwc_site_source source)
+			     struct uwc_search_origin holder, enum uwc_site_source source)
 {
 	uint64_t targets[MAX_TAIL_CALLS];
-	struct uwc_loaded_address called;
+	struct uwc_search_origin called;
 	size_t count;
 
 	if (!holder.pc.module)
@@ -249,8 +249,7 @@ static void try_previous_call(struct uwc_skew_search *search, struct uwc_returne
 	if (before) {
 		const struct uwc_call *call = &calls[before - 1];
 
-		try_calls(search, from, &(struct uwc_loaded_address){ pc, word - pc.vaddr }, call,
-			  1,
+		try_calls(search, from, &(struct uwc_search_origin){ pc, word - pc.vaddr }, call, 1,
 			  call->target || call->slot ? UWC_SITES_TAIL_CALLS : UWC_SITES_POINTERS);
 	}
 }
@@ -266,9 +265,9 @@ void uwc_try_sites_in_best_chain(struct uwc_skew_search *search, struct uwc_retu
 	last = search->best->inner.last.info;
 	try_previous_call(search, from);
 	if (last.pc.is_return)
-		try_sites_around(search, from, uwc_loaded_from_info(&last), UWC_SITES_BEST_CHAIN);
+		try_sites_around(search, from, uwc_origin_from_info(&last), UWC_SITES_BEST_CHAIN);
 	for (unsigned i = 0; frame && i < BEST_CHAIN_FRAMES; i++) {
-		struct uwc_loaded_address caller = uwc_loaded_from_info(&frame->at.info);
+		struct uwc_search_origin caller = uwc_origin_from_info(&frame->at.info);
 
 		if (uwc_same_function(&frame->at.info, &from->inner.last.info))
 			try_function(search, from, &caller, UWC_SITES_BEST_CHAIN);
@@ -286,5 +285,5 @@ void uwc_try_sites_near_dump(struct uwc_skew_search *search, struct uwc_returned
 	for (size_t i = 0; i < most && uwc_is_worth_trying(search, from, source, i) &&
 			   (found = uwc_nth_return_address(search, i));
 	     i++)
-		try_sites_around(search, from, uwc_loaded_from_dump(found), source);
+		try_sites_around(search, from, uwc_origin_from_dump(found), source);
 }

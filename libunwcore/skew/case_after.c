@@ -32,7 +32,7 @@ static const struct uwc_endpoint *endpoint_at_skid_ip(const struct uwc_skew_sear
 	for (const struct uwc_endpoint *endpoint = paths->endpoints;
 	     endpoint < paths->endpoints + paths->endpoint_count; endpoint++)
 		if (!endpoint->is_lost &&
-		    uwc_runtime_addr(&inner->last.info, endpoint->vaddr) == search->goal)
+		    uwc_runtime_addr(&inner->last.info, endpoint->vaddr) == search->dump_ip)
 			return endpoint;
 	return NULL;
 }
@@ -157,7 +157,7 @@ enum uwc_step uwc_leave_leaf_after(struct uwc_skew_search *search, struct uwc_fr
 				   uint64_t *cfa)
 {
 	const struct uwc_arch *arch = search->walk.arch;
-	const struct uwc_fixup *instruction = &search->instruction;
+	const struct uwc_frame_effect *instruction = &search->instruction;
 	const struct uwc_address_info *leaf = &search->leaf.last.info;
 	struct uwc_stack_change change = { 0 };
 
@@ -221,7 +221,7 @@ void uwc_search_after(struct uwc_skew_search *search, uwc_score prior)
 	if (step != UWC_STEP_OK && step != UWC_STEP_BEYOND)
 		return;
 	leaf.score = prior;
-	if (step == UWC_STEP_OK && !search->goal && is_intact(search, &leaf, &caller))
+	if (step == UWC_STEP_OK && !search->dump_ip && is_intact(search, &leaf, &caller))
 		return;
 	uwc_skid_clear(&skid);
 	uwc_skid_spread(&skid, 1, DUMP_SKID, UWC_CERTAIN);

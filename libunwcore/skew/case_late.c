@@ -114,7 +114,7 @@ static void propose_at_endpoint(const struct late_paths *late, const struct uwc_
 	if (candidate && (!candidate->has_steps || steps < candidate->inner.steps)) {
 		candidate->inner.steps = steps;
 		candidate->has_steps = true;
-		candidate->reaches_skid_ip = search->skid_ip;
+		candidate->reaches_skid_ip = search->regs_ip;
 	}
 }
 
@@ -166,9 +166,9 @@ static void try_lost_in_frame(const struct late_paths *late, const struct uwc_en
 	struct uwc_skew_search *search = late->search;
 	const struct uwc_return_address *found;
 
-	if (!search->skid_ip && (endpoint->probability || endpoint->steps))
+	if (!search->regs_ip && (endpoint->probability || endpoint->steps))
 		propose_at_endpoint(late, endpoint, weigh_unseen(late, endpoint, 0));
-	for (size_t i = 0; (endpoint->later_probability || search->skid_ip) &&
+	for (size_t i = 0; (endpoint->later_probability || search->regs_ip) &&
 			   (found = uwc_nth_return_address(search, i));
 	     i++) {
 		uint64_t bytes = found->sp - search->walk.stack.start;
@@ -201,7 +201,7 @@ static void try_lost_in_frame(const struct late_paths *late, const struct uwc_en
 
 static void propose_followed(const struct late_paths *late, bool breaks_rule)
 {
-	uwc_score bonus = late->search->skid_ip ? uwc_weights->skid_ip_reached : 0;
+	uwc_score bonus = late->search->regs_ip ? uwc_weights->skid_ip_reached : 0;
 
 	for (size_t i = 0; i < late->paths.endpoint_count; i++) {
 		const struct uwc_endpoint *endpoint = &late->paths.endpoints[i];

@@ -68,8 +68,8 @@ void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_inner_fram
 					.skid = skid,
 					.depth = -pops,
 					.bases = uwc_rule_bases(search->walk.arch, info->rule),
-					.has_goal = search->goal,
-					.goal = search->goal - uwc_runtime_addr(info, 0) };
+					.has_goal = search->dump_ip,
+					.goal = search->dump_ip - uwc_runtime_addr(info, 0) };
 
 	search->work += uwc_paths_follow(search->walk.code, &start, paths);
 }

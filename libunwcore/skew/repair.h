@@ -58,7 +58,7 @@ struct uwc_candidate {
 	uint32_t probability; /* its part of the likelihood of all candidates */
 };
 
-/* The pcs in which the call that made a returned frame is sought. weights.def describes each. */
+/* Where to look for the call that made a returned frame. docs/skew.md describes each. */
 enum uwc_site_source {
 	UWC_SITES_BEST_CHAIN,
 	UWC_SITES_DIRECT,
@@ -104,15 +104,15 @@ struct uwc_skew_search {
 	struct uwc_walk walk; /* the sample's, but it makes no notes */
 	struct uwc_regs sampled;
 	struct uwc_inner_frames leaf;
-	struct uwc_fixup instruction; /* the sampled one */
-	uint64_t skid_ip; /* the interrupt's pc, if known and the registers are taken to be from
-			     there */
-	uint64_t goal;	  /* the interrupt's pc, if known, even where only the dump is from there */
-	size_t work;	  /* in instructions followed, or what takes as long */
+	struct uwc_frame_effect instruction; /* the sampled one */
+	/* The sample's skid_ip if the dump, or the registers, are taken to be from there; or 0. */
+	uint64_t dump_ip, regs_ip;
+	size_t work; /* in instructions followed, or what takes as long */
 	unsigned attempts;
 
 	struct uwc_candidate *best; /* NULL if there is none */
-	uwc_score evidence; /* its score, which an untried source or case has to promise to beat */
+	uwc_score
+		evidence; /* its score, which an untried source or case must be expected to beat */
 	bool is_ranked;
 
 	size_t scanned_bytes; /* of the dump, for `return_addresses` */
@@ -222,7 +222,7 @@ struct uwc_returned_frame *uwc_returned_add(struct uwc_skew_search *search,
 /* Visits one site, unless it has been. */
 void uwc_try_call_site(struct uwc_skew_search *search, struct uwc_returned_frame *from,
 		       uint64_t addr, uwc_score score, uint16_t method);
-/* Visits the call sites of all returns, for as long as that promises a better candidate. */
+/* Visits the call sites of all returned frames, while a better candidate can be expected. */
 void uwc_search_call_sites(struct uwc_skew_search *search);
 /* Tries only the target of a sampled return, if the sample has it. */
 void uwc_try_branch_record(struct uwc_skew_search *search, struct uwc_returned_frame *from);

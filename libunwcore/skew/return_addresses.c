@@ -20,7 +20,7 @@ static void unwind_from_skid_ip(struct uwc_skew_search *search)
 	struct uwc_address_info info;
 	uint64_t cfa;
 
-	state.regs.value[walk->arch->pc] = search->skid_ip;
+	state.regs.value[walk->arch->pc] = search->regs_ip;
 	while (uwc_walk_find(walk, state.regs.value[walk->arch->pc], state.is_return, &info)) {
 		search->return_addresses[search->return_address_count++] =
 			(struct uwc_return_address){ info.addr, state.regs.value[walk->arch->sp],
@@ -56,7 +56,7 @@ static void scan_on(struct uwc_skew_search *search)
 const struct uwc_return_address *uwc_nth_return_address(struct uwc_skew_search *search,
 							size_t index)
 {
-	if (search->skid_ip && !search->scanned_bytes) {
+	if (search->regs_ip && !search->scanned_bytes) {
 		search->scanned_bytes = MAX_SCANNED_BYTES;
 		unwind_from_skid_ip(search);
 	}
@@ -85,7 +85,7 @@ bool uwc_find_return_address(struct uwc_skew_search *search, uint64_t addr, uint
 	const struct uwc_stack *stack = &search->walk.stack;
 	uint64_t last = only_slot ? only_slot : stack->start + MAX_UNSEEN_BYTES;
 
-	if (search->skid_ip)
+	if (search->regs_ip)
 		return find_in_chain(search, addr, found);
 	for (uint64_t slot = UWC_MAX(found->sp, only_slot ? only_slot : stack->start);
 	     slot <= last && uwc_stack_word(stack, slot, &found->addr); slot += stack->word_size) {
@@ -105,7 +105,7 @@ void uwc_state_after_return(struct uwc_skew_search *search, const struct uwc_ret
 
 	state->is_return = found->pc.is_return;
 	state->method = UNWCORE_METHOD_SCAN;
-	if (search->skid_ip) {
+	if (search->regs_ip) {
 		state->regs = found->regs;
 		return;
 	}

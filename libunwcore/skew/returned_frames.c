@@ -13,7 +13,7 @@ static uwc_score best_chain_gain(struct uwc_skew_search *search,
 
 	if (!cfa || !uwc_dump_shows_recursion(search, cfa))
 		return uwc_weights->gain_best_chain;
-	return uwc_weights->gain_recursion + (search->skid_ip ? uwc_weights->skid_ip_reached : 0);
+	return uwc_weights->gain_recursion + (search->regs_ip ? uwc_weights->skid_ip_reached : 0);
 }
 
 struct uwc_returned_frame *uwc_returned_add(struct uwc_skew_search *search,
@@ -99,7 +99,7 @@ bool uwc_is_worth_trying(struct uwc_skew_search *search, const struct uwc_return
 		       search->evidence;
 }
 
-/* The return whose untried source promises most, or NULL. */
+/* The returned frame whose untried source has the highest expected gain, or NULL. */
 static struct uwc_returned_frame *next_source(struct uwc_skew_search *search,
 					      enum uwc_site_source *best)
 {

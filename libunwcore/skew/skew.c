@@ -26,7 +26,7 @@ static bool begin(struct uwc_skew_search *search, const struct uwc_walk *walk,
 	search->walk = *walk;
 	search->walk.explain = NULL;
 	search->sampled = *sampled;
-	search->skid_ip = search->goal = 0;
+	search->regs_ip = search->dump_ip = 0;
 	search->work = 0;
 	search->attempts = 1;
 	search->scanned_bytes = search->return_address_count = 0;
@@ -37,7 +37,7 @@ static bool begin(struct uwc_skew_search *search, const struct uwc_walk *walk,
 	leaf->count = 1;
 	leaf->steps = leaf->slots_score = 0;
 	leaf->weakest_slot_score = uwc_weights->match_direct;
-	return uwc_code_fixup(walk->code, &leaf->last.info.pc, &search->instruction);
+	return uwc_code_frame_effect(walk->code, &leaf->last.info.pc, &search->instruction);
 }
 
 uint64_t uwc_unrepaired_cfa(const struct uwc_skew_search *search)
@@ -93,9 +93,9 @@ static bool is_worth_an_attempt(struct uwc_skew_search *search, uwc_score prior)
 
 static void use_skid_ip(struct uwc_skew_search *search, uint64_t skid_ip)
 {
-	if (search->skid_ip != skid_ip)
+	if (search->regs_ip != skid_ip)
 		search->scanned_bytes = search->return_address_count = 0;
-	search->skid_ip = search->goal = skid_ip;
+	search->regs_ip = search->dump_ip = skid_ip;
 }
 
 /* The distribution of samples whose registers are from the interrupt. */
@@ -130,7 +130,7 @@ static uwc_score find_best(struct uwc_skew_search *search)
 
 	if (is_after) {
 		uwc_skid_init(&skid, 0, USUAL_MAX_SKID);
-		search->goal = sample->skid_ip;
+		search->dump_ip = sample->skid_ip;
 		uwc_search_after(search, 0);
 		if (is_worth_an_attempt(search, uwc_weights->unexpectedly_late)) {
 			use_skid_ip(search, sample->skid_ip);

@@ -79,22 +79,22 @@ static unsigned distance_to_move(struct uwc_skew_search *search)
 	const struct uwc_arch *arch = search->walk.arch;
 	const struct uwc_rule *rule = search->leaf.last.info.rule;
 	struct uwc_pc pc = search->leaf.last.info.pc;
-	struct uwc_fixup fixup = search->instruction;
+	struct uwc_frame_effect effect = search->instruction;
 
 	if (!rule || rule->cfa.where != UWC_IS_REG || rule->cfa.base >= UWC_MAX_REGS ||
-	    fixup.overwrites & UWC_BIT(rule->cfa.base))
+	    effect.overwrites & UWC_BIT(rule->cfa.base))
 		return 0;
 	for (unsigned distance = 2; distance <= MAX_DISTANCE; distance++) {
-		if (fixup.flags & (UWC_INSN_CONDITIONAL | UWC_INSN_INDIRECT | UWC_INSN_REPEATS) ||
-		    fixup.flow == UWC_FLOW_TRAP)
+		if (effect.flags & (UWC_INSN_CONDITIONAL | UWC_INSN_INDIRECT | UWC_INSN_REPEATS) ||
+		    effect.flow == UWC_FLOW_TRAP)
 			break;
-		pc.vaddr = fixup.flow == UWC_FLOW_JUMP || fixup.flow == UWC_FLOW_CALL
-				   ? fixup.target
-				   : pc.vaddr + fixup.length;
-		if (!uwc_code_fixup(search->walk.code, &pc, &fixup))
+		pc.vaddr = effect.flow == UWC_FLOW_JUMP || effect.flow == UWC_FLOW_CALL
+				   ? effect.target
+				   : pc.vaddr + effect.length;
+		if (!uwc_code_frame_effect(search->walk.code, &pc, &effect))
 			break;
-		if (rule->cfa.base == arch->sp ? fixup.sp_base != arch->sp || fixup.sp_offset
-					       : fixup.overwrites & UWC_BIT(rule->cfa.base))
+		if (rule->cfa.base == arch->sp ? effect.sp_base != arch->sp || effect.sp_offset
+					       : effect.overwrites & UWC_BIT(rule->cfa.base))
 			return distance;
 	}
 	return 0;

@@ -145,12 +145,12 @@ static bool make_call(const struct follower *follower, struct position *position
 }
 
 void uwc_stack_change_add(struct uwc_stack_change *change, const struct uwc_arch *arch,
-			  uint64_t bases, const struct uwc_fixup *fixup)
+			  uint64_t bases, const struct uwc_frame_effect *effect)
 {
-	int64_t depth = (int64_t)change->depth - fixup->sp_offset;
+	int64_t depth = (int64_t)change->depth - effect->sp_offset;
 
-	change->breaks_rule |= (fixup->overwrites & bases) != 0;
-	if (fixup->sp_base != arch->sp || depth < -MAX_DEPTH || depth > MAX_DEPTH) {
+	change->breaks_rule |= (effect->overwrites & bases) != 0;
+	if (effect->sp_base != arch->sp || depth < -MAX_DEPTH || depth > MAX_DEPTH) {
 		change->unknown_moves++;
 		change->breaks_rule = true;
 		change->depth = 0;
@@ -190,7 +190,7 @@ static bool read_line(const struct follower *follower, uint64_t vaddr,
 	if (!(start->bases & ~UWC_BIT(pc.arch->fp)) && follower->steps + 1 < start->skid->max)
 		return uwc_code_straight_line(follower->code, &pc, line);
 	*line = (struct uwc_straight_line){ .starts = 1 };
-	return uwc_code_fixup(follower->code, &pc, &line->last);
+	return uwc_code_frame_effect(follower->code, &pc, &line->last);
 }
 
 /* Goes to the last instruction of a straight line. The interrupt can come before that. */
@@ -233,30 +233,30 @@ static void step(struct follower *follower, struct position position)
 	if (follower->steps++ == follower->start->skid->max)
 		return;
 
-	const struct uwc_fixup *fixup = &line.last;
-	uint64_t following = position.vaddr + fixup->length;
+	const struct uwc_frame_effect *effect = &line.last;
+	uint64_t following = position.vaddr + effect->length;
 
-	if (fixup->flags & (UWC_INSN_CONDITIONAL | UWC_INSN_REPEATS)) {
+	if (effect->flags & (UWC_INSN_CONDITIONAL | UWC_INSN_REPEATS)) {
 		struct position other = split(&position, UWC_CERTAIN / 2);
 
-		if (!(fixup->flags & UWC_INSN_REPEATS))
+		if (!(effect->flags & UWC_INSN_REPEATS))
 			other.vaddr = following;
 		arrive(follower, &other);
 	}
-	if (fixup->flow == UWC_FLOW_RETURN) {
-		take_return(follower, position, fixup->sp_offset - arch->call_push);
+	if (effect->flow == UWC_FLOW_RETURN) {
+		take_return(follower, position, effect->sp_offset - arch->call_push);
 		return;
 	}
-	if (fixup->flow == UWC_FLOW_TRAP ||
-	    (fixup->flow == UWC_FLOW_CALL && !make_call(follower, &position, following)))
+	if (effect->flow == UWC_FLOW_TRAP ||
+	    (effect->flow == UWC_FLOW_CALL && !make_call(follower, &position, following)))
 		return;
-	uwc_stack_change_add(&position.change, arch, follower->start->bases, fixup);
-	if (fixup->flow != UWC_FLOW_CALL && fixup->flow != UWC_FLOW_JUMP)
+	uwc_stack_change_add(&position.change, arch, follower->start->bases, effect);
+	if (effect->flow != UWC_FLOW_CALL && effect->flow != UWC_FLOW_JUMP)
 		position.vaddr = following;
-	else if (fixup->flags & UWC_INSN_INDIRECT)
+	else if (effect->flags & UWC_INSN_INDIRECT)
 		position.visibility = JUST_LOST;
 	else
-		position.vaddr = fixup->target;
+		position.vaddr = effect->target;
 	arrive(follower, &position);
 }
 

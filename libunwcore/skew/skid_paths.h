@@ -24,7 +24,7 @@ struct uwc_stack_change {
 
 /* Adds an instruction. A change of one of `bases` breaks the start's rule. */
 void uwc_stack_change_add(struct uwc_stack_change *change, const struct uwc_arch *arch,
-			  uint64_t bases, const struct uwc_fixup *fixup);
+			  uint64_t bases, const struct uwc_frame_effect *effect);
 
 /* A call that a path has made. */
 struct uwc_made_call {

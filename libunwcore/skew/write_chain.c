@@ -84,7 +84,7 @@ static bool is_plausible(const struct uwc_skew_search *search,
 	       candidate->probability >= uwc_probability_of(uwc_weights->least_plausible);
 }
 
-/* Whether fewer than MAX_RIVALS candidates are better. */
+/* Whether at most MAX_WRITTEN_CANDIDATES are likelier. */
 static bool is_among_likeliest(const struct uwc_skew_search *search,
 			       const struct uwc_candidate *candidate)
 {

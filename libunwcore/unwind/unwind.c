@@ -161,14 +161,13 @@ static bool add_user_frames(struct uwc_unwinding *unwinding)
 	return false;
 }
 
-static void cut_at_first_guess(struct uwc_chain *chain)
+static void cut_before_first_guess(struct uwc_chain *chain)
 {
-	for (size_t i = 0; i < chain->count; i++) {
-		if (uwc_frame_is_guess(&chain->frames[i])) {
-			chain->count = i;
-			chain->end = UNWCORE_END_STRICT;
-		}
-	}
+	size_t count = uwc_count_before_guess(chain->frames, chain->count);
+
+	if (count < chain->count)
+		chain->end = UNWCORE_END_STRICT;
+	chain->count = count;
 }
 
 bool uwc_unwinding_begin(struct uwc_unwinding *unwinding)
@@ -208,7 +207,7 @@ int uwc_unwinding_end(struct uwc_unwinding *unwinding)
 			result->rival_frame_count = 0;
 	}
 	if (worker->flags & UNWCORE_WORKER_STRICT) {
-		cut_at_first_guess(chain);
+		cut_before_first_guess(chain);
 		result->rival_frame_count = 0;
 	}
 	result->frame_count = (uint32_t)chain->count;

@@ -65,7 +65,7 @@ static uint64_t signature_bits(const struct uwc_walk *walk, uint64_t sp)
 	const struct uwc_mapping *mappings = walk->space->mappings;
 	size_t count = walk->space->count;
 
-	if (arch->pointer_mask >> (8 * arch->word_size - 1) || !count)
+	if (!arch->signs_pointers || !count)
 		return 0;
 
 	uint64_t highest = sp | (mappings[count - 1].start + mappings[count - 1].size);

@@ -147,7 +147,7 @@ static bool change_row(struct interpreter *interpreter, uint8_t op)
 	}
 }
 
-/* Completes a row. Returns its length, or -1 if it is the last or the machine has failed. */
+/* Completes a row. Returns its length, or -1 if it is the last or the interpreter has failed. */
 static int64_t run_row(struct interpreter *interpreter)
 {
 	struct uwc_cursor *ops = &interpreter->ops;
@@ -222,9 +222,10 @@ static bool make_rule(const struct uwc_cfi_setup *cie, const struct uwc_cfi_row 
 
 		uwc_rule_restore(rule, reg, uwc_at_cfa(row->offsets[reg]));
 	}
-	if (rule->slot_count >= UWC_MIN_EH_RETURN_REGS && row->saved & UWC_BIT(UWC_EXCEPTION_REG))
-		uwc_rule_restore(rule, UWC_EXCEPTION_REG,
-				 uwc_at_cfa(row->offsets[UWC_EXCEPTION_REG]));
+	if (rule->slot_count >= UWC_MIN_EH_RETURN_REGS &&
+	    row->saved & UWC_BIT(cie->arch->exception_reg))
+		uwc_rule_restore(rule, cie->arch->exception_reg,
+				 uwc_at_cfa(row->offsets[cie->arch->exception_reg]));
 	return true;
 }
 
@@ -248,7 +249,9 @@ size_t uwc_cfi_set_checkpoints(const struct uwc_cfi_program *fde,
 	return count;
 }
 
-/* Returns the start of the row that the machine will complete next, which is at most `vaddr`. */
+/*
+ * Returns the start of the row that the interpreter will complete next, which is at most `vaddr`.
+ */
 static uint64_t seek(struct interpreter *interpreter, const struct uwc_cfi_program *fde,
 		     uint64_t vaddr)
 {

@@ -177,8 +177,8 @@ static bool compile_frame(Dwarf_Frame *frame, const struct uwc_arch *arch, struc
 			return false;
 	}
 	if (!is_signal && rule->slot_count >= UWC_MIN_EH_RETURN_REGS &&
-	    compile_register(rule, frame, UWC_EXCEPTION_REG, &from) && from.where == UWC_AT_CFA)
-		uwc_rule_restore(rule, UWC_EXCEPTION_REG, from);
+	    compile_register(rule, frame, arch->exception_reg, &from) && from.where == UWC_AT_CFA)
+		uwc_rule_restore(rule, arch->exception_reg, from);
 	return true;
 }
 

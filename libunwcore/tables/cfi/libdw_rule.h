@@ -7,10 +7,9 @@
 #include "arch/arch.h"
 
 /*
- * The register that carries an exception to its handler, in every ABI. It gets a slot only beside
- * many others, and so marks the functions that deliver exceptions, which save every register.
+ * The arch's `exception_reg` gets a slot only beside so many others. It then marks the functions
+ * that deliver exceptions, which save every register.
  */
-#define UWC_EXCEPTION_REG 0
 #define UWC_MIN_EH_RETURN_REGS 5
 
 /* As the `rule_at` of struct uwc_table_ops. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The x86_64 fixup hook, on each kind of instruction that changes a frame. */
-#include "arch/fixup.h"
+#include "arch/frame_effect.h"
 #include "tests/support/check.h"
 #include "unwcore.h"
 
@@ -8,16 +8,16 @@
 #define SP UNWCORE_X86_64_RSP
 #define BP UNWCORE_X86_64_RBP
 
-static struct uwc_fixup fixup_of(struct uwc_bytes code)
+static struct uwc_frame_effect effect_of(struct uwc_bytes code)
 {
 	const struct uwc_arch *arch = uwc_arch_by_id(UNWCORE_ARCH_X86_64);
-	struct uwc_fixup fixup;
+	struct uwc_frame_effect effect;
 	struct uwc_insn insn;
 
 	REQUIRE(arch->decode(code, 0, &insn));
-	uwc_arch_fixup(arch, &insn, &fixup);
-	CHECK_EQ(fixup.length, code.size);
-	return fixup;
+	uwc_arch_frame_effect(arch, &insn, &effect);
+	CHECK_EQ(effect.length, code.size);
+	return effect;
 }
 
 static void sp_moves_as_the_manual_says(void)
@@ -48,27 +48,27 @@ static void sp_moves_as_the_manual_says(void)
 	};
 
 	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
-		struct uwc_fixup fixup = fixup_of(cases[i].code);
+		struct uwc_frame_effect effect = effect_of(cases[i].code);
 
-		if (!CHECK_EQ(fixup.repair, cases[i].repair) ||
-		    !CHECK_EQ(fixup.sp_base, cases[i].base) ||
-		    !CHECK_EQ(fixup.sp_offset, cases[i].offset))
+		if (!CHECK_EQ(effect.repair, cases[i].repair) ||
+		    !CHECK_EQ(effect.sp_base, cases[i].base) ||
+		    !CHECK_EQ(effect.sp_offset, cases[i].offset))
 			printf("# in %s\n", cases[i].name);
 	}
 }
 
 static void a_computed_sp_is_unknown(void)
 {
-	CHECK_EQ(fixup_of(CODE("\x48\x83\xe4\xe0")).sp_base, UWC_NO_REG); /* and rsp, -32 */
-	CHECK_EQ(fixup_of(CODE("\x48\x29\xc4")).sp_base, UWC_NO_REG);	  /* sub rsp, rax */
-	CHECK_EQ(fixup_of(CODE("\x5c")).sp_base, UWC_NO_REG);		  /* pop rsp */
+	CHECK_EQ(effect_of(CODE("\x48\x83\xe4\xe0")).sp_base, UWC_NO_REG); /* and rsp, -32 */
+	CHECK_EQ(effect_of(CODE("\x48\x29\xc4")).sp_base, UWC_NO_REG);	   /* sub rsp, rax */
+	CHECK_EQ(effect_of(CODE("\x5c")).sp_base, UWC_NO_REG);		   /* pop rsp */
 }
 
 static void a_branch_names_its_target_or_its_slot(void)
 {
-	CHECK_EQ(fixup_of(CODE("\xe8\x10\x00\x00\x00")).target, 0x1015);
-	CHECK_EQ(fixup_of(CODE("\xff\x25\x10\x00\x00\x00")).target, 0x1016);
-	CHECK_EQ(fixup_of(CODE("\xff\x50\x10")).target, 0);
+	CHECK_EQ(effect_of(CODE("\xe8\x10\x00\x00\x00")).target, 0x1015);
+	CHECK_EQ(effect_of(CODE("\xff\x25\x10\x00\x00\x00")).target, 0x1016);
+	CHECK_EQ(effect_of(CODE("\xff\x50\x10")).target, 0);
 }
 
 int main(void)

@@ -5,7 +5,7 @@
 #include "arch/arch.h"
 
 /* Its registers are as the next instruction finds them: after a call, the callee's first. */
-struct uwc_fixup {
+struct uwc_frame_effect {
 	/* A vaddr: where a direct branch goes, or the fixed word that an indirect one goes by. */
 	uint64_t target;
 	uint64_t overwrites; /* registers other than sp */
@@ -19,5 +19,5 @@ struct uwc_fixup {
 };
 
 /* Sums up an instruction's operations. */
-void uwc_arch_fixup(const struct uwc_arch *arch, const struct uwc_insn *insn,
-		    struct uwc_fixup *fixup);
+void uwc_arch_frame_effect(const struct uwc_arch *arch, const struct uwc_insn *insn,
+			   struct uwc_frame_effect *effect);
