@@ -7,16 +7,8 @@
 #include "cli/signals.h"
 #include "unwcore.h"
 
-static const struct subcommand {
-	const char *name;
-	int (*run)(int argc, char **argv);
-	const char *about;
-} subcommands[] = {
-	{ "replay", replay_main, "write the callchains of a recording" },
-	{ "stats", stats_main, "count events, skew, repairs and why chains end" },
-	{ "explain", explain_main, "show each step of one sample" },
-	{ "verify", verify_main, "compare the chains with those of libunwind" },
-	{ "cache", cache_main, "look after the rule cache on disk" },
+static const struct command *const subcommands[] = {
+	&replay_command, &stats_command, &explain_command, &verify_command, &cache_command,
 };
 
 static void print_help(void)
@@ -25,7 +17,7 @@ static void print_help(void)
 	     "Turns 'perf record --call-graph dwarf' recordings into correct callchains.\n\n"
 	     "Commands:");
 	for (size_t i = 0; i < UWC_COUNT(subcommands); i++)
-		printf("  %-9s %s\n", subcommands[i].name, subcommands[i].about);
+		printf("  %-9s %s\n", subcommands[i]->name, subcommands[i]->summary);
 	puts("\n  -h, --help      print this help; 'unwcore COMMAND --help' has the options\n"
 	     "  -V, --version   print the version and the optional parts of this build\n\n"
 	     "Examples:\n"
@@ -47,13 +39,26 @@ static void print_version(void)
 	       libunwind);
 }
 
-static const struct subcommand *find_subcommand(const char *name)
+static const struct command *find_subcommand(const char *name)
 {
 	for (size_t i = 0; i < UWC_COUNT(subcommands); i++)
-		if (!strcmp(name, subcommands[i].name))
-			return &subcommands[i];
+		if (!strcmp(name, subcommands[i]->name))
+			return subcommands[i];
 	fail_usage("unknown %s '%s'; see 'unwcore --help'", name[0] == '-' ? "option" : "command",
 		   name);
+}
+
+static enum status run_subcommand(int argc, char **argv)
+{
+	const struct command *command = find_subcommand(argv[0]);
+	struct options options;
+
+	options_parse(command, argc, argv, &options);
+
+	enum status status = command->run(&options);
+
+	options_free(&options);
+	return status;
 }
 
 int main(int argc, char **argv)
@@ -67,13 +72,13 @@ int main(int argc, char **argv)
 	const char *word = argv[1];
 
 	if (!strcmp(word, "help") && argc > 2)
-		status = find_subcommand(argv[2])->run(2, (char *[]){ argv[2], "--help", NULL });
+		options_help(find_subcommand(argv[2]));
 	else if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"))
 		print_help();
 	else if (!strcmp(word, "--version") || !strcmp(word, "-V"))
 		print_version();
 	else
-		status = find_subcommand(word)->run(argc - 1, argv + 1);
+		status = run_subcommand(argc - 1, argv + 1);
 	check_stdout();
 	return status;
 }

@@ -83,8 +83,7 @@ static void log_message(void *context, uint32_t level, const char *message)
 		warn_of(message);
 }
 
-/* A mistyped path would otherwise show only as missing binaries or names. */
-static void check_path(const char *option, const char *path, bool is_directory)
+void check_path(const char *option, const char *path, bool is_directory)
 {
 	struct stat status;
 
@@ -121,6 +120,7 @@ unwcore_store *open_store(const struct options *options, const char *recording)
 	};
 	unwcore_store *store;
 
+	/* A mistyped path would otherwise show only as missing binaries or names. */
 	check_path("--sysroot", options->sysroot, true);
 	check_path("--kallsyms", options->kallsyms, false);
 	must(unwcore_store_new(&wanted, &store));

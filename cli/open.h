@@ -5,6 +5,8 @@
 #include "cli/options.h"
 #include "unwcore.h"
 
+/* Fails unless the path, if there is one, exists and is a directory or not, as stated. */
+void check_path(const char *option, const char *path, bool is_directory);
 /* `recording` is a path, "-" or NULL. The options must outlive the store. */
 unwcore_store *open_store(const struct options *options, const char *recording);
 /* `flags` are more of enum unwcore_reader_flags. */

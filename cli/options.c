@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One table of the shared options gives both their parser and their help. */
+/* One table of the options gives both their parser and their help. */
 #include "cli/options.h"
 
 #include <errno.h>
@@ -19,9 +19,8 @@
 #define SMALL_RECORDING_BYTES (1 << 20)
 #define HELP_COLUMN 26
 
-/* getopt_long() returns a short option's letter, or else one of these plus the option's index. */
-#define KEY_SHARED 256
-#define KEY_OWN 512
+/* getopt_long() returns a short option's letter, or else this plus the option's index. */
+#define KEY_LONG 256
 
 enum option_type {
 	TAKES_NOTHING, /* sets a bool */
@@ -35,7 +34,7 @@ enum option_type {
 
 #define INTO(field, type) offsetof(struct options, field), TAKES_##type
 
-static const struct shared_option {
+static const struct known_option {
 	unsigned group; /* 0 for every subcommand */
 	char letter;
 	const char *name;
@@ -43,7 +42,22 @@ static const struct shared_option {
 	size_t offset; /* of its field in struct options */
 	enum option_type type;
 	const char *help;
-} shared[] = {
+} known[] = {
+	{ OPTIONS_REPLAY, 0, "format", "FORMAT", INTO(format, STRING),
+	  "script, folded, jsonl, pprof, flamegraph or perf" },
+	{ OPTIONS_REPLAY, 0, "weight", "WHAT", INTO(weight, STRING),
+	  "what is added up: period (default) or samples" },
+	{ OPTIONS_REPLAY, 0, "annotate", NULL, INTO(annotate, NOTHING),
+	  "folded: mark kinds of frames and incomplete chains" },
+	{ OPTIONS_REPLAY, 0, "title", "TEXT", INTO(title, STRING), "flamegraph: the heading" },
+	{ OPTIONS_STATS, 0, "format", "FORMAT", INTO(format, STRING), "text (default) or json" },
+	{ OPTIONS_STATS, 0, "json", NULL, INTO(json, NOTHING), "the same as --format json" },
+	{ OPTIONS_EXPLAIN, 0, "sample", "N", INTO(sample, STRING),
+	  "the sample's number in time order, from 0" },
+	{ OPTIONS_VERIFY, 0, "examples", "N", INTO(examples, STRING),
+	  "show N samples of each kind of difference (default 2)" },
+	{ OPTIONS_CACHE_SIZE, 0, "max-size", "SIZE", INTO(max_size, STRING),
+	  "the cap that add and prune keep to (default 1G)" },
 	{ OPTIONS_RUN, 'o', "output", "FILE", INTO(output, STRING),
 	  "write to FILE, not to standard output" },
 	{ OPTIONS_RUN, 'j', "jobs", "N", INTO(jobs, JOBS),
@@ -88,34 +102,32 @@ static const struct shared_option {
 
 static int key_of(size_t index)
 {
-	return shared[index].letter ? shared[index].letter : KEY_SHARED + (int)index;
+	return known[index].letter ? known[index].letter : KEY_LONG + (int)index;
 }
 
-static bool is_offered(const struct command *command, const struct shared_option *option)
+static bool is_offered(const struct command *command, const struct known_option *option)
 {
 	return !option->group || (option->group & command->groups);
 }
 
-static void print_option(int key, const char *name, const char *argument, const char *help)
+static void print_option(const struct known_option *option)
 {
-	int width = key < KEY_SHARED ? printf("  -%c, ", key) : printf("      ");
+	int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
 
-	width += printf("--%s%s%s", name, argument ? " " : "", argument ? argument : "");
-	printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", help);
+	width += printf("--%s", option->name);
+	if (option->argument)
+		width += printf(" %s", option->argument);
+	printf("%*s%s\n", UWC_MAX(HELP_COLUMN - width, 1), "", option->help);
 }
 
-static _Noreturn void print_help(const struct command *command)
+void options_help(const struct command *command)
 {
 	printf("Usage: unwcore %s [OPTION]... %s\n%s\n", command->name, command->operands,
 	       command->about);
-	for (size_t i = 0; i < command->own_count; i++)
-		print_option(KEY_OWN, command->own[i].name, command->own[i].argument,
-			     command->own[i].help);
-	for (size_t i = 0; i < UWC_COUNT(shared); i++)
-		if (is_offered(command, &shared[i]))
-			print_option(key_of(i), shared[i].name, shared[i].argument, shared[i].help);
-	if (command->examples)
-		printf("\nExamples:\n%s", command->examples);
+	for (size_t i = 0; i < UWC_COUNT(known); i++)
+		if (is_offered(command, &known[i]))
+			print_option(&known[i]);
+	printf("\nExamples:\n%s", command->examples);
 	check_stdout();
 	exit(STATUS_DONE);
 }
@@ -171,9 +183,9 @@ static void take(struct options *options, int key, const char *value)
 	while (key_of(index) != key)
 		index++;
 
-	void *field = (char *)options + shared[index].offset;
+	void *field = (char *)options + known[index].offset;
 
-	switch (shared[index].type) {
+	switch (known[index].type) {
 	case TAKES_NOTHING:
 		*(bool *)field = true;
 		break;
@@ -186,7 +198,7 @@ static void take(struct options *options, int key, const char *value)
 	case TAKES_NUMBERS:
 		if (!filter_add_numbers(field, value))
 			fail_usage("--%s takes numbers and ranges such as 7,20-24, not '%s'",
-				   shared[index].name, value);
+				   known[index].name, value);
 		break;
 	case TAKES_TIMES:
 		if (!filter_add_times(field, value))
@@ -201,21 +213,6 @@ static void take(struct options *options, int key, const char *value)
 	}
 }
 
-static struct option *long_options(const struct command *command)
-{
-	struct option *all = allocate(UWC_COUNT(shared) + command->own_count + 1, sizeof(*all));
-	struct option *next = all;
-
-	for (size_t i = 0; i < UWC_COUNT(shared); i++)
-		if (is_offered(command, &shared[i]))
-			*next++ = (struct option){ shared[i].name, !!shared[i].argument, NULL,
-						   key_of(i) };
-	for (size_t i = 0; i < command->own_count; i++)
-		*next++ = (struct option){ command->own[i].name, !!command->own[i].argument, NULL,
-					   KEY_OWN + (int)i };
-	return all;
-}
-
 static _Noreturn void refuse(const struct command *command, int key, const char *word)
 {
 	char letter[] = { '-', (char)optopt, '\0' };
@@ -224,35 +221,33 @@ static _Noreturn void refuse(const struct command *command, int key, const char 
 		fail_usage("option '%s' needs an argument; see 'unwcore %s --help'", word,
 			   command->name);
 	fail_usage("unknown option '%s'; see 'unwcore %s --help'",
-		   optopt > 0 && optopt < KEY_SHARED && strncmp(word, "--", 2) != 0 ? letter : word,
+		   optopt > 0 && optopt < KEY_LONG && strncmp(word, "--", 2) != 0 ? letter : word,
 		   command->name);
 }
 
 void options_parse(const struct command *command, int argc, char **argv, struct options *options)
 {
-	struct option *longs = long_options(command);
+	struct option longs[UWC_COUNT(known) + 1] = { 0 }, *next = longs;
 	const char *shorts = command->groups & OPTIONS_RUN ? ":hqvo:j:" : ":hqv";
 
+	for (size_t i = 0; i < UWC_COUNT(known); i++)
+		if (is_offered(command, &known[i]))
+			*next++ = (struct option){ known[i].name, !!known[i].argument, NULL,
+						   key_of(i) };
 	*options = (struct options){ 0 };
 	for (int key; (key = getopt_long(argc, argv, shorts, longs, NULL)) != -1;) {
 		if (key == '?' || key == ':')
 			refuse(command, key, argv[optind - 1]);
-		if (key == 'h') {
-			free(longs);
-			print_help(command);
-		}
-		if (key >= KEY_OWN)
-			*command->own[key - KEY_OWN].value = optarg ? optarg : "";
-		else
-			take(options, key, optarg ? optarg : "");
+		if (key == 'h')
+			options_help(command);
+		take(options, key, optarg ? optarg : "");
 	}
-	free(longs);
 	if (options->output && !strcmp(options->output, "-"))
 		options->output = NULL;
 	options->operands = argv + optind;
 	options->operand_count = (size_t)(argc - optind);
 	if (!options->jobs)
-		options->jobs = default_jobs(options);
+		options->jobs = command->groups & OPTIONS_RUN ? default_jobs(options) : 1;
 }
 
 void options_free(struct options *options)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The command line: the options that subcommands share, and --help. */
+/* The command line: the options of all subcommands, and --help. */
 #pragma once
 
 #include "cli/filter.h"
@@ -11,26 +11,13 @@ enum option_group {
 	OPTIONS_CHAINS = 1 << 3, /* --strict, --no-stitch */
 	OPTIONS_NAMES = 1 << 4,	 /* --no-symbols, --no-inline, --no-demangle, --lines */
 	OPTIONS_FILTER = 1 << 5, /* --pid, --tid, --comm, --event, --cpu, --time */
-	OPTIONS_RUN = 1 << 6	 /* --output, --jobs */
-};
-
-/* An option of one subcommand. *value gets its argument, or "" if it takes none. */
-struct own_option {
-	const char *name;
-	const char *argument; /* such as "N", or NULL */
-	const char *help;
-	const char **value;
-};
-
-/* Every subcommand also takes --help, --quiet and --verbose. */
-struct command {
-	const char *name;
-	const char *operands; /* such as "[FILE|DIR|-]" */
-	const char *about;    /* whole lines */
-	const char *examples; /* whole lines */
-	unsigned groups;      /* enum option_group */
-	const struct own_option *own;
-	size_t own_count;
+	OPTIONS_RUN = 1 << 6,	 /* --output, --jobs */
+	/* Each of these belongs to one subcommand. */
+	OPTIONS_REPLAY = 1 << 7,
+	OPTIONS_STATS = 1 << 8,
+	OPTIONS_EXPLAIN = 1 << 9,
+	OPTIONS_VERIFY = 1 << 10,
+	OPTIONS_CACHE_SIZE = 1 << 11
 };
 
 struct options {
@@ -59,7 +46,32 @@ struct options {
 	bool lines;
 
 	struct filter filter;
+
+	/* The subcommand that takes one of these checks it. A string is NULL if it was not given.
+	 */
+	const char *format;
+	const char *weight;
+	bool annotate;
+	const char *title;
+	bool json;
+	const char *sample;
+	const char *examples;
+	const char *max_size;
 };
+
+/* Every subcommand also takes --help, --quiet and --verbose. */
+struct command {
+	const char *name;
+	const char *summary;  /* its line in 'unwcore --help' */
+	const char *operands; /* such as "[FILE|DIR|-]" */
+	const char *about;    /* whole lines */
+	const char *examples; /* whole lines */
+	unsigned groups;      /* enum option_group */
+	enum status (*run)(const struct options *options);
+};
+
+/* Prints the subcommand's help, and exits. */
+_Noreturn void options_help(const struct command *command);
 
 /* argv[0] is the subcommand. Exits after --help and on bad usage. */
 void options_parse(const struct command *command, int argc, char **argv, struct options *options);

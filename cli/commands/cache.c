@@ -237,60 +237,36 @@ static const struct cache_action *choose_action(const struct options *options)
 	return action;
 }
 
-static void require_folder(const char *path)
+static enum status run_cache(const struct options *options)
 {
-	struct stat status;
-
-	if (stat(path, &status))
-		fail("--cache-dir %s: %s", path, strerror(errno));
-	if (!S_ISDIR(status.st_mode))
-		fail("--cache-dir %s: %s", path, strerror(ENOTDIR));
-}
-
-int cache_main(int argc, char **argv)
-{
-	const char *max_size = NULL;
-	const struct own_option own[] = {
-		{ "max-size", "SIZE", "the cap that add and prune keep to (default 1G)",
-		  &max_size },
-	};
-	const struct command command = {
-		.name = "cache",
-		.operands = "add FILE...|list|verify|prune",
-		.about =
-			"Looks after the rule cache that --cache-dir names.\n"
-			"  add     compiles the unwind tables of programs and libraries into it\n"
-			"  list    prints each entry's build-id, section, functions, bytes,\n"
-			"          last use, state and path, parted by tabs\n"
-			"  verify  prints the unusable entries; the status is 3 if any is damaged\n"
-			"  prune   removes damaged entries, then the least recently used\n",
-		.examples = "  unwcore cache add --cache-dir rules /usr/bin/python3\n"
-			    "  unwcore cache prune --cache-dir rules --max-size 200M\n",
-		.groups = OPTIONS_FILES | OPTIONS_CACHE,
-		.own = own,
-		.own_count = UWC_COUNT(own),
-	};
-	struct options options;
-
-	options_parse(&command, argc, argv, &options);
-
-	const struct cache_action *action = choose_action(&options);
-	struct cache_task task = { &options, .max_bytes = max_size ? parse_size(max_size)
-								   : DEFAULT_MAX_BYTES };
+	const struct cache_action *action = choose_action(options);
+	uint64_t max_bytes = options->max_size ? parse_size(options->max_size) : DEFAULT_MAX_BYTES;
+	struct options for_store = *options;
 
 	if (action->run != add)
-		require_folder(options.cache_dir);
-
-	struct options for_store = options;
-
+		check_path("--cache-dir", options->cache_dir, true);
 	for_store.quiet = true; /* its warnings are errors here, and are told as such */
-	for_store.cache_dir_bytes =
-		task.max_bytes ? task.max_bytes : 1; /* 0 would be the default */
-	task.store = open_store(&for_store, NULL);
+	for_store.cache_dir_bytes = UWC_MAX(max_bytes, 1); /* 0 would be the default */
 
+	struct cache_task task = { options, open_store(&for_store, NULL), .max_bytes = max_bytes };
 	enum status status = action->run(&task);
 
 	unwcore_store_free(task.store);
-	options_free(&options);
 	return status;
 }
+
+const struct command cache_command = {
+	.name = "cache",
+	.summary = "look after the rule cache on disk",
+	.operands = "add FILE...|list|verify|prune",
+	.about = "Looks after the rule cache that --cache-dir names.\n"
+		 "  add     compiles the unwind tables of programs and libraries into it\n"
+		 "  list    prints each entry's build-id, section, functions, bytes,\n"
+		 "          last use, state and path, parted by tabs\n"
+		 "  verify  prints the unusable entries; the status is 3 if any is damaged\n"
+		 "  prune   removes damaged entries, then the least recently used\n",
+	.examples = "  unwcore cache add --cache-dir rules /usr/bin/python3\n"
+		    "  unwcore cache prune --cache-dir rules --max-size 200M\n",
+	.groups = OPTIONS_CACHE_SIZE | OPTIONS_FILES | OPTIONS_CACHE,
+	.run = run_cache,
+};

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The subcommands. argv[0] is the subcommand's name, and the result is the exit status. */
+/* The subcommands. */
 #pragma once
 
-int replay_main(int argc, char **argv);
-int stats_main(int argc, char **argv);
-int explain_main(int argc, char **argv);
-int verify_main(int argc, char **argv);
-int cache_main(int argc, char **argv);
+#include "cli/options.h"
+
+extern const struct command replay_command;
+extern const struct command stats_command;
+extern const struct command explain_command;
+extern const struct command verify_command;
+extern const struct command cache_command;

@@ -13,7 +13,6 @@ struct step_note {
 
 struct explanation {
 	struct command_run *run;
-	uint64_t number;
 	/* The chain as it was unwound, before the history stage. */
 	struct unwcore_frame *frames;
 	size_t frame_count;
@@ -163,54 +162,42 @@ static void end(struct command_run *run)
 	if (!explanation->frames)
 		fail("there is no sample %" PRIu64 ": the recording has %" PRIu64
 		     ", numbered from 0",
-		     explanation->number, run->summary.seen);
+		     *run->only_sample, run->summary.seen);
 	free(explanation->frames);
 	free(explanation->notes.items);
 	uwc_text_free(&explanation->note_text);
 }
 
-int explain_main(int argc, char **argv)
+static enum status run_explain(const struct options *options)
 {
 	static const struct format explainer = {
-		.name = "explain",
 		.has_lines = true,
 		.inspect = inspect,
 		.describe = describe,
 		.collect = collect,
 		.end = end,
 	};
-	const char *number = NULL;
-	const struct own_option own[] = {
-		{ "sample", "N", "the sample's number in time order, from 0", &number },
-	};
-	const struct command command = {
-		.name = "explain",
-		.operands = "--sample N [FILE|DIR|-]",
-		.about =
-			"Shows each step of one sample: its instruction, rule, repair and stack slots.\n"
-			"Sample N is line N+1 of 'unwcore replay --format jsonl' without filters.\n",
-		.examples = "  unwcore explain --sample 12 perf.data\n",
-		.groups = OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
-			  OPTIONS_NAMES,
-		.own = own,
-		.own_count = UWC_COUNT(own),
-	};
-	struct options options;
-	struct explanation explanation = { 0 };
-	struct command_run run = {
-		.options = &options, .format = &explainer, .state = &explanation, .is_silent = true
-	};
 
-	options_parse(&command, argc, argv, &options);
-	if (!number)
+	if (!options->sample)
 		fail_usage("--sample N is needed; see 'unwcore explain --help'");
+
+	uint64_t number = option_number("--sample", options->sample, 0, INT64_MAX);
+	struct explanation explanation = { 0 };
+	struct command_run run = { options, &explainer, &explanation, .is_silent = true,
+				   .only_sample = &number };
+
 	explanation.run = &run;
-	explanation.number = option_number("--sample", number, 0, INT64_MAX);
-	run.only_sample = &explanation.number;
-	options.jobs = 1;
-
-	enum status status = run_recordings(&run);
-
-	options_free(&options);
-	return (int)status;
+	return run_recordings(&run);
 }
+
+const struct command explain_command = {
+	.name = "explain",
+	.summary = "show each step of one sample",
+	.operands = "--sample N [FILE|DIR|-]",
+	.about = "Shows each step of one sample: its instruction, rule, repair and stack slots.\n"
+		 "Sample N is line N+1 of 'unwcore replay --format jsonl' without filters.\n",
+	.examples = "  unwcore explain --sample 12 perf.data\n",
+	.groups = OPTIONS_EXPLAIN | OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
+		  OPTIONS_NAMES,
+	.run = run_explain,
+};

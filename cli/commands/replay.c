@@ -45,51 +45,35 @@ static const struct format *find_format(const char *name)
 		   name);
 }
 
-int replay_main(int argc, char **argv)
+static enum status run_replay(const struct options *options)
 {
-	const char *format = NULL, *weight = "period", *annotate = NULL, *title = NULL;
-	const struct own_option own[] = {
-		{ "format", "FORMAT", "script, folded, jsonl, pprof, flamegraph or perf", &format },
-		{ "weight", "WHAT", "what is added up: period (default) or samples", &weight },
-		{ "annotate", NULL, "folded: mark kinds of frames and incomplete chains",
-		  &annotate },
-		{ "title", "TEXT", "flamegraph: the heading", &title },
-	};
-	const struct command command = {
-		.name = "replay",
-		.operands = "[FILE|DIR|-]...",
-		.about =
-			"Writes the callchains of a recording, by default perf.data. The format follows\n"
-			"from the name given to -o (.folded .jsonl .pb.gz .svg .data), or else is script.\n"
-			"Several recordings merge into one folded, pprof or flamegraph output.\n",
-		.examples = "  unwcore replay | less\n"
-			    "  unwcore replay -o flame.svg perf.data\n"
-			    "  unwcore replay --sysroot board/ -o profile.pb.gz board.data\n"
-			    "  perf record --call-graph dwarf -o - ./program | unwcore replay -\n",
-		.groups = OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
-			  OPTIONS_NAMES | OPTIONS_FILTER | OPTIONS_RUN,
-		.own = own,
-		.own_count = UWC_COUNT(own),
-	};
-	struct options options;
-
-	options_parse(&command, argc, argv, &options);
-	struct command_run run = {
-		.options = &options,
-		.format = find_format(
-			format ? format : format_of_file(options.output ? options.output : "")),
-		.profile_flags = (strcmp(weight, "samples") ? 0 : UNWCORE_PROFILE_COUNT_SAMPLES) |
-				 (annotate ? UNWCORE_PROFILE_ANNOTATE : 0),
-		.title = title,
-	};
+	const char *weight = options->weight ? options->weight : "period";
+	const char *name = options->format ? options->format
+					   : format_of_file(options->output ? options->output : "");
+	struct command_run run = { .options = options, .format = find_format(name) };
 
 	if (strcmp(weight, "samples") != 0 && strcmp(weight, "period") != 0)
 		fail_usage("--weight takes period or samples, not '%s'", weight);
-	if (options.operand_count > 1 && !run.format->profile)
+	if (options->operand_count > 1 && !run.format->profile)
 		fail_usage("several recordings merge only into folded, pprof or flamegraph output");
-
-	enum status status = run_recordings(&run);
-
-	options_free(&options);
-	return (int)status;
+	run.profile_flags = (strcmp(weight, "samples") ? 0 : UNWCORE_PROFILE_COUNT_SAMPLES) |
+			    (options->annotate ? UNWCORE_PROFILE_ANNOTATE : 0);
+	return run_recordings(&run);
 }
+
+const struct command replay_command = {
+	.name = "replay",
+	.summary = "write the callchains of a recording",
+	.operands = "[FILE|DIR|-]...",
+	.about =
+		"Writes the callchains of a recording, by default perf.data. The format follows\n"
+		"from the name given to -o (.folded .jsonl .pb.gz .svg .data), or else is script.\n"
+		"Several recordings merge into one folded, pprof or flamegraph output.\n",
+	.examples = "  unwcore replay | less\n"
+		    "  unwcore replay -o flame.svg perf.data\n"
+		    "  unwcore replay --sysroot board/ -o profile.pb.gz board.data\n"
+		    "  perf record --call-graph dwarf -o - ./program | unwcore replay -\n",
+	.groups = OPTIONS_REPLAY | OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
+		  OPTIONS_NAMES | OPTIONS_FILTER | OPTIONS_RUN,
+	.run = run_replay,
+};

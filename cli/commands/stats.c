@@ -174,42 +174,30 @@ static void end(struct command_run *run)
 	report_close(report);
 }
 
-int stats_main(int argc, char **argv)
+static enum status run_stats(const struct options *options)
 {
-	static const struct format counter = {
-		.name = "stats", .is_nameless = true, .collect = collect, .end = end
-	};
-	const char *format = "text", *json = NULL;
-	const struct own_option own[] = {
-		{ "format", "FORMAT", "text (default) or json", &format },
-		{ "json", NULL, "the same as --format json", &json },
-	};
-	const struct command command = {
-		.name = "stats",
-		.operands = "[FILE|DIR|-]",
-		.about =
-			"Counts a recording's events, skew cases, repairs, skid, methods and end reasons.\n",
-		.examples = "  unwcore stats perf.data\n"
-			    "  unwcore stats --json --comm sqlite3 perf.data\n",
-		.groups = OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
-			  OPTIONS_FILTER | OPTIONS_RUN,
-		.own = own,
-		.own_count = UWC_COUNT(own),
-	};
-	struct options options;
-	struct stats stats = { 0 };
-	struct command_run run = {
-		.options = &options, .format = &counter, .state = &stats, .is_silent = true
-	};
+	static const struct format counter = { .is_nameless = true,
+					       .collect = collect,
+					       .end = end };
+	const char *format = options->format ? options->format : "text";
+	struct stats stats = { .report.is_json = options->json || !strcmp(format, "json") };
+	struct command_run run = { options, &counter, &stats, .is_silent = true };
 
-	options_parse(&command, argc, argv, &options);
 	if (strcmp(format, "text") != 0 && strcmp(format, "json") != 0)
 		fail_usage("--format takes text or json, not '%s'", format);
-	stats.report = (struct report){ .text = &run.output.buffer,
-					.is_json = json || !strcmp(format, "json") };
-
-	enum status status = run_recordings(&run);
-
-	options_free(&options);
-	return (int)status;
+	stats.report.text = &run.output.buffer;
+	return run_recordings(&run);
 }
+
+const struct command stats_command = {
+	.name = "stats",
+	.summary = "count events, skew, repairs and why chains end",
+	.operands = "[FILE|DIR|-]",
+	.about =
+		"Counts a recording's events, skew cases, repairs, skid, methods and end reasons.\n",
+	.examples = "  unwcore stats perf.data\n"
+		    "  unwcore stats --json --comm sqlite3 perf.data\n",
+	.groups = OPTIONS_STATS | OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
+		  OPTIONS_FILTER | OPTIONS_RUN,
+	.run = run_stats,
+};

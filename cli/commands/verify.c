@@ -52,7 +52,7 @@ struct chain_pair {
 };
 
 struct verify {
-	struct options options;
+	const struct options *options;
 	uint64_t example_limit;
 	struct libunwind *libunwind;
 	uint64_t compared, no_dump, foreign;
@@ -200,7 +200,7 @@ static enum uwc_selection select_sample(void *context, const struct uwc_replay_s
 {
 	struct verify *verify = context;
 
-	if (!filter_takes_sample(&verify->options.filter, &sample->record, sample->event->name))
+	if (!filter_takes_sample(&verify->options->filter, &sample->record, sample->event->name))
 		return UWC_SKIPPED;
 	if (libunwind_accepts(raw))
 		return UWC_SELECTED;
@@ -233,33 +233,16 @@ static void print_report(struct verify *verify)
 			       must_string(&verify->examples[i]));
 }
 
-static enum status report(struct verify *verify, const char *recording, enum status status)
-{
-	if (verify->compared) {
-		print_report(verify);
-		return status;
-	}
-	if (verify->foreign)
-		complain("%s: libunwind unwinds only %s here, and the samples' architecture is %s",
-			 recording_name(recording), unwcore_arch_name(libunwind_arch()),
-			 unwcore_arch_name(verify->foreign_arch));
-	else
-		complain(
-			"%s: no sample to compare has a stack dump; record with --call-graph dwarf",
-			recording_name(recording));
-	return STATUS_FAILED;
-}
-
 /* Each sample stands alone, so this runs only the first two stages of a replay. */
 static enum status verify_recording(struct verify *verify, const char *recording)
 {
-	struct uwc_replay_settings settings = { .is_skew_forced = verify->options.force_skew,
+	struct uwc_replay_settings settings = { .is_skew_forced = verify->options->force_skew,
 						.always_measures = true,
 						.select = select_sample,
 						.inspect = compare,
 						.context = verify };
-	unwcore_store *store = open_store(&verify->options, recording);
-	unwcore_reader *reader = open_reader(&verify->options, store, recording, 0);
+	unwcore_store *store = open_store(verify->options, recording);
+	unwcore_reader *reader = open_reader(verify->options, store, recording, 0);
 	struct uwc_replay_events events = { 0 };
 	struct uwc_read_stage read = { &settings, reader, &events, .store = store };
 	struct uwc_batch_queue queue = { 0 };
@@ -287,45 +270,50 @@ static enum status verify_recording(struct verify *verify, const char *recording
 	uwc_replay_events_free(&events);
 	unwcore_reader_close(reader);
 	unwcore_store_free(store);
-	return report(verify, recording, status);
+	return status;
 }
 
-int verify_main(int argc, char **argv)
+static enum status run_verify(const struct options *options)
 {
-	const char *examples = NULL;
-	const struct own_option own[] = {
-		{ "examples", "N", "show N samples of each kind of difference (default 2)",
-		  &examples },
-	};
-	const struct command command = {
-		.name = "verify",
-		.operands = "[FILE|DIR|-]",
-		.about =
-			"Unwinds each sample with both unwcore and libunwind, and reports where the two\n"
-			"differ and why. Each sample stands alone, so nothing is stitched. A difference\n"
-			"is no failure: 'unwcore explain --sample N' shows the evidence for an example.\n",
-		.examples = "  unwcore verify perf.data\n"
-			    "  unwcore verify --skew none --examples 10 perf.data\n",
-		.groups = OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_FILTER,
-		.own = own,
-		.own_count = UWC_COUNT(own),
-	};
-	struct verify *verify = allocate(1, sizeof(*verify));
-
-	options_parse(&command, argc, argv, &verify->options);
-	verify->example_limit = examples ? option_number("--examples", examples, 0, EXAMPLES_MAX)
-					 : DEFAULT_EXAMPLES;
-
+	uint64_t example_limit =
+		options->examples ? option_number("--examples", options->examples, 0, EXAMPLES_MAX)
+				  : DEFAULT_EXAMPLES;
 	const char *problem = libunwind_load();
 
 	if (problem)
 		fail("verify needs libunwind for x86_64: %s", problem);
 
-	enum status status = verify_recording(verify, options_recording(&verify->options));
+	const char *recording = options_recording(options);
+	struct verify *verify = allocate(1, sizeof(*verify));
 
+	verify->options = options;
+	verify->example_limit = example_limit;
+
+	enum status status = verify_recording(verify, recording);
+
+	if (!verify->compared && verify->foreign)
+		fail("%s: libunwind unwinds only %s here, and the samples' architecture is %s",
+		     recording_name(recording), unwcore_arch_name(libunwind_arch()),
+		     unwcore_arch_name(verify->foreign_arch));
+	if (!verify->compared)
+		fail("%s: no sample to compare has a stack dump; record with --call-graph dwarf",
+		     recording_name(recording));
+	print_report(verify);
 	for (size_t i = 0; i < OUTCOME_COUNT; i++)
 		uwc_text_free(&verify->examples[i]);
-	options_free(&verify->options);
 	free(verify);
 	return status;
 }
+
+const struct command verify_command = {
+	.name = "verify",
+	.summary = "compare the chains with those of libunwind",
+	.operands = "[FILE|DIR|-]",
+	.about = "Unwinds each sample with both unwcore and libunwind, and reports where the two\n"
+		 "differ and why. Each sample stands alone, so nothing is stitched. A difference\n"
+		 "is no failure: 'unwcore explain --sample N' shows the evidence for an example.\n",
+	.examples = "  unwcore verify perf.data\n"
+		    "  unwcore verify --skew none --examples 10 perf.data\n",
+	.groups = OPTIONS_VERIFY | OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_FILTER,
+	.run = run_verify,
+};

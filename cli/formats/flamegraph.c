@@ -202,7 +202,7 @@ static void write_heading(struct flame_graph *graph)
 	struct uwc_text *svg = graph->svg;
 
 	uwc_text_printf(svg, "<text id=\"heading\" x=\"%d\" y=\"29\">", MARGIN);
-	add_name(graph, run->title ? run->title : "Flame graph");
+	add_name(graph, run->options->title ? run->options->title : "Flame graph");
 	uwc_text_printf(svg,
 			"<tspan class=\"faint\" dx=\"14\">%" PRIu64 " samples, %.1f%% complete"
 			"</tspan></text>\n",
