@@ -258,7 +258,7 @@ static void collect(struct command_run *run, struct uwc_replay_sample *const *sa
 	for (size_t i = 0; i < count; i++) {
 		summary_add(&run->summary, samples[i]);
 		if (format->collect && (samples[i]->is_selected || format->keeps_batches))
-			format->collect(run->state, samples[i]);
+			format->collect(run, samples[i]);
 	}
 }
 

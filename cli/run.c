@@ -31,7 +31,7 @@ static void prepare_names(struct command_run *run)
 	const struct options *options = run->options;
 	const struct format *format = run->format;
 	struct uwc_describer describer = {
-		.has_symbols = !options->no_symbols && !format->is_nameless,
+		.has_symbols = !options->no_symbols && format->describe,
 		.naming = (options->no_inline ? 0 : UNWCORE_NAMING_INLINE) |
 			  (options->lines || format->has_lines ? UNWCORE_NAMING_LINES : 0) |
 			  (options->no_demangle ? UNWCORE_NAMING_MANGLED : 0),
@@ -79,7 +79,7 @@ static enum status replay(struct command_run *run, unwcore_store *store, const c
 	unwcore_reader *reader = open_reader(run->options, store, recording, flags);
 
 	if (format->begin_recording)
-		format->begin_recording(run->state, reader);
+		format->begin_recording(run, reader);
 	int result = pipeline_run(run, store, reader);
 
 	progress_clear();
@@ -88,7 +88,7 @@ static enum status replay(struct command_run *run, unwcore_store *store, const c
 	enum status status = reader_status(reader, recording, result);
 
 	if (format->end_recording)
-		format->end_recording(run->state);
+		format->end_recording(run);
 	uwc_profile_end_recording(&run->profile);
 	summary_add_recording(&run->summary, reader);
 	unwcore_reader_close(reader);

@@ -6,32 +6,28 @@
 #include "cli/commands/commands.h"
 #include "cli/run.h"
 
-struct step_note {
-	uint32_t frame;
-	size_t end; /* in the text of all notes */
-};
-
 struct explanation {
-	struct command_run *run;
 	/* The chain as it was unwound, before the history stage. */
 	struct unwcore_frame *frames;
-	size_t frame_count;
-	UWC_ARRAY(struct step_note) notes;
-	struct uwc_text note_text;
+	uint32_t frame_count;
+	struct uwc_text *notes; /* the lines below each frame; there is one even with no frames */
+	size_t note_count;
+	size_t noted_frame;
 };
 
+/* Notes stay in order. Those beyond the last frame, such as on a refused caller, follow it. */
 static void take_note(void *context, uint32_t frame, const char *topic, const char *words)
 {
 	struct explanation *explanation = context;
 
-	uwc_text_printf(&explanation->note_text, "       %-12s ", topic);
-	uwc_text_escaped(&explanation->note_text, words);
-	uwc_text_char(&explanation->note_text, '\n');
+	if (frame > explanation->noted_frame)
+		explanation->noted_frame = UWC_MIN(frame, explanation->note_count - 1);
 
-	struct step_note note = { frame, explanation->note_text.size };
+	struct uwc_text *text = &explanation->notes[explanation->noted_frame];
 
-	must_allocate(!explanation->note_text.out_of_memory &&
-		      UWC_ARRAY_ADD(NULL, explanation->notes, note));
+	uwc_text_printf(text, "       %-12s ", topic);
+	uwc_text_escaped(text, words);
+	uwc_text_char(text, '\n');
 }
 
 static void write_header(struct uwc_text *text, const struct uwc_replay_sample *sample,
@@ -55,15 +51,18 @@ static void write_header(struct uwc_text *text, const struct uwc_replay_sample *
 	uwc_text_printf(text, ", %" PRIu64 " bytes of stack\n\n", raw->stack_size);
 }
 
-static void inspect(void *run, unwcore_worker *worker, const struct uwc_replay_sample *sample,
+static void inspect(void *context, unwcore_worker *worker, const struct uwc_replay_sample *sample,
 		    const struct unwcore_sample *raw)
 {
-	struct explanation *explanation = ((struct command_run *)run)->state;
+	struct command_run *run = context;
+	struct explanation *explanation = run->state;
 
 	explanation->frame_count = sample->frame_count;
 	explanation->frames = allocate(sample->frame_count, sizeof(*sample->frames));
 	memcpy(explanation->frames, sample->frames, sample->frame_count * sizeof(*sample->frames));
-	write_header(&explanation->run->output.buffer, sample, raw);
+	explanation->note_count = UWC_MAX(sample->frame_count, 1);
+	explanation->notes = allocate(explanation->note_count, sizeof(*explanation->notes));
+	write_header(&run->output.buffer, sample, raw);
 	must(unwcore_explain(worker, sample->record.space, raw, take_note, explanation));
 }
 
@@ -102,25 +101,6 @@ static void write_frame(struct uwc_text *text, const struct uwc_replay_sample *s
 	uwc_text_add(text, sample->locations[index]->text, sample->locations[index]->text_size);
 }
 
-/* Notes beyond the last frame, such as those on a caller that was refused, follow that frame. */
-static void write_steps(struct explanation *explanation, const struct uwc_replay_sample *unwound)
-{
-	struct uwc_text *text = &explanation->run->output.buffer;
-	size_t written = 0, note = 0;
-
-	for (size_t i = 0; i < unwound->frame_count || !i; i++) {
-		bool is_last = i + 1 >= unwound->frame_count;
-
-		if (i < unwound->frame_count)
-			write_frame(text, unwound, i);
-		for (; note < explanation->notes.count &&
-		       (is_last || explanation->notes.items[note].frame <= i);
-		     written = explanation->notes.items[note++].end)
-			uwc_text_add(text, explanation->note_text.bytes + written,
-				     explanation->notes.items[note].end - written);
-	}
-}
-
 static void write_history(struct uwc_text *text, const struct uwc_replay_sample *unwound,
 			  const struct uwc_replay_sample *sample)
 {
@@ -137,18 +117,23 @@ static void write_history(struct uwc_text *text, const struct uwc_replay_sample 
 		write_frame(text, sample, same);
 }
 
-static void collect(void *state, const struct uwc_replay_sample *sample)
+static void collect(struct command_run *run, const struct uwc_replay_sample *sample)
 {
-	struct explanation *explanation = state;
-	struct uwc_text *text = &explanation->run->output.buffer;
-	struct uwc_location_finder finder = { .locations = &explanation->run->locations };
+	struct explanation *explanation = run->state;
+	struct uwc_text *text = &run->output.buffer;
+	struct uwc_location_finder finder = { .locations = &run->locations };
 	struct uwc_replay_sample unwound = *sample;
 
 	unwound.frames = explanation->frames;
-	unwound.frame_count = (uint32_t)explanation->frame_count;
+	unwound.frame_count = explanation->frame_count;
 	unwound.locations = allocate(unwound.frame_count, sizeof(struct uwc_frame_location *));
 	must(uwc_locations_find(&finder, (struct uwc_replay_sample *[]){ &unwound }, 1));
-	write_steps(explanation, &unwound);
+	for (size_t i = 0; i < explanation->note_count; i++) {
+		if (i < unwound.frame_count)
+			write_frame(text, &unwound, i);
+		uwc_text_append(text, &explanation->notes[i]);
+		uwc_text_free(&explanation->notes[i]);
+	}
 	write_history(text, &unwound, sample);
 	uwc_text_printf(text, "\nend: %s\n", unwcore_end_name(sample->end));
 	uwc_location_finder_free(&finder);
@@ -164,8 +149,7 @@ static void end(struct command_run *run)
 		     ", numbered from 0",
 		     *run->only_sample, run->summary.seen);
 	free(explanation->frames);
-	free(explanation->notes.items);
-	uwc_text_free(&explanation->note_text);
+	free(explanation->notes);
 }
 
 static enum status run_explain(const struct options *options)
@@ -186,7 +170,6 @@ static enum status run_explain(const struct options *options)
 	struct command_run run = { options, &explainer, &explanation, .is_silent = true,
 				   .only_sample = &number };
 
-	explanation.run = &run;
 	return run_recordings(&run);
 }
 

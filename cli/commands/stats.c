@@ -16,9 +16,9 @@ struct stats {
 	uint64_t skids[MAX_SKID + 1];
 };
 
-static void collect(void *state, const struct uwc_replay_sample *sample)
+static void collect(struct command_run *run, const struct uwc_replay_sample *sample)
 {
-	struct stats *stats = state;
+	struct stats *stats = run->state;
 	uint64_t inferred = stats->methods[UNWCORE_METHOD_INFERRED];
 
 	for (size_t i = 0; i < sample->frame_count; i++)
@@ -176,9 +176,7 @@ static void end(struct command_run *run)
 
 static enum status run_stats(const struct options *options)
 {
-	static const struct format counter = { .is_nameless = true,
-					       .collect = collect,
-					       .end = end };
+	static const struct format counter = { .collect = collect, .end = end };
 	const char *format = options->format ? options->format : "text";
 	struct stats stats = { .report.is_json = options->json || !strcmp(format, "json") };
 	struct command_run run = { options, &counter, &stats, .is_silent = true };

@@ -12,18 +12,17 @@
 
 struct command_run;
 
-/* Every function may be NULL. `state` is that of the run. */
+/* Every function may be NULL. With neither describe() nor a profile, no symbol is looked up. */
 struct format {
 	const char *name;
 	bool is_binary;
-	bool is_nameless;   /* has no use for symbols */
 	bool has_lines;	    /* has source lines whether or not they were asked for */
 	bool keeps_batches; /* collect() reads sample->batch, and also sees unselected samples */
 	/* Set if the samples are added up in the run's profile, which takes several recordings. */
 	const struct unwcore_profile_options *profile;
 
 	void (*begin)(struct command_run *run);
-	void (*begin_recording)(void *state, unwcore_reader *reader);
+	void (*begin_recording)(struct command_run *run, unwcore_reader *reader);
 	/* As in struct uwc_replay_settings, with the run for its context. */
 	void (*inspect)(void *run, unwcore_worker *worker, const struct uwc_replay_sample *sample,
 			const struct unwcore_sample *raw);
@@ -33,8 +32,8 @@ struct format {
 	/* Appends a sample's text, on any thread. The texts are then written in order. */
 	void (*render)(const struct uwc_replay_sample *sample, struct uwc_text *text);
 	/* Sees the samples in order, on one thread at a time. */
-	void (*collect)(void *state, const struct uwc_replay_sample *sample);
-	void (*end_recording)(void *state);
+	void (*collect)(struct command_run *run, const struct uwc_replay_sample *sample);
+	void (*end_recording)(struct command_run *run);
 	/* Writes what is left, and frees the state. */
 	void (*end)(struct command_run *run);
 };
