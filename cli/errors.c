@@ -15,18 +15,6 @@
 
 #define MAX_MESSAGE 8192
 
-/* Only the first thread that fails prints its message. The others block until it exits. */
-static void begin_failing(void)
-{
-	static pthread_mutex_t failing = PTHREAD_MUTEX_INITIALIZER;
-	static _Thread_local bool is_failing;
-
-	if (!is_failing)
-		pthread_mutex_lock(&failing);
-	is_failing = true;
-	output_abandon();
-}
-
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
 {
 	char message[MAX_MESSAGE];
@@ -53,11 +41,14 @@ void complain(const char *format, ...)
 	va_end(arguments);
 }
 
+/* Only the first thread that fails prints its message. The others block until it exits. */
 void fail(const char *format, ...)
 {
+	static pthread_mutex_t failing = PTHREAD_MUTEX_INITIALIZER;
 	va_list arguments;
 
-	begin_failing();
+	pthread_mutex_lock(&failing);
+	output_abandon();
 	fflush(stdout);
 	va_start(arguments, format);
 	say(format, arguments);
@@ -69,7 +60,6 @@ void fail_usage(const char *format, ...)
 {
 	va_list arguments;
 
-	begin_failing();
 	va_start(arguments, format);
 	say(format, arguments);
 	va_end(arguments);

@@ -17,6 +17,7 @@ enum status {
 PRINTF_LIKE(1) void complain(const char *format, ...);
 /* Complains, removes an unfinished output file and exits with STATUS_FAILED. Any thread. */
 PRINTF_LIKE(1) _Noreturn void fail(const char *format, ...);
+/* Complains and exits with STATUS_USAGE, before any thread has started or file been written. */
 PRINTF_LIKE(1) _Noreturn void fail_usage(const char *format, ...);
 
 /* Each of these fails on an error, and otherwise passes on its result. */

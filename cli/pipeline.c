@@ -16,7 +16,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/io.h"
 #include "cli/progress.h"
 #include "replay/history_stage.h"
 #include "replay/read_stage.h"
@@ -49,7 +48,6 @@ struct pipeline {
 	pthread_mutex_t lock; /* for all that follows */
 	pthread_cond_t changed;
 	size_t wanted_threads, started_threads;
-	unsigned sleepers;
 	bool is_reading, is_pushing, is_emitting;
 	bool has_read_all, has_pushed_all;
 
@@ -121,7 +119,7 @@ static bool has_ready_batch(const struct pipeline *pipeline)
 /* Unlocks in order to work on a stage, and wakes another thread if there is more to do. */
 static void unlock(struct pipeline *pipeline)
 {
-	bool wakes = pipeline->sleepers && (has_ready_batch(pipeline) || can_read(pipeline));
+	bool wakes = has_ready_batch(pipeline) || can_read(pipeline);
 
 	pthread_mutex_unlock(&pipeline->lock);
 	if (wakes)
@@ -297,16 +295,12 @@ static bool may_unwind(const struct pipeline *pipeline, const struct pipeline_th
 
 static void await_work(struct pipeline *pipeline, struct pipeline_thread *thread)
 {
-	struct timespec start, end;
+	int64_t start = monotonic_nanoseconds();
 
 	if (pipeline->waiting)
 		pthread_cond_signal(&pipeline->changed);
-	clock_gettime(CLOCK_MONOTONIC, &start);
-	pipeline->sleepers++;
 	pthread_cond_wait(&pipeline->changed, &pipeline->lock);
-	pipeline->sleepers--;
-	clock_gettime(CLOCK_MONOTONIC, &end);
-	thread->waited += uwc_nanoseconds(end) - uwc_nanoseconds(start);
+	thread->waited += monotonic_nanoseconds() - start;
 }
 
 static void *work(void *argument)

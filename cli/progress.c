@@ -9,33 +9,35 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FIRST_DELAY_MS 500
-#define REDRAW_MS 100
+#include "base/io.h"
+
+#define FIRST_DELAY_NANOSECONDS 500000000
+#define REDRAW_NANOSECONDS 100000000
 #define BAR_WIDTH 30
 #define LINE_WIDTH 72
 
-static uint64_t next_drawing; /* 0 while disabled */
+static int64_t next_drawing; /* 0 while disabled */
 static atomic_bool is_shown;
 
-static uint64_t now_ms(void)
+int64_t monotonic_nanoseconds(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	return uwc_nanoseconds(now);
 }
 
 void progress_enable(void)
 {
 	if (isatty(STDERR_FILENO))
-		next_drawing = now_ms() + FIRST_DELAY_MS;
+		next_drawing = monotonic_nanoseconds() + FIRST_DELAY_NANOSECONDS;
 }
 
 void progress_update(uint64_t samples, uint64_t bytes_read, uint64_t bytes_total)
 {
-	if (!next_drawing || now_ms() < next_drawing)
+	if (!next_drawing || monotonic_nanoseconds() < next_drawing)
 		return;
-	next_drawing = now_ms() + REDRAW_MS;
+	next_drawing = monotonic_nanoseconds() + REDRAW_NANOSECONDS;
 	atomic_store(&is_shown, true);
 	if (!bytes_total) {
 		fprintf(stderr, "\r%" PRIu64 " MiB, %" PRIu64 " samples", bytes_read >> 20,

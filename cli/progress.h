@@ -4,7 +4,9 @@
 
 #include <stdint.h>
 
-/* Without this call, or if standard error is no terminal, the others do nothing. */
+int64_t monotonic_nanoseconds(void);
+
+/* Without this call, or if standard error is no terminal, the next two do nothing. */
 void progress_enable(void);
 /* One caller at a time. `bytes_total` is 0 if it is not known. */
 void progress_update(uint64_t samples, uint64_t bytes_read, uint64_t bytes_total);

@@ -126,7 +126,7 @@ enum status run_recordings(struct command_run *run)
 	const char *const *recordings = only ? &only : (const char *const *)options->operands;
 	unwcore_store **stores = allocate(count, sizeof(unwcore_store *));
 	enum status status = STATUS_DONE;
-	size_t store_count = 0;
+	unwcore_store *store = NULL;
 	bool has_summary = !options->quiet && !run->is_silent;
 
 	heap_prepare();
@@ -145,8 +145,8 @@ enum status run_recordings(struct command_run *run)
 		 * own.
 		 */
 		if (!i || !share_a_folder(recordings[i - 1], recordings[i]))
-			stores[store_count++] = open_store(options, recordings[i]);
-		if (replay(run, stores[store_count - 1], recordings[i]) != STATUS_DONE)
+			store = stores[i] = open_store(options, recordings[i]);
+		if (replay(run, store, recordings[i]) != STATUS_DONE)
 			status = STATUS_DAMAGED;
 	}
 	check_event_filter(&run->events, &options->filter);
@@ -161,8 +161,8 @@ enum status run_recordings(struct command_run *run)
 	uwc_profile_free(&run->profile);
 	uwc_locations_free(&run->locations);
 	uwc_replay_events_free(&run->events);
-	while (store_count)
-		unwcore_store_free(stores[--store_count]);
+	while (count--)
+		unwcore_store_free(stores[count]);
 	free(stores);
 	return status;
 }

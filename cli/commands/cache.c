@@ -34,17 +34,27 @@ static const char *cause_of(int error)
 	return error == UNWCORE_E_IO ? strerror(errno) : unwcore_strerror(error);
 }
 
-static bool add_module(struct cache_task *task, const char *name, unwcore_module *module)
+static bool add_file(struct cache_task *task, const char *name)
 {
+	struct unwcore_module_id id = { .size = sizeof(id), .path = name };
 	struct unwcore_module_info info = { .size = sizeof(info) };
-	int count;
+	unwcore_module *module;
+	struct stat status;
+	int cause = stat(name, &status) ? errno : S_ISDIR(status.st_mode) ? EISDIR : 0;
 
+	if (cause && !task->options->sysroot) {
+		complain("%s: %s", name, strerror(cause));
+		return false;
+	}
+	must(unwcore_store_get_module(task->store, &id, &module));
 	must(unwcore_module_get_info(module, &info));
 	if (info.status) {
 		complain("%s: %s", name, info.problem);
 		return false;
 	}
-	count = unwcore_cache_add(module);
+
+	int count = unwcore_cache_add(module);
+
 	if (count == UNWCORE_E_UNSUPPORTED)
 		complain("%s: its architecture is not supported", name);
 	else if (count == UNWCORE_E_LIMIT)
@@ -60,24 +70,6 @@ static bool add_module(struct cache_task *task, const char *name, unwcore_module
 		complain("%s: has no build-id, so the cache cannot stand in for it", name);
 	task->entries += count > 0 ? count : 0;
 	return count >= 0;
-}
-
-static bool add_file(struct cache_task *task, const char *name)
-{
-	struct unwcore_module_id id = { .size = sizeof(id), .path = name };
-	unwcore_module *module;
-	struct stat status;
-
-	if (!task->options->sysroot) {
-		int cause = stat(name, &status) ? errno : S_ISDIR(status.st_mode) ? EISDIR : 0;
-
-		if (cause) {
-			complain("%s: %s", name, strerror(cause));
-			return false;
-		}
-	}
-	must(unwcore_store_get_module(task->store, &id, &module));
-	return add_module(task, name, module);
 }
 
 static enum status add(struct cache_task *task)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* unwcore replay: writes the callchains of recordings in one of the formats. */
+#include <fnmatch.h>
+
 #include "cli/commands/commands.h"
 #include "cli/run.h"
 
@@ -9,28 +11,21 @@ static const struct format *const formats[] = {
 };
 
 static const struct {
-	const char *ending;
+	const char *pattern;
 	const char *format;
 } extensions[] = {
-	{ ".folded", "folded" },  { ".collapsed", "folded" }, { ".jsonl", "jsonl" },
-	{ ".ndjson", "jsonl" },	  { ".pprof", "pprof" },      { ".pb.gz", "pprof" },
-	{ ".pprof.gz", "pprof" }, { ".pb", "pprof" },	      { ".svg", "flamegraph" },
-	{ ".data", "perf" },
+	{ "*.folded", "folded" },  { "*.collapsed", "folded" }, { "*.jsonl", "jsonl" },
+	{ "*.ndjson", "jsonl" },   { "*.pprof", "pprof" },	{ "*.pb.gz", "pprof" },
+	{ "*.pprof.gz", "pprof" }, { "*.pb", "pprof" },		{ "*.svg", "flamegraph" },
+	{ "*.data", "perf" },
 };
-
-static bool ends_with(const char *path, const char *ending)
-{
-	size_t size = strlen(path);
-
-	return size >= strlen(ending) && !strcmp(path + size - strlen(ending), ending);
-}
 
 static const char *format_of_file(const char *path)
 {
 	for (size_t i = 0; i < UWC_COUNT(extensions); i++)
-		if (ends_with(path, extensions[i].ending))
+		if (!fnmatch(extensions[i].pattern, path, 0))
 			return extensions[i].format;
-	if (ends_with(path, ".json"))
+	if (!fnmatch("*.json", path, 0))
 		fail_usage("no format is one JSON value; end '%s' with .jsonl, or give --format",
 			   path);
 	return "script";

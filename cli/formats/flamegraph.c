@@ -187,29 +187,6 @@ static void add_label_colour(struct uwc_text *svg, const struct uwc_interned *la
 	add_colour(svg, kind_of(label), hash >> 8, (int)(hash % 7) - 3);
 }
 
-static void add_name(struct flame_graph *graph, const char *name)
-{
-	struct uwc_text *escaped = &graph->scratch;
-
-	escaped->size = 0;
-	uwc_text_escaped(escaped, name);
-	uwc_text_xml(graph->svg, escaped->bytes, escaped->size);
-}
-
-static void write_heading(struct flame_graph *graph)
-{
-	const struct command_run *run = graph->run;
-	struct uwc_text *svg = graph->svg;
-
-	uwc_text_printf(svg, "<text id=\"heading\" x=\"%d\" y=\"29\">", MARGIN);
-	add_name(graph, run->options->title ? run->options->title : "Flame graph");
-	uwc_text_printf(svg,
-			"<tspan class=\"faint\" dx=\"14\">%" PRIu64 " samples, %.1f%% complete"
-			"</tspan></text>\n",
-			run->summary.samples,
-			percent(run->summary.ends[UNWCORE_END_COMPLETE], run->summary.samples));
-}
-
 static void write_legend(struct uwc_text *svg)
 {
 	static const char *const marks[] = { "inferred", "stitched" };
@@ -258,14 +235,24 @@ static void write_top(struct flame_graph *graph, uint32_t rows)
 
 static void write_header(struct flame_graph *graph)
 {
-	uwc_text_printf(
-		graph->svg,
-		"<g id=\"header\">\n<rect class=\"paper\" width=\"100%%\" height=\"%d\"/>\n",
-		TOP - 4);
-	write_heading(graph);
-	write_legend(graph->svg);
-	uwc_text_printf(graph->svg, "<text id=\"details\" x=\"%d\" y=\"82\"></text>\n</g>\n",
-			MARGIN);
+	const struct summary *summary = &graph->run->summary;
+	const char *title = graph->run->options->title;
+	struct uwc_text *svg = graph->svg, *escaped = &graph->scratch;
+
+	uwc_text_printf(svg,
+			"<g id=\"header\">\n<rect class=\"paper\" width=\"100%%\" height=\"%d\"/>\n"
+			"<text id=\"heading\" x=\"%d\" y=\"29\">",
+			TOP - 4, MARGIN);
+	escaped->size = 0;
+	uwc_text_escaped(escaped, title ? title : "Flame graph");
+	uwc_text_xml(svg, escaped->bytes, escaped->size);
+	uwc_text_printf(svg,
+			"<tspan class=\"faint\" dx=\"14\">%" PRIu64 " samples, %.1f%% complete"
+			"</tspan></text>\n",
+			summary->samples,
+			percent(summary->ends[UNWCORE_END_COMPLETE], summary->samples));
+	write_legend(svg);
+	uwc_text_printf(svg, "<text id=\"details\" x=\"%d\" y=\"82\"></text>\n</g>\n", MARGIN);
 }
 
 static void write_tooltip(struct flame_graph *graph, uint32_t node, uint64_t event_weight)
