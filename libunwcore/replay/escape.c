@@ -93,18 +93,14 @@ void uwc_text_json(struct uwc_text *text, const char *name)
 
 void uwc_text_xml(struct uwc_text *text, const char *bytes, size_t size)
 {
-	size_t start = 0;
+	static const char *const entities[] = { ['<'] = "&lt;", ['>'] = "&gt;", ['&'] = "&amp;" };
 
 	for (size_t i = 0; i < size; i++) {
-		const char *entity = bytes[i] == '<'   ? "&lt;"
-				     : bytes[i] == '>' ? "&gt;"
-				     : bytes[i] == '&' ? "&amp;"
-						       : NULL;
-		if (entity) {
-			uwc_text_add(text, bytes + start, i - start);
-			uwc_text_string(text, entity);
-			start = i + 1;
-		}
+		unsigned char byte = bytes[i];
+
+		if (byte < UWC_COUNT(entities) && entities[byte])
+			uwc_text_string(text, entities[byte]);
+		else
+			uwc_text_char(text, bytes[i]);
 	}
-	uwc_text_add(text, bytes + start, size - start);
 }

@@ -7,8 +7,9 @@
 #define FIRST_BITS 10
 #define SLOTS_AHEAD 32
 
-static struct uwc_location_table *new_table(unsigned bits, struct uwc_location_table *smaller)
+struct uwc_location_table *uwc_location_table_new(struct uwc_location_table *smaller)
 {
+	unsigned bits = smaller ? smaller->bits + 2 : FIRST_BITS;
 	struct uwc_location_table *table = calloc(1, sizeof(*table) + (sizeof(char *) << bits));
 
 	if (!table)
@@ -16,11 +17,6 @@ static struct uwc_location_table *new_table(unsigned bits, struct uwc_location_t
 	table->smaller = smaller;
 	table->bits = bits;
 	return table;
-}
-
-struct uwc_location_table *uwc_location_table_new(void)
-{
-	return new_table(FIRST_BITS, NULL);
 }
 
 void uwc_location_table_free(struct uwc_location_table *table)
@@ -53,7 +49,7 @@ struct uwc_location_table *uwc_location_table_put(struct uwc_location_table *tab
 	if (2 * table->count <= size)
 		return table;
 
-	struct uwc_location_table *larger = new_table(table->bits + 2, table);
+	struct uwc_location_table *larger = uwc_location_table_new(table);
 
 	for (size_t i = 0; larger && i < size; i++) {
 		char *slot = table->slots[i];

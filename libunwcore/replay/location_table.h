@@ -28,8 +28,8 @@ struct uwc_location_table {
 	char *_Atomic slots[];
 };
 
-/* Returns NULL if out of memory. */
-struct uwc_location_table *uwc_location_table_new(void);
+/* Returns an empty table to replace `smaller`, which may be NULL; or NULL if out of memory. */
+struct uwc_location_table *uwc_location_table_new(struct uwc_location_table *smaller);
 void uwc_location_table_free(struct uwc_location_table *table);
 /*
  * Adds a location, which replaces any with the same key. Returns the table, or a larger one that

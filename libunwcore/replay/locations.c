@@ -38,8 +38,8 @@ struct uwc_location_lookup {
 int uwc_locations_init(struct uwc_locations *locations, const struct uwc_describer *describer,
 		       uwc_monitor *monitor)
 {
-	*locations =
-		(struct uwc_locations){ *describer, monitor, .table = uwc_location_table_new() };
+	*locations = (struct uwc_locations){ *describer, monitor,
+					     .table = uwc_location_table_new(NULL) };
 	return locations->table ? 0 : UNWCORE_E_NO_MEMORY;
 }
 

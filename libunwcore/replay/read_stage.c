@@ -61,24 +61,16 @@ static int measure_skids(struct uwc_read_stage *stage, struct uwc_unwind_batch *
 int uwc_read_stage_next(struct uwc_read_stage *stage, struct uwc_unwind_batch *batch)
 {
 	struct unwcore_reader_info info = { .size = sizeof(info) };
-	unwcore_batch *recorded;
-	int result;
-
-	while ((result = unwcore_reader_next(stage->reader, &recorded)) > 0 &&
-	       !unwcore_batch_count(recorded))
-		unwcore_batch_free(recorded);
-	if (result > 0)
-		batch->recorded = recorded;
-	else
-		stage->reader_result = result;
-
+	int result = unwcore_reader_next(stage->reader, &batch->recorded);
 	int error = uwc_replay_events_update(stage->events, stage->reader, &stage->event_map);
 
+	if (result <= 0)
+		stage->reader_result = result;
 	if (error >= 0)
 		error = unwcore_reader_get_info(stage->reader, &info);
 	if (error < 0 || result <= 0)
 		return UWC_MIN(error, 0);
-	batch->count = unwcore_batch_count(recorded);
+	batch->count = unwcore_batch_count(batch->recorded);
 	batch->first_number = stage->samples_read;
 	batch->bytes_read = info.bytes_read;
 	batch->bytes_total = info.bytes_total;

@@ -26,43 +26,30 @@ const char *uwc_text_terminated(struct uwc_text *text)
 	return text->bytes;
 }
 
-static void add_padded(struct uwc_text *text, const char *digits, size_t count, size_t width,
-		       char padding)
+void uwc_text_decimal(struct uwc_text *text, uint64_t value, unsigned width, char padding)
 {
-	size_t gap = width > count ? width - count : 0;
+	char digits[20], *end = digits + sizeof(digits), *first = end;
+
+	do
+		*--first = (char)('0' + value % 10);
+	while (value /= 10);
+
+	size_t count = (size_t)(end - first), gap = width > count ? width - count : 0;
 	char *room = uwc_text_room(text, gap + count);
 
 	if (!room)
 		return;
 	memset(room, padding, gap);
-	memcpy(room + gap, digits, count);
+	memcpy(room + gap, first, count);
 	text->size += gap + count;
 }
 
-/* Writes backwards from `end`, and returns the first digit. */
-static char *decimal_digits(char *end, uint64_t value)
+void uwc_text_signed(struct uwc_text *text, int value, unsigned width)
 {
-	do
-		*--end = (char)('0' + value % 10);
-	while (value /= 10);
-	return end;
-}
-
-void uwc_text_decimal(struct uwc_text *text, uint64_t value, unsigned width, char padding)
-{
-	char digits[20], *end = digits + sizeof(digits), *first = decimal_digits(end, value);
-
-	add_padded(text, first, (size_t)(end - first), width, padding);
-}
-
-void uwc_text_signed(struct uwc_text *text, int64_t value, unsigned width)
-{
-	char digits[21], *end = digits + sizeof(digits);
-	char *first = decimal_digits(end, value < 0 ? -(uint64_t)value : (uint64_t)value);
-
 	if (value < 0)
-		*--first = '-';
-	add_padded(text, first, (size_t)(end - first), width, ' ');
+		uwc_text_printf(text, "%*d", (int)width, value);
+	else
+		uwc_text_decimal(text, (uint64_t)value, width, ' ');
 }
 
 void uwc_text_hex(struct uwc_text *text, uint64_t value, unsigned width)

@@ -57,7 +57,7 @@ static inline void uwc_text_append(struct uwc_text *text, const struct uwc_text 
 const char *uwc_text_terminated(struct uwc_text *text);
 /* These pad the number on the left to `width`. */
 void uwc_text_decimal(struct uwc_text *text, uint64_t value, unsigned width, char padding);
-void uwc_text_signed(struct uwc_text *text, int64_t value, unsigned width);
+void uwc_text_signed(struct uwc_text *text, int value, unsigned width);
 void uwc_text_hex(struct uwc_text *text, uint64_t value, unsigned width);
 __attribute__((format(printf, 2, 3))) void uwc_text_printf(struct uwc_text *text,
 							   const char *format, ...);

@@ -35,20 +35,15 @@ int uwc_unwind_stage_new(unwcore_store *store, const struct uwc_replay_settings 
 	bool is_strict = settings->flags & UNWCORE_REPLAY_STRICT && settings->inspect;
 	struct unwcore_worker_options options = { .size = sizeof(options),
 						  .flags = is_strict ? UNWCORE_WORKER_STRICT : 0 };
-	unwcore_worker *worker;
-	int error = unwcore_worker_new(store, &options, &worker);
 
-	if (error < 0)
-		return error;
+	/* It is large, and most of it is never touched, so it is not zeroed. */
 	*stage = malloc(sizeof(**stage));
-	if (!*stage) {
-		unwcore_worker_free(worker);
+	if (!*stage)
 		return UNWCORE_E_NO_MEMORY;
-	}
 	(*stage)->settings = settings;
-	(*stage)->worker = worker;
+	(*stage)->worker = NULL;
 	(*stage)->count = 0;
-	return 0;
+	return unwcore_worker_new(store, &options, &(*stage)->worker);
 }
 
 void uwc_unwind_stage_free(struct uwc_unwind_stage *stage)

@@ -7,7 +7,7 @@
 /* One thread's worker, with room for the samples that it unwinds together. */
 struct uwc_unwind_stage;
 
-/* The settings must outlive the stage. */
+/* The settings must outlive the stage. Free it even if this fails. */
 int uwc_unwind_stage_new(unwcore_store *store, const struct uwc_replay_settings *settings,
 			 struct uwc_unwind_stage **stage);
 /* Fills the `samples` and `frames` of a batch from the read stage. */
