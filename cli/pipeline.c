@@ -238,7 +238,8 @@ static void format(struct pipeline *pipeline, struct pipeline_thread *thread)
 
 	pipeline->unformatted = output->next;
 	unlock(pipeline);
-	must(uwc_output_batch_locate(batch, &thread->finder));
+	must(uwc_locations_find(&thread->finder, batch->samples.items, batch->samples.count,
+				&batch->locations));
 	for (size_t i = 0; format->render && i < batch->samples.count; i++)
 		if (batch->samples.items[i]->is_selected)
 			format->render(batch->samples.items[i], &output->text);
@@ -341,10 +342,11 @@ static void *work(void *argument)
 int pipeline_run(struct command_run *run, unwcore_store *store, unwcore_reader *reader)
 {
 	size_t wanted = UWC_MIN(run->options->jobs, MAX_THREADS);
+	struct pipeline_thread threads[MAX_THREADS] = { 0 };
 	struct pipeline pipeline = {
 		.run = run,
 		.queue_limit = wanted + QUEUED_BEYOND_THREADS,
-		.threads = allocate(wanted, sizeof(*pipeline.threads)),
+		.threads = threads,
 		.read = { &run->settings, reader, &run->events, .store = store },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
@@ -353,11 +355,10 @@ int pipeline_run(struct command_run *run, unwcore_store *store, unwcore_reader *
 	};
 
 	must(uwc_history_stage_init(&pipeline.history, &run->settings));
-	pipeline.threads[0].pipeline = &pipeline;
-	work(&pipeline.threads[0]);
+	threads[0].pipeline = &pipeline;
+	work(&threads[0]);
 	for (size_t i = 1; i < pipeline.started_threads; i++)
-		pthread_join(pipeline.threads[i].id, NULL);
-	free(pipeline.threads);
+		pthread_join(threads[i].id, NULL);
 	for (struct queued_output *output; (output = pipeline.spare_outputs); free(output)) {
 		pipeline.spare_outputs = output->next;
 		uwc_output_batch_free(&output->batch);

@@ -123,11 +123,12 @@ static void collect(struct command_run *run, const struct uwc_replay_sample *sam
 	struct uwc_text *text = &run->output.buffer;
 	struct uwc_location_finder finder = { .locations = &run->locations };
 	struct uwc_replay_sample unwound = *sample;
+	uwc_location_list locations = { 0 };
 
 	unwound.frames = explanation->frames;
 	unwound.frame_count = explanation->frame_count;
-	unwound.locations = allocate(unwound.frame_count, sizeof(struct uwc_frame_location *));
-	must(uwc_locations_find(&finder, (struct uwc_replay_sample *[]){ &unwound }, 1));
+	must(uwc_locations_find(&finder, (struct uwc_replay_sample *[]){ &unwound }, 1,
+				&locations));
 	for (size_t i = 0; i < explanation->note_count; i++) {
 		if (i < unwound.frame_count)
 			write_frame(text, &unwound, i);
@@ -137,7 +138,7 @@ static void collect(struct command_run *run, const struct uwc_replay_sample *sam
 	write_history(text, &unwound, sample);
 	uwc_text_printf(text, "\nend: %s\n", unwcore_end_name(sample->end));
 	uwc_location_finder_free(&finder);
-	free(unwound.locations);
+	free(locations.items);
 }
 
 static void end(struct command_run *run)

@@ -334,12 +334,18 @@ static int name_and_await(struct uwc_location_finder *finder)
 }
 
 int uwc_locations_find(struct uwc_location_finder *finder, struct uwc_replay_sample *const *samples,
-		       size_t count)
+		       size_t count, uwc_location_list *list)
 {
 	struct uwc_location_table *table =
 		atomic_load_explicit(&finder->locations->table, memory_order_acquire);
 	const struct uwc_replay_sample *latest[REMEMBERED_THREADS] = { 0 };
+	size_t frames = 0;
 
+	for (size_t i = 0; i < count; i++)
+		frames += samples[i]->is_selected ? samples[i]->frame_count : 0;
+	list->count = 0;
+	if (!UWC_ARRAY_RESERVE(NULL, *list, frames + 1))
+		return UNWCORE_E_NO_MEMORY;
 	finder->lookups.count = finder->repeats.count = 0;
 	finder->added.count = finder->awaited.count = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -349,6 +355,8 @@ int uwc_locations_find(struct uwc_location_finder *finder, struct uwc_replay_sam
 			uwc_prefetch_frames(samples[i + UWC_SAMPLES_AHEAD]);
 		if (!samples[i]->is_selected)
 			continue;
+		samples[i]->locations = list->items + list->count;
+		list->count += samples[i]->frame_count;
 		if (!plan_sample(finder, table, samples[i], latest[thread]))
 			return UNWCORE_E_NO_MEMORY;
 		latest[thread] = samples[i];

@@ -19,13 +19,15 @@ struct uwc_locations {
 	size_t unused_count;
 };
 
+typedef UWC_ARRAY(struct uwc_frame_location *) uwc_location_list;
+
 /* One thread's buffers. Zero it, and set `locations`. */
 struct uwc_location_finder {
 	struct uwc_locations *locations;
 	UWC_ARRAY(struct uwc_location_lookup) lookups;
 	UWC_ARRAY(struct uwc_repeated_frames) repeats;
-	UWC_ARRAY(struct uwc_frame_location *) added; /* by this thread, and not yet named */
-	UWC_ARRAY(struct uwc_frame_location *) awaited; /* unnamed, whichever thread added them */
+	uwc_location_list added;   /* by this thread, and not yet named */
+	uwc_location_list awaited; /* unnamed, whichever thread added them */
 	struct uwc_location_namer namer;
 	bool has_seen_jit;
 };
@@ -33,10 +35,10 @@ struct uwc_location_finder {
 int uwc_locations_init(struct uwc_locations *locations, const struct uwc_describer *describer,
 		       uwc_monitor *monitor);
 /*
- * Fills the `locations` array of each selected sample with named locations. After an error, some
- * may never be named, so no thread must go on using the cache.
+ * Gives each selected sample its named `locations`, which replace the contents of `list`. After an
+ * error, some may never be named, so no thread must go on using the cache.
  */
 int uwc_locations_find(struct uwc_location_finder *finder, struct uwc_replay_sample *const *samples,
-		       size_t count);
+		       size_t count, uwc_location_list *list);
 void uwc_locations_free(struct uwc_locations *locations);
 void uwc_location_finder_free(struct uwc_location_finder *finder);

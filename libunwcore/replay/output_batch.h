@@ -9,11 +9,9 @@ struct uwc_output_batch {
 	UWC_ARRAY(struct uwc_replay_sample *) samples; /* they stay in their unwind batches */
 	size_t frame_count;			       /* of the selected samples */
 	UWC_ARRAY(struct unwcore_frame) changed;       /* the chains that the history has changed */
-	UWC_ARRAY(struct uwc_frame_location *) locations;
+	uwc_location_list locations;
 };
 
-/* Gives each selected sample its `locations`. */
-int uwc_output_batch_locate(struct uwc_output_batch *batch, struct uwc_location_finder *finder);
 /* Empties the batch, and keeps its buffers. */
 void uwc_output_batch_reset(struct uwc_output_batch *batch);
 void uwc_output_batch_free(struct uwc_output_batch *batch);

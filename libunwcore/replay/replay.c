@@ -176,7 +176,9 @@ int unwcore_replay_get_name(unwcore_replay *replay, size_t index, size_t depth,
 	 * The first request names the whole output batch, so a caller without names pays nothing.
 	 */
 	if (!replay->current->locations)
-		replay->error = uwc_output_batch_locate(&replay->output, &replay->finder);
+		replay->error =
+			uwc_locations_find(&replay->finder, replay->output.samples.items,
+					   replay->output.samples.count, &replay->output.locations);
 	if (replay->error < 0)
 		return replay->error;
 	do {

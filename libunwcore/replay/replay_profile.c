@@ -13,7 +13,7 @@ struct unwcore_profile {
 	struct uwc_profile totals;
 	struct uwc_locations locations;
 	struct uwc_location_finder finder;
-	UWC_ARRAY(struct uwc_frame_location *) chain; /* of the sample that is being added */
+	uwc_location_list chain; /* of the sample that is being added */
 	struct uwc_replay_events events;
 	uint64_t replay_serial; /* of the latest sample's replay, whose events are in the map */
 	struct uwc_event_map event_map;
@@ -75,11 +75,8 @@ static int add_sample(unwcore_profile *profile, const unwcore_replay *replay)
 						 &profile->event_map);
 	if (error < 0)
 		return error;
-	if (!UWC_ARRAY_RESERVE(NULL, profile->chain, (size_t)sample.frame_count + 1))
-		return UNWCORE_E_NO_MEMORY;
 	sample.event = profile->event_map.events[sample.record.event];
-	sample.locations = profile->chain.items;
-	error = uwc_locations_find(&profile->finder, samples, 1);
+	error = uwc_locations_find(&profile->finder, samples, 1, &profile->chain);
 	return error < 0 ? error : uwc_profile_add(&profile->totals, samples, 1);
 }
 
