@@ -131,13 +131,3 @@ bool filter_takes_event(const struct filter *filter, const char *name)
 	return !filter->events.count || has_name(&filter->events, name, strlen(name)) ||
 	       has_name(&filter->events, name, bare_event_size(name));
 }
-
-void filter_free(struct filter *filter)
-{
-	free(filter->pids.items);
-	free(filter->tids.items);
-	free(filter->cpus.items);
-	free(filter->times.items);
-	free(filter->comms.items);
-	free(filter->events.items);
-}

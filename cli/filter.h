@@ -32,4 +32,3 @@ bool filter_takes_event(const struct filter *filter, const char *name);
 /* Applies the whole filter. */
 bool filter_takes_sample(const struct filter *filter, const struct unwcore_record *record,
 			 const char *event);
-void filter_free(struct filter *filter);

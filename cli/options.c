@@ -145,19 +145,13 @@ uint64_t option_number(const char *option, const char *value, uint64_t least, ui
 	return number;
 }
 
-static bool has_small_input(const struct options *options)
-{
-	struct stat status;
-
-	return options->operand_count <= 1 && !stat(options_recording(options), &status) &&
-	       S_ISREG(status.st_mode) && status.st_size < SMALL_RECORDING_BYTES;
-}
-
 static unsigned default_jobs(const struct options *options)
 {
+	struct stat status;
 	cpu_set_t usable;
 
-	if (has_small_input(options))
+	if (options->operand_count <= 1 && !stat(options_recording(options), &status) &&
+	    S_ISREG(status.st_mode) && status.st_size < SMALL_RECORDING_BYTES)
 		return 1;
 	/* The call fails only where there are more CPUs than the set holds. */
 	if (sched_getaffinity(0, sizeof(usable), &usable) || CPU_COUNT(&usable) > MAX_DEFAULT_JOBS)
@@ -253,7 +247,12 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 void options_free(struct options *options)
 {
 	free(options->debug_dirs.items);
-	filter_free(&options->filter);
+	free(options->filter.pids.items);
+	free(options->filter.tids.items);
+	free(options->filter.cpus.items);
+	free(options->filter.times.items);
+	free(options->filter.comms.items);
+	free(options->filter.events.items);
 }
 
 const char *options_recording(const struct options *options)

@@ -97,29 +97,26 @@ static void count_entry(void *context, const struct unwcore_cache_entry *entry)
 
 static const char *state_of(const struct unwcore_cache_entry *entry)
 {
-	switch (entry->status) {
-	case 0:
-		return "ok";
-	case UNWCORE_E_DAMAGED:
+	if (entry->status == UNWCORE_E_DAMAGED)
 		return "damaged";
-	case UNWCORE_E_UNSUPPORTED:
+	if (entry->status == UNWCORE_E_UNSUPPORTED)
 		return "newer";
-	default:
-		return "unreadable";
-	}
+	return entry->status ? "unreadable" : "ok";
 }
 
-static void print_line(struct uwc_text *line, const char *path)
+/* Ends a line with the entry's state and path. */
+static void print_state(const struct unwcore_cache_entry *entry)
 {
-	uwc_text_escaped(line, path);
-	puts(must_string(line));
-	uwc_text_free(line);
+	struct uwc_text path = { 0 };
+
+	uwc_text_escaped(&path, entry->path);
+	printf("%s\t%s\n", state_of(entry), must_string(&path));
+	uwc_text_free(&path);
 }
 
 static void list_entry(void *context, const struct unwcore_cache_entry *entry)
 {
 	time_t last_used = (time_t)entry->last_used;
-	struct uwc_text line = { 0 };
 	char when[32] = "-";
 	struct tm parts;
 
@@ -127,22 +124,18 @@ static void list_entry(void *context, const struct unwcore_cache_entry *entry)
 	if (gmtime_r(&last_used, &parts))
 		strftime(when, sizeof(when), "%Y-%m-%dT%H:%M:%SZ", &parts);
 	for (uint32_t i = 0; i < entry->build_id_size; i++)
-		uwc_text_printf(&line, "%02x", entry->build_id[i]);
-	uwc_text_printf(&line, "%s\t%s\t%" PRIu64 "\t%" PRIu64 "\t%s\t%s\t",
-			entry->build_id_size ? "" : "-", *entry->section ? entry->section : "-",
-			entry->functions, entry->bytes, when, state_of(entry));
-	print_line(&line, entry->path);
+		printf("%02x", entry->build_id[i]);
+	printf("%s\t%s\t%" PRIu64 "\t%" PRIu64 "\t%s\t", entry->build_id_size ? "" : "-",
+	       *entry->section ? entry->section : "-", entry->functions, entry->bytes, when);
+	print_state(entry);
 }
 
 static void verify_entry(void *context, const struct unwcore_cache_entry *entry)
 {
-	struct uwc_text line = { 0 };
 
 	count_entry(context, entry);
-	if (!entry->status)
-		return;
-	uwc_text_printf(&line, "%s\t", state_of(entry));
-	print_line(&line, entry->path);
+	if (entry->status)
+		print_state(entry);
 }
 
 static void survey(struct cache_task *task,
