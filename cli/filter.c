@@ -3,7 +3,6 @@
 #include "cli/filter.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define NANOSECONDS UINT64_C(1000000000)

@@ -54,7 +54,7 @@ static void cut_before_first_guess(struct unwcore_chain *chain)
 
 /*
  * Gives the sample its finished chain. The history keeps a changed chain only until its next call,
- * so that is copied, and the sample has no `frames` until point_to_changed_chains().
+ * so that is copied.
  */
 static bool take_chain(struct uwc_output_batch *output, struct uwc_replay_sample *sample,
 		       const struct unwcore_chain *chain)
@@ -62,27 +62,10 @@ static bool take_chain(struct uwc_output_batch *output, struct uwc_replay_sample
 	sample->end = chain->end;
 	sample->frame_count = chain->frame_count;
 	output->frame_count += chain->frame_count;
-	if (chain->frames == sample->frames || !chain->frame_count)
-		return true;
-	if (!UWC_ARRAY_RESERVE(NULL, output->changed, chain->frame_count))
-		return false;
-	memcpy(output->changed.items + output->changed.count, chain->frames,
-	       chain->frame_count * sizeof(*chain->frames));
-	output->changed.count += chain->frame_count;
-	sample->frames = NULL;
-	return true;
-}
-
-static void point_to_changed_chains(struct uwc_output_batch *output)
-{
-	for (size_t i = 0, used = 0; used < output->changed.count; i++) {
-		struct uwc_replay_sample *sample = output->samples.items[i];
-
-		if (!sample->frames) {
-			sample->frames = output->changed.items + used;
-			used += sample->frame_count;
-		}
-	}
+	if (chain->frames != sample->frames && chain->frame_count)
+		sample->frames = uwc_arena_copy(&output->changed, chain->frames,
+						chain->frame_count * sizeof(*chain->frames));
+	return sample->frames != NULL;
 }
 
 /* Returns 1 once no sample is ready, or 0 if the output is full. */
@@ -126,7 +109,5 @@ int uwc_history_stage_run(struct uwc_history_stage *stage, struct uwc_unwind_bat
 		if (result < 0)
 			break;
 	}
-	if (result >= 0)
-		point_to_changed_chains(output);
 	return result;
 }

@@ -6,12 +6,13 @@
 
 void uwc_output_batch_reset(struct uwc_output_batch *batch)
 {
-	batch->samples.count = batch->changed.count = batch->frame_count = 0;
+	batch->samples.count = batch->frame_count = 0;
+	uwc_arena_clear(&batch->changed);
 }
 
 void uwc_output_batch_free(struct uwc_output_batch *batch)
 {
 	free(batch->samples.items);
-	free(batch->changed.items);
+	uwc_arena_clear(&batch->changed);
 	free(batch->locations.items);
 }

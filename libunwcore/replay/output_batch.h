@@ -8,11 +8,11 @@
 struct uwc_output_batch {
 	UWC_ARRAY(struct uwc_replay_sample *) samples; /* they stay in their unwind batches */
 	size_t frame_count;			       /* of the selected samples */
-	UWC_ARRAY(struct unwcore_frame) changed;       /* the chains that the history has changed */
+	struct uwc_arena changed;		       /* the chains that the history has changed */
 	uwc_location_list locations;
 };
 
-/* Empties the batch, and keeps its buffers. */
+/* Empties the batch, and keeps its arrays. */
 void uwc_output_batch_reset(struct uwc_output_batch *batch);
 void uwc_output_batch_free(struct uwc_output_batch *batch);
 
