@@ -132,7 +132,6 @@ static void list_entry(void *context, const struct unwcore_cache_entry *entry)
 
 static void verify_entry(void *context, const struct unwcore_cache_entry *entry)
 {
-
 	count_entry(context, entry);
 	if (entry->status)
 		print_state(entry);
