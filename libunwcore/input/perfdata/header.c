@@ -8,8 +8,9 @@
 #include "base/array.h"
 #include "input/perfdata/precise.h"
 
-void uwc_header_init(struct uwc_header *header)
+void uwc_header_init(struct uwc_header *header, struct uwc_problem *problem)
 {
+	header->problem = problem;
 	header->metadata.host =
 		(struct uwc_host){ .machine = "", .name = "", .release = "", .cpu_id = "" };
 }
@@ -60,37 +61,36 @@ static bool index_ids(struct uwc_header *header, struct uwc_perf_event *event)
 	return true;
 }
 
-int uwc_header_admit_ids(const struct uwc_header *header, uint64_t id_count,
-			 struct uwc_problem *problem)
+int uwc_header_admit_ids(const struct uwc_header *header, uint64_t id_count)
 {
 	if (id_count > UWC_MAX_EVENT_IDS - header->id_count)
-		return uwc_fail(problem, UNWCORE_E_LIMIT,
+		return uwc_fail(header->problem, UNWCORE_E_LIMIT,
 				"more event ids than the limit of %" PRIu32, UWC_MAX_EVENT_IDS);
 	return 0;
 }
 
 int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t attr_size,
-			 const uint8_t *ids, size_t id_count, struct uwc_problem *problem)
+			 const uint8_t *ids, size_t id_count)
 {
 	struct uwc_metadata *metadata = &header->metadata;
 	char name[96];
 
 	if (metadata->event_count == UWC_MAX_EVENTS)
-		return uwc_fail(problem, UNWCORE_E_LIMIT, "more events than the limit of %d",
-				UWC_MAX_EVENTS);
-	if (uwc_header_admit_ids(header, id_count, problem))
+		return uwc_fail(header->problem, UNWCORE_E_LIMIT,
+				"more events than the limit of %d", UWC_MAX_EVENTS);
+	if (uwc_header_admit_ids(header, id_count))
 		return UNWCORE_E_LIMIT;
 
 	struct uwc_perf_event *event = uwc_arena_alloc(&header->arena, sizeof(*event));
 
 	if (!event)
-		return uwc_fail_memory(problem);
+		return uwc_fail_memory(header->problem);
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
 	if (!UWC_RESERVE(NULL, header->events, header->event_capacity, metadata->event_count + 1))
-		return uwc_fail_memory(problem);
+		return uwc_fail_memory(header->problem);
 	uwc_perf_event_init(event, attr, attr_size, metadata->big_endian);
 	if ((event->fields & UWC_FIELD_READ) && event->read_format > UWC_KNOWN_READ_FORMATS)
-		return uwc_fail(problem, UNWCORE_E_UNSUPPORTED,
+		return uwc_fail(header->problem, UNWCORE_E_UNSUPPORTED,
 				"samples hold counts in the unknown read format %#" PRIx64,
 				event->read_format);
 	uwc_perf_event_default_name(event, name, sizeof(name));
@@ -100,7 +100,7 @@ int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t 
 	if (id_count)
 		event->ids = uwc_arena_copy(&header->arena, ids, id_count * sizeof(uint64_t));
 	if (!event->name || (id_count && !event->ids) || !index_ids(header, event))
-		return uwc_fail_memory(problem);
+		return uwc_fail_memory(header->problem);
 	if (event->index > 0)
 		header->events[event->index - 1]->next = event;
 	else
@@ -110,14 +110,13 @@ int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t 
 	return 0;
 }
 
-struct uwc_feature *uwc_header_new_feature(struct uwc_header *header, uint32_t id, uint64_t size,
-					   struct uwc_problem *problem)
+struct uwc_feature *uwc_header_new_feature(struct uwc_header *header, uint32_t id, uint64_t size)
 {
 	struct uwc_feature *feature;
 
 	if (size > UWC_MAX_FEATURE_BYTES ||
 	    (header->feature_bytes += sizeof(*feature) + size) > UWC_MAX_FEATURE_BYTES) {
-		uwc_fail(problem, UNWCORE_E_LIMIT,
+		uwc_fail(header->problem, UNWCORE_E_LIMIT,
 			 "the header's features are larger than the limit of %" PRIu64 " MiB",
 			 UWC_MAX_FEATURE_BYTES >> 20);
 		return NULL;
@@ -126,7 +125,7 @@ struct uwc_feature *uwc_header_new_feature(struct uwc_header *header, uint32_t i
 	if (feature)
 		*feature = (struct uwc_feature){ .id = id, .size = size };
 	else
-		uwc_fail_memory(problem);
+		uwc_fail_memory(header->problem);
 	return feature;
 }
 
@@ -152,8 +151,7 @@ static bool set_counted_text(struct uwc_header *header, struct uwc_cursor body, 
 	return set_text(header, uwc_take(&body, size), size, text);
 }
 
-int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature,
-			   struct uwc_problem *problem)
+int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature)
 {
 	struct uwc_metadata *metadata = &header->metadata;
 	struct uwc_host *host = &metadata->host;
@@ -189,7 +187,7 @@ int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *featur
 	default:
 		break;
 	}
-	return ok ? 0 : uwc_fail_memory(problem);
+	return ok ? 0 : uwc_fail_memory(header->problem);
 }
 
 struct uwc_event_descs uwc_event_descs_of(const struct uwc_feature *feature, bool big_endian)
@@ -216,7 +214,7 @@ bool uwc_event_descs_next(struct uwc_event_descs *descs, struct uwc_event_desc *
 }
 
 /* In a pipe the descriptions come before the events or after them, by perf's version. */
-int uwc_header_apply_names(struct uwc_header *header, struct uwc_problem *problem)
+int uwc_header_apply_names(struct uwc_header *header)
 {
 	if (!header->event_names || header->metadata.event_count == 0)
 		return 0;
@@ -234,13 +232,12 @@ int uwc_header_apply_names(struct uwc_header *header, struct uwc_problem *proble
 		if (!event && i < header->metadata.event_count)
 			event = header->events[i];
 		if (event && !set_text(header, desc.name, desc.name_size, &event->name))
-			return uwc_fail_memory(problem);
+			return uwc_fail_memory(header->problem);
 	}
 	return 0;
 }
 
-static int add_attr_record(struct uwc_header *header, struct uwc_cursor body,
-			   struct uwc_problem *problem)
+static int add_attr_record(struct uwc_header *header, struct uwc_cursor body)
 {
 	uint32_t size = body.left < UWC_ATTR_FIRST_SIZE
 				? 0
@@ -252,12 +249,10 @@ static int add_attr_record(struct uwc_header *header, struct uwc_cursor body,
 
 	if (!attr)
 		return UNWCORE_E_DAMAGED;
-	return uwc_header_add_event(header, attr, size, body.at, body.left / sizeof(uint64_t),
-				    problem);
+	return uwc_header_add_event(header, attr, size, body.at, body.left / sizeof(uint64_t));
 }
 
-static int add_feature_record(struct uwc_header *header, struct uwc_cursor body,
-			      struct uwc_problem *problem)
+static int add_feature_record(struct uwc_header *header, struct uwc_cursor body)
 {
 	uint64_t id = uwc_take_u64(&body);
 
@@ -265,32 +260,30 @@ static int add_feature_record(struct uwc_header *header, struct uwc_cursor body,
 	if (id >= UWC_FEATURE_COUNT || body.left == 0)
 		return 0;
 
-	struct uwc_feature *feature = uwc_header_new_feature(header, id, body.left, problem);
+	struct uwc_feature *feature = uwc_header_new_feature(header, id, body.left);
 
 	if (!feature)
-		return problem->error;
+		return header->problem->error;
 	memcpy(feature->bytes, body.at, body.left);
-	return uwc_header_add_feature(header, feature, problem);
+	return uwc_header_add_feature(header, feature);
 }
 
-static int update_event(struct uwc_header *header, struct uwc_cursor body,
-			struct uwc_problem *problem)
+static int update_event(struct uwc_header *header, struct uwc_cursor body)
 {
 	uint64_t kind = uwc_take_u64(&body);
 	struct uwc_perf_event *event = event_by_id(header, uwc_take_u64(&body));
 
 	if (kind == UWC_EVENT_UPDATE_NAME && event &&
 	    !set_text(header, body.at, body.left, &event->name))
-		return uwc_fail_memory(problem);
+		return uwc_fail_memory(header->problem);
 	return 0;
 }
 
-int uwc_header_add_record(struct uwc_header *header, uint32_t type, struct uwc_cursor body,
-			  struct uwc_problem *problem)
+int uwc_header_add_record(struct uwc_header *header, uint32_t type, struct uwc_cursor body)
 {
 	if (type == UWC_RECORD_ATTR)
-		return add_attr_record(header, body, problem);
+		return add_attr_record(header, body);
 	if (type == UWC_RECORD_FEATURE)
-		return add_feature_record(header, body, problem);
-	return update_event(header, body, problem);
+		return add_feature_record(header, body);
+	return update_event(header, body);
 }

@@ -48,6 +48,7 @@ struct uwc_metadata {
 
 struct uwc_header {
 	struct uwc_metadata metadata;
+	struct uwc_problem *problem;
 	struct uwc_perf_event **events; /* by index */
 	size_t event_capacity;
 	struct uwc_map events_by_id;
@@ -78,25 +79,21 @@ struct uwc_event_descs uwc_event_descs_of(const struct uwc_feature *feature, boo
 bool uwc_event_descs_next(struct uwc_event_descs *descs, struct uwc_event_desc *desc);
 
 /* `header` must be zeroed. */
-void uwc_header_init(struct uwc_header *header);
+void uwc_header_init(struct uwc_header *header, struct uwc_problem *problem);
 void uwc_header_clear(struct uwc_header *header);
 
-/* Those that take a problem return 0 or an enum unwcore_error, or NULL, and describe it there. */
+/* These return 0 or an enum unwcore_error, or NULL, and describe it in the header's problem. */
 int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t attr_size,
-			 const uint8_t *ids, size_t id_count, struct uwc_problem *problem);
+			 const uint8_t *ids, size_t id_count);
 /* Whether so many more ids are within the limit, before they are read. */
-int uwc_header_admit_ids(const struct uwc_header *header, uint64_t id_count,
-			 struct uwc_problem *problem);
+int uwc_header_admit_ids(const struct uwc_header *header, uint64_t id_count);
 /* Room for a feature, to be filled and then added. */
-struct uwc_feature *uwc_header_new_feature(struct uwc_header *header, uint32_t id, uint64_t size,
-					   struct uwc_problem *problem);
-int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature,
-			   struct uwc_problem *problem);
+struct uwc_feature *uwc_header_new_feature(struct uwc_header *header, uint32_t id, uint64_t size);
+int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature);
 /* Gives the events the names that the features have for them. */
-int uwc_header_apply_names(struct uwc_header *header, struct uwc_problem *problem);
+int uwc_header_apply_names(struct uwc_header *header);
 /* Takes the body of an ATTR, FEATURE or EVENT_UPDATE record. Leaves damage undescribed. */
-int uwc_header_add_record(struct uwc_header *header, uint32_t type, struct uwc_cursor body,
-			  struct uwc_problem *problem);
+int uwc_header_add_record(struct uwc_header *header, uint32_t type, struct uwc_cursor body);
 
 /* The event of one of the kernel's records, or NULL if the recording does not describe it. */
 const struct uwc_perf_event *uwc_header_event_of(const struct uwc_header *header,

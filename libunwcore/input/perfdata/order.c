@@ -51,8 +51,8 @@ static const struct uwc_perf_event *event_of(const struct uwc_order *order,
 static int find_floors(struct uwc_order *order, size_t index)
 {
 	struct uwc_stream_progress *progress = &order->progress[index];
-	struct uwc_stream scout = uwc_stream_reopen(&order->recording->streams[index]);
 	struct uwc_problem problem = { 0 }; /* the second pass will meet it too */
+	struct uwc_stream scout = uwc_stream_reopen(&order->recording->streams[index], &problem);
 	struct uwc_record record;
 	uint64_t time = 0;
 	size_t capacity = 0;
@@ -66,7 +66,7 @@ static int find_floors(struct uwc_order *order, size_t index)
 			}
 			progress->floors[progress->floor_count++] = UINT64_MAX;
 		}
-		if (uwc_stream_next(&scout, true, &record, &problem) != 1)
+		if (uwc_stream_next(&scout, true, &record) != 1)
 			break;
 
 		const struct uwc_perf_event *event =
@@ -81,7 +81,8 @@ static int find_floors(struct uwc_order *order, size_t index)
 	uwc_stream_clear(&scout);
 	for (size_t i = progress->floor_count; i-- > 1;)
 		progress->floors[i - 1] = UWC_MIN(progress->floors[i - 1], progress->floors[i]);
-	return problem.error == UNWCORE_E_NO_MEMORY ? uwc_fail_memory(order->problem) : 0;
+	return problem.error == UNWCORE_E_NO_MEMORY ? uwc_fail_memory(&order->recording->problem)
+						    : 0;
 }
 
 static void choose_stream(struct uwc_order *order)
@@ -99,14 +100,12 @@ static void choose_stream(struct uwc_order *order)
 	}
 }
 
-int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording,
-		   struct uwc_problem *problem)
+int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording)
 {
 	order->recording = recording;
-	order->problem = problem;
 	order->progress = calloc(recording->stream_count, sizeof(order->progress[0]));
 	if (!order->progress)
-		return uwc_fail_memory(problem);
+		return uwc_fail_memory(&order->recording->problem);
 	for (size_t i = 0; recording->stream_count > 1 && i < recording->stream_count; i++) {
 		int error = find_floors(order, i);
 
@@ -193,7 +192,7 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 	progress->latest_time = time_of(event, record, progress->latest_time);
 	if (record->type == UWC_RECORD_SAMPLE &&
 	    !uwc_sample_parse(event, record->bytes, record->size, &parts)) {
-		uwc_stream_damage(&order->recording->streams[order->current], order->problem,
+		uwc_stream_damage(&order->recording->streams[order->current],
 				  "a sample is corrupt, and was left out");
 		return 0;
 	}
@@ -203,7 +202,7 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 	struct uwc_chunk *chunk = record->chunk;
 
 	if (!entry)
-		return uwc_fail_memory(order->problem);
+		return uwc_fail_memory(&order->recording->problem);
 	entry->event = event;
 	entry->record = *record;
 	entry->stream = order->current;
@@ -219,7 +218,7 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 	}
 	if (is_deferred_chain(record) && !uwc_order_deferred(order, cookie_of(entry)) &&
 	    !uwc_map_add(&order->deferred, cookie_of(entry), &entry->record))
-		return uwc_fail_memory(order->problem);
+		return uwc_fail_memory(&order->recording->problem);
 	return 0;
 }
 
@@ -238,16 +237,16 @@ static int reread(struct uwc_order *order, struct uwc_timed_record *entry)
 	struct uwc_sample_parts parts;
 
 	if (!uwc_window_make_room(window, &order->recording->pool))
-		return uwc_fail_memory(order->problem);
+		return uwc_fail_memory(&order->recording->problem);
 
 	int64_t count = uwc_read_at(order->recording->streams[entry->stream].input.fd, window->at,
 				    record->size, record->offset);
 
 	if (count < 0)
-		return uwc_fail_io(order->problem, "cannot read");
+		return uwc_fail_io(&order->recording->problem, "cannot read");
 	if (count != record->size || (record->type == UWC_RECORD_SAMPLE &&
 				      !uwc_sample_parse(entry->event, window->at, count, &parts)))
-		return uwc_fail(order->problem, UNWCORE_E_IO,
+		return uwc_fail(&order->recording->problem, UNWCORE_E_IO,
 				"the recording changed while it was read");
 	record->bytes = window->at;
 	record->chunk = window->chunk;
@@ -283,7 +282,7 @@ static int read_record(struct uwc_order *order, bool may_wait, struct uwc_timed_
 {
 	struct uwc_stream *stream = &order->recording->streams[order->current];
 	struct uwc_record *record = &next->record;
-	int result = uwc_stream_next(stream, may_wait, record, order->problem);
+	int result = uwc_stream_next(stream, may_wait, record);
 
 	if (result == UWC_WOULD_WAIT || result == UNWCORE_E_NO_MEMORY)
 		return result;

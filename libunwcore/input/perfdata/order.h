@@ -43,7 +43,6 @@ struct uwc_stream_progress {
 /* Zero it, then call uwc_order_init(). */
 struct uwc_order {
 	struct uwc_recording *recording;
-	struct uwc_problem *problem;
 	struct uwc_stream_progress *progress; /* for each stream */
 	size_t current;			      /* the stream with the lowest floor */
 	uint64_t floor;			      /* that floor */
@@ -59,12 +58,11 @@ struct uwc_order {
 	uint64_t unknown_records;
 };
 
-int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording,
-		   struct uwc_problem *problem);
+int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording);
 /*
  * Returns 1 with a record that lasts until the next call, 0 at the end, UWC_WOULD_WAIT or an error.
  * perf's own records come as soon as they are read, with no event. A sample has been checked to
- * parse. Trouble in a stream ends that stream only, and is left in the problem.
+ * parse. Trouble in a stream ends that stream only, and is left in the recording's problem.
  */
 int uwc_order_next(struct uwc_order *order, bool may_wait, struct uwc_timed_record *next);
 /* The record with the user chain that a sample deferred, if it has been read, or NULL. */

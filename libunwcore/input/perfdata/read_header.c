@@ -66,8 +66,7 @@ static int read_event(const struct file *file, struct section entry)
 
 	if (ids.size && !holds(file, ids))
 		return bad_header(file, "cut off or corrupt: an event's ids are outside the file");
-	error = uwc_header_admit_ids(&file->recording->header, ids.size / sizeof(uint64_t),
-				     file->problem);
+	error = uwc_header_admit_ids(&file->recording->header, ids.size / sizeof(uint64_t));
 	if (error)
 		return error;
 
@@ -78,7 +77,7 @@ static int read_event(const struct file *file, struct section entry)
 	error = read_section(file, ids, bytes);
 	if (!error)
 		error = uwc_header_add_event(&file->recording->header, attr, attr_size, bytes,
-					     ids.size / sizeof(uint64_t), file->problem);
+					     ids.size / sizeof(uint64_t));
 	free(bytes);
 	return error;
 }
@@ -130,11 +129,10 @@ static bool is_needed(uint32_t id)
 static int read_feature(const struct file *file, uint32_t id, struct section section)
 {
 	struct uwc_header *header = &file->recording->header;
-	struct uwc_feature *feature =
-		uwc_header_new_feature(header, id, section.size, file->problem);
+	struct uwc_feature *feature = uwc_header_new_feature(header, id, section.size);
 	int error = feature ? read_section(file, section, feature->bytes) : file->problem->error;
 
-	return error ? error : uwc_header_add_feature(header, feature, file->problem);
+	return error ? error : uwc_header_add_feature(header, feature);
 }
 
 static int read_features(const struct file *file, uint64_t table_at, bool keep_all)
@@ -156,7 +154,7 @@ static int read_features(const struct file *file, uint64_t table_at, bool keep_a
 		else if (keep_all || is_needed(file->features[i]))
 			error = read_feature(file, file->features[i], section);
 	}
-	return error ? error : uwc_header_apply_names(&file->recording->header, file->problem);
+	return error ? error : uwc_header_apply_names(&file->recording->header);
 }
 
 /* perf writes the size of the data last, so 0 means that it was killed, or had nothing to write. */
@@ -200,12 +198,11 @@ static int find_records(const struct file *file, struct section data, bool keep_
 	return read_features(file, stream->input.end, keep_all_features);
 }
 
-int uwc_recording_read_header(struct uwc_recording *recording, bool keep_all_features,
-			      struct uwc_problem *problem)
+int uwc_recording_read_header(struct uwc_recording *recording, bool keep_all_features)
 {
 	const struct uwc_stream *stream = &recording->streams[0];
 	struct file file = { .recording = recording,
-			     .problem = problem,
+			     .problem = &recording->problem,
 			     .fd = stream->input.fd,
 			     .size = stream->input.end,
 			     .big_endian = stream->big_endian };

@@ -17,7 +17,7 @@
 /* Describes an error of the task model, or of a record's contents. Reading goes on after damage. */
 static int check(unwcore_reader *reader, int error, const char *what)
 {
-	struct uwc_problem *problem = &reader->problem;
+	struct uwc_problem *problem = &reader->recording.problem;
 
 	if (error == UNWCORE_E_DAMAGED)
 		uwc_fail(problem, error, "%s is corrupt, and was left out", what);
@@ -60,7 +60,7 @@ static int start(unwcore_reader *reader, unwcore_store *store,
 		 const struct unwcore_reader_options *options)
 {
 	const struct uwc_metadata *metadata = &reader->recording.header.metadata;
-	int error = uwc_recording_open(&reader->recording, options, &reader->problem);
+	int error = uwc_recording_open(&reader->recording, options);
 
 	reader->flags = options->flags;
 	reader->skew = options->skew;
@@ -77,7 +77,7 @@ static int start(unwcore_reader *reader, unwcore_store *store,
 			error = check(reader, uwc_sideband_build_ids(&reader->tasks, table),
 				      "a part of the table of build-ids");
 		}
-	return error ? error : uwc_order_init(&reader->order, &reader->recording, &reader->problem);
+	return error ? error : uwc_order_init(&reader->order, &reader->recording);
 }
 
 int unwcore_reader_open(unwcore_store *store, const struct unwcore_reader_options *options,
@@ -100,7 +100,7 @@ int unwcore_reader_open(unwcore_store *store, const struct unwcore_reader_option
 	}
 	if (problem)
 		snprintf(problem, UNWCORE_MAX_MESSAGE, "%s",
-			 opened ? opened->problem.text : unwcore_strerror(error));
+			 opened ? opened->recording.problem.text : unwcore_strerror(error));
 	unwcore_reader_close(opened);
 	return error;
 }
@@ -128,14 +128,14 @@ static int keep(unwcore_reader *reader, const struct uwc_record *record)
 	if (!(reader->flags & UNWCORE_READER_KEEP_RECORDS))
 		return 0;
 	if (reader->kept.size > UWC_MAX_KEPT_BYTES)
-		return uwc_fail(&reader->problem, UNWCORE_E_LIMIT,
+		return uwc_fail(&reader->recording.problem, UNWCORE_E_LIMIT,
 				"more than the limit of %zu MiB of records between two samples",
 				UWC_MAX_KEPT_BYTES >> 20);
 
 	uint8_t *copy = uwc_buffer_extend(&reader->kept, record->size);
 
 	if (!copy)
-		return uwc_fail_memory(&reader->problem);
+		return uwc_fail_memory(&reader->recording.problem);
 	memcpy(copy, record->bytes, record->size);
 	return 0;
 }
@@ -148,12 +148,12 @@ static int keep_tracing_data(unwcore_reader *reader, struct uwc_stream *stream)
 	if (!(reader->flags & UNWCORE_READER_KEEP_RECORDS))
 		return 0;
 
-	struct uwc_feature *feature = uwc_header_new_feature(header, UWC_FEATURE_TRACING_DATA,
-							     stream->payload, &reader->problem);
-	int error = feature ? uwc_stream_take_payload(stream, feature->bytes, &reader->problem)
-			    : reader->problem.error;
+	struct uwc_feature *feature =
+		uwc_header_new_feature(header, UWC_FEATURE_TRACING_DATA, stream->payload);
+	int error = feature ? uwc_stream_take_payload(stream, feature->bytes)
+			    : reader->recording.problem.error;
 
-	return error ? error : uwc_header_add_feature(header, feature, &reader->problem);
+	return error ? error : uwc_header_add_feature(header, feature);
 }
 
 static int follow_perf_record(unwcore_reader *reader, const struct uwc_timed_record *timed)
@@ -167,11 +167,10 @@ static int follow_perf_record(unwcore_reader *reader, const struct uwc_timed_rec
 	case UWC_RECORD_ATTR:
 	case UWC_RECORD_FEATURE:
 	case UWC_RECORD_EVENT_UPDATE:
-		error = uwc_header_add_record(&reader->recording.header, record->type, body,
-					      &reader->problem);
+		error = uwc_header_add_record(&reader->recording.header, record->type, body);
 		note_machine(reader);
 		if (error == UNWCORE_E_DAMAGED)
-			return uwc_stream_damage(stream, &reader->problem, "an event is corrupt");
+			return uwc_stream_damage(stream, "an event is corrupt");
 		return error || record->type != UWC_RECORD_EVENT_UPDATE ? error
 									: keep(reader, record);
 	case UWC_RECORD_TRACING_DATA:
@@ -249,7 +248,7 @@ static int add_sample(unwcore_reader *reader, unwcore_batch *batch,
 	if (error)
 		return check(reader, error, "a sample");
 	if (reader->kept.size && !move_kept(reader, batch))
-		return uwc_fail_memory(&reader->problem);
+		return uwc_fail_memory(&reader->recording.problem);
 	uwc_batch_add(batch, timed, &task, find_deferred(reader, timed));
 	reader->samples++;
 	return 0;
@@ -282,9 +281,9 @@ static void end_reading(unwcore_reader *reader)
 
 	reader->ended = true;
 	if (incomplete->error)
-		uwc_fail(&reader->problem, incomplete->error, "%s", incomplete->text);
+		uwc_fail(&reader->recording.problem, incomplete->error, "%s", incomplete->text);
 	if (reader->recording.header.metadata.event_count == 0)
-		uwc_fail(&reader->problem, UNWCORE_E_DAMAGED,
+		uwc_fail(&reader->recording.problem, UNWCORE_E_DAMAGED,
 			 "the recording ends before it describes an event");
 }
 
@@ -293,21 +292,21 @@ int unwcore_reader_next(unwcore_reader *reader, unwcore_batch **batch)
 	if (!reader || !batch)
 		return UNWCORE_E_INVALID;
 	if (reader->ended)
-		return reader->problem.error;
+		return reader->recording.problem.error;
 
 	struct uwc_header *header = &reader->recording.header;
 	unwcore_batch *filled = uwc_batch_new(++reader->batch_count);
 
 	if (!filled)
-		uwc_fail_memory(&reader->problem);
+		uwc_fail_memory(&reader->recording.problem);
 
 	bool has_more = filled && fill(reader, filled);
 
-	if (uwc_header_apply_names(header, &reader->problem) || !has_more)
+	if (uwc_header_apply_names(header) || !has_more)
 		end_reading(reader);
 	if (!filled || filled->count == 0) {
 		unwcore_batch_free(filled);
-		return reader->problem.error;
+		return reader->recording.problem.error;
 	}
 	filled->metadata = header->metadata;
 	filled->forces_skew = reader->flags & UNWCORE_READER_FORCE_SKEW;
@@ -321,7 +320,7 @@ static uint64_t bytes_read(const unwcore_reader *reader)
 	const struct uwc_recording *recording = &reader->recording;
 	uint64_t bytes = 0;
 
-	if (reader->ended && !reader->problem.error && recording->total_bytes)
+	if (reader->ended && !reader->recording.problem.error && recording->total_bytes)
 		return recording->total_bytes;
 	for (size_t i = 0; i < recording->stream_count; i++)
 		bytes += recording->streams[i].input.offset;
@@ -339,7 +338,7 @@ int unwcore_reader_get_info(const unwcore_reader *reader, struct unwcore_reader_
 		.machine = metadata->host.machine,
 		.kernel_release = metadata->host.release,
 		.cpu_id = metadata->host.cpu_id,
-		.problem = reader->problem.text,
+		.problem = reader->recording.problem.text,
 		.bytes_read = bytes_read(reader),
 		.bytes_total = reader->recording.total_bytes,
 		.samples = reader->samples,

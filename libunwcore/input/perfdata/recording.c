@@ -19,14 +19,13 @@
 #define PIPE_SIZE (1 << 20)
 
 /* Points the input at a descriptor. Only a regular file that is at its start counts as seekable. */
-static int attach(struct uwc_recording *recording, struct uwc_byte_source *input, int fd,
-		  struct uwc_problem *problem)
+static int attach(struct uwc_recording *recording, struct uwc_byte_source *input, int fd)
 {
 	struct stat status;
 
 	*input = (struct uwc_byte_source){ .fd = fd, .end = UINT64_MAX, .pool = &recording->pool };
 	if (fstat(fd, &status) != 0)
-		return uwc_fail_io(problem, "cannot read");
+		return uwc_fail_io(&recording->problem, "cannot read");
 	if (S_ISREG(status.st_mode) && lseek(fd, 0, SEEK_CUR) == 0) {
 		input->seekable = true;
 		input->end = status.st_size;
@@ -40,26 +39,27 @@ static int attach(struct uwc_recording *recording, struct uwc_byte_source *input
 }
 
 /* Takes over the descriptor, once the first stream is there. */
-static int add_stream(struct uwc_recording *recording, int fd, struct uwc_problem *problem)
+static int add_stream(struct uwc_recording *recording, int fd)
 {
 	if (!UWC_RESERVE(NULL, recording->streams, recording->stream_capacity,
 			 recording->stream_count + 1)) {
 		if (recording->stream_count || recording->owns_first_fd)
 			close(fd);
-		return uwc_fail_memory(problem);
+		return uwc_fail_memory(&recording->problem);
 	}
 
 	struct uwc_stream *stream = &recording->streams[recording->stream_count++];
 
-	*stream = (struct uwc_stream){ .big_endian = recording->header.metadata.big_endian };
-	return attach(recording, &stream->input, fd, problem);
+	*stream = (struct uwc_stream){ .problem = &recording->problem,
+				       .big_endian = recording->header.metadata.big_endian };
+	return attach(recording, &stream->input, fd);
 }
 
 /* Replaces the pipe of the first stream with a temporary copy, which can seek. */
-static int spool(struct uwc_recording *recording, struct uwc_problem *problem)
+static int spool(struct uwc_recording *recording)
 {
 	struct uwc_stream *stream = &recording->streams[0];
-	int fd = uwc_spool(&stream->input, stream->big_endian, problem);
+	int fd = uwc_spool(&stream->input, stream->big_endian, &recording->problem);
 
 	if (fd < 0)
 		return fd;
@@ -68,7 +68,7 @@ static int spool(struct uwc_recording *recording, struct uwc_problem *problem)
 	recording->owns_first_fd = true;
 	uwc_window_clear(&stream->input.window);
 
-	int error = attach(recording, &stream->input, fd, problem);
+	int error = attach(recording, &stream->input, fd);
 
 	recording->modified = 0; /* the copy's date is not the recording's */
 	return error;
@@ -96,7 +96,7 @@ static int refuse(const uint8_t *start, size_t size, struct uwc_problem *problem
 	return uwc_fail(problem, UNWCORE_E_FORMAT, "%s", reason);
 }
 
-static int read_start(struct uwc_recording *recording, uint32_t flags, struct uwc_problem *problem)
+static int read_start(struct uwc_recording *recording, uint32_t flags)
 {
 	struct uwc_stream *stream = &recording->streams[0];
 	struct uwc_byte_source *input = &stream->input;
@@ -112,12 +112,12 @@ static int read_start(struct uwc_recording *recording, uint32_t flags, struct uw
 	if (input->seekable)
 		input->end = end;
 	if (error)
-		return error == UNWCORE_E_IO ? uwc_fail_io(problem, "cannot read")
-					     : uwc_fail_memory(problem);
+		return error == UNWCORE_E_IO ? uwc_fail_io(&recording->problem, "cannot read")
+					     : uwc_fail_memory(&recording->problem);
 	if (input->window.left < UWC_PIPE_HEADER_SIZE ||
 	    (uwc_load64(start, false) != UWC_PERF_MAGIC &&
 	     uwc_load64(start, true) != UWC_PERF_MAGIC))
-		return refuse(start, input->window.left, problem);
+		return refuse(start, input->window.left, &recording->problem);
 	stream->big_endian = uwc_load64(start, true) == UWC_PERF_MAGIC;
 	recording->header.metadata.big_endian = stream->big_endian;
 	if (uwc_load64(start + sizeof(uint64_t), stream->big_endian) == UWC_PIPE_HEADER_SIZE) {
@@ -125,10 +125,9 @@ static int read_start(struct uwc_recording *recording, uint32_t flags, struct uw
 		stream->start = UWC_PIPE_HEADER_SIZE;
 		return 0;
 	}
-	error = input->seekable ? 0 : spool(recording, problem);
+	error = input->seekable ? 0 : spool(recording);
 	return error ? error
-		     : uwc_recording_read_header(recording, flags & UNWCORE_READER_KEEP_RECORDS,
-						 problem);
+		     : uwc_recording_read_header(recording, flags & UNWCORE_READER_KEEP_RECORDS);
 }
 
 /* One more than the highest N of the directory's files data.N. */
@@ -158,13 +157,13 @@ static int open_part(DIR *directory, const char *name)
 	return S_ISREG(status.st_mode) ? openat(dirfd(directory), name, O_RDONLY | O_CLOEXEC) : -1;
 }
 
-static int add_parts(struct uwc_recording *recording, DIR *directory, struct uwc_problem *problem)
+static int add_parts(struct uwc_recording *recording, DIR *directory)
 {
 	unsigned long count = count_parts(directory);
 
 	if (count > UWC_MAX_STREAMS)
-		return uwc_fail(problem, UNWCORE_E_LIMIT, "more data files than the limit of %d",
-				UWC_MAX_STREAMS);
+		return uwc_fail(&recording->problem, UNWCORE_E_LIMIT,
+				"more data files than the limit of %d", UWC_MAX_STREAMS);
 	if (count == 0 && recording->is_directory)
 		uwc_fail(&recording->incomplete, UNWCORE_E_DAMAGED, "the file data.0 is missing");
 	for (unsigned i = 0; i < count; i++) {
@@ -175,14 +174,14 @@ static int add_parts(struct uwc_recording *recording, DIR *directory, struct uwc
 		int fd = open_part(directory, name);
 
 		if (fd < 0 && errno != ENOENT && errno != EINVAL)
-			return uwc_fail_io(problem, name);
+			return uwc_fail_io(&recording->problem, name);
 		if (fd < 0) {
 			uwc_fail(&recording->incomplete, UNWCORE_E_DAMAGED,
 				 "the file %s is missing", name);
 			continue;
 		}
 
-		int error = add_stream(recording, fd, problem);
+		int error = add_stream(recording, fd);
 
 		if (error)
 			return error;
@@ -195,22 +194,22 @@ static int add_parts(struct uwc_recording *recording, DIR *directory, struct uwc
 }
 
 /* For a path that names the file `data` of a directory, and not the directory itself. */
-static int add_siblings(struct uwc_recording *recording, const char *path,
-			struct uwc_problem *problem)
+static int add_siblings(struct uwc_recording *recording, const char *path)
 {
 	if (!path)
-		return uwc_fail(problem, UNWCORE_E_FORMAT,
+		return uwc_fail(&recording->problem, UNWCORE_E_FORMAT,
 				"this is one file of a recording; name its directory instead");
 
 	const char *slash = strrchr(path, '/');
 	char *parent = slash ? strndup(path, slash + 1 - path) : strdup(".");
 
 	if (!parent)
-		return uwc_fail_memory(problem);
+		return uwc_fail_memory(&recording->problem);
 
 	DIR *directory = opendir(parent);
-	int error = directory ? add_parts(recording, directory, problem)
-			      : uwc_fail_io(problem, "cannot open the recording's directory");
+	int error = directory ? add_parts(recording, directory)
+			      : uwc_fail_io(&recording->problem,
+					    "cannot open the recording's directory");
 
 	if (directory)
 		closedir(directory);
@@ -219,8 +218,7 @@ static int add_siblings(struct uwc_recording *recording, const char *path,
 }
 
 static int open_streams(struct uwc_recording *recording,
-			const struct unwcore_reader_options *options, DIR *directory,
-			struct uwc_problem *problem)
+			const struct unwcore_reader_options *options, DIR *directory)
 {
 	int fd = options->fd;
 
@@ -229,33 +227,33 @@ static int open_streams(struct uwc_recording *recording,
 			       : open(options->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 		if (fd < 0 && directory && (errno == ENOENT || errno == EINVAL))
 			return uwc_fail(
-				problem, UNWCORE_E_FORMAT,
+				&recording->problem, UNWCORE_E_FORMAT,
 				"not a perf.data recording: the directory has no file named data");
 		if (fd < 0)
-			return uwc_fail_io(problem, "cannot open");
+			return uwc_fail_io(&recording->problem, "cannot open");
 		recording->owns_first_fd = true;
 	}
 
-	int error = add_stream(recording, fd, problem);
+	int error = add_stream(recording, fd);
 
-	error = error ? error : read_start(recording, options->flags, problem);
+	error = error ? error : read_start(recording, options->flags);
 	if (error)
 		return error;
 	if (directory)
-		return add_parts(recording, directory, problem);
-	return recording->is_directory ? add_siblings(recording, options->path, problem) : 0;
+		return add_parts(recording, directory);
+	return recording->is_directory ? add_siblings(recording, options->path) : 0;
 }
 
 int uwc_recording_open(struct uwc_recording *recording,
-		       const struct unwcore_reader_options *options, struct uwc_problem *problem)
+		       const struct unwcore_reader_options *options)
 {
 	DIR *directory = options->path ? opendir(options->path) : NULL;
 
 	if (options->path && !directory && errno == ENOMEM)
-		return uwc_fail_memory(problem);
-	uwc_header_init(&recording->header);
+		return uwc_fail_memory(&recording->problem);
+	uwc_header_init(&recording->header, &recording->problem);
 
-	int error = open_streams(recording, options, directory, problem);
+	int error = open_streams(recording, options, directory);
 
 	if (directory)
 		closedir(directory);

@@ -18,15 +18,15 @@ struct uwc_recording {
 	bool is_directory;
 	uint64_t total_bytes; /* 0 for a pipe */
 	int64_t modified;     /* nanoseconds since 1970, or 0 */
+	struct uwc_problem problem;
 	/* What the header shows to be missing. It is reported if the records show nothing worse. */
 	struct uwc_problem incomplete;
 };
 
 /* `recording` must be zeroed, and closed even after a failure. */
 int uwc_recording_open(struct uwc_recording *recording,
-		       const struct unwcore_reader_options *options, struct uwc_problem *problem);
+		       const struct unwcore_reader_options *options);
 void uwc_recording_close(struct uwc_recording *recording);
 
 /* Reads the header of the first stream, which is a seekable file, and finds its records. */
-int uwc_recording_read_header(struct uwc_recording *recording, bool keep_all_features,
-			      struct uwc_problem *problem);
+int uwc_recording_read_header(struct uwc_recording *recording, bool keep_all_features);

@@ -15,21 +15,19 @@
 #define RECORDS_AHEAD 5
 #define FORESEEN_RECORD_BYTES 512
 
-int uwc_stream_damage(const struct uwc_stream *stream, struct uwc_problem *problem,
-		      const char *what)
+int uwc_stream_damage(const struct uwc_stream *stream, const char *what)
 {
-	return uwc_fail(problem, UNWCORE_E_DAMAGED, "at byte %" PRIu64 "%s: %s",
+	return uwc_fail(stream->problem, UNWCORE_E_DAMAGED, "at byte %" PRIu64 "%s: %s",
 			stream->record_offset, stream->label, what);
 }
 
-static int input_failed(const struct uwc_stream *stream, int error, struct uwc_problem *problem)
+static int input_failed(const struct uwc_stream *stream, int error)
 {
 	if (error == UNWCORE_E_DAMAGED)
-		return uwc_stream_damage(stream, problem,
-					 "the recording is cut off inside a record");
+		return uwc_stream_damage(stream, "the recording is cut off inside a record");
 	if (error == UNWCORE_E_IO)
-		return uwc_fail_io(problem, "cannot read");
-	return error == UNWCORE_E_NO_MEMORY ? uwc_fail_memory(problem) : error;
+		return uwc_fail_io(stream->problem, "cannot read");
+	return error == UNWCORE_E_NO_MEMORY ? uwc_fail_memory(stream->problem) : error;
 }
 
 static void frame(const struct uwc_stream *stream, const struct uwc_window *window,
@@ -51,7 +49,7 @@ static size_t wanted_size(const struct uwc_stream *stream, const struct uwc_wind
 }
 
 #ifdef HAVE_ZSTD
-static int unpack_more(struct uwc_stream *stream, struct uwc_problem *problem)
+static int unpack_more(struct uwc_stream *stream)
 {
 	struct uwc_window *window = &stream->unpacked;
 	size_t room = uwc_window_make_room(window, stream->input.pool);
@@ -59,7 +57,7 @@ static int unpack_more(struct uwc_stream *stream, struct uwc_problem *problem)
 	if (!stream->decoder)
 		stream->decoder = ZSTD_createDStream();
 	if (!room || !stream->decoder)
-		return uwc_fail_memory(problem);
+		return uwc_fail_memory(stream->problem);
 
 	/* A call that fails loses its output, so stop before the header of the next block. */
 	size_t step = stream->decoder_wants > BLOCK_HEADER_SIZE
@@ -70,31 +68,29 @@ static int unpack_more(struct uwc_stream *stream, struct uwc_problem *problem)
 
 	stream->decoder_wants = ZSTD_decompressStream(stream->decoder, &out, &in);
 	if (ZSTD_isError(stream->decoder_wants))
-		return uwc_stream_damage(stream, problem, "the compressed data is corrupt");
+		return uwc_stream_damage(stream, "the compressed data is corrupt");
 	stream->packed += in.pos;
 	stream->packed_size -= in.pos;
 	stream->decoder_has_more = stream->packed_size > 0 || out.pos == out.size;
 	window->left += out.pos;
 	stream->expansion += out.pos;
 	if (stream->expansion > UWC_MAX_EXPANSION)
-		return uwc_fail(problem, UNWCORE_E_LIMIT,
+		return uwc_fail(stream->problem, UNWCORE_E_LIMIT,
 				"at byte %" PRIu64
 				"%s: a compressed record expands past the limit of %" PRIu64 " MiB",
 				stream->record_offset, stream->label, UWC_MAX_EXPANSION >> 20);
 	return 0;
 }
 #else
-static int unpack_more(struct uwc_stream *stream, struct uwc_problem *problem)
+static int unpack_more(struct uwc_stream *stream)
 {
-	(void)stream;
-	return uwc_fail(problem, UNWCORE_E_UNSUPPORTED,
+	return uwc_fail(stream->problem, UNWCORE_E_UNSUPPORTED,
 			"the recording is compressed, and unwcore was built without zstd");
 }
 #endif
 
 /* Returns 0 when the compressed records so far hold no further whole record. */
-static int next_unpacked(struct uwc_stream *stream, struct uwc_record *record,
-			 struct uwc_problem *problem)
+static int next_unpacked(struct uwc_stream *stream, struct uwc_record *record)
 {
 	struct uwc_window *window = &stream->unpacked;
 
@@ -102,22 +98,21 @@ static int next_unpacked(struct uwc_stream *stream, struct uwc_record *record,
 		if (!stream->decoder_has_more)
 			return 0;
 
-		int error = unpack_more(stream, problem);
+		int error = unpack_more(stream);
 
 		if (error)
 			return error;
 	}
 	frame(stream, window, record);
 	if (record->size < UWC_RECORD_HEADER_SIZE)
-		return uwc_stream_damage(stream, problem, "a record has an impossible size");
+		return uwc_stream_damage(stream, "a record has an impossible size");
 	record->offset = UWC_NO_OFFSET;
 	window->at += record->size;
 	window->left -= record->size;
 	return 1;
 }
 
-static int start_unpacking(struct uwc_stream *stream, const struct uwc_record *record,
-			   struct uwc_problem *problem)
+static int start_unpacking(struct uwc_stream *stream, const struct uwc_record *record)
 {
 	struct uwc_cursor body =
 		uwc_cursor_over(record->bytes + UWC_RECORD_HEADER_SIZE,
@@ -128,7 +123,7 @@ static int start_unpacking(struct uwc_stream *stream, const struct uwc_record *r
 		size = UWC_MIN(size, body.left);
 	stream->packed = uwc_take(&body, size);
 	if (body.failed)
-		return uwc_stream_damage(stream, problem, "a compressed record has a wrong length");
+		return uwc_stream_damage(stream, "a compressed record has a wrong length");
 	stream->packed_size = size;
 	stream->decoder_has_more = size > 0;
 	stream->expansion = 0;
@@ -194,14 +189,13 @@ static void foresee(struct uwc_stream *stream, const struct uwc_record *record)
 	}
 }
 
-static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_record *record,
-		      struct uwc_problem *problem)
+static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_record *record)
 {
 	struct uwc_byte_source *input = &stream->input;
 	struct uwc_window *window = &input->window;
 
 	if (stream->is_cut)
-		return input_failed(stream, UNWCORE_E_DAMAGED, problem);
+		return input_failed(stream, UNWCORE_E_DAMAGED);
 	for (size_t wanted; window->left < (wanted = wanted_size(stream, window));) {
 		int error = uwc_byte_source_fill(input, wanted, may_wait);
 
@@ -211,12 +205,12 @@ static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_recor
 		if (error == UNWCORE_E_DAMAGED && take_remnant(stream, record))
 			return 1;
 		if (error || !window->left)
-			return input_failed(stream, error, problem);
+			return input_failed(stream, error);
 	}
 	stream->record_offset = input->offset;
 	frame(stream, window, record);
 	if (record->size < UWC_RECORD_HEADER_SIZE)
-		return uwc_stream_damage(stream, problem, "a record has an impossible size");
+		return uwc_stream_damage(stream, "a record has an impossible size");
 	record->offset = input->seekable ? input->offset : UWC_NO_OFFSET;
 	uwc_byte_source_advance(input, record->size);
 	foresee(stream, record);
@@ -224,33 +218,33 @@ static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_recor
 	return 1;
 }
 
-int uwc_stream_take_payload(struct uwc_stream *stream, void *copy, struct uwc_problem *problem)
+int uwc_stream_take_payload(struct uwc_stream *stream, void *copy)
 {
 	int error = uwc_byte_source_take(&stream->input, copy, stream->payload);
 
 	stream->payload = 0;
-	return input_failed(stream, error, problem);
+	return input_failed(stream, error);
 }
 
-int uwc_stream_next(struct uwc_stream *stream, bool may_wait, struct uwc_record *record,
-		    struct uwc_problem *problem)
+int uwc_stream_next(struct uwc_stream *stream, bool may_wait, struct uwc_record *record)
 {
-	int result = stream->payload ? uwc_stream_take_payload(stream, NULL, problem) : 0;
+	int result = stream->payload ? uwc_stream_take_payload(stream, NULL) : 0;
 
 	while (result == 0) {
-		if (stream->packed && (result = next_unpacked(stream, record, problem)) != 0)
+		if (stream->packed && (result = next_unpacked(stream, record)) != 0)
 			break;
-		result = next_plain(stream, may_wait, record, problem);
+		result = next_plain(stream, may_wait, record);
 		if (result != 1 || !is_compressed(record))
 			break;
-		result = start_unpacking(stream, record, problem);
+		result = start_unpacking(stream, record);
 	}
 	return result;
 }
 
-struct uwc_stream uwc_stream_reopen(const struct uwc_stream *stream)
+struct uwc_stream uwc_stream_reopen(const struct uwc_stream *stream, struct uwc_problem *problem)
 {
 	struct uwc_stream copy = { .input = stream->input,
+				   .problem = problem,
 				   .big_endian = stream->big_endian,
 				   .start = stream->start };
 

@@ -21,6 +21,7 @@ struct uwc_record {
 
 struct uwc_stream {
 	struct uwc_byte_source input;
+	struct uwc_problem *problem;
 	char label[24]; /* such as " of data.3", for messages */
 	bool big_endian;
 	uint64_t start;		/* of the first record */
@@ -40,16 +41,14 @@ struct uwc_stream {
 
 /*
  * Returns 1 with a record that lasts until the next call, 0 at the end, UWC_WOULD_WAIT, or an
- * error that is described in *problem and ends the stream.
+ * error that is described in its problem and ends the stream.
  */
-int uwc_stream_next(struct uwc_stream *stream, bool may_wait, struct uwc_record *record,
-		    struct uwc_problem *problem);
+int uwc_stream_next(struct uwc_stream *stream, bool may_wait, struct uwc_record *record);
 /* Copies the `payload` bytes, or skips them if `copy` is NULL. The record does not outlast this. */
-int uwc_stream_take_payload(struct uwc_stream *stream, void *copy, struct uwc_problem *problem);
+int uwc_stream_take_payload(struct uwc_stream *stream, void *copy);
 /* Reports damage at the latest record. */
-int uwc_stream_damage(const struct uwc_stream *stream, struct uwc_problem *problem,
-		      const char *what);
+int uwc_stream_damage(const struct uwc_stream *stream, const char *what);
 /* A second reader of a seekable stream, from its start. */
-struct uwc_stream uwc_stream_reopen(const struct uwc_stream *stream);
+struct uwc_stream uwc_stream_reopen(const struct uwc_stream *stream, struct uwc_problem *problem);
 /* Leaves the descriptor open. */
 void uwc_stream_clear(struct uwc_stream *stream);
