@@ -143,7 +143,8 @@ static void test_snapshots_follow_the_model_and_never_change(void)
 		    (earlier && !agrees(&earlier_model, earlier)))
 			break;
 		uwc_snapshot_unref(earlier);
-		earlier = uwc_snapshot_ref(state.snapshot);
+		earlier = state.snapshot;
+		uwc_snapshot_ref(earlier);
 		earlier_model = models[pid];
 	}
 	uwc_snapshot_unref(earlier);

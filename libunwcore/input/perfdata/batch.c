@@ -10,12 +10,13 @@
 /* Samples that lie far apart, or in many streams, keep more alive than their own bytes. */
 #define MAX_CHUNK_BYTES ((size_t)32 << 20)
 
-uint8_t *uwc_buffer_extend(struct uwc_buffer *buffer, size_t size)
+bool uwc_buffer_append(struct uwc_buffer *buffer, const void *bytes, size_t size)
 {
-	if (!UWC_RESERVE(NULL, buffer->bytes, buffer->capacity, buffer->size + size + 1))
-		return NULL;
+	if (!UWC_RESERVE(NULL, buffer->bytes, buffer->capacity, buffer->size + size))
+		return false;
+	memcpy(buffer->bytes + buffer->size, bytes, size);
 	buffer->size += size;
-	return buffer->bytes + buffer->size - size;
+	return true;
 }
 
 unwcore_batch *uwc_batch_new(uint64_t serial)
@@ -58,11 +59,6 @@ static void for_each_snapshot(unwcore_batch *batch, size_t index,
 		act(task->kernel);
 }
 
-static void hold_snapshot(struct uwc_snapshot *snapshot)
-{
-	uwc_snapshot_ref(snapshot);
-}
-
 static void attach_deferred(unwcore_batch *batch, struct uwc_batch_sample *sample,
 			    const struct uwc_record *record)
 {
@@ -91,7 +87,7 @@ void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
 					     .size = timed->record.size,
 					     .misc = timed->record.misc,
 					     .kept_end = batch->kept.size };
-	for_each_snapshot(batch, batch->count++, hold_snapshot);
+	for_each_snapshot(batch, batch->count++, uwc_snapshot_ref);
 	hold_chunk(batch, timed->record.chunk);
 	batch->record_bytes += sample->size;
 	if (deferred)

@@ -59,8 +59,8 @@ void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
 		   const struct uwc_task_state *task, const struct uwc_record *deferred);
 bool uwc_batch_is_full(const unwcore_batch *batch);
 
-/* Adds `size` bytes for the caller to fill. NULL if out of memory. */
-uint8_t *uwc_buffer_extend(struct uwc_buffer *buffer, size_t size);
+/* `size` must not be 0. False if out of memory. */
+bool uwc_buffer_append(struct uwc_buffer *buffer, const void *bytes, size_t size);
 
 static inline struct uwc_task_id uwc_sample_task(const struct uwc_perf_event *event,
 						 const uint8_t *bytes)

@@ -33,14 +33,10 @@ void uwc_write_bytes(struct uwc_byte_sink *sink, const void *bytes, size_t size)
 {
 	if (sink->error || size == 0)
 		return;
-
-	uint8_t *copy = uwc_buffer_extend(&sink->buffer, size);
-
-	if (!copy) {
+	if (!uwc_buffer_append(&sink->buffer, bytes, size)) {
 		sink->error = UNWCORE_E_NO_MEMORY;
 		return;
 	}
-	memcpy(copy, bytes, size);
 	sink->offset += size;
 	if (sink->buffer.size >= FLUSH_SIZE)
 		uwc_byte_sink_flush(sink);

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "base/io.h"
 
 /* Beyond this backlog, records that can be read again are not kept in memory. */
@@ -55,23 +54,19 @@ static int find_floors(struct uwc_order *order, size_t index)
 	struct uwc_stream scout = uwc_stream_reopen(&order->recording->streams[index], &problem);
 	struct uwc_record record;
 	uint64_t time = 0;
-	size_t capacity = 0;
 
 	for (uint64_t position = 0;; position += record.size) {
-		if (position / STRETCH == progress->floor_count) {
-			if (!UWC_RESERVE(NULL, progress->floors, capacity,
-					 progress->floor_count + 1)) {
-				uwc_fail_memory(&problem);
-				break;
-			}
-			progress->floors[progress->floor_count++] = UINT64_MAX;
+		if (position / STRETCH == progress->floors.count &&
+		    !UWC_ARRAY_ADD(NULL, progress->floors, UINT64_MAX)) {
+			uwc_fail_memory(&problem);
+			break;
 		}
 		if (uwc_stream_next(&scout, true, &record) != 1)
 			break;
 
 		const struct uwc_perf_event *event =
 			is_of_kernel(&record) ? event_of(order, &record) : NULL;
-		uint64_t *floor = &progress->floors[progress->floor_count - 1];
+		uint64_t *floor = &progress->floors.items[progress->floors.count - 1];
 
 		if (event) {
 			time = time_of(event, &record, time);
@@ -79,8 +74,9 @@ static int find_floors(struct uwc_order *order, size_t index)
 		}
 	}
 	uwc_stream_clear(&scout);
-	for (size_t i = progress->floor_count; i-- > 1;)
-		progress->floors[i - 1] = UWC_MIN(progress->floors[i - 1], progress->floors[i]);
+	for (size_t i = progress->floors.count; i-- > 1;)
+		progress->floors.items[i - 1] =
+			UWC_MIN(progress->floors.items[i - 1], progress->floors.items[i]);
 	return problem.error == UNWCORE_E_NO_MEMORY ? uwc_fail_memory(&order->recording->problem)
 						    : 0;
 }
@@ -111,7 +107,7 @@ int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording)
 
 		if (error)
 			return error;
-		order->progress[i].floor = order->progress[i].floors[0];
+		order->progress[i].floor = order->progress[i].floors.items[0];
 	}
 	choose_stream(order);
 	return 0;
@@ -143,9 +139,9 @@ static int advance(struct uwc_order *order, const struct uwc_record *record)
 	progress->position += record->size;
 	progress->has_rounds |= record->type == UWC_RECORD_FINISHED_ROUND ||
 				record->type == UWC_RECORD_FINISHED_INIT;
-	if (progress->floors) {
-		floor = progress->floors[UWC_MIN(progress->position / STRETCH,
-						 progress->floor_count - 1)];
+	if (progress->floors.count) {
+		floor = progress->floors.items[UWC_MIN(progress->position / STRETCH,
+						       progress->floors.count - 1)];
 	} else if (record->type == UWC_RECORD_FINISHED_ROUND) {
 		floor = progress->next_floor;
 		progress->next_floor = progress->highest_time;
@@ -324,6 +320,6 @@ void uwc_order_clear(struct uwc_order *order)
 	uwc_window_clear(&order->reread);
 	uwc_map_clear(&order->deferred, NULL);
 	for (size_t i = 0; order->progress && i < order->recording->stream_count; i++)
-		free(order->progress[i].floors);
+		free(order->progress[i].floors.items);
 	free(order->progress);
 }

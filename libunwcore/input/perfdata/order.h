@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "base/array.h"
 #include "input/perfdata/queue.h"
 #include "input/perfdata/recording.h"
 #include "input/perfdata/user_regs.h"
@@ -33,8 +34,7 @@ struct uwc_stream_progress {
 	uint64_t highest_time; /* so far */
 	uint64_t next_floor;   /* the highest time at the previous round */
 	uint64_t round_position;
-	uint64_t *floors; /* from the first pass, for each stretch of positions */
-	size_t floor_count;
+	UWC_ARRAY(uint64_t) floors; /* from the first pass, for each stretch of positions */
 	struct uwc_span span;
 	bool has_rounds; /* or will have, since perf record wrote it */
 	bool ended;

@@ -131,12 +131,8 @@ static int keep(unwcore_reader *reader, const struct uwc_record *record)
 		return uwc_fail(&reader->recording.problem, UNWCORE_E_LIMIT,
 				"more than the limit of %zu MiB of records between two samples",
 				UWC_MAX_KEPT_BYTES >> 20);
-
-	uint8_t *copy = uwc_buffer_extend(&reader->kept, record->size);
-
-	if (!copy)
+	if (!uwc_buffer_append(&reader->kept, record->bytes, record->size))
 		return uwc_fail_memory(&reader->recording.problem);
-	memcpy(copy, record->bytes, record->size);
 	return 0;
 }
 
@@ -224,19 +220,6 @@ static const struct uwc_record *find_deferred(const unwcore_reader *reader,
 	return uwc_order_deferred(&reader->order, uwc_take_u64(&end));
 }
 
-/* Hands the records since the previous sample to the batch. */
-static bool move_kept(unwcore_reader *reader, unwcore_batch *batch)
-{
-	struct uwc_buffer *kept = &reader->kept;
-	uint8_t *copy = uwc_buffer_extend(&batch->kept, kept->size);
-
-	if (copy) {
-		memcpy(copy, kept->bytes, kept->size);
-		kept->size = 0;
-	}
-	return copy;
-}
-
 static int add_sample(unwcore_reader *reader, unwcore_batch *batch,
 		      const struct uwc_timed_record *timed)
 {
@@ -247,8 +230,11 @@ static int add_sample(unwcore_reader *reader, unwcore_batch *batch,
 
 	if (error)
 		return check(reader, error, "a sample");
-	if (reader->kept.size && !move_kept(reader, batch))
+	/* The records since the previous sample go to the batch. */
+	if (reader->kept.size &&
+	    !uwc_buffer_append(&batch->kept, reader->kept.bytes, reader->kept.size))
 		return uwc_fail_memory(&reader->recording.problem);
+	reader->kept.size = 0;
 	uwc_batch_add(batch, timed, &task, find_deferred(reader, timed));
 	reader->samples++;
 	return 0;

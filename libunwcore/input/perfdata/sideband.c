@@ -125,7 +125,7 @@ static int apply_fork_or_exit(struct uwc_tasks *tasks, const struct uwc_timed_re
 	}
 	/* A task older than the recording has its own mappings. Old perf shows it by the time. */
 	if ((timed->record.misc & UWC_MISC_FORK_SYNTHESIZED) ||
-	    (timed->time == 0 && timed->event->time_from_end && uwc_tasks_has(tasks, task.tid)))
+	    (timed->time == 0 && timed->event->time_from_end && uwc_tasks_find(tasks, task.tid)))
 		return uwc_tasks_thread(tasks, task, &thread);
 	return uwc_tasks_fork(tasks, task, parent);
 }

@@ -131,8 +131,11 @@ static void check_same_file(const struct uwc_dsos *dsos, const struct uwc_dso_ke
 			path->text);
 }
 
-static int resolve(struct uwc_dsos *dsos, struct uwc_dso *dso)
+int uwc_dsos_resolve(struct uwc_dsos *dsos, struct uwc_dso *dso)
 {
+	if (dso->module && dso->generation == dsos->generation)
+		return 0;
+
 	const struct uwc_dso_key *key = &dso->key;
 	struct uwc_string *path = is_compat_vdso(&dsos->provenance, key)
 					  ? uwc_dsos_intern(dsos, "[vdso32]", strlen("[vdso32]"))
@@ -164,14 +167,6 @@ static int resolve(struct uwc_dsos *dsos, struct uwc_dso *dso)
 	dso->module = NULL;
 	dso->generation = dsos->generation;
 	return unwcore_store_get_module(dsos->store, &id, &dso->module);
-}
-
-int uwc_dsos_module(struct uwc_dsos *dsos, struct uwc_dso *dso, unwcore_module **module)
-{
-	int error = dso->module && dso->generation == dsos->generation ? 0 : resolve(dsos, dso);
-
-	*module = dso->module;
-	return error;
 }
 
 void uwc_dsos_clear(struct uwc_dsos *dsos)

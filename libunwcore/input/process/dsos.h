@@ -73,6 +73,6 @@ struct uwc_dso *uwc_dsos_get(struct uwc_dsos *dsos, const struct uwc_dso_key *ke
 /* Announces the build-id of a path. False if out of memory. */
 bool uwc_dsos_set_build_id(struct uwc_dsos *dsos, const char *path, size_t length, bool in_kernel,
 			   const struct uwc_recorded_id *id);
-/* Returns 0 or an enum unwcore_error. */
-int uwc_dsos_module(struct uwc_dsos *dsos, struct uwc_dso *dso, unwcore_module **module);
+/* Brings dso->module up to date. Returns 0 or an enum unwcore_error. */
+int uwc_dsos_resolve(struct uwc_dsos *dsos, struct uwc_dso *dso);
 void uwc_dsos_clear(struct uwc_dsos *dsos);

@@ -4,17 +4,15 @@
 
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "store/space.h"
 
 /* A space with fewer mappings is made anew for each change; a larger one is patched. */
 #define MIN_PATCHED_COUNT 128
 
-struct uwc_snapshot *uwc_snapshot_ref(struct uwc_snapshot *snapshot)
+void uwc_snapshot_ref(struct uwc_snapshot *snapshot)
 {
 	if (snapshot)
 		atomic_fetch_add_explicit(&snapshot->references, 1, memory_order_relaxed);
-	return snapshot;
 }
 
 void uwc_snapshot_unref(struct uwc_snapshot *snapshot)
@@ -107,17 +105,13 @@ int uwc_maps_change(struct uwc_maps_context *context, struct uwc_maps *maps,
 /* An entry with no image is a hole. */
 static int add_mapping(struct uwc_maps_context *context, struct uwc_range_entry entry)
 {
+	int error = entry.dso ? uwc_dsos_resolve(&context->dsos, entry.dso) : 0;
 	struct unwcore_mapping mapping = { entry.start, entry.end, entry.start + entry.to_offset,
-					   NULL };
-	int error = entry.dso ? uwc_dsos_module(&context->dsos, entry.dso, &mapping.module) : 0;
+					   entry.dso ? entry.dso->module : NULL };
 
 	if (error)
 		return error;
-	if (!UWC_RESERVE(NULL, context->mappings, context->mapping_capacity,
-			 context->mapping_count + 1))
-		return UNWCORE_E_NO_MEMORY;
-	context->mappings[context->mapping_count++] = mapping;
-	return 0;
+	return UWC_ARRAY_ADD(NULL, context->mappings, mapping) ? 0 : UNWCORE_E_NO_MEMORY;
 }
 
 /* Adds the code that shows in [start, end), from this layer and through its gaps. */
@@ -130,19 +124,25 @@ static int flatten(struct uwc_maps_context *context, const struct uwc_maps *maps
 	if (layer == UWC_LAYER_DATA)
 		return add_mapping(context, (struct uwc_range_entry){ .start = start, .end = end });
 
-	struct uwc_range_list *parts = &context->parts[layer];
+	uwc_range_list *parts = &context->parts[layer];
 	int error = 0;
 
 	parts->count = 0;
 	if (!uwc_ranges_list(maps->layers[layer], start, end, parts))
 		return UNWCORE_E_NO_MEMORY;
 	for (size_t i = 0; i < parts->count && !error; i++) {
-		error = flatten(context, maps, layer - 1, start, parts->entries[i].start);
+		error = flatten(context, maps, layer - 1, start, parts->items[i].start);
 		if (!error)
-			error = add_mapping(context, parts->entries[i]);
-		start = parts->entries[i].end;
+			error = add_mapping(context, parts->items[i]);
+		start = parts->items[i].end;
 	}
 	return error ? error : flatten(context, maps, layer - 1, start, end);
+}
+
+static int new_space(const struct uwc_maps_context *context, unwcore_space **space)
+{
+	return unwcore_space_new(context->mappings.items, context->mappings.count,
+				 sizeof(context->mappings.items[0]), space);
 }
 
 /* Applies a space's patches to a copy, which is far quicker than going through the layers. */
@@ -152,10 +152,9 @@ static int absorb_patches(struct uwc_maps_context *context, const unwcore_space 
 	const struct uwc_mapping *old = patched->mappings, *old_end = old + patched->count;
 	const struct uwc_mapping *patch = patched->own, *patch_end = patch + patched->patch_count;
 	uint64_t covered = 0;
-	size_t count = 0;
 
-	if (!UWC_RESERVE(NULL, context->mappings, context->mapping_capacity,
-			 patched->count + patched->patch_count))
+	context->mappings.count = 0;
+	if (!UWC_ARRAY_RESERVE(NULL, context->mappings, patched->count + patched->patch_count))
 		return UNWCORE_E_NO_MEMORY;
 	while (old < old_end || patch < patch_end) {
 		bool is_patch = old == old_end || (patch < patch_end && patch->start <= old->start);
@@ -166,28 +165,29 @@ static int absorb_patches(struct uwc_maps_context *context, const unwcore_space 
 			continue;
 		covered = next->start + next->size;
 		if (next->module)
-			context->mappings[count++] = (struct unwcore_mapping){
-				next->start, covered, next->start + next->to_offset, next->module
-			};
+			context->mappings.items[context->mappings.count++] =
+				(struct unwcore_mapping){ next->start, covered,
+							  next->start + next->to_offset,
+							  next->module };
 	}
-	return unwcore_space_new(context->mappings, count, sizeof(context->mappings[0]), plain);
+	return new_space(context, plain);
 }
 
 static int patch_space(struct uwc_maps_context *context, struct uwc_maps *maps)
 {
-	struct uwc_range_list *changed = &context->changed;
+	uwc_range_list *changed = &context->changed;
 	unwcore_space *patched;
 	int error = 0;
 
-	changed->count = context->mapping_count = 0;
+	changed->count = context->mappings.count = 0;
 	if (!uwc_ranges_list(maps->changed, 0, UINT64_MAX, changed))
 		return UNWCORE_E_NO_MEMORY;
 	for (size_t i = 0; i < changed->count && !error; i++)
-		error = flatten(context, maps, UWC_LAYER_COUNT - 1, changed->entries[i].start,
-				changed->entries[i].end);
+		error = flatten(context, maps, UWC_LAYER_COUNT - 1, changed->items[i].start,
+				changed->items[i].end);
 	if (!error)
-		error = uwc_space_patch(maps->space, context->mappings, context->mapping_count,
-					&patched);
+		error = uwc_space_patch(maps->space, context->mappings.items,
+					context->mappings.count, &patched);
 	if (error)
 		return error;
 	forget_space(maps);
@@ -203,13 +203,11 @@ static int patch_space(struct uwc_maps_context *context, struct uwc_maps *maps)
 
 static int make_space(struct uwc_maps_context *context, struct uwc_maps *maps)
 {
-	context->mapping_count = 0;
+	context->mappings.count = 0;
 
 	int error = flatten(context, maps, UWC_LAYER_COUNT - 1, 0, UINT64_MAX);
 
-	return error ? error
-		     : unwcore_space_new(context->mappings, context->mapping_count,
-					 sizeof(context->mappings[0]), &maps->space);
+	return error ? error : new_space(context, &maps->space);
 }
 
 static int make_snapshot(struct uwc_maps_context *context, struct uwc_maps *maps)
@@ -265,7 +263,7 @@ void uwc_maps_context_clear(struct uwc_maps_context *context)
 {
 	uwc_dsos_clear(&context->dsos);
 	for (unsigned i = 0; i < UWC_LAYER_COUNT; i++)
-		free(context->parts[i].entries);
-	free(context->changed.entries);
-	free(context->mappings);
+		free(context->parts[i].items);
+	free(context->changed.items);
+	free(context->mappings.items);
 }

@@ -44,11 +44,9 @@ struct uwc_maps {
 struct uwc_maps_context {
 	struct uwc_dsos dsos;
 	uint64_t random;
-	struct uwc_range_list parts[UWC_LAYER_COUNT];
-	struct uwc_range_list changed;
-	struct unwcore_mapping *mappings;
-	size_t mapping_count;
-	size_t mapping_capacity;
+	uwc_range_list parts[UWC_LAYER_COUNT];
+	uwc_range_list changed;
+	UWC_ARRAY(struct unwcore_mapping) mappings;
 };
 
 /*
@@ -67,5 +65,5 @@ void uwc_maps_copy(struct uwc_maps *copy, const struct uwc_maps *maps);
 void uwc_maps_clear(struct uwc_maps *maps);
 void uwc_maps_context_clear(struct uwc_maps_context *context);
 
-struct uwc_snapshot *uwc_snapshot_ref(struct uwc_snapshot *snapshot);
+void uwc_snapshot_ref(struct uwc_snapshot *snapshot);
 void uwc_snapshot_unref(struct uwc_snapshot *snapshot);

@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#include "base/array.h"
-
 struct uwc_ranges {
 	struct uwc_range_entry entry;
 	struct uwc_ranges *low;
@@ -205,16 +203,8 @@ bool uwc_ranges_erase(struct uwc_ranges **ranges, uint64_t start, uint64_t end, 
 	return replace(ranges, &(struct change){ .start = start, .end = end, .ok = true }, random);
 }
 
-static bool list_add(struct uwc_range_list *list, struct uwc_range_entry entry)
-{
-	if (!UWC_RESERVE(NULL, list->entries, list->capacity, list->count + 1))
-		return false;
-	list->entries[list->count++] = entry;
-	return true;
-}
-
 bool uwc_ranges_list(const struct uwc_ranges *ranges, uint64_t start, uint64_t end,
-		     struct uwc_range_list *list)
+		     uwc_range_list *list)
 {
 	if (!ranges)
 		return true;
@@ -224,6 +214,6 @@ bool uwc_ranges_list(const struct uwc_ranges *ranges, uint64_t start, uint64_t e
 	part.start = UWC_MAX(part.start, start);
 	part.end = UWC_MIN(part.end, end);
 	return (start >= ranges->entry.start || uwc_ranges_list(ranges->low, start, end, list)) &&
-	       (part.start >= part.end || list_add(list, part)) &&
+	       (part.start >= part.end || UWC_ARRAY_ADD(NULL, *list, part)) &&
 	       (end <= ranges->entry.end || uwc_ranges_list(ranges->high, start, end, list));
 }

@@ -5,9 +5,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/array.h"
 
 struct uwc_ranges;
 
@@ -18,12 +16,7 @@ struct uwc_range_entry {
 	struct uwc_dso *dso;
 };
 
-/* A growing array of entries. */
-struct uwc_range_list {
-	struct uwc_range_entry *entries;
-	size_t count;
-	size_t capacity;
-};
+typedef UWC_ARRAY(struct uwc_range_entry) uwc_range_list;
 
 struct uwc_ranges *uwc_ranges_ref(struct uwc_ranges *ranges);
 void uwc_ranges_unref(struct uwc_ranges *ranges);
@@ -41,4 +34,4 @@ bool uwc_ranges_erase(struct uwc_ranges **ranges, uint64_t start, uint64_t end, 
 
 /* Appends, in order, the parts of the entries that lie in [start, end). */
 bool uwc_ranges_list(const struct uwc_ranges *ranges, uint64_t start, uint64_t end,
-		     struct uwc_range_list *list);
+		     uwc_range_list *list);

@@ -12,7 +12,7 @@ void uwc_tasks_init(struct uwc_tasks *tasks, unwcore_store *store)
 	tasks->context.random = (uintptr_t)tasks;
 }
 
-static struct uwc_thread *find_thread(const struct uwc_tasks *tasks, int32_t tid)
+struct uwc_thread *uwc_tasks_find(const struct uwc_tasks *tasks, int32_t tid)
 {
 	return uwc_map_find(&tasks->threads, (uint32_t)tid, NULL, NULL);
 }
@@ -20,11 +20,6 @@ static struct uwc_thread *find_thread(const struct uwc_tasks *tasks, int32_t tid
 static struct uwc_process *find_process(const struct uwc_tasks *tasks, int32_t pid)
 {
 	return uwc_map_find(&tasks->processes, (uint32_t)pid, NULL, NULL);
-}
-
-bool uwc_tasks_has(const struct uwc_tasks *tasks, int32_t tid)
-{
-	return find_thread(tasks, tid);
 }
 
 static void leave_process(struct uwc_tasks *tasks, struct uwc_process *process)
@@ -66,7 +61,7 @@ static int add_thread(struct uwc_tasks *tasks, struct uwc_task_id id, struct uwc
 	if (tasks->threads.count >= UWC_MAX_THREADS)
 		return UNWCORE_E_LIMIT;
 
-	struct uwc_thread *old = find_thread(tasks, id.tid);
+	struct uwc_thread *old = uwc_tasks_find(tasks, id.tid);
 	struct uwc_process *process = join_process(tasks, id.pid);
 
 	if (!process)
@@ -91,7 +86,7 @@ int uwc_tasks_thread(struct uwc_tasks *tasks, struct uwc_task_id id, struct uwc_
 	struct uwc_thread *found = tasks->latest;
 
 	if (!found || found->tid != id.tid)
-		found = find_thread(tasks, id.tid);
+		found = uwc_tasks_find(tasks, id.tid);
 	/* A task that is being reaped reports a pid of -1. */
 	if (!found || (found->process->pid != id.pid && id.pid != -1)) {
 		int error = add_thread(tasks, id, &found);
@@ -145,7 +140,7 @@ int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, uint64_t sp,
 
 int uwc_tasks_fork(struct uwc_tasks *tasks, struct uwc_task_id child, struct uwc_task_id parent)
 {
-	const struct uwc_thread *forker = find_thread(tasks, parent.tid);
+	const struct uwc_thread *forker = uwc_tasks_find(tasks, parent.tid);
 	const char *comm = forker && forker->process->pid == parent.pid ? forker->comm : NULL;
 	bool is_process = child.pid == child.tid && child.pid != parent.pid;
 	struct uwc_thread *thread;
@@ -186,14 +181,14 @@ int uwc_tasks_comm(struct uwc_tasks *tasks, struct uwc_task_id id, const char *n
 
 void uwc_tasks_exit(struct uwc_tasks *tasks, int32_t tid)
 {
-	const struct uwc_thread *thread = find_thread(tasks, tid);
+	const struct uwc_thread *thread = uwc_tasks_find(tasks, tid);
 
 	if (!thread)
 		return;
 
 	struct uwc_exit *slot = &tasks->exits[tasks->exit_count++ % UWC_EXITED_THREADS];
 	struct uwc_exit oldest = *slot;
-	struct uwc_thread *expired = find_thread(tasks, oldest.tid);
+	struct uwc_thread *expired = uwc_tasks_find(tasks, oldest.tid);
 
 	*slot = (struct uwc_exit){ thread->key, tid };
 	if (expired && expired->key == oldest.key)

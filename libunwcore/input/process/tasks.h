@@ -79,4 +79,5 @@ int uwc_tasks_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map);
 /* A mapping that is not executable removes the kernel's code in its range. */
 int uwc_tasks_kernel_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map);
 void uwc_tasks_exit(struct uwc_tasks *tasks, int32_t tid);
-bool uwc_tasks_has(const struct uwc_tasks *tasks, int32_t tid);
+/* NULL if no thread has this number. */
+struct uwc_thread *uwc_tasks_find(const struct uwc_tasks *tasks, int32_t tid);
