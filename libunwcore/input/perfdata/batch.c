@@ -62,10 +62,9 @@ static void for_each_snapshot(unwcore_batch *batch, size_t index,
 static void attach_deferred(unwcore_batch *batch, struct uwc_batch_sample *sample,
 			    const struct uwc_record *record)
 {
-	struct uwc_cursor body =
-		uwc_cursor_over(record->bytes, record->size, sample->event->big_endian);
+	struct uwc_cursor body = uwc_record_body(record, sample->event->big_endian);
 
-	uwc_take(&body, UWC_RECORD_HEADER_SIZE + sizeof(uint64_t));
+	uwc_take_u64(&body); /* the cookie */
 
 	uint64_t count = uwc_take_u64(&body);
 

@@ -66,12 +66,10 @@ void uwc_perf_event_init(struct uwc_perf_event *event, const uint8_t *attr, size
 	unsigned second = uwc_perf_event_flag(event, UWC_FLAG_PRECISE_IP + 1);
 
 	event->precise_ip = big_endian ? first << 1 | second : second << 1 | first;
-	event->has_sample_id = uwc_perf_event_flag(event, UWC_FLAG_SAMPLE_ID_ALL);
 	event->fields = attr_word(event, UWC_ATTR_SAMPLE_TYPE);
 	event->is_rewritten = attr_word(event, UWC_ATTR_SIGNAL_DATA) == UWC_REWRITTEN_MAGIC;
 	event->read_format = attr_word(event, UWC_ATTR_READ_FORMAT);
 	event->branch_format = attr_word(event, UWC_ATTR_BRANCH_FORMAT);
-	event->has_branch_counters = event->branch_format & UWC_BRANCH_COUNTERS;
 	event->user_reg_mask = attr_word(event, UWC_ATTR_REGS_USER);
 	event->user_reg_count = uwc_bit_count(event->user_reg_mask);
 	event->interrupt_reg_mask = attr_word(event, UWC_ATTR_REGS_INTR);
@@ -87,7 +85,7 @@ void uwc_perf_event_init(struct uwc_perf_event *event, const uint8_t *attr, size
 		event->fields & (UWC_FIELD_PHYS_ADDR | UWC_FIELD_CGROUP | UWC_FIELD_DATA_PAGE_SIZE |
 				 UWC_FIELD_CODE_PAGE_SIZE));
 	lay_out_head(event);
-	if (event->has_sample_id)
+	if (uwc_perf_event_flag(event, UWC_FLAG_SAMPLE_ID_ALL))
 		lay_out_trailer(event);
 }
 
@@ -190,14 +188,15 @@ bool uwc_sample_parse(const struct uwc_perf_event *event, const uint8_t *bytes, 
 		      struct uwc_sample_parts *parts)
 {
 	bool with_hw_index = event->branch_format & UWC_BRANCH_HW_INDEX;
+	bool with_counters = event->branch_format & UWC_BRANCH_COUNTERS;
 
-	if (parse(event, bytes, size, with_hw_index, event->has_branch_counters, parts))
+	if (parse(event, bytes, size, with_hw_index, with_counters, parts))
 		return true;
 	/*
 	 * The attr does not settle a branch stack's layout: it has counters if any event of its
 	 * group asked for them, and no index if there was no branch data. Only one layout fits.
 	 */
 	return (event->fields & UWC_FIELD_BRANCH_STACK) &&
-	       (parse(event, bytes, size, with_hw_index, !event->has_branch_counters, parts) ||
+	       (parse(event, bytes, size, with_hw_index, !with_counters, parts) ||
 		(parse(event, bytes, size, false, false, parts) && parts->branch_count == 0));
 }

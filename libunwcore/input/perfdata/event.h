@@ -8,8 +8,6 @@
 struct uwc_perf_event {
 	uint32_t index;
 	bool big_endian;
-	bool has_sample_id; /* on records other than samples */
-	bool has_branch_counters;
 	bool is_rewritten;
 	uint8_t precise_ip;
 	uint64_t fields; /* enum uwc_field */

@@ -28,25 +28,25 @@ static struct uwc_perf_event *event_by_id(const struct uwc_header *header, uint6
 }
 
 const struct uwc_perf_event *uwc_header_event_of(const struct uwc_header *header,
-						 const uint8_t *bytes, size_t size, bool is_sample)
+						 const struct uwc_record *record)
 {
 	const struct uwc_perf_event *first = header->metadata.events;
+	bool is_sample = record->type == UWC_RECORD_SAMPLE;
 
 	if (header->metadata.event_count <= 1)
 		return first;
 
 	/* perf sees to it that the id is in the same place for all events. */
-	size_t at = is_sample ? first->id_at : size - first->id_from_end;
+	size_t at = is_sample ? first->id_at : (size_t)record->size - first->id_from_end;
 
-	if (is_sample ? !first->id_at : !first->id_from_end)
-		return first;
-	if (at > size - sizeof(uint64_t))
+	if ((is_sample && !first->id_at) || at > record->size - sizeof(uint64_t))
 		return first;
 
-	uint64_t id = uwc_load64(bytes + at, first->big_endian);
+	uint64_t id = uwc_load64(record->bytes + at, first->big_endian);
 	const struct uwc_perf_event *event = event_by_id(header, id);
 
-	return event || (id && header->id_count) ? event : first;
+	/* A mapping matters whichever event reported it. */
+	return event || (is_sample && id && header->id_count) ? event : first;
 }
 
 static bool index_ids(struct uwc_header *header, struct uwc_perf_event *event)
@@ -97,9 +97,8 @@ int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t 
 	event->index = metadata->event_count;
 	event->name = uwc_arena_string(&header->arena, name, strlen(name));
 	event->id_count = id_count;
-	if (id_count)
-		event->ids = uwc_arena_copy(&header->arena, ids, id_count * sizeof(uint64_t));
-	if (!event->name || (id_count && !event->ids) || !index_ids(header, event))
+	event->ids = uwc_arena_copy(&header->arena, ids, id_count * sizeof(uint64_t));
+	if (!event->name || !event->ids || !index_ids(header, event))
 		return uwc_fail_memory(header->problem);
 	if (event->index > 0)
 		header->events[event->index - 1]->next = event;
@@ -129,65 +128,50 @@ struct uwc_feature *uwc_header_new_feature(struct uwc_header *header, uint32_t i
 	return feature;
 }
 
-/* Leaves *text as it is if the string is cut or empty. False if out of memory. */
-static bool set_text(struct uwc_header *header, const uint8_t *bytes, size_t size,
-		     const char **text)
+/* Leaves *text as it is if the string is cut or empty. */
+static int set_text(struct uwc_header *header, const uint8_t *bytes, size_t size, const char **text)
 {
 	if (!bytes || size == 0 || !bytes[0])
-		return true;
+		return 0;
 
 	const char *start = (const char *)bytes;
 	const char *copy = uwc_arena_string(&header->arena, start, strnlen(start, size));
 
-	if (copy)
-		*text = copy;
-	return copy;
-}
-
-static bool set_counted_text(struct uwc_header *header, struct uwc_cursor body, const char **text)
-{
-	uint32_t size = uwc_take_u32(&body);
-
-	return set_text(header, uwc_take(&body, size), size, text);
+	if (!copy)
+		return uwc_fail_memory(header->problem);
+	*text = copy;
+	return 0;
 }
 
 int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature)
 {
 	struct uwc_metadata *metadata = &header->metadata;
 	struct uwc_host *host = &metadata->host;
-	struct uwc_cursor body =
-		uwc_cursor_over(feature->bytes, feature->size, metadata->big_endian);
-	bool ok = true;
+	const char **texts[] = {
+		[UWC_FEATURE_HOSTNAME] = &host->name,
+		[UWC_FEATURE_OSRELEASE] = &host->release,
+		[UWC_FEATURE_ARCH] = &host->machine,
+		[UWC_FEATURE_CPUID] = &host->cpu_id,
+	};
 
 	*(header->last_feature ? &header->last_feature->next : &metadata->features) = feature;
 	header->last_feature = feature;
 	metadata->feature_count++;
-	switch (feature->id) {
-	case UWC_FEATURE_ARCH:
-		ok = set_counted_text(header, body, &host->machine);
-		break;
-	case UWC_FEATURE_HOSTNAME:
-		ok = set_counted_text(header, body, &host->name);
-		break;
-	case UWC_FEATURE_OSRELEASE:
-		ok = set_counted_text(header, body, &host->release);
-		uwc_host_classify(host);
-		break;
-	case UWC_FEATURE_CPUID:
-		ok = set_counted_text(header, body, &host->cpu_id);
-		uwc_host_classify(host);
-		break;
-	case UWC_FEATURE_PMU_MAPPINGS:
+	if (feature->id == UWC_FEATURE_EVENT_DESC)
+		header->event_names = feature;
+	if (feature->id == UWC_FEATURE_PMU_MAPPINGS)
 		host->has_ibs |=
 			!!memmem(feature->bytes, feature->size, "ibs_op", sizeof("ibs_op"));
-		break;
-	case UWC_FEATURE_EVENT_DESC:
-		header->event_names = feature;
-		break;
-	default:
-		break;
-	}
-	return ok ? 0 : uwc_fail_memory(header->problem);
+	if (feature->id >= UWC_COUNT(texts) || !texts[feature->id])
+		return 0;
+
+	struct uwc_cursor body =
+		uwc_cursor_over(feature->bytes, feature->size, metadata->big_endian);
+	uint32_t size = uwc_take_u32(&body);
+	int error = set_text(header, uwc_take(&body, size), size, texts[feature->id]);
+
+	uwc_host_classify(host);
+	return error;
 }
 
 struct uwc_event_descs uwc_event_descs_of(const struct uwc_feature *feature, bool big_endian)
@@ -231,8 +215,8 @@ int uwc_header_apply_names(struct uwc_header *header)
 
 		if (!event && i < header->metadata.event_count)
 			event = header->events[i];
-		if (event && !set_text(header, desc.name, desc.name_size, &event->name))
-			return uwc_fail_memory(header->problem);
+		if (event && set_text(header, desc.name, desc.name_size, &event->name))
+			return UNWCORE_E_NO_MEMORY;
 	}
 	return 0;
 }
@@ -273,9 +257,8 @@ static int update_event(struct uwc_header *header, struct uwc_cursor body)
 	uint64_t kind = uwc_take_u64(&body);
 	struct uwc_perf_event *event = event_by_id(header, uwc_take_u64(&body));
 
-	if (kind == UWC_EVENT_UPDATE_NAME && event &&
-	    !set_text(header, body.at, body.left, &event->name))
-		return uwc_fail_memory(header->problem);
+	if (kind == UWC_EVENT_UPDATE_NAME && event)
+		return set_text(header, body.at, body.left, &event->name);
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "base/map.h"
 #include "input/perfdata/event.h"
-#include "input/perfdata/problem.h"
+#include "input/perfdata/stream.h"
 
 #define UWC_MAX_EVENTS 65536
 /* An event has one for each CPU or thread that it was opened on. */
@@ -95,6 +95,6 @@ int uwc_header_apply_names(struct uwc_header *header);
 /* Takes the body of an ATTR, FEATURE or EVENT_UPDATE record. Leaves damage undescribed. */
 int uwc_header_add_record(struct uwc_header *header, uint32_t type, struct uwc_cursor body);
 
-/* The event of one of the kernel's records, or NULL if the recording does not describe it. */
+/* The event of one of the kernel's records, or NULL if the recording describes none for it. */
 const struct uwc_perf_event *uwc_header_event_of(const struct uwc_header *header,
-						 const uint8_t *bytes, size_t size, bool is_sample);
+						 const struct uwc_record *record);

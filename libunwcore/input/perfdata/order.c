@@ -34,18 +34,6 @@ static uint64_t time_of(const struct uwc_perf_event *event, const struct uwc_rec
 	return time == UINT64_MAX ? previous : time;
 }
 
-static const struct uwc_perf_event *event_of(const struct uwc_order *order,
-					     const struct uwc_record *record)
-{
-	const struct uwc_header *header = &order->recording->header;
-	bool is_sample = record->type == UWC_RECORD_SAMPLE;
-	const struct uwc_perf_event *event =
-		uwc_header_event_of(header, record->bytes, record->size, is_sample);
-
-	/* A mapping matters whichever event reported it. */
-	return event || is_sample ? event : header->metadata.events;
-}
-
 /* Sets floors[i] to the lowest time of the records that start in stretch i or later. */
 static int find_floors(struct uwc_order *order, size_t index)
 {
@@ -65,7 +53,9 @@ static int find_floors(struct uwc_order *order, size_t index)
 			break;
 
 		const struct uwc_perf_event *event =
-			is_of_kernel(&record) ? event_of(order, &record) : NULL;
+			is_of_kernel(&record)
+				? uwc_header_event_of(&order->recording->header, &record)
+				: NULL;
 		uint64_t *floor = &progress->floors.items[progress->floors.count - 1];
 
 		if (event) {
@@ -178,7 +168,7 @@ const struct uwc_record *uwc_order_deferred(const struct uwc_order *order, uint6
 static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 {
 	struct uwc_stream_progress *progress = &order->progress[order->current];
-	const struct uwc_perf_event *event = event_of(order, record);
+	const struct uwc_perf_event *event = uwc_header_event_of(&order->recording->header, record);
 	struct uwc_sample_parts parts;
 
 	if (!event) {

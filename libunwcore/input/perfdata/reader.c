@@ -116,13 +116,6 @@ void unwcore_reader_close(unwcore_reader *reader)
 	free(reader);
 }
 
-static struct uwc_cursor body_of(const unwcore_reader *reader, const struct uwc_record *record)
-{
-	return uwc_cursor_over(record->bytes + UWC_RECORD_HEADER_SIZE,
-			       record->size - UWC_RECORD_HEADER_SIZE,
-			       reader->recording.header.metadata.big_endian);
-}
-
 static int keep(unwcore_reader *reader, const struct uwc_record *record)
 {
 	if (!(reader->flags & UNWCORE_READER_KEEP_RECORDS))
@@ -156,7 +149,7 @@ static int follow_perf_record(unwcore_reader *reader, const struct uwc_timed_rec
 {
 	const struct uwc_record *record = &timed->record;
 	struct uwc_stream *stream = &reader->recording.streams[timed->stream];
-	struct uwc_cursor body = body_of(reader, record);
+	struct uwc_cursor body = uwc_record_body(record, stream->big_endian);
 	int error = 0;
 
 	switch (record->type) {
@@ -185,7 +178,7 @@ static int follow_perf_record(unwcore_reader *reader, const struct uwc_timed_rec
 static int follow_kernel_record(unwcore_reader *reader, const struct uwc_timed_record *timed)
 {
 	const struct uwc_record *record = &timed->record;
-	struct uwc_cursor body = body_of(reader, record);
+	struct uwc_cursor body = uwc_record_body(record, timed->event->big_endian);
 
 	if (record->type == UWC_RECORD_LOST) {
 		uwc_take_u64(&body); /* the event's id */

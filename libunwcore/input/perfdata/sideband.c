@@ -133,9 +133,7 @@ static int apply_fork_or_exit(struct uwc_tasks *tasks, const struct uwc_timed_re
 int uwc_sideband_apply(struct uwc_tasks *tasks, const struct uwc_timed_record *timed)
 {
 	const struct uwc_record *record = &timed->record;
-	struct uwc_cursor body =
-		uwc_cursor_over(record->bytes + UWC_RECORD_HEADER_SIZE,
-				record->size - UWC_RECORD_HEADER_SIZE, timed->event->big_endian);
+	struct uwc_cursor body = uwc_record_body(record, timed->event->big_endian);
 
 	switch (record->type) {
 	case UWC_RECORD_MMAP:

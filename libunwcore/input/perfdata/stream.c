@@ -9,7 +9,6 @@
 
 #include "base/array.h"
 #include "base/cpu.h"
-#include "input/perfdata/constants.h"
 
 #define BLOCK_HEADER_SIZE 3
 #define RECORDS_AHEAD 5
@@ -114,9 +113,7 @@ static int next_unpacked(struct uwc_stream *stream, struct uwc_record *record)
 
 static int start_unpacking(struct uwc_stream *stream, const struct uwc_record *record)
 {
-	struct uwc_cursor body =
-		uwc_cursor_over(record->bytes + UWC_RECORD_HEADER_SIZE,
-				record->size - UWC_RECORD_HEADER_SIZE, stream->big_endian);
+	struct uwc_cursor body = uwc_record_body(record, stream->big_endian);
 	uint64_t size = record->type == UWC_RECORD_COMPRESSED2 ? uwc_take_u64(&body) : body.left;
 
 	if (stream->is_cut)

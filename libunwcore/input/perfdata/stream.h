@@ -3,6 +3,7 @@
 #pragma once
 
 #include "input/perfdata/byte_source.h"
+#include "input/perfdata/constants.h"
 #include "input/perfdata/problem.h"
 
 /* What one compressed record, of at most 64 KiB, may expand to. */
@@ -18,6 +19,13 @@ struct uwc_record {
 	uint16_t misc;
 	uint16_t size;
 };
+
+/* What follows the record's header. */
+static inline struct uwc_cursor uwc_record_body(const struct uwc_record *record, bool big_endian)
+{
+	return uwc_cursor_over(record->bytes + UWC_RECORD_HEADER_SIZE,
+			       record->size - UWC_RECORD_HEADER_SIZE, big_endian);
+}
 
 struct uwc_stream {
 	struct uwc_byte_source input;
