@@ -2,7 +2,6 @@
 /* Where the files that a recording names are looked for. */
 #include <linux/fs.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/io.h"
@@ -66,21 +65,21 @@ static void search_with_id(struct uwc_file_search *search, const struct unwcore_
 		return;
 	if (options->recording_dir) {
 		uwc_search_path(search, options->recording_dir, "%s", path);
-		uwc_search_path(search, NULL, "%s/%s", options->recording_dir, uwc_base_name(path));
+		uwc_search_path(search, NULL, "%s/%s", options->recording_dir, basename(path));
 	}
 	for (uint32_t i = 0; i < options->debug_dir_count; i++) {
 		uwc_search_path(search, options->debug_dirs[i], "%s", path);
-		uwc_search_path(search, NULL, "%s/%s", options->debug_dirs[i], uwc_base_name(path));
+		uwc_search_path(search, NULL, "%s/%s", options->debug_dirs[i], basename(path));
 	}
 	if (options->sysroot)
-		uwc_search_path(search, options->sysroot, "%s", uwc_base_name(path));
+		uwc_search_path(search, options->sysroot, "%s", basename(path));
 }
 
 static void explain_absence(const struct uwc_file_search *search, char *problem)
 {
 	char hex[UWC_HEX_ID_SIZE];
 
-	uwc_hex_id(search->id, search->id_size, hex);
+	uwc_hex_id(search->id.build_id, search->id.build_id_size, hex);
 	snprintf(problem, UNWCORE_MAX_MESSAGE, "not found%s%s%s",
 		 search->options->sysroot ? " under the sysroot" : "",
 		 *hex ? ", nor by its build-id " : "", hex);
@@ -89,21 +88,20 @@ static void explain_absence(const struct uwc_file_search *search, char *problem)
 int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *id,
 		    struct uwc_elf **file, char *problem)
 {
-	struct uwc_file_search search;
-	int error;
+	struct uwc_file_search search = uwc_search_begin(finder, UNWCORE_ROLE_BINARY, id);
 
-	uwc_search_begin(&search, finder, UNWCORE_ROLE_BINARY, id->build_id, id->build_id_size);
-	search.subject = id->path;
-	if (!uwc_search_caller(&search, id)) {
+	if (!uwc_search_caller(&search)) {
 		if (id->kind == UNWCORE_MODULE_VDSO)
-			uwc_search_vdso(&search, id);
+			uwc_search_vdso(&search);
 		else if (id->build_id_size)
 			search_with_id(&search, id);
 		else
 			search_without_id(&search, id);
 		uwc_search_servers(&search);
 	}
-	error = uwc_search_end(&search, file);
+
+	int error = uwc_search_end(&search, file);
+
 	if (error && search.error)
 		memcpy(problem, search.problem, UNWCORE_MAX_MESSAGE);
 	else if (error)
@@ -136,6 +134,6 @@ int uwc_find_recorded(struct uwc_finder *finder, const char *path)
 	if (fd == UNWCORE_E_NOT_FOUND && options->recording_dir)
 		fd = open_filled(options, options->recording_dir, plain);
 	if (fd == UNWCORE_E_NOT_FOUND && options->recording_dir)
-		fd = open_filled(options, options->recording_dir, uwc_base_name(plain));
+		fd = open_filled(options, options->recording_dir, basename(plain));
 	return fd;
 }

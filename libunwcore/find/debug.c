@@ -27,7 +27,7 @@ static void search_name(struct uwc_file_search *search, const char *path,
 			const struct uwc_elf *binary, const char *name)
 {
 	const struct unwcore_store_options *options = search->options;
-	int folder = (int)(uwc_base_name(path) - path);
+	int folder = (int)(basename(path) - path);
 	char hidden[PATH_MAX];
 
 	if (*path) {
@@ -63,7 +63,7 @@ static void search_debug_link(struct uwc_file_search *search, const char *path,
 	uwc_take(&rest, -(strlen(name) + 1) % 4);
 	search->crc = uwc_take_u32(&rest);
 	search->has_crc = !rest.failed;
-	search_name(search, path, binary, uwc_base_name(name));
+	search_name(search, path, binary, basename(name));
 	search->has_crc = false;
 }
 
@@ -73,48 +73,42 @@ static bool adds_anything(const struct uwc_elf *file)
 	       uwc_elf_section(file, ".symtab");
 }
 
-/* Begins a search for the build that the binary is of, and returns the module's id with that. */
-static struct unwcore_module_id begin_debug_search(struct uwc_file_search *search,
-						   struct uwc_finder *finder,
-						   const struct unwcore_module_id *id,
-						   const struct uwc_elf *binary)
+/* Begins a search for the build that the binary is of. */
+static struct uwc_file_search begin_debug_search(struct uwc_finder *finder,
+						 struct unwcore_module_id id,
+						 const struct uwc_elf *binary)
 {
-	struct unwcore_module_id wanted = *id;
-
 	if (binary && binary->build_id_size) {
-		wanted.build_id = binary->build_id;
-		wanted.build_id_size = binary->build_id_size;
+		id.build_id = binary->build_id;
+		id.build_id_size = binary->build_id_size;
 	}
-	uwc_search_begin(search, finder, UNWCORE_ROLE_DEBUG, wanted.build_id, wanted.build_id_size);
-	search->is_unverifiable = true;
-	return wanted;
+	return uwc_search_begin(finder, UNWCORE_ROLE_DEBUG, &id);
 }
 
-static void search_disk(struct uwc_file_search *search, const char *recorded_path,
-			const struct uwc_elf *binary)
+static void search_disk(struct uwc_file_search *search, const struct uwc_elf *binary)
 {
 	char path[PATH_MAX], name[PATH_MAX];
 
-	uwc_undeleted_path(recorded_path, path);
+	search->is_unverifiable = true;
+	uwc_undeleted_path(search->id.path, path);
 	uwc_search_by_id(search, path);
 	if (binary)
 		search_debug_link(search, path, binary);
-	if (search->id_size && *path &&
-	    snprintf(name, sizeof(name), "%s.debug", uwc_base_name(path)) < PATH_MAX) {
+	if (search->id.build_id_size && *path &&
+	    snprintf(name, sizeof(name), "%s.debug", basename(path)) < PATH_MAX) {
 		search_name(search, path, binary, name);
-		search_name(search, path, NULL, uwc_base_name(path));
+		search_name(search, path, NULL, basename(path));
 	}
 }
 
 int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id,
 		   const struct uwc_elf *binary, struct uwc_elf **file)
 {
-	struct uwc_file_search search;
-	struct unwcore_module_id wanted = begin_debug_search(&search, finder, id, binary);
+	struct uwc_file_search search = begin_debug_search(finder, *id, binary);
 
-	if (uwc_search_caller(&search, &wanted))
+	if (uwc_search_caller(&search))
 		return uwc_search_end(&search, file);
-	search_disk(&search, id->path, binary);
+	search_disk(&search, binary);
 	if (!binary || !uwc_elf_section(binary, ".debug_info"))
 		uwc_search_servers(&search);
 	if (search.best && !adds_anything(search.best)) {
@@ -127,10 +121,9 @@ int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id
 bool uwc_find_debug_size(struct uwc_finder *finder, const struct unwcore_module_id *id,
 			 const struct uwc_elf *binary, uint64_t *size)
 {
-	struct uwc_file_search search;
+	struct uwc_file_search search = begin_debug_search(finder, *id, binary);
 
-	begin_debug_search(&search, finder, id, binary);
-	search_disk(&search, id->path, binary);
+	search_disk(&search, binary);
 	/* The search may find the binary itself. */
 	*size = search.best && search.best->size != binary->size ? search.best->size : 0;
 	uwc_elf_close(search.best);
@@ -147,21 +140,20 @@ static void search_alt_name(struct uwc_file_search *search, const struct uwc_elf
 		uwc_search_target(search, "%s", name);
 	else
 		uwc_search_beside(search, debug, name);
-	uwc_search_beside(search, debug, uwc_base_name(name));
+	uwc_search_beside(search, debug, basename(name));
 	if (dwz)
 		uwc_search_target(search, UWC_SYSTEM_DEBUG_DIR "%s", dwz);
-	if (dwz && options->sysroot && uwc_search_may_use_host(search))
+	if (dwz && options->sysroot && search->may_use_host)
 		uwc_search_path(search, NULL, UWC_SYSTEM_DEBUG_DIR "%s", dwz);
 	for (uint32_t i = 0; i < options->debug_dir_count; i++) {
 		uwc_search_path(search, options->debug_dirs[i], "%s", dwz ? dwz : name);
-		uwc_search_path(search, NULL, "%s/%s", options->debug_dirs[i], uwc_base_name(name));
+		uwc_search_path(search, NULL, "%s/%s", options->debug_dirs[i], basename(name));
 	}
 }
 
 int uwc_find_alt(struct uwc_finder *finder, const struct uwc_elf *debug, struct uwc_elf **file)
 {
 	struct unwcore_module_id id = { .size = sizeof(id) };
-	struct uwc_file_search search;
 	char contents[MAX_LINK_BYTES];
 	struct uwc_cursor rest;
 
@@ -170,8 +162,10 @@ int uwc_find_alt(struct uwc_finder *finder, const struct uwc_elf *debug, struct 
 		return UNWCORE_E_NOT_FOUND;
 	id.build_id = rest.at;
 	id.build_id_size = rest.left;
-	uwc_search_begin(&search, finder, UNWCORE_ROLE_DEBUG, id.build_id, id.build_id_size);
-	if (!uwc_search_caller(&search, &id)) {
+
+	struct uwc_file_search search = uwc_search_begin(finder, UNWCORE_ROLE_DEBUG, &id);
+
+	if (!uwc_search_caller(&search)) {
 		uwc_search_by_id(&search, "");
 		search_alt_name(&search, debug, id.path);
 		if (!search.best)

@@ -12,7 +12,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -37,7 +36,7 @@ struct uwc_debuginfod_client {
 };
 
 /* The progress callback has no context but the client, whose accessor is behind dlopen too. */
-static _Thread_local struct {
+static _Thread_local struct transfer {
 	int64_t patience_ms;
 	int64_t since_ms;
 	long bytes;
@@ -181,10 +180,7 @@ static int query(struct uwc_debuginfod *servers, const struct uwc_debuginfod_cli
 	int64_t start_ms = now_ms();
 	int fd;
 
-	transfer.patience_ms = servers->patience_ms;
-	transfer.since_ms = start_ms;
-	transfer.bytes = 0;
-	transfer.gave_up = false;
+	transfer = (struct transfer){ .patience_ms = servers->patience_ms, .since_ms = start_ms };
 	fd = (role == UNWCORE_ROLE_DEBUG ? client->find_debuginfo : client->find_executable)(
 		client->handle, id, (int)id_size, path);
 	if (fd < 0) {

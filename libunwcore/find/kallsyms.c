@@ -48,7 +48,7 @@ static int open_cached(const struct unwcore_store_options *options,
 
 static bool notes_hold_id(const char *path, const struct unwcore_module_id *id)
 {
-	size_t id_size = uwc_unpadded_id_size(id->build_id, id->build_id_size);
+	size_t id_size = uwc_unpadded_id_size(id);
 	uint8_t bytes[MAX_NOTE_BYTES];
 	int fd = uwc_open_regular(path);
 
@@ -76,7 +76,7 @@ static bool notes_hold_id(const char *path, const struct unwcore_module_id *id)
 /* A module is recorded as "[snd_pcm]" or as ".../snd-pcm.ko.xz". */
 static bool module_is_loaded(const struct unwcore_module_id *id)
 {
-	const char *base = uwc_base_name(id->path);
+	const char *base = basename(id->path);
 	char name[NAME_MAX + 1], path[PATH_MAX];
 
 	base += base[0] == '[';

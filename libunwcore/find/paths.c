@@ -2,7 +2,6 @@
 /* Paths under another machine's root, and the names under which build-ids are filed. */
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "find/search.h"
@@ -94,13 +93,6 @@ bool uwc_is_absence(int error)
 	return error == ENOENT || error == ENOTDIR || error == ENAMETOOLONG;
 }
 
-const char *uwc_base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
-
 bool uwc_undeleted_path(const char *path, char plain[PATH_MAX])
 {
 	static const char mark[] = " (deleted)";
@@ -127,13 +119,14 @@ void uwc_hex_id(const uint8_t *id, size_t size, char hex[UWC_HEX_ID_SIZE])
 	*hex = '\0';
 }
 
-size_t uwc_unpadded_id_size(const uint8_t *id, size_t size)
+size_t uwc_unpadded_id_size(const struct unwcore_module_id *id)
 {
 	static const uint8_t zeros[4];
+	size_t size = id->build_id_size;
 
 	if (size == UWC_PERF_ID_SIZE)
 		while (size > sizeof(zeros) &&
-		       memcmp(id + size - sizeof(zeros), zeros, sizeof(zeros)) == 0)
+		       memcmp(id->build_id + size - sizeof(zeros), zeros, sizeof(zeros)) == 0)
 			size -= sizeof(zeros);
 	return size;
 }

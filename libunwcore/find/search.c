@@ -7,7 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <zlib.h>
 
 #include "base/io.h"
@@ -22,15 +21,15 @@ enum rank {
 	RANK_ENOUGH = RANK_WHOLE | RANK_DWARF | RANK_SYMBOLS
 };
 
-void uwc_search_begin(struct uwc_file_search *search, struct uwc_finder *finder, uint32_t role,
-		      const uint8_t *id, size_t id_size)
+struct uwc_file_search uwc_search_begin(struct uwc_finder *finder, uint32_t role,
+					const struct unwcore_module_id *id)
 {
-	*search = (struct uwc_file_search){
+	return (struct uwc_file_search){
 		.finder = finder,
 		.options = finder->options,
 		.role = role,
-		.id = id,
-		.id_size = id_size,
+		.id = *id,
+		.may_use_host = !(finder->options->flags & UNWCORE_STORE_NO_HOST_FILES),
 	};
 }
 
@@ -47,11 +46,6 @@ int uwc_search_end(struct uwc_file_search *search, struct uwc_elf **file)
 		uwc_log(search->options, UNWCORE_LOG_DEBUG, "using %s", search->best->path);
 	*file = search->best;
 	return 0;
-}
-
-bool uwc_search_may_use_host(const struct uwc_file_search *search)
-{
-	return !(search->options->flags & UNWCORE_STORE_NO_HOST_FILES);
 }
 
 void uwc_search_refuse(struct uwc_file_search *search, int error, const char *format, ...)
@@ -123,25 +117,25 @@ static bool is_same_build(struct uwc_file_search *search, const struct uwc_elf *
 {
 	char found[UWC_HEX_ID_SIZE], wanted[UWC_HEX_ID_SIZE];
 
-	if (search->has_crc && (!search->id_size || !file->build_id_size)) {
+	if (search->has_crc && (!search->id.build_id_size || !file->build_id_size)) {
 		if (checksum(file) == search->crc)
 			return true;
 		uwc_search_refuse(search, UNWCORE_E_MISMATCH,
 				  "%s does not have the checksum that the debug link gives", name);
 		return false;
 	}
-	if (!search->id_size)
+	if (!search->id.build_id_size)
 		return !search->is_unverifiable;
-	if (uwc_elf_has_id(file, search->id, search->id_size))
+	if (uwc_elf_has_id(file, search->id.build_id, search->id.build_id_size))
 		return true;
 	uwc_hex_id(file->build_id, file->build_id_size, found);
-	uwc_hex_id(search->id, search->id_size, wanted);
+	uwc_hex_id(search->id.build_id, search->id.build_id_size, wanted);
 	uwc_search_refuse(search, UNWCORE_E_MISMATCH, "build-id %s was recorded, but %s has %s",
 			  wanted, name, *found ? found : "none");
 	return false;
 }
 
-void uwc_search_offer(struct uwc_file_search *search, struct uwc_elf *file, const char *name)
+static void keep_if_best(struct uwc_file_search *search, struct uwc_elf *file, const char *name)
 {
 	unsigned rank = is_same_build(search, file, name) ? rank_of(file) : 0;
 
@@ -155,19 +149,18 @@ void uwc_search_offer(struct uwc_file_search *search, struct uwc_elf *file, cons
 		uwc_elf_close(file);
 		return;
 	}
-	if (search->best)
-		uwc_elf_close(search->best);
+	uwc_elf_close(search->best);
 	search->best = file;
 	search->best_rank = rank;
 	if (file->fd >= 0 && fstat(file->fd, &search->best_status) != 0)
 		search->best_status = (struct stat){ 0 };
 }
 
-static void offer_opened(struct uwc_file_search *search, int error, struct uwc_elf *file,
-			 const char *name)
+void uwc_search_offer(struct uwc_file_search *search, int error, struct uwc_elf *file,
+		      const char *name)
 {
 	if (!error)
-		uwc_search_offer(search, file, name);
+		keep_if_best(search, file, name);
 	else if (error == UNWCORE_E_FORMAT)
 		uwc_search_refuse(search, error, "%s is not an ELF file", name);
 	else if (error == UNWCORE_E_DAMAGED)
@@ -176,9 +169,11 @@ static void offer_opened(struct uwc_file_search *search, int error, struct uwc_e
 		uwc_search_refuse(search, error, "%s: %s", name, unwcore_strerror(error));
 }
 
+/* Messages about a binary are shown after its path, and so need not repeat that. */
 static const char *name_of(const struct uwc_file_search *search, const char *path)
 {
-	return search->subject && strcmp(path, search->subject) == 0 ? "the file" : path;
+	return search->role == UNWCORE_ROLE_BINARY && !strcmp(path, search->id.path) ? "the file"
+										     : path;
 }
 
 static void offer_fd(struct uwc_file_search *search, int fd, const char *path)
@@ -186,7 +181,7 @@ static void offer_fd(struct uwc_file_search *search, int fd, const char *path)
 	struct uwc_elf *file = NULL;
 	int error = uwc_elf_from_fd(fd, path, &file);
 
-	offer_opened(search, error, file, name_of(search, path));
+	uwc_search_offer(search, error, file, name_of(search, path));
 }
 
 /* The error for a lack of descriptors speaks of memory, so the log has to name the true cause. */
@@ -277,7 +272,7 @@ void uwc_search_target(struct uwc_file_search *search, const char *format, ...)
 {
 	va_list arguments;
 
-	if (!search->options->sysroot && !uwc_search_may_use_host(search))
+	if (!search->options->sysroot && !search->may_use_host)
 		return;
 	va_start(arguments, format);
 	offer_formatted(search, search->options->sysroot, format, arguments);
@@ -296,41 +291,41 @@ void uwc_search_beside(struct uwc_file_search *search, const struct uwc_elf *fil
 		path += root_length;
 	} else {
 		root = NULL;
-		if (!uwc_search_may_use_host(search) || !realpath(path, real))
+		if (!search->may_use_host || !realpath(path, real))
 			return;
 		path = real;
 	}
-	uwc_search_path(search, root, "%.*s%s", (int)(uwc_base_name(path) - path), path, name);
+	uwc_search_path(search, root, "%.*s%s", (int)(basename(path) - path), path, name);
 }
 
-bool uwc_search_caller(struct uwc_file_search *search, const struct unwcore_module_id *id)
+bool uwc_search_caller(struct uwc_file_search *search)
 {
 	const struct unwcore_store_options *options = search->options;
 	struct unwcore_file given = { .size = sizeof(given) };
 	struct uwc_elf *file = NULL;
-	bool is_unverifiable = search->is_unverifiable;
-	int error;
 
-	if (!options->find || options->find(options->context, id, search->role, &given) != 0)
+	if (!options->find || options->find(options->context, &search->id, search->role, &given))
 		return false;
-	error = uwc_elf_from_caller(&given, &file);
-	search->is_unverifiable = false;
-	offer_opened(search, error, file, "the file from the find callback");
-	search->is_unverifiable = is_unverifiable;
+
+	int error = uwc_elf_from_caller(&given, &file);
+
+	uwc_search_offer(search, error, file, "the file from the find callback");
 	return search->best != NULL;
 }
 
 void uwc_search_servers(struct uwc_file_search *search)
 {
+	const struct unwcore_module_id *id = &search->id;
 	bool lacks = search->role == UNWCORE_ROLE_DEBUG ? !(search->best_rank & RANK_DWARF)
 							: !search->best;
 	char *path = NULL;
-	int fd;
 
-	if (!lacks || !search->id_size)
+	if (!lacks || !id->build_id_size)
 		return;
-	fd = uwc_debuginfod_fetch(&search->finder->debuginfod, search->role, search->id,
-				  uwc_unpadded_id_size(search->id, search->id_size), &path);
+
+	int fd = uwc_debuginfod_fetch(&search->finder->debuginfod, search->role, id->build_id,
+				      uwc_unpadded_id_size(id), &path);
+
 	if (fd >= 0)
 		offer_fd(search, fd, path);
 	free(path);

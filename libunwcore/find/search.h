@@ -3,6 +3,7 @@
 #pragma once
 
 #include <limits.h>
+#include <string.h> /* GNU's basename(), which leaves its argument alone */
 #include <sys/stat.h>
 
 #include "base/log.h"
@@ -14,12 +15,11 @@ struct uwc_file_search {
 	struct uwc_finder *finder;
 	const struct unwcore_store_options *options;
 	uint32_t role; /* enum unwcore_file_role */
-	const uint8_t *id;
-	size_t id_size;
-	const char *subject; /* the path that messages are about, and so need not repeat */
-	bool has_crc;	     /* a file without a build-id fits if it has this checksum */
+	struct unwcore_module_id id;
+	bool may_use_host;
+	bool has_crc; /* a file without a build-id fits if it has this checksum */
 	uint32_t crc;
-	bool is_unverifiable;	/* with no id and no checksum, nothing but the caller's file fits */
+	bool is_unverifiable;	/* with no id and no checksum, no file fits */
 	bool among_debug_files; /* meeting one in place of the binary is no problem to report */
 
 	struct uwc_elf *best;
@@ -35,32 +35,31 @@ struct uwc_file_search {
 bool uwc_resolve_path(const char *root, const char *path, char resolved[PATH_MAX]);
 /* Whether an errno only says that there is no such file. */
 bool uwc_is_absence(int error);
-const char *uwc_base_name(const char *path);
 /* Copies a recorded path without its " (deleted)". Returns whether it had one. */
 bool uwc_undeleted_path(const char *path, char plain[PATH_MAX]);
 
 #define UWC_HEX_ID_SIZE (2 * UNWCORE_MAX_BUILD_ID + 1)
 void uwc_hex_id(const uint8_t *id, size_t size, char hex[UWC_HEX_ID_SIZE]);
 /* The size of an id before perf padded it with zeros. */
-size_t uwc_unpadded_id_size(const uint8_t *id, size_t size);
+size_t uwc_unpadded_id_size(const struct unwcore_module_id *id);
 
 /* ---- search.c ---- */
 
 /* A descriptor for a regular file; or UNWCORE_E_NOT_FOUND, or UNWCORE_E_NO_MEMORY. */
 int uwc_open_under(const struct unwcore_store_options *options, const char *root, const char *path);
 
-void uwc_search_begin(struct uwc_file_search *search, struct uwc_finder *finder, uint32_t role,
-		      const uint8_t *id, size_t id_size);
+struct uwc_file_search uwc_search_begin(struct uwc_finder *finder, uint32_t role,
+					const struct unwcore_module_id *id);
 /* Hands over the best file, or returns why there is none. */
 int uwc_search_end(struct uwc_file_search *search, struct uwc_elf **file);
 /* Whether no other file could be better. */
 bool uwc_search_is_settled(const struct uwc_file_search *search);
-bool uwc_search_may_use_host(const struct uwc_file_search *search);
 __attribute__((format(printf, 3, 4))) void uwc_search_refuse(struct uwc_file_search *search,
 							     int error, const char *format, ...);
 
-/* Takes over the file. */
-void uwc_search_offer(struct uwc_file_search *search, struct uwc_elf *file, const char *name);
+/* Takes over the file, or notes the `error` with which it failed to open. */
+void uwc_search_offer(struct uwc_file_search *search, int error, struct uwc_elf *file,
+		      const char *name);
 __attribute__((format(printf, 3, 4))) void
 uwc_search_path(struct uwc_file_search *search, const char *root, const char *format, ...);
 /* A path of the recorded machine: under the sysroot if there is one, or else on the host. */
@@ -70,7 +69,7 @@ __attribute__((format(printf, 2, 3))) void uwc_search_target(struct uwc_file_sea
 void uwc_search_beside(struct uwc_file_search *search, const struct uwc_elf *file,
 		       const char *name);
 /* The caller's callback. Returns whether its file was taken, which settles the search. */
-bool uwc_search_caller(struct uwc_file_search *search, const struct unwcore_module_id *id);
+bool uwc_search_caller(struct uwc_file_search *search);
 void uwc_search_servers(struct uwc_file_search *search);
 
 /* ---- trees.c ---- */
@@ -80,4 +79,4 @@ void uwc_search_by_id(struct uwc_file_search *search, const char *path);
 
 /* ---- vdso.c ---- */
 
-void uwc_search_vdso(struct uwc_file_search *search, const struct unwcore_module_id *id);
+void uwc_search_vdso(struct uwc_file_search *search);

@@ -62,7 +62,7 @@ static void search_trees(struct uwc_file_search *search, size_t id_size, const c
 	const char *roots[] = { options->sysroot, options->recording_dir };
 	char hex[UWC_HEX_ID_SIZE];
 
-	uwc_hex_id(search->id, id_size, hex);
+	uwc_hex_id(search->id.build_id, id_size, hex);
 	if (options->buildid_dir)
 		search_tree(search, NULL, options->buildid_dir, hex, path);
 	for (uint32_t i = 0; i < options->debug_dir_count; i++)
@@ -75,19 +75,18 @@ static void search_trees(struct uwc_file_search *search, size_t id_size, const c
 		search_tree(search, roots[i], UWC_SYSTEM_DEBUG_DIR, hex, "");
 	}
 	/* With a sysroot the host lends debug files, but does not stand in for the binaries. */
-	if (uwc_search_may_use_host(search) &&
-	    (!options->sysroot || search->role == UNWCORE_ROLE_DEBUG))
+	if (search->may_use_host && (!options->sysroot || search->role == UNWCORE_ROLE_DEBUG))
 		search_tree(search, NULL, UWC_SYSTEM_DEBUG_DIR, hex, "");
 }
 
 void uwc_search_by_id(struct uwc_file_search *search, const char *path)
 {
-	size_t unpadded = uwc_unpadded_id_size(search->id, search->id_size);
+	size_t unpadded = uwc_unpadded_id_size(&search->id);
 
 	search->among_debug_files = true;
-	if (search->id_size)
-		search_trees(search, search->id_size, path);
-	if (unpadded != search->id_size)
+	if (search->id.build_id_size)
+		search_trees(search, search->id.build_id_size, path);
+	if (unpadded != search->id.build_id_size)
 		search_trees(search, unpadded, path);
 	search->among_debug_files = false;
 }

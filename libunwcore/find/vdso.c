@@ -4,7 +4,6 @@
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
 
 #include "base/io.h"
@@ -14,22 +13,17 @@ static void offer_own_vdso(struct uwc_file_search *search)
 {
 	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
 	struct uwc_elf *file = NULL;
-	size_t size;
-	void *copy;
-	int error;
 
 	if (!header || !header->e_shoff)
 		return;
+
 	/* The kernel maps the whole file, which ends with its section headers. */
-	size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-	copy = malloc(size);
-	error = copy ? uwc_elf_from_heap(memcpy(copy, header, size), size, &file)
-		     : UNWCORE_E_NO_MEMORY;
-	if (error)
-		uwc_search_refuse(search, error, "this machine's vdso: %s",
-				  unwcore_strerror(error));
-	else
-		uwc_search_offer(search, file, "this machine's vdso");
+	size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+	void *copy = malloc(size);
+	int error = copy ? uwc_elf_from_heap(memcpy(copy, header, size), size, &file)
+			 : UNWCORE_E_NO_MEMORY;
+
+	uwc_search_offer(search, error, file, "this machine's vdso");
 }
 
 /* The 32-bit images that the caches hold. */
@@ -103,17 +97,18 @@ static void offer_lone_compat_vdso(struct uwc_file_search *search)
 		uwc_search_refuse(search, UNWCORE_E_NOT_FOUND,
 				  "no build-id was recorded, and the cache has several images");
 	} else if (seen.first) {
-		uwc_search_offer(search, seen.first, seen.first->path);
+		uwc_search_offer(search, 0, seen.first, seen.first->path);
 	}
 }
 
-void uwc_search_vdso(struct uwc_file_search *search, const struct unwcore_module_id *id)
+void uwc_search_vdso(struct uwc_file_search *search)
 {
+	const struct unwcore_module_id *id = &search->id;
 	/* [vdso32] and [vdsox32] are images for other instruction sets than this process's. */
 	bool may_be_ours = id->build_id_size || !*id->path || strcmp(id->path, "[vdso]") == 0;
 
 	uwc_search_by_id(search, id->path);
-	if (!search->best && may_be_ours && uwc_search_may_use_host(search))
+	if (!search->best && may_be_ours && search->may_use_host)
 		offer_own_vdso(search);
 	if (!id->build_id_size && strcmp(id->path, "[vdso32]") == 0)
 		offer_lone_compat_vdso(search);

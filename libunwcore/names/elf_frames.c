@@ -67,17 +67,6 @@ static const char *shown_name(struct uwc_binary *binary, const struct uwc_functi
 	return name;
 }
 
-/* A function that has no symbol is called FILE+0xSTART. */
-static const char *name_by_address(const unwcore_module *module, uint64_t start, char *text)
-{
-	const char *path = uwc_module_identity(module)->id.path;
-	const char *slash = strrchr(path, '/');
-
-	snprintf(text, UWC_MAX_DEMANGLED, "%.*s+0x%" PRIx64, NAME_MAX, slash ? slash + 1 : path,
-		 start);
-	return text;
-}
-
 static void add_inlined(const struct uwc_query *query, const struct uwc_source_frames *source,
 			uint64_t start)
 {
@@ -115,7 +104,10 @@ static void add_names(struct uwc_binary *binary, const struct uwc_query *query,
 		name.symbol = own->name;
 		name.start = source->start + to_frame;
 	} else if (name.start) {
-		name.symbol = name_by_address(query->frame.module, name.start, text);
+		/* A function that has no symbol is called FILE+0xSTART. */
+		snprintf(text, sizeof(text), "%.*s+0x%" PRIx64, NAME_MAX,
+			 basename(uwc_module_identity(query->frame.module)->id.path), name.start);
+		name.symbol = text;
 		name.flags = UNWCORE_NAME_SYNTHETIC;
 	}
 	add_inlined(query, source, name.start);

@@ -200,8 +200,7 @@ static int add_siblings(struct uwc_recording *recording, const char *path)
 		return uwc_fail(&recording->problem, UNWCORE_E_FORMAT,
 				"this is one file of a recording; name its directory instead");
 
-	const char *slash = strrchr(path, '/');
-	char *parent = slash ? strndup(path, slash + 1 - path) : strdup(".");
+	char *parent = strchr(path, '/') ? strndup(path, basename(path) - path) : strdup(".");
 
 	if (!parent)
 		return uwc_fail_memory(&recording->problem);
