@@ -70,7 +70,7 @@ static const char *shown_name(struct uwc_binary *binary, const struct uwc_functi
 static void add_inlined(const struct uwc_query *query, const struct uwc_source_frames *source,
 			uint64_t start)
 {
-	for (size_t i = 0; source->frames && i + 1 < source->count; i++) {
+	for (size_t i = source->count; i-- > 1;) {
 		const struct uwc_source_frame *frame = &source->frames[i];
 
 		if (frame->name)
@@ -90,8 +90,7 @@ static void add_names(struct uwc_binary *binary, const struct uwc_query *query,
 {
 	char text[UWC_MAX_DEMANGLED + sizeof(STUB_SUFFIX)];
 	struct unwcore_name name = { .start = function->start ? function->start + to_frame : 0 };
-	const struct uwc_source_frame *own =
-		source->count ? &source->frames[source->count - 1] : NULL;
+	const struct uwc_source_frame *own = source->count ? &source->frames[0] : NULL;
 
 	if (own) {
 		name.file = own->file;

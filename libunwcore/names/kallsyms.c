@@ -18,23 +18,15 @@
 /* Symbols have no sizes. Beyond this, the next symbol is too far to be the function's end. */
 #define MAX_FUNCTION_BYTES (1 << 20)
 
-struct kallsyms_parser {
-	struct uwc_kallsyms *table;
-	struct uwc_account *account;
-	uint32_t last_owner;
-};
-
 static bool is_code(char type)
 {
 	return type == 't' || type == 'T' || type == 'w' || type == 'W';
 }
 
-static bool add_text(struct kallsyms_parser *parser, const char *text, size_t length,
-		     uint32_t *offset)
+static bool add_text(struct uwc_kallsyms *table, struct uwc_account *account, const char *text,
+		     size_t length, uint32_t *offset)
 {
-	struct uwc_kallsyms *table = parser->table;
-
-	if (!UWC_ARRAY_RESERVE(parser->account, table->text, length + 1))
+	if (!UWC_ARRAY_RESERVE(account, table->text, length + 1))
 		return false;
 	*offset = table->text.count;
 	memcpy(table->text.items + *offset, text, length);
@@ -63,19 +55,16 @@ uint32_t uwc_kallsyms_owner(const struct uwc_kallsyms *table, const char *name, 
 }
 
 /* A module's lines are together, so only the latest module is a candidate. */
-static bool select_module(struct kallsyms_parser *parser, const char *name, size_t length)
+static bool select_module(struct uwc_kallsyms *table, struct uwc_account *account, const char *name,
+			  size_t length)
 {
-	struct uwc_kallsyms *table = parser->table;
 	struct uwc_kernel_owner module = { .lowest_code = UINT64_MAX };
+	size_t latest = table->modules.count;
 
-	if (parser->last_owner == UINT16_MAX ||
-	    (parser->last_owner && is_module(table, parser->last_owner, name, length)))
+	if (latest == UINT16_MAX || (latest && is_module(table, latest, name, length)))
 		return true;
-	if (!add_text(parser, name, length, &module.name) ||
-	    !UWC_ARRAY_ADD(parser->account, table->modules, module))
-		return false;
-	parser->last_owner = table->modules.count;
-	return true;
+	return add_text(table, account, name, length, &module.name) &&
+	       UWC_ARRAY_ADD(account, table->modules, module);
 }
 
 /* Eight digits at once, if all are as the kernel prints them. */
@@ -117,9 +106,9 @@ static const char *parse_hex(const char *at, const char *end, uint64_t *value)
 }
 
 /* `end` points to the line's newline. False if out of memory. */
-static bool parse_line(struct kallsyms_parser *parser, const char *line, const char *end)
+static bool parse_line(struct uwc_kallsyms *table, struct uwc_account *account, const char *line,
+		       const char *end)
 {
-	struct uwc_kallsyms *table = parser->table;
 	struct uwc_kernel_symbol symbol = { 0 };
 	const char *at = parse_hex(line, end, &symbol.addr);
 
@@ -133,18 +122,18 @@ static bool parse_line(struct kallsyms_parser *parser, const char *line, const c
 
 	symbol.type = at[1];
 	if (bracket && bracket > name + 1) {
-		if (!select_module(parser, bracket + 1, end - bracket - 2))
+		if (!select_module(table, account, bracket + 1, end - bracket - 2))
 			return false;
 
-		uint64_t *lowest = &table->modules.items[parser->last_owner - 1].lowest_code;
+		uint64_t *lowest = &table->modules.items[table->modules.count - 1].lowest_code;
 
 		if (is_code(symbol.type))
 			*lowest = UWC_MIN(*lowest, symbol.addr);
-		symbol.owner = parser->last_owner;
+		symbol.owner = table->modules.count;
 		end = bracket - 1;
 	}
-	return add_text(parser, name, end - name, &symbol.name) &&
-	       UWC_ARRAY_ADD(parser->account, table->symbols, symbol);
+	return add_text(table, account, name, end - name, &symbol.name) &&
+	       UWC_ARRAY_ADD(account, table->symbols, symbol);
 }
 
 /* The kernel proper comes sorted and first, so mostly only the modules' symbols need sorting. */
@@ -178,7 +167,6 @@ static bool reserve_for(struct uwc_kallsyms *table, struct uwc_account *account,
 
 bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_account *account, int fd)
 {
-	struct kallsyms_parser parser = { table, account, 0 };
 	char buffer[BUFFER_BYTES];
 	size_t held = 0;
 	int64_t got;
@@ -193,13 +181,13 @@ bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_account *account, 
 		const char *limit = buffer + held + got;
 
 		for (const char *end; (end = memchr(line, '\n', limit - line)); line = end + 1)
-			if (!parse_line(&parser, line, end))
+			if (!parse_line(table, account, line, end))
 				return false;
 		held = (size_t)(limit - line) % sizeof(buffer);
 		memmove(buffer, line, held);
 	}
 	buffer[held] = '\n';
-	return parse_line(&parser, buffer, buffer + held) && sort_symbols(table, account);
+	return parse_line(table, account, buffer, buffer + held) && sort_symbols(table, account);
 }
 
 void uwc_kallsyms_clear(struct uwc_kallsyms *table)

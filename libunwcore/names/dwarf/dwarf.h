@@ -85,7 +85,6 @@ struct uwc_dwarf {
 	UWC_ARRAY(struct uwc_inlined_call) found_calls;
 	UWC_ARRAY(struct uwc_range) found_ranges;
 	UWC_ARRAY(Dwarf_Off) found_children;
-	UWC_ARRAY(uint32_t) calls_at_address; /* indexes of a subprogram's calls, outermost first */
 	UWC_ARRAY(struct uwc_source_frame) frames;
 	UWC_ARRAY(char) text;
 };
@@ -113,9 +112,10 @@ const struct uwc_owned_range *uwc_owned_ranges_find(const struct uwc_owned_range
 /* Fills unit->subprograms[depth], once. */
 void uwc_dwarf_index_subprograms(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 				 enum uwc_scope_depth depth);
-/* Adds the inlined calls that hold `vaddr` to dwarf->calls_at_address. */
-void uwc_dwarf_find_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogram,
-			  uint64_t vaddr);
+/* The call at `vaddr` that is inlined directly into `outer`, or without one into the subprogram. */
+struct uwc_inlined_call *uwc_dwarf_call_at(struct uwc_dwarf *dwarf,
+					   struct uwc_subprogram *subprogram,
+					   const struct uwc_inlined_call *outer, uint64_t vaddr);
 
 /* qualify.c */
 

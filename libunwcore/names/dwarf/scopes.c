@@ -104,30 +104,20 @@ static void index_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogr
 		subprogram->call_count = dwarf->found_calls.count;
 }
 
-static bool holds(const struct uwc_subprogram *subprogram, const struct uwc_inlined_call *call,
-		  uint64_t vaddr)
-{
-	for (uint32_t i = 0; i < call->range_count; i++)
-		if (uwc_range_has(subprogram->call_ranges[call->first_range + i], vaddr))
-			return true;
-	return false;
-}
-
-void uwc_dwarf_find_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogram,
-			  uint64_t vaddr)
+struct uwc_inlined_call *uwc_dwarf_call_at(struct uwc_dwarf *dwarf,
+					   struct uwc_subprogram *subprogram,
+					   const struct uwc_inlined_call *outer, uint64_t vaddr)
 {
 	if (!subprogram->calls)
 		index_calls(dwarf, subprogram);
-	for (uint32_t at = 0, end = subprogram->call_count; at < end;) {
-		const struct uwc_inlined_call *call = &subprogram->calls[at];
 
-		if (!holds(subprogram, call, vaddr)) {
-			at = call->next;
-			continue;
-		}
-		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->calls_at_address, at))
-			return;
-		end = call->next;
-		at++;
-	}
+	struct uwc_inlined_call *calls = subprogram->calls;
+	uint32_t end = outer ? outer->next : subprogram->call_count;
+
+	for (uint32_t at = outer ? outer - calls + 1 : 0; at < end; at = calls[at].next)
+		for (uint32_t i = 0; i < calls[at].range_count; i++)
+			if (uwc_range_has(subprogram->call_ranges[calls[at].first_range + i],
+					  vaddr))
+				return &calls[at];
+	return NULL;
 }

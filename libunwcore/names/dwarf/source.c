@@ -25,7 +25,6 @@ static void clear_dwarf(void *data)
 	free(dwarf->found_calls.items);
 	free(dwarf->found_ranges.items);
 	free(dwarf->found_children.items);
-	free(dwarf->calls_at_address.items);
 	free(dwarf->frames.items);
 	free(dwarf->text.items);
 }
@@ -124,31 +123,29 @@ static const char *call_name(struct uwc_dwarf *dwarf, struct uwc_inlined_call *c
 }
 
 /*
- * Turns the calls at the address into frames. The innermost has the address's own line, and each
- * other the line of the call that it makes. So where main() inlines f() at main.c:7, and the
- * address is from f.h:3, the frames are (f, f.h:3) and (main, main.c:7). Without inline frames the
- * second stays, and main() keeps a line of its own source.
+ * Adds a frame for the subprogram, and one for each call inlined at the address. The innermost has
+ * the address's own line, and each other the line of the call that it makes. So where main()
+ * inlines f() at main.c:7, and the address is from f.h:3, the frames are (main, main.c:7) and
+ * (f, f.h:3). Without inline frames the first stays, and main() keeps a line of its own source.
  */
 static void add_frames(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 		       struct uwc_subprogram *subprogram, uint64_t vaddr, uint32_t flags)
 {
-	struct uwc_source_frame frame = { 0 };
+	struct uwc_inlined_call *call = NULL;
 
-	if (flags & UNWCORE_NAMING_LINES)
-		uwc_dwarf_line_at(dwarf, unit, vaddr, &frame);
-	for (size_t i = subprogram ? dwarf->calls_at_address.count : 0; i-- > 0;) {
-		struct uwc_inlined_call *call =
-			&subprogram->calls[dwarf->calls_at_address.items[i]];
+	do {
+		struct uwc_source_frame frame = { .name = call ? call_name(dwarf, call, flags)
+							       : NULL };
 
-		if (flags & UNWCORE_NAMING_INLINE) {
-			frame.name = call_name(dwarf, call, flags);
-			dwarf->frames.items[dwarf->frames.count++] = frame;
-		}
-		frame = (struct uwc_source_frame){ 0 };
-		if (flags & UNWCORE_NAMING_LINES)
+		if (subprogram && flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES))
+			call = uwc_dwarf_call_at(dwarf, subprogram, call, vaddr);
+		if (flags & UNWCORE_NAMING_LINES && call)
 			uwc_dwarf_call_line(dwarf, unit, &call->die, &frame);
-	}
-	dwarf->frames.items[dwarf->frames.count++] = frame;
+		else if (flags & UNWCORE_NAMING_LINES)
+			uwc_dwarf_line_at(dwarf, unit, vaddr, &frame);
+		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->frames, frame))
+			return;
+	} while (call && flags & UNWCORE_NAMING_INLINE && !dwarf->account->out_of_memory);
 }
 
 static struct uwc_source_frames look_up(struct uwc_dwarf *dwarf, uint64_t vaddr, uint32_t flags,
@@ -158,15 +155,11 @@ static struct uwc_source_frames look_up(struct uwc_dwarf *dwarf, uint64_t vaddr,
 	const struct uwc_owned_range *found = unit ? find_subprogram(dwarf, unit, vaddr) : NULL;
 	struct uwc_subprogram *subprogram = found ? found->owner : NULL;
 
-	dwarf->calls_at_address.count = dwarf->frames.count = 0;
-	if (subprogram && flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES))
-		uwc_dwarf_find_calls(dwarf, subprogram, vaddr);
-	if (!unit || dwarf->account->out_of_memory ||
-	    !UWC_ARRAY_RESERVE(dwarf->account, dwarf->frames, dwarf->calls_at_address.count + 1))
-		return (struct uwc_source_frames){ 0 };
-	add_frames(dwarf, unit, subprogram, vaddr, flags);
-	if (subprogram && name_subprogram)
-		dwarf->frames.items[dwarf->frames.count - 1].name =
+	dwarf->frames.count = 0;
+	if (unit && !dwarf->account->out_of_memory)
+		add_frames(dwarf, unit, subprogram, vaddr, flags);
+	if (subprogram && name_subprogram && !dwarf->account->out_of_memory)
+		dwarf->frames.items[0].name =
 			uwc_dwarf_name(dwarf, &subprogram->die, flags & UNWCORE_NAMING_MANGLED);
 	return (struct uwc_source_frames){ dwarf->frames.items, dwarf->frames.count,
 					   found ? found->range.start : 0 };

@@ -12,7 +12,7 @@ struct uwc_source_frame {
 
 /* Pointers last until the next look-up. */
 struct uwc_source_frames {
-	/* Inlined functions, innermost first, then the subprogram that they are inlined into. */
+	/* The subprogram, then the functions that are inlined into it, outermost first. */
 	const struct uwc_source_frame *frames;
 	size_t count;
 	uint64_t start; /* of the subprogram's code around the address */
