@@ -2,7 +2,6 @@
 /* Symbols as people read them. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* A name that would be longer stays mangled. */

@@ -4,18 +4,16 @@
 
 #include <stdlib.h>
 
-#include "base/array.h"
-
 #define MAX_RECORD_BYTES ((size_t)2 << 20)
 /* Samples that lie far apart, or in many streams, keep more alive than their own bytes. */
 #define MAX_CHUNK_BYTES ((size_t)32 << 20)
 
-bool uwc_buffer_append(struct uwc_buffer *buffer, const void *bytes, size_t size)
+bool uwc_buffer_append(uwc_buffer *buffer, const void *bytes, size_t size)
 {
-	if (!UWC_RESERVE(NULL, buffer->bytes, buffer->capacity, buffer->size + size))
+	if (!UWC_ARRAY_RESERVE(NULL, *buffer, size))
 		return false;
-	memcpy(buffer->bytes + buffer->size, bytes, size);
-	buffer->size += size;
+	memcpy(buffer->items + buffer->count, bytes, size);
+	buffer->count += size;
 	return true;
 }
 
@@ -85,7 +83,7 @@ void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
 					     .task = *task,
 					     .size = timed->record.size,
 					     .misc = timed->record.misc,
-					     .kept_end = batch->kept.size };
+					     .kept_end = batch->kept.count };
 	for_each_snapshot(batch, batch->count++, uwc_snapshot_ref);
 	hold_chunk(batch, timed->record.chunk);
 	batch->record_bytes += sample->size;
@@ -106,7 +104,7 @@ void unwcore_batch_free(unwcore_batch *batch)
 		for_each_snapshot(batch, i, uwc_snapshot_unref);
 	for (size_t i = 0; i < batch->chunk_count; i++)
 		uwc_chunk_unref(batch->chunks[i]);
-	free(batch->kept.bytes);
+	free(batch->kept.items);
 	uwc_arena_clear(&batch->chains);
 	free(batch);
 }

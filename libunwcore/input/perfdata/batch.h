@@ -4,18 +4,14 @@
 
 #include "arch/arch.h"
 #include "base/arena.h"
+#include "base/array.h"
 #include "input/perfdata/header.h"
 #include "input/perfdata/queue.h"
 #include "input/process/tasks.h"
 
 #define UWC_BATCH_SAMPLES 256
 
-/* A growing run of bytes. */
-struct uwc_buffer {
-	uint8_t *bytes;
-	size_t size;
-	size_t capacity;
-};
+typedef UWC_ARRAY(uint8_t) uwc_buffer;
 
 struct uwc_batch_sample {
 	const uint8_t *bytes;
@@ -39,7 +35,7 @@ struct unwcore_batch {
 	size_t record_bytes;
 	size_t chunk_bytes;
 	size_t chunk_count;
-	struct uwc_buffer kept; /* the other records, for a writer */
+	uwc_buffer kept; /* the other records, for a writer */
 
 	struct uwc_arena chains; /* of the decoded samples */
 	/* The latest choice of an architecture, and what it was made for. */
@@ -60,7 +56,7 @@ void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
 bool uwc_batch_is_full(const unwcore_batch *batch);
 
 /* `size` must not be 0. False if out of memory. */
-bool uwc_buffer_append(struct uwc_buffer *buffer, const void *bytes, size_t size);
+bool uwc_buffer_append(uwc_buffer *buffer, const void *bytes, size_t size);
 
 static inline struct uwc_task_id uwc_sample_task(const struct uwc_perf_event *event,
 						 const uint8_t *bytes)

@@ -17,9 +17,9 @@ static void fail_io(struct uwc_byte_sink *sink)
 
 void uwc_byte_sink_flush(struct uwc_byte_sink *sink)
 {
-	if (!sink->error && !uwc_write_all(sink->fd, sink->buffer.bytes, sink->buffer.size))
+	if (!sink->error && !uwc_write_all(sink->fd, sink->buffer.items, sink->buffer.count))
 		fail_io(sink);
-	sink->buffer.size = 0;
+	sink->buffer.count = 0;
 }
 
 void uwc_byte_sink_rewind(struct uwc_byte_sink *sink)
@@ -38,7 +38,7 @@ void uwc_write_bytes(struct uwc_byte_sink *sink, const void *bytes, size_t size)
 		return;
 	}
 	sink->offset += size;
-	if (sink->buffer.size >= FLUSH_SIZE)
+	if (sink->buffer.count >= FLUSH_SIZE)
 		uwc_byte_sink_flush(sink);
 }
 

@@ -12,7 +12,7 @@ struct uwc_byte_sink {
 	int error; /* 0, or an enum unwcore_error */
 	int cause; /* the errno of UNWCORE_E_IO */
 	uint64_t offset;
-	struct uwc_buffer buffer;
+	uwc_buffer buffer;
 	/* The last of each that a pipe has been given, and their numbers. */
 	const struct uwc_perf_event *last_event;
 	const struct uwc_feature *last_feature;

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
-#include "base/array.h"
 #include "base/sized.h"
 #include "input/perfdata/sideband.h"
 
@@ -112,7 +111,7 @@ void unwcore_reader_close(unwcore_reader *reader)
 	uwc_order_clear(&reader->order);
 	uwc_tasks_clear(&reader->tasks);
 	uwc_recording_close(&reader->recording);
-	free(reader->kept.bytes);
+	free(reader->kept.items);
 	free(reader);
 }
 
@@ -120,7 +119,7 @@ static int keep(unwcore_reader *reader, const struct uwc_record *record)
 {
 	if (!(reader->flags & UNWCORE_READER_KEEP_RECORDS))
 		return 0;
-	if (reader->kept.size > UWC_MAX_KEPT_BYTES)
+	if (reader->kept.count > UWC_MAX_KEPT_BYTES)
 		return uwc_fail(&reader->recording.problem, UNWCORE_E_LIMIT,
 				"more than the limit of %zu MiB of records between two samples",
 				UWC_MAX_KEPT_BYTES >> 20);
@@ -224,10 +223,10 @@ static int add_sample(unwcore_reader *reader, unwcore_batch *batch,
 	if (error)
 		return check(reader, error, "a sample");
 	/* The records since the previous sample go to the batch. */
-	if (reader->kept.size &&
-	    !uwc_buffer_append(&batch->kept, reader->kept.bytes, reader->kept.size))
+	if (reader->kept.count &&
+	    !uwc_buffer_append(&batch->kept, reader->kept.items, reader->kept.count))
 		return uwc_fail_memory(&reader->recording.problem);
-	reader->kept.size = 0;
+	reader->kept.count = 0;
 	uwc_batch_add(batch, timed, &task, find_deferred(reader, timed));
 	reader->samples++;
 	return 0;

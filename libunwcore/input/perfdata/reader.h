@@ -14,7 +14,7 @@ struct unwcore_reader {
 	struct uwc_recording recording;
 	struct uwc_order order;
 	struct uwc_tasks tasks;
-	struct uwc_buffer kept; /* the records since the latest sample */
+	uwc_buffer kept; /* the records since the latest sample */
 	bool ended;
 	uint64_t batch_count;
 	uint64_t samples;

@@ -53,7 +53,7 @@ int unwcore_writer_new(unwcore_reader *reader, int fd, unwcore_writer **writer)
 void unwcore_writer_free(unwcore_writer *writer)
 {
 	if (writer)
-		free(writer->sink.buffer.bytes);
+		free(writer->sink.buffer.items);
 	free(writer);
 }
 
@@ -82,19 +82,19 @@ static bool is_wanted(uint32_t type, uint16_t misc, const struct uwc_metadata *m
 }
 
 static void write_kept(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata,
-		       const struct uwc_buffer *kept, size_t at, size_t end)
+		       const uwc_buffer *kept, size_t at, size_t end)
 {
 	if (sink->is_pipe)
 		uwc_write_pipe_metadata(sink, metadata);
 	while (at < end) {
 		struct uwc_cursor header =
-			uwc_cursor_over(kept->bytes + at, end - at, sink->big_endian);
+			uwc_cursor_over(kept->items + at, end - at, sink->big_endian);
 		uint32_t type = uwc_take_u32(&header);
 		uint16_t misc = uwc_take_u16(&header);
 		uint16_t size = uwc_take_u16(&header);
 
 		if (is_wanted(type, misc, metadata))
-			uwc_write_bytes(sink, kept->bytes + at, size);
+			uwc_write_bytes(sink, kept->items + at, size);
 		at += size;
 	}
 }
@@ -213,7 +213,7 @@ int unwcore_writer_finish(unwcore_writer *writer)
 	struct uwc_byte_sink *sink = &writer->sink;
 
 	writer->finished = true;
-	write_kept(sink, metadata, &reader->kept, 0, reader->kept.size);
+	write_kept(sink, metadata, &reader->kept, 0, reader->kept.count);
 	end_round(writer);
 	if (!sink->is_pipe)
 		uwc_write_file_metadata(sink, metadata);
