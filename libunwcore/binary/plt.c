@@ -175,23 +175,21 @@ static bool scan_range(struct uwc_linkage *linkage, struct uwc_range range, bool
 	return is_done;
 }
 
-static size_t plt_sections(Elf *elf, struct uwc_range *ranges)
+static size_t plt_sections(const struct uwc_elf *file, struct uwc_range *ranges)
 {
 	size_t count = 0;
-	size_t names;
 	GElf_Shdr header;
 
-	if (elf_getshdrstrndx(elf, &names) != 0)
-		return 0;
-	for (Elf_Scn *scn = NULL; count < MAX_PLT_SECTIONS && (scn = elf_nextscn(elf, scn));) {
+	for (Elf_Scn *scn = NULL;
+	     count < MAX_PLT_SECTIONS && (scn = elf_nextscn(file->elf, scn));) {
 		if (!gelf_getshdr(scn, &header) || !(header.sh_flags & SHF_EXECINSTR) ||
 		    header.sh_addr + header.sh_size <= header.sh_addr)
 			continue;
 
-		const char *name = elf_strptr(elf, names, header.sh_name);
+		const char *name = uwc_elf_section_name(file, &header);
 
-		if (name && (strcmp(name, ".plt") == 0 || strncmp(name, ".plt.", 5) == 0 ||
-			     strcmp(name, ".iplt") == 0))
+		if (strcmp(name, ".plt") == 0 || strncmp(name, ".plt.", 5) == 0 ||
+		    strcmp(name, ".iplt") == 0)
 			ranges[count++] = (struct uwc_range){ header.sh_addr,
 							      header.sh_addr + header.sh_size };
 	}
@@ -226,7 +224,7 @@ static size_t guess_plt(struct uwc_linkage *linkage, struct uwc_range *range)
 
 static size_t plt_ranges(struct uwc_linkage *linkage, struct uwc_range *ranges, bool *guessed)
 {
-	size_t count = plt_sections(linkage->binary->file->elf, ranges);
+	size_t count = plt_sections(linkage->binary->file, ranges);
 
 	*guessed = count == 0;
 	return count ? count : guess_plt(linkage, ranges);

@@ -1,74 +1,61 @@
 /* SPDX-License-Identifier: MIT */
 /* A binary's segments: between file offsets and ELF addresses. */
+#include <stdlib.h>
+
 #include "base/array.h"
 #include "binary/binary.h"
 
 /* Segments are searched linearly. Linkers write fewer than ten. */
 #define MAX_SEGMENTS 256
 
-typedef UWC_ARRAY(struct uwc_segment) segment_array;
-
-static bool add_segment(segment_array *segments, struct uwc_segment segment)
-{
-	return !segment.file_size || segments->count == MAX_SEGMENTS ||
-	       UWC_ARRAY_ADD(NULL, *segments, segment);
-}
-
-static bool read_program_headers(const struct uwc_binary *binary, segment_array *segments)
+static size_t read_program_headers(Elf *elf, struct uwc_segment *segments)
 {
 	size_t count = 0;
+	GElf_Phdr header;
 
-	elf_getphdrnum(binary->file->elf, &count);
-	for (size_t i = 0; i < count; i++) {
-		GElf_Phdr header;
-
-		if (gelf_getphdr(binary->file->elf, (int)i, &header) && header.p_type == PT_LOAD &&
-		    !add_segment(segments,
-				 (struct uwc_segment){ header.p_vaddr, header.p_offset,
-						       header.p_filesz, !!(header.p_flags & PF_X),
-						       !!(header.p_flags & PF_W) }))
-			return false;
-	}
-	return true;
+	for (int i = 0; count < MAX_SEGMENTS && gelf_getphdr(elf, i, &header); i++)
+		if (header.p_type == PT_LOAD && header.p_filesz)
+			segments[count++] =
+				(struct uwc_segment){ header.p_vaddr, header.p_offset,
+						      header.p_filesz, !!(header.p_flags & PF_X),
+						      !!(header.p_flags & PF_W) };
+	return count;
 }
 
 /* The files of `perf inject --jit` may have no program headers. */
-static bool read_section_headers(const struct uwc_binary *binary, segment_array *segments)
+static size_t read_section_headers(Elf *elf, struct uwc_segment *segments)
 {
-	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(binary->file->elf, scn));) {
-		GElf_Shdr header;
+	size_t count = 0;
+	GElf_Shdr header;
 
+	for (Elf_Scn *scn = NULL; count < MAX_SEGMENTS && (scn = elf_nextscn(elf, scn));)
 		if (gelf_getshdr(scn, &header) && header.sh_flags & SHF_ALLOC &&
-		    header.sh_type != SHT_NOBITS &&
-		    !add_segment(segments, (struct uwc_segment){
-						   header.sh_addr, header.sh_offset, header.sh_size,
-						   !!(header.sh_flags & SHF_EXECINSTR),
-						   !!(header.sh_flags & SHF_WRITE) }))
-			return false;
-	}
-	return true;
+		    header.sh_type != SHT_NOBITS && header.sh_size)
+			segments[count++] = (struct uwc_segment){
+				header.sh_addr, header.sh_offset, header.sh_size,
+				!!(header.sh_flags & SHF_EXECINSTR), !!(header.sh_flags & SHF_WRITE)
+			};
+	return count;
 }
 
 bool uwc_binary_read_layout(struct uwc_binary *binary)
 {
-	GElf_Ehdr header;
+	const struct uwc_elf *file = binary->file;
+	unsigned word_size = uwc_elf_word_size(file);
+	struct uwc_segment found[MAX_SEGMENTS];
+	size_t count = read_program_headers(file->elf, found);
 	GElf_Phdr dynamic;
-	segment_array segments = { 0 };
 
-	if (gelf_getehdr(binary->file->elf, &header) && header.e_ident[EI_DATA] == ELFDATA2LSB) {
-		binary->arch = uwc_arch_by_elf(header.e_machine,
-					       header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4);
-		/* perf inject --jit gives each function's file an entry point, which is no root. */
-		if (header.e_type == ET_EXEC || uwc_elf_segment(binary->file, PT_DYNAMIC, &dynamic))
-			binary->entry = header.e_entry;
-	}
-
-	bool is_read = read_program_headers(binary, &segments) &&
-		       (segments.count || read_section_headers(binary, &segments));
-
-	binary->segments = segments.items;
-	binary->segment_count = segments.count;
-	return is_read;
+	if (!count)
+		count = read_section_headers(file->elf, found);
+	binary->arch = uwc_arch_by_elf(file->header.e_machine, word_size);
+	/* perf inject --jit gives each function's file an entry point, which is no root. */
+	if (word_size &&
+	    (file->header.e_type == ET_EXEC || uwc_elf_segment(file, PT_DYNAMIC, &dynamic)))
+		binary->entry = file->header.e_entry;
+	binary->segments = calloc(UWC_MAX(count, 1), sizeof(found[0]));
+	binary->segment_count = count;
+	return binary->segments && memcpy(binary->segments, found, count * sizeof(found[0]));
 }
 
 const struct uwc_segment *uwc_binary_segment(const struct uwc_binary *binary, uint64_t vaddr)

@@ -9,17 +9,6 @@
 #define MAX_SYMBOLS (64 << 20)
 #define MAX_INSERTED 64
 
-/* The mode bits in a file's function symbols. */
-static uint8_t mode_mask_of(const struct uwc_elf *file)
-{
-	GElf_Ehdr header;
-	const struct uwc_arch *arch = NULL;
-
-	if (gelf_getehdr(file->elf, &header))
-		arch = uwc_arch_by_elf(header.e_machine, uwc_elf_word_size(file));
-	return arch ? arch->mode_mask : 0;
-}
-
 static size_t symbol_size(unsigned word_size)
 {
 	return word_size == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
@@ -30,6 +19,7 @@ void uwc_symtab_open(struct uwc_symtab *table, struct uwc_account *account, uint
 {
 	const struct uwc_elf *file = strings->file;
 	unsigned word_size = uwc_elf_word_size(file);
+	const struct uwc_arch *arch = uwc_arch_by_elf(file->header.e_machine, word_size);
 
 	if (!word_size || file_off >= file->size)
 		return;
@@ -41,7 +31,7 @@ void uwc_symtab_open(struct uwc_symtab *table, struct uwc_account *account, uint
 				 (file->size - file_off) / symbol_size(word_size)),
 		.strings = *strings,
 		.word_size = word_size,
-		.mode_mask = mode_mask_of(file),
+		.mode_mask = arch ? arch->mode_mask : 0,
 		.best_names.account = account,
 	};
 }

@@ -32,10 +32,10 @@ size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer,
 	return count < 0 ? 0 : (size_t)count;
 }
 
-static bool read_id_note(struct uwc_elf *file, uint64_t file_off, uint64_t size, uint64_t align,
-			 bool big_endian)
+static bool read_id_note(struct uwc_elf *file, uint64_t file_off, uint64_t size, uint64_t align)
 {
 	uint8_t notes[MAX_NOTE_BYTES];
+	bool big_endian = file->header.e_ident[EI_DATA] == ELFDATA2MSB;
 	size_t count = uwc_elf_read(file, file_off, notes, UWC_MIN(size, sizeof(notes)));
 	struct uwc_cursor cursor = uwc_cursor_over(notes, count, big_endian);
 	size_t padding = align == 8 ? 7 : 3;
@@ -62,40 +62,28 @@ static bool read_id_note(struct uwc_elf *file, uint64_t file_off, uint64_t size,
 }
 
 /* Sections first: a debug file's program headers point at nothing. */
-static void read_build_id(struct uwc_elf *file, const GElf_Ehdr *header)
+static void read_build_id(struct uwc_elf *file)
 {
-	bool big_endian = header->e_ident[EI_DATA] == ELFDATA2MSB;
-	size_t count;
+	GElf_Shdr section;
+	GElf_Phdr segment;
 
-	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(file->elf, scn));) {
-		GElf_Shdr section;
-
+	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(file->elf, scn));)
 		if (gelf_getshdr(scn, &section) && section.sh_type == SHT_NOTE &&
-		    read_id_note(file, section.sh_offset, section.sh_size, section.sh_addralign,
-				 big_endian))
+		    read_id_note(file, section.sh_offset, section.sh_size, section.sh_addralign))
 			return;
-	}
-	if (elf_getphdrnum(file->elf, &count) != 0)
-		return;
-	for (size_t i = 0; i < count; i++) {
-		GElf_Phdr segment;
-
-		if (gelf_getphdr(file->elf, (int)i, &segment) && segment.p_type == PT_NOTE &&
-		    read_id_note(file, segment.p_offset, segment.p_filesz, segment.p_align,
-				 big_endian))
+	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
+		if (segment.p_type == PT_NOTE &&
+		    read_id_note(file, segment.p_offset, segment.p_filesz, segment.p_align))
 			return;
-	}
 }
 
 /* Has libelf read the section names and program headers now, so that no later look-up can fail. */
 static void read_headers(struct uwc_elf *file)
 {
 	size_t sections = 0;
-	size_t names;
 	GElf_Phdr segment;
 
-	if (elf_getshdrstrndx(file->elf, &names) == 0)
-		elf_strptr(file->elf, names, 0);
+	uwc_elf_section_name(file, &(GElf_Shdr){ 0 });
 	gelf_getphdr(file->elf, 0, &segment);
 	elf_getshdrnum(file->elf, &sections);
 	file->heap_bytes += BYTES_PER_FILE + sections * BYTES_PER_SECTION;
@@ -105,7 +93,6 @@ static void read_headers(struct uwc_elf *file)
 static int begin(struct uwc_elf *file)
 {
 	uint8_t magic[SELFMAG];
-	GElf_Ehdr header;
 
 	if (!file->bytes) {
 		struct stat status;
@@ -122,11 +109,11 @@ static int begin(struct uwc_elf *file)
 	file->elf = file->bytes ? elf_memory((char *)file->bytes, file->size)
 				: elf_begin(file->fd, ELF_C_READ, NULL);
 
-	bool valid = file->elf && gelf_getehdr(file->elf, &header);
+	bool valid = file->elf && gelf_getehdr(file->elf, &file->header);
 
 	if (valid) {
 		read_headers(file);
-		read_build_id(file, &header);
+		read_build_id(file);
 	}
 	if (errno == ENOMEM)
 		return UNWCORE_E_NO_MEMORY;
@@ -217,11 +204,9 @@ void uwc_elf_close(struct uwc_elf *file)
 
 unsigned uwc_elf_word_size(const struct uwc_elf *file)
 {
-	const char *ident = elf_getident(file->elf, NULL);
-
-	if (!ident || ident[EI_DATA] != ELFDATA2LSB)
+	if (file->header.e_ident[EI_DATA] != ELFDATA2LSB)
 		return 0;
-	return ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+	return file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
 }
 
 bool uwc_elf_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t count, size_t size,
@@ -244,23 +229,29 @@ bool uwc_elf_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t
 	return true;
 }
 
-Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name)
+const char *uwc_elf_section_name(const struct uwc_elf *file, const GElf_Shdr *header)
 {
 	size_t names;
+	const char *name = elf_getshdrstrndx(file->elf, &names) == 0
+				   ? elf_strptr(file->elf, names, header->sh_name)
+				   : NULL;
 
-	if (!file || elf_getshdrstrndx(file->elf, &names) != 0)
-		return NULL;
-	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(file->elf, scn));) {
+	return name ? name : "";
+}
+
+Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name)
+{
+	for (Elf_Scn *scn = NULL; file && (scn = elf_nextscn(file->elf, scn));) {
 		GElf_Shdr header;
 
 		if (!gelf_getshdr(scn, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)
 			continue;
 
-		const char *found = elf_strptr(file->elf, names, header.sh_name);
+		const char *found = uwc_elf_section_name(file, &header);
 
-		if (found && (strcmp(found, name) == 0 ||
-			      (strncmp(found, ".zdebug", strlen(".zdebug")) == 0 &&
-			       strcmp(found + 2, name + 1) == 0)))
+		if (strcmp(found, name) == 0 ||
+		    (strncmp(found, ".zdebug", strlen(".zdebug")) == 0 &&
+		     strcmp(found + 2, name + 1) == 0))
 			return scn;
 	}
 	return NULL;
@@ -268,11 +259,8 @@ Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name)
 
 bool uwc_elf_segment(const struct uwc_elf *file, uint32_t type, GElf_Phdr *header)
 {
-	size_t count = 0;
-
-	elf_getphdrnum(file->elf, &count);
-	for (size_t i = 0; i < count; i++)
-		if (gelf_getphdr(file->elf, (int)i, header) && header->p_type == type)
+	for (int i = 0; gelf_getphdr(file->elf, i, header); i++)
+		if (header->p_type == type)
 			return true;
 	return false;
 }

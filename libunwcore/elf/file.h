@@ -10,6 +10,7 @@
 /* It is read and never mapped, since a mapped file that shrinks raises SIGBUS. */
 struct uwc_elf {
 	Elf *elf;
+	GElf_Ehdr header;
 	char *path; /* where it was found, or NULL */
 	int fd;	    /* -1 if it is in `bytes` */
 	const uint8_t *bytes;
@@ -39,6 +40,8 @@ bool uwc_elf_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t
 			 void *context);
 /* 4 or 8, or 0 for a file that is not little-endian. */
 unsigned uwc_elf_word_size(const struct uwc_elf *file);
+/* The name of a section, or "" if it has none. */
+const char *uwc_elf_section_name(const struct uwc_elf *file, const GElf_Shdr *header);
 /* The section of this name, also in its .zdebug form, if it has contents. */
 Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name);
 /* The first program header of this type. */

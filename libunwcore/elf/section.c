@@ -34,16 +34,6 @@ bool uwc_section_at(struct uwc_section *section, struct uwc_account *account,
 	return size > 0;
 }
 
-static bool is_gnu_compressed(const struct uwc_elf *file, const GElf_Shdr *header)
-{
-	size_t names;
-	const char *name = NULL;
-
-	if (elf_getshdrstrndx(file->elf, &names) == 0)
-		name = elf_strptr(file->elf, names, header->sh_name);
-	return name && strncmp(name, ".zdebug", strlen(".zdebug")) == 0;
-}
-
 /* Steps over an Elf_Chdr, or over the older "ZLIB" and a big-endian size. */
 static bool read_compression(struct uwc_section *section, bool gnu_style)
 {
@@ -75,10 +65,10 @@ bool uwc_section_of(struct uwc_section *section, struct uwc_account *account,
 	if (scn && gelf_getshdr(scn, &header) && header.sh_type != SHT_NOBITS &&
 	    uwc_section_at(section, account, file, header.sh_offset, header.sh_size)) {
 		bool standard = header.sh_flags & SHF_COMPRESSED;
+		bool gnu_style = strncmp(uwc_elf_section_name(file, &header), ".zdebug",
+					 strlen(".zdebug")) == 0;
 
-		if (!standard && !is_gnu_compressed(file, &header))
-			return true;
-		if (read_compression(section, !standard))
+		if ((!standard && !gnu_style) || read_compression(section, !standard))
 			return true;
 	}
 	*section = (struct uwc_section){ 0 };
