@@ -45,31 +45,21 @@ static bool add_reloc(void *context, const uint8_t *record, uint64_t index)
 	return UWC_ARRAY_ADD(linkage->account, linkage->relocs, reloc);
 }
 
-bool uwc_linkage_load_relocs(struct uwc_linkage *linkage)
+void uwc_linkage_load_relocs(struct uwc_linkage *linkage)
 {
 	if (linkage->has_relocs)
-		return true;
-	linkage->relocs.count = 0;
+		return;
+	linkage->has_relocs = true;
 	for (size_t i = 0; i < UWC_RELOC_TABLE_COUNT; i++) {
 		const struct uwc_reloc_table *table = &linkage->dynamic.relocs[i];
 		struct reloc_reader reader = { linkage, table->has_addends };
 		size_t size = uwc_reloc_size(&linkage->dynamic, table->has_addends);
 
-		if (!uwc_elf_each_record(
-			    linkage->binary->file, table->file_off + table->relative_count * size,
-			    table->count - table->relative_count, size, add_reloc, &reader))
-			return false;
+		uwc_elf_each_record(linkage->binary->file,
+				    table->file_off + table->relative_count * size,
+				    table->count - table->relative_count, size, add_reloc, &reader);
 	}
-	linkage->has_relocs = UWC_ARRAY_SORT(linkage->account, linkage->relocs);
-	return linkage->has_relocs;
-}
-
-static struct uwc_linkage *linkage_with_relocs(struct uwc_binary *binary)
-{
-	struct uwc_linkage *linkage = binary->file && binary->arch ? uwc_linkage_of(binary) : NULL;
-
-	return linkage && linkage->dynamic.word_size && uwc_linkage_load_relocs(linkage) ? linkage
-											 : NULL;
+	UWC_ARRAY_SORT(linkage->account, linkage->relocs);
 }
 
 /* A large library has megabytes of these, so they are searched where they are. */
@@ -137,12 +127,13 @@ static bool is_code(const struct uwc_binary *binary, uint64_t vaddr)
 
 bool uwc_binary_got_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_got_slot *slot)
 {
-	struct uwc_linkage *linkage = linkage_with_relocs(binary);
+	struct uwc_linkage *linkage = uwc_linkage_of_code(binary);
 	const struct uwc_arch *arch = binary->arch;
 	struct uwc_reloc reloc;
 
 	if (!linkage)
 		return false;
+	uwc_linkage_load_relocs(linkage);
 	*slot = (struct uwc_got_slot){ .kind = UWC_GOT_ADDRESS };
 	if (!find_reloc(linkage, vaddr, &reloc)) {
 		/* Packed relative relocations and fixed addresses leave the target in place. */
@@ -177,11 +168,10 @@ static bool may_bind_function(struct uwc_linkage *linkage, const struct uwc_relo
 	       ELF64_ST_TYPE(symbol.info) != STT_OBJECT;
 }
 
-static bool load_imports(struct uwc_linkage *linkage)
+static void load_imports(struct uwc_linkage *linkage)
 {
-	if (linkage->has_imports)
-		return true;
-	linkage->imports.count = 0;
+	linkage->has_imports = true;
+	uwc_linkage_load_relocs(linkage);
 	for (size_t i = 0; i < linkage->relocs.count; i++) {
 		const struct uwc_reloc *reloc = &linkage->relocs.items[i];
 		const char *name =
@@ -193,21 +183,22 @@ static bool load_imports(struct uwc_linkage *linkage)
 		struct uwc_import import = { uwc_hash(name, strlen(name)), reloc->vaddr, name };
 
 		if (!UWC_ARRAY_ADD(linkage->account, linkage->imports, import))
-			return false;
+			break;
 	}
-	linkage->has_imports = UWC_ARRAY_SORT(linkage->account, linkage->imports);
-	return linkage->has_imports;
+	UWC_ARRAY_SORT(linkage->account, linkage->imports);
 }
 
 size_t uwc_binary_import_slots(struct uwc_binary *binary, const char *name, uint64_t *slots,
 			       size_t capacity)
 {
-	struct uwc_linkage *linkage = linkage_with_relocs(binary);
+	struct uwc_linkage *linkage = uwc_linkage_of_code(binary);
 	uint64_t hash = uwc_hash(name, strlen(name));
 	size_t count = 0;
 
-	if (!linkage || !load_imports(linkage))
+	if (!linkage)
 		return 0;
+	if (!linkage->has_imports)
+		load_imports(linkage);
 
 	const struct uwc_import *imports = linkage->imports.items;
 

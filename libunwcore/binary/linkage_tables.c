@@ -39,6 +39,13 @@ struct uwc_linkage *uwc_linkage_of(struct uwc_binary *binary)
 	return linkage;
 }
 
+struct uwc_linkage *uwc_linkage_of_code(struct uwc_binary *binary)
+{
+	return binary->file && binary->arch && uwc_elf_word_size(binary->file)
+		       ? uwc_linkage_of(binary)
+		       : NULL;
+}
+
 /* Without section headers, the dynamic segment still says where the table is. */
 static void open_dynamic(struct uwc_linkage *linkage, struct uwc_symtab *table)
 {

@@ -6,6 +6,8 @@
 #include "binary/linkage.h"
 #include "binary/symtab.h"
 
+#define UWC_MAX_PLT_SECTIONS 8
+
 /* In the order in which they are asked. */
 enum uwc_symtab_kind {
 	UWC_SYMTAB_FULL,
@@ -28,6 +30,7 @@ struct uwc_import {
 	const char *name;
 };
 
+/* If memory runs out, a table stays incomplete until the binary, as it then must, forgets it. */
 struct uwc_linkage {
 	struct uwc_binary *binary;
 	struct uwc_account *account; /* the binary's */
@@ -46,18 +49,21 @@ struct uwc_linkage {
 	bool has_imports;
 	bool has_stubs;
 	bool tails_have_slots;
-	bool knows_plt_span;
-	uint64_t plt_start; /* no stub lies outside these two */
-	uint64_t plt_end;
+	bool knows_plt;
+	bool is_plt_guessed; /* its ranges may hold ordinary functions too */
+	size_t plt_count;
+	struct uwc_range plt[UWC_MAX_PLT_SECTIONS];
 };
 
 /* NULL if out of memory. */
 struct uwc_linkage *uwc_linkage_of(struct uwc_binary *binary);
+/* The same, but also NULL unless the binary has a file for a known CPU. */
+struct uwc_linkage *uwc_linkage_of_code(struct uwc_binary *binary);
 /* A table, which is empty if it is missing or memory ran out. */
 struct uwc_symtab *uwc_linkage_symtab(struct uwc_linkage *linkage, enum uwc_symtab_kind kind);
 struct uwc_symtab *uwc_linkage_indexed_symtab(struct uwc_linkage *linkage,
 					      enum uwc_symtab_kind kind);
-/* The relocations in `relocs`, read once. False if out of memory. */
-bool uwc_linkage_load_relocs(struct uwc_linkage *linkage);
+/* Fills `relocs`, once. */
+void uwc_linkage_load_relocs(struct uwc_linkage *linkage);
 /* With landing pads, a stub's lazy-binding tail is an entry of its own, in another section. */
 bool uwc_linkage_lazy_stub(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_plt_stub *tail);

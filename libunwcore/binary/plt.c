@@ -9,7 +9,6 @@
 #include "binary/linkage_tables.h"
 
 #define MAX_PLT_BYTES (16 << 20)
-#define MAX_PLT_SECTIONS 8
 /* Without section headers: how far to look on either side of a known address in the PLT. */
 #define GUESSED_BYTES_PER_STUB 32
 
@@ -28,7 +27,6 @@ struct plt_scan {
 	struct uwc_linkage *linkage;
 	const struct uwc_arch *arch;
 	struct uwc_bytes code;
-	bool guessed; /* the code may hold ordinary functions too */
 	struct value regs[UWC_INSN_REGS];
 	uint64_t start; /* of the run of instructions being evaluated */
 	bool is_entry;	/* it begins with a landing pad */
@@ -95,35 +93,30 @@ static bool is_stub_slot(const struct plt_scan *scan, uint64_t vaddr)
 	const struct uwc_reloc *reloc = count ? &linkage->relocs.items[count - 1] : NULL;
 
 	return reloc && reloc->vaddr == vaddr &&
-	       (!scan->guessed || reloc->type == scan->arch->reloc_jump_slot);
+	       (!linkage->is_plt_guessed || reloc->type == scan->arch->reloc_jump_slot);
 }
 
-/* Ends a run at a jump. False if out of memory. */
-static bool take_jump(struct plt_scan *scan, const struct uwc_insn *insn, uint64_t end)
+/* Ends a run of instructions at a jump. */
+static void take_jump(struct plt_scan *scan, const struct uwc_insn *insn, uint64_t end)
 {
 	struct uwc_linkage *linkage = scan->linkage;
 	struct value target = scan->regs[UWC_REG_TARGET];
+	struct uwc_plt_stub stub = { scan->start, end, 0 };
+	size_t count = linkage->stubs.count;
 
 	if (insn->flags & UWC_INSN_INDIRECT) {
-		struct uwc_plt_stub stub = { scan->start, end, target.number };
-
-		return target.kind != VALUE_IN_SLOT || !is_stub_slot(scan, stub.slot) ||
-		       UWC_ARRAY_ADD(linkage->account, linkage->stubs, stub);
+		stub.slot = target.number;
+		if (target.kind == VALUE_IN_SLOT && is_stub_slot(scan, stub.slot))
+			(void)UWC_ARRAY_ADD(linkage->account, linkage->stubs, stub);
+	} else if (scan->is_entry) {
+		(void)UWC_ARRAY_ADD(linkage->account, linkage->tails, stub);
+	} else if (count && linkage->stubs.items[count - 1].end == scan->start) {
+		/* What follows a stub and jumps to the PLT's head is its lazy-binding tail. */
+		linkage->stubs.items[count - 1].end = end;
 	}
-	if (scan->is_entry)
-		return UWC_ARRAY_ADD(linkage->account, linkage->tails,
-				     ((struct uwc_plt_stub){ scan->start, end, 0 }));
-	/* What directly follows a stub and jumps to the PLT's head is its lazy-binding tail. */
-	if (linkage->stubs.count) {
-		struct uwc_plt_stub *last = &linkage->stubs.items[linkage->stubs.count - 1];
-
-		if (last->end == scan->start)
-			last->end = end;
-	}
-	return true;
 }
 
-static bool scan_code(struct plt_scan *scan)
+static void scan_code(struct plt_scan *scan)
 {
 	struct uwc_bytes rest = scan->code;
 
@@ -146,33 +139,24 @@ static bool scan_code(struct plt_scan *scan)
 		}
 		scan->is_entry |= is_first && insn.flags & UWC_INSN_ENTRY;
 		execute(scan, &insn);
-		if ((insn.flow == UWC_FLOW_JUMP || insn.flow == UWC_FLOW_RETURN) &&
-		    !take_jump(scan, &insn, rest.vaddr))
-			return false;
+		if (insn.flow == UWC_FLOW_JUMP || insn.flow == UWC_FLOW_RETURN)
+			take_jump(scan, &insn, rest.vaddr);
 		if (insn.flow != UWC_FLOW_NEXT)
 			restart(scan, rest.vaddr);
 	}
-	return true;
 }
 
-static bool scan_range(struct uwc_linkage *linkage, struct uwc_range range, bool guessed)
+static void scan_range(struct uwc_linkage *linkage, struct uwc_range range)
 {
-	struct plt_scan scan = { .linkage = linkage,
-				 .arch = linkage->binary->arch,
-				 .guessed = guessed };
 	size_t size = UWC_MIN(range.end - range.start, MAX_PLT_BYTES);
 	uint8_t *bytes = malloc(size);
 
 	if (!uwc_allocated(linkage->account, bytes))
-		return false;
-	scan.code = (struct uwc_bytes){ bytes,
-					uwc_binary_read(linkage->binary, range.start, bytes, size),
-					range.start };
-
-	bool is_done = scan_code(&scan);
-
+		return;
+	size = uwc_binary_read(linkage->binary, range.start, bytes, size);
+	scan_code(&(struct plt_scan){ linkage, linkage->binary->arch,
+				      .code = { bytes, size, range.start } });
 	free(bytes);
-	return is_done;
 }
 
 static size_t plt_sections(const struct uwc_elf *file, struct uwc_range *ranges)
@@ -181,7 +165,7 @@ static size_t plt_sections(const struct uwc_elf *file, struct uwc_range *ranges)
 	GElf_Shdr header;
 
 	for (Elf_Scn *scn = NULL;
-	     count < MAX_PLT_SECTIONS && (scn = elf_nextscn(file->elf, scn));) {
+	     count < UWC_MAX_PLT_SECTIONS && (scn = elf_nextscn(file->elf, scn));) {
 		if (!gelf_getshdr(scn, &header) || !(header.sh_flags & SHF_EXECINSTR) ||
 		    header.sh_addr + header.sh_size <= header.sh_addr)
 			continue;
@@ -222,85 +206,62 @@ static size_t guess_plt(struct uwc_linkage *linkage, struct uwc_range *range)
 	return range->end > range->start;
 }
 
-static size_t plt_ranges(struct uwc_linkage *linkage, struct uwc_range *ranges, bool *guessed)
+static struct uwc_linkage *linkage_with_plt(struct uwc_binary *binary)
 {
-	size_t count = plt_sections(linkage->binary->file, ranges);
+	struct uwc_linkage *linkage = uwc_linkage_of_code(binary);
 
-	*guessed = count == 0;
-	return count ? count : guess_plt(linkage, ranges);
-}
+	if (linkage && !linkage->knows_plt) {
+		size_t count = plt_sections(binary->file, linkage->plt);
 
-static struct uwc_linkage *linkage_with_span(struct uwc_binary *binary)
-{
-	struct uwc_linkage *linkage = binary->file && binary->arch ? uwc_linkage_of(binary) : NULL;
-	struct uwc_range ranges[MAX_PLT_SECTIONS];
-	bool guessed;
-
-	if (!linkage || !linkage->dynamic.word_size)
-		return NULL;
-	if (!linkage->knows_plt_span) {
-		linkage->knows_plt_span = true;
-		linkage->plt_start = UINT64_MAX;
-		for (size_t i = plt_ranges(linkage, ranges, &guessed); i-- > 0;) {
-			linkage->plt_start = UWC_MIN(linkage->plt_start, ranges[i].start);
-			linkage->plt_end = UWC_MAX(linkage->plt_end, ranges[i].end);
-		}
+		linkage->knows_plt = true;
+		linkage->is_plt_guessed = count == 0;
+		linkage->plt_count = count ? count : guess_plt(linkage, linkage->plt);
 	}
 	return linkage;
 }
 
-static bool load_stubs(struct uwc_linkage *linkage)
+static void load_stubs(struct uwc_linkage *linkage)
 {
-	struct uwc_range ranges[MAX_PLT_SECTIONS];
-	bool guessed;
-
 	if (linkage->has_stubs)
-		return true;
-	if (!uwc_linkage_load_relocs(linkage))
-		return false;
-	linkage->stubs.count = linkage->tails.count = 0;
-	for (size_t i = 0, count = plt_ranges(linkage, ranges, &guessed); i < count; i++)
-		if (!scan_range(linkage, ranges[i], guessed))
-			return false;
-	linkage->has_stubs = UWC_ARRAY_SORT(linkage->account, linkage->stubs) &&
-			     UWC_ARRAY_SORT(linkage->account, linkage->tails);
-	return linkage->has_stubs;
+		return;
+	linkage->has_stubs = true;
+	uwc_linkage_load_relocs(linkage);
+	for (size_t i = 0; i < linkage->plt_count; i++)
+		scan_range(linkage, linkage->plt[i]);
+	UWC_ARRAY_SORT(linkage->account, linkage->stubs);
+	UWC_ARRAY_SORT(linkage->account, linkage->tails);
+}
+
+static struct uwc_plt_stub *stub_at(struct uwc_plt_stub *stubs, size_t count, uint64_t vaddr)
+{
+	count = uwc_count_up_to(stubs, count, sizeof(stubs[0]), vaddr);
+	return count && vaddr < stubs[count - 1].end ? &stubs[count - 1] : NULL;
 }
 
 bool uwc_binary_plt_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_plt_stub *stub)
 {
-	struct uwc_linkage *linkage = linkage_with_span(binary);
+	struct uwc_linkage *linkage = linkage_with_plt(binary);
+	const struct uwc_plt_stub *found = NULL;
 
-	if (!linkage || vaddr < linkage->plt_start || vaddr >= linkage->plt_end ||
-	    !load_stubs(linkage))
-		return false;
-
-	size_t count = UWC_ARRAY_UP_TO(linkage->stubs, vaddr);
-
-	if (!count || vaddr >= linkage->stubs.items[count - 1].end)
-		return false;
-	*stub = linkage->stubs.items[count - 1];
-	return true;
+	for (size_t i = 0; linkage && i < linkage->plt_count; i++) {
+		if (uwc_range_has(linkage->plt[i], vaddr)) {
+			load_stubs(linkage);
+			found = stub_at(linkage->stubs.items, linkage->stubs.count, vaddr);
+		}
+	}
+	if (found)
+		*stub = *found;
+	return found != NULL;
 }
 
 size_t uwc_binary_plt_stubs(struct uwc_binary *binary, const struct uwc_plt_stub **stubs)
 {
-	struct uwc_linkage *linkage = linkage_with_span(binary);
+	struct uwc_linkage *linkage = linkage_with_plt(binary);
 
-	*stubs = NULL;
-	if (!linkage || !load_stubs(linkage))
-		return 0;
-	*stubs = linkage->stubs.items;
-	return linkage->stubs.count;
-}
-
-static struct uwc_plt_stub *tail_at(const struct uwc_linkage *linkage, uint64_t vaddr)
-{
-	size_t count = UWC_ARRAY_UP_TO(linkage->tails, vaddr);
-
-	return count && vaddr < linkage->tails.items[count - 1].end
-		       ? &linkage->tails.items[count - 1]
-		       : NULL;
+	if (linkage)
+		load_stubs(linkage);
+	*stubs = linkage ? linkage->stubs.items : NULL;
+	return linkage ? linkage->stubs.count : 0;
 }
 
 /* Until it is bound, a stub's slot points to its tail. */
@@ -312,7 +273,8 @@ static void give_tails_slots(struct uwc_linkage *linkage)
 
 		uwc_binary_read(linkage->binary, slot, stored, linkage->dynamic.word_size);
 
-		struct uwc_plt_stub *tail = tail_at(linkage, uwc_le64(stored));
+		struct uwc_plt_stub *tail =
+			stub_at(linkage->tails.items, linkage->tails.count, uwc_le64(stored));
 
 		if (tail && tail->start == uwc_le64(stored))
 			tail->slot = slot;
@@ -322,10 +284,8 @@ static void give_tails_slots(struct uwc_linkage *linkage)
 
 bool uwc_linkage_lazy_stub(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_plt_stub *tail)
 {
-	if (vaddr < linkage->plt_start || vaddr >= linkage->plt_end || !linkage->has_stubs)
-		return false;
-
-	const struct uwc_plt_stub *found = tail_at(linkage, vaddr);
+	const struct uwc_plt_stub *found =
+		stub_at(linkage->tails.items, linkage->tails.count, vaddr);
 
 	if (!found)
 		return false;
