@@ -148,39 +148,32 @@ static bool read_gnu_hash(struct uwc_section *loaded, const struct uwc_dynamic *
 	return hash->bucket_count > 0;
 }
 
-static bool keep_highest(void *context, const uint8_t *record, uint64_t index)
-{
-	uint64_t *highest = context;
-
-	(void)index;
-	*highest = UWC_MAX(*highest, uwc_le32(record));
-	return true;
-}
-
-static bool count_to_chain_end(void *context, const uint8_t *record, uint64_t index)
-{
-	uint64_t *count = context;
-
-	(void)index;
-	++*count;
-	return !(uwc_le32(record) & 1);
-}
-
 uint64_t uwc_dynamic_symbol_count(struct uwc_section *loaded, const struct uwc_dynamic *dynamic)
 {
 	struct gnu_hash hash;
-	uint64_t count = 0;
+	uint64_t last = 0;
+	uint8_t word[4];
 
 	if (dynamic->sysv_hash)
 		return word_at(loaded, dynamic->sysv_hash, 1);
 	if (!read_gnu_hash(loaded, dynamic, &hash))
 		return 0;
-	uwc_elf_each_record(loaded->file, hash.buckets, hash.bucket_count, 4, keep_highest, &count);
-	if (count < hash.first_symbol)
+	/* The last symbol ends the chain of the highest bucket. */
+	for (uint64_t at = hash.buckets; at < hash.chains && uwc_section_copy(loaded, at, word, 4);
+	     at += 4)
+		last = UWC_MAX(last, uwc_le32(word));
+	if (last < hash.first_symbol)
 		return hash.first_symbol;
-	uwc_elf_each_record(loaded->file, hash.chains + 4 * (count - hash.first_symbol),
-			    MAX_HASH_CHAIN, 4, count_to_chain_end, &count);
-	return count;
+
+	uint64_t chain = hash.chains + 4 * (last - hash.first_symbol);
+	uint64_t length = 0;
+
+	while (length < MAX_HASH_CHAIN && uwc_section_copy(loaded, chain + 4 * length, word, 4)) {
+		length++;
+		if (uwc_le32(word) & 1)
+			break;
+	}
+	return last + length;
 }
 
 static size_t gnu_candidates(struct uwc_section *loaded, const struct gnu_hash *hash,

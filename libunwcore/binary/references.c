@@ -74,13 +74,9 @@ static struct reference_chunk *link_references(struct uwc_account *account, uint
 					       const struct uwc_reference *found, size_t count)
 {
 	size_t size = sizeof(struct reference_chunk) + (count + 1) * sizeof(struct reference);
-	struct reference_chunk *chunk = malloc(size);
+	struct reference_chunk *chunk = uwc_account_alloc(account, size);
 
-	if (!uwc_allocated(account, chunk))
-		return NULL;
-	uwc_charge(account, 0, size);
-	memset(chunk->heads, 0, sizeof(chunk->heads));
-	for (size_t i = count; i > 0; i--) {
+	for (size_t i = count; chunk && i > 0; i--) {
 		const struct uwc_reference *reference = &found[i - 1];
 		uint16_t *head = &chunk->heads[reference->kind]
 					      [chain_of(start + (uint64_t)reference->target)];
