@@ -24,16 +24,6 @@ static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 	return ((const struct index_table *)table)->format->entry_start(table->source, entry);
 }
 
-static bool read_rule(const struct index_table *index, size_t entry, struct uwc_rule *rule)
-{
-	uint8_t bytes[MAX_ENTRY_DATA];
-	struct uwc_bytes data = { bytes, 0, index->format->entry_data(index->table.source, entry) };
-
-	if (data.vaddr)
-		data.size = uwc_binary_read(index->binary, data.vaddr, bytes, sizeof(bytes));
-	return index->format->entry_rule(index->table.source, entry, data, rule);
-}
-
 /* Keeps the rule, since reading it may take a system call. */
 static bool entry_rule(struct index_table *index, size_t entry, struct uwc_rule *rule)
 {
@@ -43,7 +33,13 @@ static bool entry_rule(struct index_table *index, size_t entry, struct uwc_rule 
 		memcpy(rule, kept, uwc_rule_size(kept));
 		return true;
 	}
-	if (!read_rule(index, entry, rule))
+
+	uint8_t bytes[MAX_ENTRY_DATA];
+	struct uwc_bytes data = { bytes, 0, index->format->entry_data(index->table.source, entry) };
+
+	if (data.vaddr)
+		data.size = uwc_binary_read(index->binary, data.vaddr, bytes, sizeof(bytes));
+	if (!index->format->entry_rule(index->table.source, entry, data, rule))
 		return false;
 	kept = uwc_arena_copy(&index->arena, rule, uwc_rule_size(rule));
 	if (kept)
@@ -63,12 +59,14 @@ static uint64_t code_end(const struct index_table *index, size_t entry)
 	return UWC_MAX(start, end);
 }
 
-static uint64_t entry_end(struct uwc_table *table, size_t entry)
+static struct uwc_table_entry read_entry(struct uwc_table *table, size_t entry)
 {
 	struct index_table *index = (struct index_table *)table;
 	struct uwc_rule rule;
+	uint64_t start = entry_start(table, entry);
+	uint64_t end = entry_rule(index, entry, &rule) ? code_end(index, entry) : start;
 
-	return entry_rule(index, entry, &rule) ? code_end(index, entry) : entry_start(table, entry);
+	return (struct uwc_table_entry){ .function = { start, end } };
 }
 
 static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
@@ -80,13 +78,6 @@ static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struc
 	return entry_rule(index, entry, rule);
 }
 
-static bool has_epilogue(struct uwc_table *table, size_t entry)
-{
-	(void)table;
-	(void)entry;
-	return false;
-}
-
 static void destroy_table(struct uwc_table *table)
 {
 	struct index_table *index = (struct index_table *)table;
@@ -96,8 +87,7 @@ static void destroy_table(struct uwc_table *table)
 	free(index);
 }
 
-static const struct uwc_table_ops index_ops = { entry_start, entry_end, rule_at, has_epilogue,
-						destroy_table };
+static const struct uwc_table_ops index_ops = { entry_start, read_entry, rule_at, destroy_table };
 
 struct uwc_table *uwc_table_open_arch_index(struct uwc_binary *binary)
 {
@@ -121,7 +111,6 @@ struct uwc_table *uwc_table_open_arch_index(struct uwc_binary *binary)
 	index->table = (struct uwc_table){
 		.ops = &index_ops,
 		.kind = UWC_TABLE_ARCH_INDEX,
-		.section = format->name,
 		.source = { index->entries, size, segment.p_vaddr },
 		.method = format->method,
 		.count = size / format->entry_size,

@@ -1,28 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /* Binary searches of a table. One that is not sorted gives wrong entries, but valid ones. */
-#include "tables/coarse_index.h"
-
 #include "base/array.h"
+#include "tables/table.h"
 
 #define ENTRIES_PER_STEP 4
 
-static size_t search(const struct uwc_table *table, size_t low, size_t high, uint64_t vaddr)
-{
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (table->ops->start(table, middle) <= vaddr)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-size_t uwc_table_count_up_to(const struct uwc_table *table, uint64_t vaddr)
-{
-	return search(table, 0, table->count, vaddr);
-}
+/* Cuts a table's addresses into equal steps, so that a search touches few cache lines. */
+struct uwc_coarse_index {
+	uint64_t first;
+	unsigned shift;
+	size_t step_count;
+	uint32_t before[]; /* how many entries start before each step, and before the end */
+};
 
 static size_t step_of(const struct uwc_coarse_index *index, uint64_t vaddr)
 {
@@ -31,8 +20,7 @@ static size_t step_of(const struct uwc_coarse_index *index, uint64_t vaddr)
 	return UWC_MIN(step, index->step_count - 1);
 }
 
-struct uwc_coarse_index *uwc_coarse_index_new(struct uwc_account *account,
-					      const struct uwc_table *table)
+void uwc_table_add_index(struct uwc_table *table, struct uwc_account *account)
 {
 	uint64_t first = table->count ? table->ops->start(table, 0) : 0;
 	uint64_t span = table->count ? table->ops->start(table, table->count - 1) - first : 0;
@@ -46,7 +34,7 @@ struct uwc_coarse_index *uwc_coarse_index_new(struct uwc_account *account,
 		account, sizeof(*index) + (step_count + 1) * sizeof(index->before[0]));
 
 	if (!index)
-		return NULL;
+		return;
 	index->first = first;
 	index->shift = shift;
 	index->step_count = step_count;
@@ -54,13 +42,22 @@ struct uwc_coarse_index *uwc_coarse_index_new(struct uwc_account *account,
 		index->before[step_of(index, table->ops->start(table, entry)) + 1]++;
 	for (size_t step = 0; step < step_count; step++)
 		index->before[step + 1] += index->before[step];
-	return index;
+	table->index = index;
 }
 
-size_t uwc_coarse_count_up_to(const struct uwc_coarse_index *index, const struct uwc_table *table,
-			      uint64_t vaddr)
+size_t uwc_table_count_up_to(const struct uwc_table *table, uint64_t vaddr)
 {
-	size_t step = step_of(index, vaddr);
+	const struct uwc_coarse_index *index = table->index;
+	const uint32_t *bounds = index ? &index->before[step_of(index, vaddr)] : NULL;
+	size_t low = bounds ? bounds[0] : 0;
 
-	return search(table, index->before[step], index->before[step + 1], vaddr);
+	for (size_t high = bounds ? bounds[1] : table->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (table->ops->start(table, middle) <= vaddr)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }

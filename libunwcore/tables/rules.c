@@ -6,15 +6,9 @@
 
 #include "base/array.h"
 #include "tables/cache/rule_cache.h"
-#include "tables/coarse_index.h"
-
-struct indexed_table {
-	struct uwc_table *table; /* NULL if the source has none */
-	struct uwc_coarse_index *index;
-};
 
 struct rules {
-	struct indexed_table sources[UWC_SOURCE_COUNT];
+	struct uwc_table *tables[UWC_SOURCE_COUNT]; /* NULL where a source has none */
 	unsigned opened;
 };
 
@@ -22,12 +16,21 @@ static void clear(void *data)
 {
 	struct rules *rules = data;
 
-	for (struct indexed_table *source = rules->sources; source < rules->sources + rules->opened;
-	     source++) {
-		if (source->table)
-			source->table->ops->destroy(source->table);
-		free(source->index);
+	for (struct uwc_table **table = rules->tables; table < rules->tables + rules->opened;
+	     table++) {
+		if (*table) {
+			free((*table)->index);
+			(*table)->ops->destroy(*table);
+		}
 	}
+}
+
+/* Moves a table's charges, and any failure, to its binary. */
+static void settle(struct uwc_binary *binary, struct uwc_table *table)
+{
+	uwc_charge(&binary->account, 0, table->account.bytes);
+	uwc_allocated(&binary->account, !table->account.out_of_memory);
+	table->account.bytes = 0;
 }
 
 /* The cache also stands in for files that are gone: the binary, or its debug file. */
@@ -40,8 +43,7 @@ static struct uwc_table *open_source(struct uwc_binary *binary, const struct rul
 		return uwc_cache_replace_table(binary, table);
 	if (!binary->arch)
 		return NULL;
-	if (source == UWC_SOURCE_SEPARATE_DEBUG_FRAME &&
-	    !rules->sources[UWC_SOURCE_DEBUG_FRAME].table)
+	if (source == UWC_SOURCE_SEPARATE_DEBUG_FRAME && !rules->tables[UWC_SOURCE_DEBUG_FRAME])
 		return uwc_cache_open_table(binary, UWC_TABLE_DEBUG_FRAME);
 	if (source == UWC_SOURCE_EH_FRAME && !binary->file)
 		return uwc_cache_open_table(binary, UWC_TABLE_EH_FRAME);
@@ -51,49 +53,41 @@ static struct uwc_table *open_source(struct uwc_binary *binary, const struct rul
 }
 
 /* Sources have to be asked for in order. NULL if this one has no table. */
-static const struct indexed_table *source_of(struct uwc_binary *binary, enum uwc_source source)
+static struct uwc_table *table_of(struct uwc_binary *binary, enum uwc_source source)
 {
 	struct rules *rules = uwc_binary_part(binary, UWC_PART_RULES, sizeof(*rules), clear);
 
 	if (!rules || binary->account.out_of_memory)
 		return NULL;
-
-	struct indexed_table *open = &rules->sources[source];
-
 	if (source == rules->opened) {
-		open->table = open_source(binary, rules, source);
+		rules->tables[source] = open_source(binary, rules, source);
 		rules->opened++;
-		if (open->table) {
-			open->index = uwc_coarse_index_new(&binary->account, open->table);
-			uwc_table_settle(open->table, 0, &binary->account);
-		}
+		if (rules->tables[source])
+			uwc_table_add_index(rules->tables[source], &binary->account);
 	}
-	return open->index ? open : NULL;
+	return rules->tables[source];
 }
 
-static bool find_in(struct uwc_binary *binary, const struct indexed_table *source, uint64_t vaddr,
+static bool find_in(struct uwc_binary *binary, struct uwc_table *table, uint64_t vaddr,
 		    struct uwc_row *row)
 {
-	struct uwc_table *table = source->table;
-	size_t count = uwc_coarse_count_up_to(source->index, table, vaddr);
+	size_t count = uwc_table_count_up_to(table, vaddr);
 
 	if (!count)
 		return false;
 
-	size_t entry = count - 1;
 	size_t entries_read = table->entries_read;
-	struct uwc_range function = { table->ops->start(table, entry),
-				      table->ops->end(table, entry) };
+	struct uwc_table_entry entry = table->ops->read(table, count - 1);
 	uint64_t row_end;
 
-	if (!uwc_range_has(function, vaddr))
+	if (!uwc_range_has(entry.function, vaddr))
 		return false;
 
-	bool found = table->ops->rule_at(table, entry, vaddr, &row->rule, &row_end);
+	bool found = table->ops->rule_at(table, count - 1, vaddr, &row->rule, &row_end);
 
-	row->function = function;
+	row->function = entry.function;
 	row->method = table->method;
-	row->has_epilogue = found && table->ops->has_epilogue(table, entry);
+	row->has_epilogue = found && entry.has_epilogue;
 	if (table->entries_read == entries_read)
 		binary->counters->rule_hits++;
 	else
@@ -106,33 +100,29 @@ bool uwc_rules_find(struct uwc_binary *binary, uint64_t vaddr, struct uwc_row *r
 	bool found = false;
 
 	for (enum uwc_source source = 0; source < UWC_SOURCE_COUNT && !found; source++) {
-		const struct indexed_table *open = source_of(binary, source);
+		struct uwc_table *table = table_of(binary, source);
 
-		if (!open)
-			continue;
-
-		size_t before = open->table->account.bytes;
-
-		found = find_in(binary, open, vaddr, row);
-		uwc_table_settle(open->table, before, &binary->account);
+		if (table) {
+			found = find_in(binary, table, vaddr, row);
+			settle(binary, table);
+		}
 	}
 	return found;
 }
 
 /* Sets *range to the entry that covers `vaddr`, or else narrows it to this table's gap. */
-static bool cover(const struct indexed_table *source, uint64_t vaddr, struct uwc_range *range)
+static bool cover(struct uwc_table *table, uint64_t vaddr, struct uwc_range *range)
 {
-	struct uwc_table *table = source->table;
-	size_t count = uwc_coarse_count_up_to(source->index, table, vaddr);
+	size_t count = uwc_table_count_up_to(table, vaddr);
 
 	if (count) {
-		uint64_t end = table->ops->end(table, count - 1);
+		struct uwc_range function = table->ops->read(table, count - 1).function;
 
-		if (vaddr < end) {
-			*range = (struct uwc_range){ table->ops->start(table, count - 1), end };
+		if (vaddr < function.end) {
+			*range = function;
 			return true;
 		}
-		range->start = UWC_MAX(range->start, end);
+		range->start = UWC_MAX(range->start, function.end);
 	}
 	if (count < table->count)
 		range->end = UWC_MIN(range->end, table->ops->start(table, count));
@@ -145,15 +135,12 @@ bool uwc_rules_function(struct uwc_binary *binary, uint64_t vaddr, struct uwc_ra
 
 	*function = (struct uwc_range){ 0, UINT64_MAX };
 	for (enum uwc_source source = 0; source < UWC_SOURCE_COUNT && !covered; source++) {
-		const struct indexed_table *open = source_of(binary, source);
+		struct uwc_table *table = table_of(binary, source);
 
-		if (!open)
-			continue;
-
-		size_t before = open->table->account.bytes;
-
-		covered = cover(open, vaddr, function);
-		uwc_table_settle(open->table, before, &binary->account);
+		if (table) {
+			covered = cover(table, vaddr, function);
+			settle(binary, table);
+		}
 	}
 	return covered;
 }

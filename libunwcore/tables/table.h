@@ -22,40 +22,36 @@ enum uwc_source {
 
 struct uwc_table;
 
+struct uwc_table_entry {
+	struct uwc_range function; /* empty if the entry gives no rules */
+	bool has_epilogue;	   /* as in struct uwc_row */
+};
+
 struct uwc_table_ops {
 	uint64_t (*start)(const struct uwc_table *table, size_t entry);
-	/* Equal to the start for an entry that gives no rules. */
-	uint64_t (*end)(struct uwc_table *table, size_t entry);
+	struct uwc_table_entry (*read)(struct uwc_table *table, size_t entry);
 	/* The rule at `vaddr`, which holds up to *row_end. False if there is no usable one. */
 	bool (*rule_at)(struct uwc_table *table, size_t entry, uint64_t vaddr,
 			struct uwc_rule *rule, uint64_t *row_end);
-	/* As in struct uwc_row, once a row of the entry has been compiled. */
-	bool (*has_epilogue)(struct uwc_table *table, size_t entry);
 	void (*destroy)(struct uwc_table *table);
 };
 
 struct uwc_table {
 	const struct uwc_table_ops *ops;
 	enum uwc_table_kind kind;
-	const char *section;
 	struct uwc_bytes source; /* the section's bytes, if they were needed whole */
 	uint32_t method;	 /* enum unwcore_method */
 	size_t count;
-	size_t entries_read; /* and kept */
-	/* Its own, since a table may be closed before its binary. See uwc_table_settle(). */
+	struct uwc_coarse_index *index; /* or NULL */
+	size_t entries_read;		/* and kept */
+	/* Its own, since a table may be closed before its binary. rules.c passes charges on. */
 	struct uwc_account account;
 };
 
 /* How many entries start at or before `vaddr`. */
 size_t uwc_table_count_up_to(const struct uwc_table *table, uint64_t vaddr);
-
-/* Gives the owner's account what the table has been charged beyond `before`, and any failure. */
-static inline void uwc_table_settle(const struct uwc_table *table, size_t before,
-				    struct uwc_account *owner)
-{
-	uwc_charge(owner, before, table->account.bytes);
-	uwc_allocated(owner, !table->account.out_of_memory);
-}
+/* Speeds up that search. The caller frees `table->index`, which is charged to `account`. */
+void uwc_table_add_index(struct uwc_table *table, struct uwc_account *account);
 
 /* The functions that open a table return NULL if there is none, or if they run out of memory. */
 struct uwc_table *uwc_table_open(struct uwc_binary *binary, enum uwc_source source);

@@ -23,7 +23,8 @@ static void apply_rows(struct uwc_table *table, size_t entry, const struct uwc_a
 	uint64_t vaddr = table->ops->start(table, entry), cfa;
 	struct uwc_rule rule;
 
-	for (size_t row = 0; row < MAX_ROWS && vaddr < table->ops->end(table, entry); row++)
+	for (size_t row = 0; row < MAX_ROWS && vaddr < table->ops->read(table, entry).function.end;
+	     row++)
 		if (table->ops->rule_at(table, entry, vaddr, &rule, &vaddr) > 0)
 			uwc_rule_apply(&rule, arch, stack, &callee, &caller, &cfa);
 }

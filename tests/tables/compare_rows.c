@@ -11,7 +11,7 @@
 static size_t compare_entry(struct uwc_table *table, size_t entry, Dwarf_CFI *cfi,
 			    const struct uwc_arch *arch)
 {
-	uint64_t end = table->ops->end(table, entry);
+	uint64_t end = table->ops->read(table, entry).function.end;
 	struct compiled ours, libdws;
 	size_t count = 0;
 

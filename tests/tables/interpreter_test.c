@@ -104,7 +104,7 @@ static bool has_epilogue(const uint8_t *ops, size_t size)
 
 	REQUIRE(table);
 
-	bool has = table->ops->has_epilogue(table, 0);
+	bool has = table->ops->read(table, 0).has_epilogue;
 
 	table->ops->destroy(table);
 	return has;
@@ -142,7 +142,7 @@ static void discarded_functions_hide_no_others(void)
 
 	REQUIRE(table);
 	CHECK_EQ(table->ops->start(table, 0), CODE_START);
-	CHECK_EQ(table->ops->end(table, 0), CODE_START + 8);
+	CHECK_EQ(table->ops->read(table, 0).function.end, CODE_START + 8);
 	table->ops->destroy(table);
 }
 

@@ -257,11 +257,12 @@ static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 	return uwc_le64(item(view_of(table), UWC_CACHE_FUNCTIONS, entry));
 }
 
-static uint64_t entry_end(struct uwc_table *table, size_t entry)
+static struct uwc_table_entry read_entry(struct uwc_table *table, size_t entry)
 {
 	struct cached_function function = function_at(view_of(table), entry);
 
-	return function.start + function.size;
+	return (struct uwc_table_entry){ { function.start, function.start + function.size },
+					 function.has_epilogue };
 }
 
 static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
@@ -289,19 +290,13 @@ static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struc
 	return row.rule != UWC_CACHE_NO_RULE && read_rule(view, row.rule, rule);
 }
 
-static bool has_epilogue(struct uwc_table *table, size_t entry)
-{
-	return function_at(view_of(table), entry).has_epilogue;
-}
-
 static void destroy_table(struct uwc_table *table)
 {
 	free(((struct cached_table *)table)->bytes);
 	free(table);
 }
 
-static const struct uwc_table_ops cached_ops = { entry_start, entry_end, rule_at, has_epilogue,
-						 destroy_table };
+static const struct uwc_table_ops cached_ops = { entry_start, read_entry, rule_at, destroy_table };
 
 struct uwc_table *uwc_cache_table(const struct uwc_cache_entry *view, uint8_t *bytes, size_t size)
 {
@@ -317,7 +312,6 @@ struct uwc_table *uwc_cache_table(const struct uwc_cache_entry *view, uint8_t *b
 	cached->table = (struct uwc_table){
 		.ops = &cached_ops,
 		.kind = view->key.kind,
-		.section = uwc_cache_section(view),
 		.method = is_index ? view->arch->index_format->method : UNWCORE_METHOD_CFI,
 		.count = view->counts[UWC_CACHE_FUNCTIONS],
 		.account.bytes = sizeof(*cached) + size,

@@ -134,7 +134,8 @@ static int put_rows(struct encoder *encoder, struct uwc_table *table, size_t ent
 static int put_function(struct encoder *encoder, struct uwc_table *table, size_t entry)
 {
 	struct buffer *functions = &encoder->arrays[UWC_CACHE_FUNCTIONS];
-	struct uwc_range code = { table->ops->start(table, entry), table->ops->end(table, entry) };
+	struct uwc_table_entry read = table->ops->read(table, entry);
+	struct uwc_range code = read.function;
 	uint32_t first_row = encoder->arrays[UWC_CACHE_ROWS].count;
 
 	if (code.end < code.start || code.end - code.start > UINT32_MAX)
@@ -145,7 +146,7 @@ static int put_function(struct encoder *encoder, struct uwc_table *table, size_t
 	int error = put_rows(encoder, table, entry,
 			     (struct uwc_range){ code.start, UWC_MIN(code.end, next) });
 
-	if (table->ops->has_epilogue(table, entry))
+	if (read.has_epilogue)
 		first_row |= UWC_CACHE_HAS_EPILOGUE;
 	put(functions, code.start, 8);
 	put(functions, code.end - code.start, 4);

@@ -138,12 +138,13 @@ static struct kept_fde *function_of(struct cfi_table *cfi, size_t entry)
 			     : keep_function(cfi, entry);
 }
 
-static uint64_t entry_end(struct uwc_table *table, size_t entry)
+static struct uwc_table_entry read_entry(struct uwc_table *table, size_t entry)
 {
-	struct cfi_table *cfi = (struct cfi_table *)table;
-	const struct kept_fde *function = function_of(cfi, entry);
+	const struct kept_fde *function = function_of((struct cfi_table *)table, entry);
+	uint64_t start = entry_start(table, entry);
 
-	return function ? function->end : entry_start(table, entry);
+	return (struct uwc_table_entry){ { start, function ? function->end : start },
+					 function && function->has_epilogue };
 }
 
 static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struct uwc_rule *rule,
@@ -163,13 +164,6 @@ static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struc
 				       row_end);
 }
 
-static bool has_epilogue(struct uwc_table *table, size_t entry)
-{
-	const struct kept_fde *function = function_of((struct cfi_table *)table, entry);
-
-	return function && function->has_epilogue;
-}
-
 static void destroy_table(struct uwc_table *table)
 {
 	struct cfi_table *cfi = (struct cfi_table *)table;
@@ -181,8 +175,7 @@ static void destroy_table(struct uwc_table *table)
 	free(cfi);
 }
 
-static const struct uwc_table_ops cfi_ops = { entry_start, entry_end, rule_at, has_epilogue,
-					      destroy_table };
+static const struct uwc_table_ops cfi_ops = { entry_start, read_entry, rule_at, destroy_table };
 
 struct uwc_table *uwc_table_open_cfi(struct uwc_account *account,
 				     const struct uwc_cfi_source *source)
@@ -202,7 +195,6 @@ struct uwc_table *uwc_table_open_cfi(struct uwc_account *account,
 	*table = (struct uwc_table){
 		.ops = &cfi_ops,
 		.kind = source->is_eh_frame ? UWC_TABLE_EH_FRAME : UWC_TABLE_DEBUG_FRAME,
-		.section = source->is_eh_frame ? ".eh_frame" : ".debug_frame",
 		.method = UNWCORE_METHOD_CFI,
 		.account.bytes = sizeof(*cfi),
 	};

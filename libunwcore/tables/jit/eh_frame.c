@@ -10,10 +10,10 @@
 /* Writers disagree on the padding, so a lone entry as long as the code starts with it. */
 static uint64_t misplacement(struct uwc_table *cfi, struct uwc_range code)
 {
-	uint64_t start = cfi->ops->start(cfi, 0);
-	uint64_t excess = (cfi->ops->end(cfi, 0) - start) - (code.end - code.start);
+	struct uwc_range first = cfi->ops->read(cfi, 0).function;
+	uint64_t excess = (first.end - first.start) - (code.end - code.start);
 
-	return cfi->count == 1 && excess <= MAX_CODE_PADDING ? start - code.start : 0;
+	return cfi->count == 1 && excess <= MAX_CODE_PADDING ? first.start - code.start : 0;
 }
 
 bool uwc_jit_load_rule(struct uwc_account *account, const struct uwc_jit_file *table,
@@ -35,7 +35,7 @@ bool uwc_jit_load_rule(struct uwc_account *account, const struct uwc_jit_file *t
 	addr += misplacement(cfi, load->range);
 
 	size_t count = uwc_table_count_up_to(cfi, addr);
-	bool found = count && addr < cfi->ops->end(cfi, count - 1) &&
+	bool found = count && addr < cfi->ops->read(cfi, count - 1).function.end &&
 		     cfi->ops->rule_at(cfi, count - 1, addr, &row->rule, &row_end);
 
 	row->method = cfi->method;
