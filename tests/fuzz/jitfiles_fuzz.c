@@ -22,14 +22,14 @@ static void ask_about(const struct uwc_jit_file *table, const struct uwc_jit_loa
 	uwc_jit_load_rule(NULL, table, load, addr, &row);
 }
 
-static void read_as(int (*read_file)(struct uwc_jit_file *table, int fd), int fd)
+static void read_as(int (*read_file)(struct uwc_jit_file *table, int fd), int fd, size_t size)
 {
-	struct uwc_jit_file table = { 0 };
+	struct uwc_jit_file table = { .size = size };
 
 	read_file(&table, fd);
 	uwc_jit_file_index(&table);
-	for (size_t i = 0; i < table.count && i < MAX_ASKED; i++)
-		ask_about(&table, &table.loads[i]);
+	for (size_t i = 0; i < table.loads.count && i < MAX_ASKED; i++)
+		ask_about(&table, &table.loads.items[i]);
 	uwc_jit_file_clear(&table);
 }
 
@@ -40,8 +40,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	elf_version(EV_CURRENT);
 	if (fd < 0 || !uwc_write_all(fd, data, size))
 		abort();
-	read_as(uwc_read_perf_map, fd);
-	read_as(uwc_read_jitdump, fd);
+	read_as(uwc_read_perf_map, fd, size);
+	read_as(uwc_read_jitdump, fd, size);
 	close(fd);
 	return 0;
 }

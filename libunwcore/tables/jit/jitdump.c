@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Reads jit-PID.dump, as Linux's tools/perf/Documentation/jitdump-specification.txt defines it. */
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/array.h"
 #include "base/bytes.h"
@@ -31,7 +30,6 @@ enum record_kind {
 struct reader {
 	struct uwc_jit_file *table;
 	int fd;
-	uint64_t file_size;
 	uint8_t *window;
 	size_t window_capacity;
 	size_t window_size;
@@ -227,7 +225,7 @@ static int read_header(struct reader *reader)
 static int read_records(struct reader *reader)
 {
 	for (uint64_t at = reader->table->resume_at;
-	     at + RECORD_HEADER_BYTES <= reader->file_size;) {
+	     at + RECORD_HEADER_BYTES <= reader->table->size;) {
 		struct uwc_cursor header;
 		int error = view(reader, at, RECORD_HEADER_BYTES, &header);
 
@@ -240,7 +238,7 @@ static int read_records(struct reader *reader)
 		/* Writers that map the file leave zeros after their last record. */
 		if (size < RECORD_HEADER_BYTES)
 			return kind || size || time ? UNWCORE_E_DAMAGED : 0;
-		if (size > reader->file_size - at)
+		if (size > reader->table->size - at)
 			break;
 		error = read_record(reader, kind, at + RECORD_HEADER_BYTES,
 				    size - RECORD_HEADER_BYTES, reader->has_times ? time : 0);
@@ -256,13 +254,8 @@ static int read_records(struct reader *reader)
 int uwc_read_jitdump(struct uwc_jit_file *table, int fd)
 {
 	struct reader reader = { .table = table, .fd = fd };
-	struct stat status;
-	int error;
+	int error = read_header(&reader);
 
-	if (fstat(fd, &status) != 0)
-		return UNWCORE_E_IO;
-	reader.file_size = status.st_size;
-	error = read_header(&reader);
 	if (!error)
 		error = read_records(&reader);
 	free(reader.window);

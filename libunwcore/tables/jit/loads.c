@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#include "base/array.h"
-
 /* Code may run a little before its load is logged. Much earlier, the clocks must differ. */
 #define MAX_LOGGING_DELAY_NS UINT64_C(1000000000)
 
@@ -14,17 +12,16 @@ int uwc_jit_file_add(struct uwc_jit_file *table, uint64_t start, uint64_t size, 
 {
 	if (size == 0 || size > UINT64_MAX - start)
 		return 0;
-	if (table->count == UWC_JIT_MAX_LOADS)
+	if (table->loads.count == UWC_JIT_MAX_LOADS)
 		return UNWCORE_E_LIMIT;
-	if (!UWC_RESERVE(NULL, table->loads, table->capacity, table->count + 1))
-		return UNWCORE_E_NO_MEMORY;
-	if (table->count == 0 || time < table->first_time)
+	if (table->loads.count == 0 || time < table->first_time)
 		table->first_time = time;
-	table->loads[table->count] = (struct uwc_jit_load){
-		.range = { start, start + size }, .time = time, .body = body, .order = table->count
+
+	struct uwc_jit_load load = {
+		{ start, start + size }, time, .body = body, .order = table->loads.count
 	};
-	table->count++;
-	return 0;
+
+	return UWC_ARRAY_ADD(table->arena.account, table->loads, load) ? 0 : UNWCORE_E_NO_MEMORY;
 }
 
 static uint64_t link_subtree(struct uwc_jit_load *loads, size_t count)
@@ -42,11 +39,11 @@ static uint64_t link_subtree(struct uwc_jit_load *loads, size_t count)
 
 int uwc_jit_file_index(struct uwc_jit_file *table)
 {
-	if (!uwc_sort_by_key(table->loads, table->count, sizeof(table->loads[0]))) {
+	if (!UWC_ARRAY_SORT(NULL, table->loads)) {
 		uwc_jit_file_clear(table);
 		return UNWCORE_E_NO_MEMORY;
 	}
-	link_subtree(table->loads, table->count);
+	link_subtree(table->loads.items, table->loads.count);
 	return 0;
 }
 
@@ -89,7 +86,7 @@ static struct query ask(const struct uwc_jit_file *table, uint64_t addr, uint64_
 {
 	struct query query = { .addr = addr, .time = time };
 
-	visit(&query, table->loads, table->count);
+	visit(&query, table->loads.items, table->loads.count);
 	return query;
 }
 
@@ -98,7 +95,8 @@ struct uwc_jit_match uwc_jit_file_match(const struct uwc_jit_file *table, uint64
 {
 	uint64_t clock_start = table->first_time - UWC_MIN(table->first_time, MAX_LOGGING_DELAY_NS);
 	struct query query = ask(table, addr, UINT64_MAX);
-	struct uwc_jit_match match = { query.before, 0, UINT64_MAX, query.count_before == 1 };
+	struct uwc_jit_match match = { query.before, 0, UINT64_MAX, query.count_before == 1,
+				       table };
 
 	if (query.count_before <= 1 || query.before->time == 0)
 		return match;
@@ -116,18 +114,13 @@ struct uwc_jit_match uwc_jit_file_match(const struct uwc_jit_file *table, uint64
 				      : UWC_MIN(UWC_MAX(clock_start, 1), time),
 		.last_time = query.after ? query.after->time - 1 : UINT64_MAX,
 		.certain = true,
+		.table = table,
 	};
-}
-
-size_t uwc_jit_table_bytes(const struct uwc_jit_file *table)
-{
-	return table->capacity * sizeof(table->loads[0]) + table->arena.bytes +
-	       uwc_map_bytes(&table->bodies);
 }
 
 void uwc_jit_file_clear(struct uwc_jit_file *table)
 {
-	free(table->loads);
+	free(table->loads.items);
 	uwc_arena_clear(&table->arena);
 	uwc_map_clear(&table->bodies, NULL);
 	*table = (struct uwc_jit_file){ 0 };

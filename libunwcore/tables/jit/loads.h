@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/array.h"
 #include "base/map.h"
 #include "tables/jit/jit.h"
 
@@ -34,15 +35,15 @@ struct uwc_jit_load {
 
 /* A zeroed table is empty. */
 struct uwc_jit_file {
-	struct uwc_jit_load *loads;
-	size_t count;
-	size_t capacity;
-	struct uwc_arena arena;
-	struct uwc_map bodies; /* by a jitdump's code index */
-	uint64_t resume_at;    /* where to read on once the file has grown */
+	UWC_ARRAY(struct uwc_jit_load) loads;
+	struct uwc_arena arena; /* its account is charged for the loads too */
+	struct uwc_map bodies;	/* by a jitdump's code index */
+	uint64_t size;		/* of the file, which is set before each reading */
+	uint64_t resume_at;	/* where to read on once the file has grown */
 	uint64_t first_time;
 	uint16_t elf_machine;
 	bool big_endian;
+	bool has_warned;
 };
 
 struct uwc_jit_match {
@@ -50,6 +51,7 @@ struct uwc_jit_match {
 	uint64_t first_time;		 /* the answer is the same from then */
 	uint64_t last_time;
 	bool certain; /* no other piece can have been meant */
+	const struct uwc_jit_file *table;
 };
 
 /* Each returns 0 or an enum unwcore_error. */
@@ -59,7 +61,6 @@ int uwc_jit_file_add(struct uwc_jit_file *table, uint64_t start, uint64_t size, 
 int uwc_jit_file_index(struct uwc_jit_file *table);
 struct uwc_jit_match uwc_jit_file_match(const struct uwc_jit_file *table, uint64_t addr,
 					uint64_t time);
-size_t uwc_jit_table_bytes(const struct uwc_jit_file *table);
 void uwc_jit_file_clear(struct uwc_jit_file *table);
 
 /* Each adds what the file has from `resume_at` on. After an error, the intact part is there. */

@@ -119,5 +119,5 @@ int uwc_read_perf_map(struct uwc_jit_file *table, int fd)
 		error = size < 0 ? UNWCORE_E_IO : add_chunk(table, chunk, size, &continued);
 	}
 	free(chunk);
-	return !error && table->count == 0 ? UNWCORE_E_FORMAT : error;
+	return !error && table->loads.count == 0 ? UNWCORE_E_FORMAT : error;
 }
