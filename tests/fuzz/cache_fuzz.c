@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	struct uwc_stack stack = { .bytes = data, .size = size, .word_size = view.arch->word_size };
 
-	table = uwc_cache_table(&view, bytes, size);
+	table = uwc_cache_table(NULL, &view);
 	if (!table)
 		return 0;
 	for (size_t entry = 0; entry < table->count; entry++)

@@ -75,9 +75,9 @@ static size_t copy_fixture(uint8_t bytes[PATH_MAX], char path[PATH_MAX])
 	struct uwc_cache_listing listing = { 0 };
 	size_t size;
 
-	REQUIRE(uwc_cache_scan(fixture, NULL, &listing) == 0 && listing.count == 1);
-	size = scratch_read(listing.files[0].path, bytes, PATH_MAX);
-	snprintf(path, PATH_MAX, "copy%s", listing.files[0].path + strlen(fixture));
+	REQUIRE(uwc_cache_scan(fixture, NULL, &listing) == 0 && listing.files.count == 1);
+	size = scratch_read(listing.files.items[0].path, bytes, PATH_MAX);
+	snprintf(path, PATH_MAX, "copy%s", listing.files.items[0].path + strlen(fixture));
 	REQUIRE(uwc_cache_make_folders(path) == 0);
 	scratch_write(path, "wb", bytes, size);
 	uwc_cache_listing_clear(&listing);
@@ -244,9 +244,9 @@ static void another_revision_is_compiled_again_from_its_source(void)
 {
 	struct uwc_cache_listing listing = { 0 };
 
-	REQUIRE(uwc_cache_scan("rules", NULL, &listing) == 0 && listing.count > 0);
-	for (size_t i = 0; i < listing.count; i++)
-		set_revision(listing.files[i].path, UWC_CACHE_REVISION - 1);
+	REQUIRE(uwc_cache_scan("rules", NULL, &listing) == 0 && listing.files.count > 0);
+	for (size_t i = 0; i < listing.files.count; i++)
+		set_revision(listing.files.items[i].path, UWC_CACHE_REVISION - 1);
 	uwc_cache_listing_clear(&listing);
 	compare_with_source(demo, false);
 	compare_with_source(demo, true);

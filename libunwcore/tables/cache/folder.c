@@ -14,7 +14,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/array.h"
 #include "base/io.h"
 #include "base/map.h"
 
@@ -73,10 +72,7 @@ static int add_if_ours(struct uwc_cache_listing *listing, const char *folder, co
 		.is_temporary = is_temporary,
 	};
 
-	if (!file.path || !UWC_RESERVE(NULL, listing->files, listing->capacity, listing->count + 1))
-		return UNWCORE_E_NO_MEMORY;
-	listing->files[listing->count++] = file;
-	return 0;
+	return file.path && UWC_ARRAY_ADD(NULL, listing->files, file) ? 0 : UNWCORE_E_NO_MEMORY;
 }
 
 static int error_from_errno(void)
@@ -122,19 +118,19 @@ int uwc_cache_scan(const char *dir, const struct uwc_cache_key *key,
 	}
 	for (unsigned number = 0; !key && !error && number <= UINT8_MAX; number++)
 		error = scan_folder(listing, dir, number, "");
-	if (listing->count)
-		qsort(listing->files, listing->count, sizeof(listing->files[0]), compare_paths);
+	if (listing->files.count)
+		qsort(listing->files.items, listing->files.count, sizeof(struct uwc_cache_file),
+		      compare_paths);
 	return error;
 }
 
 void uwc_cache_listing_clear(struct uwc_cache_listing *listing)
 {
-	free(listing->files);
+	free(listing->files.items);
 	uwc_arena_clear(&listing->names);
-	*listing = (struct uwc_cache_listing){ 0 };
 }
 
-static int read_whole(int fd, struct uwc_cache_loaded *loaded)
+static int read_whole(int fd, struct uwc_cache_entry *view)
 {
 	struct stat status;
 	int64_t count;
@@ -143,14 +139,11 @@ static int read_whole(int fd, struct uwc_cache_loaded *loaded)
 		return UNWCORE_E_IO;
 	if (status.st_size == 0 || status.st_size > UWC_CACHE_MAX_ENTRY_BYTES)
 		return UNWCORE_E_DAMAGED;
-	loaded->bytes = malloc(status.st_size);
-	if (!loaded->bytes)
+	view->bytes = malloc(status.st_size);
+	if (!view->bytes)
 		return UNWCORE_E_NO_MEMORY;
-	count = uwc_read_at(fd, loaded->bytes, status.st_size, 0);
-	if (count < 0)
-		return UNWCORE_E_IO;
-	loaded->size = count;
-	return 0;
+	count = uwc_read_at(fd, view->bytes, status.st_size, 0);
+	return count < 0 ? UNWCORE_E_IO : uwc_cache_decode(view->bytes, count, view);
 }
 
 static bool is_named_for(const char *path, const struct uwc_cache_key *key)
@@ -161,26 +154,18 @@ static bool is_named_for(const char *path, const struct uwc_cache_key *key)
 	       strcmp(path + strlen(path) - strlen(tail), tail) == 0;
 }
 
-int uwc_cache_load(const char *path, struct uwc_cache_loaded *loaded)
+int uwc_cache_load(const char *path, struct uwc_cache_entry *view)
 {
 	int fd = uwc_open_regular(path), error;
 
-	*loaded = (struct uwc_cache_loaded){ 0 };
+	*view = (struct uwc_cache_entry){ 0 };
 	if (fd < 0 && errno == ENOENT)
 		return UNWCORE_E_NOT_FOUND;
 	if (fd < 0)
 		return errno == EINVAL ? UNWCORE_E_DAMAGED : error_from_errno();
-	error = read_whole(fd, loaded);
+	error = read_whole(fd, view);
 	close(fd);
-	if (!error)
-		error = uwc_cache_decode(loaded->bytes, loaded->size, &loaded->view);
-	if (!error && !is_named_for(path, &loaded->view.key))
-		error = UNWCORE_E_DAMAGED;
-	if (error) {
-		free(loaded->bytes);
-		loaded->bytes = NULL;
-	}
-	return error;
+	return !error && !is_named_for(path, &view->key) ? UNWCORE_E_DAMAGED : error;
 }
 
 void uwc_cache_touch(const char *path)
@@ -256,12 +241,12 @@ int uwc_cache_trim(const char *dir, uint64_t max_bytes)
 	int error = uwc_cache_scan(dir, NULL, &listing), removed = 0, cause = 0;
 	uint64_t total = 0;
 
-	if (!error && !uwc_sort_by_key(listing.files, listing.count, sizeof(listing.files[0])))
+	if (!error && !UWC_ARRAY_SORT(NULL, listing.files))
 		error = UNWCORE_E_NO_MEMORY;
-	for (size_t i = 0; i < listing.count; i++)
-		total += listing.files[i].is_temporary ? 0 : listing.files[i].size;
-	for (size_t i = 0; !error && i < listing.count; i++) {
-		const struct uwc_cache_file *file = &listing.files[i];
+	for (size_t i = 0; i < listing.files.count; i++)
+		total += listing.files.items[i].is_temporary ? 0 : listing.files.items[i].size;
+	for (size_t i = 0; !error && i < listing.files.count; i++) {
+		const struct uwc_cache_file *file = &listing.files.items[i];
 
 		if (file->is_temporary ? !is_abandoned(file->path) : total <= max_bytes)
 			continue;

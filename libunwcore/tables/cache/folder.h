@@ -8,6 +8,7 @@
 #include <limits.h>
 
 #include "base/arena.h"
+#include "base/array.h"
 #include "tables/cache/entry.h"
 
 struct uwc_cache_file {
@@ -19,17 +20,8 @@ struct uwc_cache_file {
 
 /* A zeroed listing is empty. */
 struct uwc_cache_listing {
-	struct uwc_cache_file *files; /* by name */
-	size_t count;
-	size_t capacity;
+	UWC_ARRAY(struct uwc_cache_file) files; /* by name */
 	struct uwc_arena names;
-};
-
-/* An entry that was read and checked. Free its bytes. */
-struct uwc_cache_loaded {
-	uint8_t *bytes;
-	size_t size;
-	struct uwc_cache_entry view;
 };
 
 bool uwc_cache_path(const char *dir, const struct uwc_cache_key *key, char path[PATH_MAX]);
@@ -38,8 +30,8 @@ int uwc_cache_scan(const char *dir, const struct uwc_cache_key *key,
 		   struct uwc_cache_listing *listing);
 void uwc_cache_listing_clear(struct uwc_cache_listing *listing);
 
-/* Also checks that the entry is filed under its own name. On failure there are no bytes. */
-int uwc_cache_load(const char *path, struct uwc_cache_loaded *loaded);
+/* Also checks that the entry is filed under its own name. Free view->bytes in any case. */
+int uwc_cache_load(const char *path, struct uwc_cache_entry *view);
 void uwc_cache_touch(const char *path);
 /* Makes the folders of an entry's path, and checks that they can be written to. */
 int uwc_cache_make_folders(const char *path);

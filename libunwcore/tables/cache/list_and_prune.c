@@ -11,31 +11,25 @@ static int describe(const struct uwc_cache_file *file,
 		    void (*visit)(void *context, const struct unwcore_cache_entry *entry),
 		    void *context)
 {
-	struct uwc_cache_loaded loaded;
-	const struct uwc_cache_entry *view = &loaded.view;
-	int status = uwc_cache_load(file->path, &loaded);
-
-	if (status == UNWCORE_E_NO_MEMORY)
-		return status;
-	if (status == UNWCORE_E_NOT_FOUND)
-		return 0;
-
+	struct uwc_cache_entry view;
+	int status = uwc_cache_load(file->path, &view);
 	struct unwcore_cache_entry entry = {
 		.size = sizeof(entry),
 		.status = status,
 		.path = file->path,
-		.section = status ? "" : uwc_cache_section(view),
-		.build_id = view->key.id,
-		.build_id_size = status || view->key.id_is_hash ? 0 : view->key.id_size,
-		.format_version = status == UNWCORE_E_DAMAGED ? 0 : view->version,
+		.section = status ? "" : uwc_cache_section(&view),
+		.build_id = view.key.id,
+		.build_id_size = status || view.key.id_is_hash ? 0 : view.key.id_size,
+		.format_version = status == UNWCORE_E_DAMAGED ? 0 : view.version,
 		.bytes = file->size,
-		.functions = status ? 0 : view->counts[UWC_CACHE_FUNCTIONS],
+		.functions = status ? 0 : view.counts[UWC_CACHE_FUNCTIONS],
 		.last_used = (int64_t)(file->last_used_ns / 1000000000),
 	};
 
-	visit(context, &entry);
-	free(loaded.bytes);
-	return 0;
+	if (status != UNWCORE_E_NO_MEMORY && status != UNWCORE_E_NOT_FOUND)
+		visit(context, &entry);
+	free(view.bytes);
+	return status == UNWCORE_E_NO_MEMORY ? status : 0;
 }
 
 int uwc_cache_list(const char *dir,
@@ -45,9 +39,9 @@ int uwc_cache_list(const char *dir,
 	struct uwc_cache_listing listing = { 0 };
 	int error = uwc_cache_scan(dir, NULL, &listing);
 
-	for (size_t i = 0; i < listing.count && !error; i++)
-		if (!listing.files[i].is_temporary)
-			error = describe(&listing.files[i], visit, context);
+	for (size_t i = 0; i < listing.files.count && !error; i++)
+		if (!listing.files.items[i].is_temporary)
+			error = describe(&listing.files.items[i], visit, context);
 	uwc_cache_listing_clear(&listing);
 	return error;
 }

@@ -37,7 +37,6 @@ struct row {
 struct cached_table {
 	struct uwc_table table;
 	struct uwc_cache_entry view;
-	uint8_t *bytes;
 };
 
 static const uint8_t *item(const struct uwc_cache_entry *view, enum uwc_cache_array array,
@@ -177,16 +176,14 @@ uint64_t uwc_cache_checksum(const uint8_t *bytes, size_t size)
 /* The envelope is the same in every version, so damage is never taken for a newer format. */
 static int take_envelope(struct uwc_cursor *cursor, struct uwc_cache_entry *view)
 {
-	const uint8_t *bytes = cursor->at;
-	size_t size = cursor->left;
-
-	if (size < UWC_CACHE_ENVELOPE_BYTES ||
+	if (view->size < UWC_CACHE_ENVELOPE_BYTES ||
 	    memcmp(uwc_take(cursor, strlen(UWC_CACHE_MAGIC)), UWC_CACHE_MAGIC,
 		   strlen(UWC_CACHE_MAGIC)) != 0)
 		return UNWCORE_E_DAMAGED;
 	view->version = uwc_take_u32(cursor);
 	view->revision = uwc_take_u32(cursor);
-	if (uwc_take_u64(cursor) != size || uwc_take_u64(cursor) != uwc_cache_checksum(bytes, size))
+	if (uwc_take_u64(cursor) != view->size ||
+	    uwc_take_u64(cursor) != uwc_cache_checksum(view->bytes, view->size))
 		return UNWCORE_E_DAMAGED;
 	return view->version == UWC_CACHE_VERSION ? 0 : UNWCORE_E_UNSUPPORTED;
 }
@@ -226,12 +223,12 @@ static int take_header(struct uwc_cursor *cursor, struct uwc_cache_entry *view)
 	return 0;
 }
 
-int uwc_cache_decode(const uint8_t *bytes, size_t size, struct uwc_cache_entry *view)
+int uwc_cache_decode(uint8_t *bytes, size_t size, struct uwc_cache_entry *view)
 {
 	struct uwc_cursor cursor = uwc_cursor_over(bytes, size, false);
 	int error;
 
-	*view = (struct uwc_cache_entry){ 0 };
+	*view = (struct uwc_cache_entry){ .bytes = bytes, .size = size };
 	error = take_envelope(&cursor, view);
 	if (!error)
 		error = take_header(&cursor, view);
@@ -292,29 +289,28 @@ static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struc
 
 static void destroy_table(struct uwc_table *table)
 {
-	free(((struct cached_table *)table)->bytes);
+	free(view_of(table)->bytes);
 	free(table);
 }
 
 static const struct uwc_table_ops cached_ops = { entry_start, read_entry, rule_at, destroy_table };
 
-struct uwc_table *uwc_cache_table(const struct uwc_cache_entry *view, uint8_t *bytes, size_t size)
+struct uwc_table *uwc_cache_table(struct uwc_account *account, const struct uwc_cache_entry *view)
 {
 	struct cached_table *cached = malloc(sizeof(*cached));
 	bool is_index = view->key.kind == UWC_TABLE_ARCH_INDEX;
 
-	if (!cached) {
-		free(bytes);
+	if (!uwc_allocated(account, cached)) {
+		free(view->bytes);
 		return NULL;
 	}
 	cached->view = *view;
-	cached->bytes = bytes;
 	cached->table = (struct uwc_table){
 		.ops = &cached_ops,
 		.kind = view->key.kind,
 		.method = is_index ? view->arch->index_format->method : UNWCORE_METHOD_CFI,
 		.count = view->counts[UWC_CACHE_FUNCTIONS],
-		.account.bytes = sizeof(*cached) + size,
+		.account.bytes = sizeof(*cached) + view->size,
 	};
 	return &cached->table;
 }

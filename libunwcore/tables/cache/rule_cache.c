@@ -90,18 +90,13 @@ static bool is_current(const struct uwc_cache_entry *view, const struct uwc_bina
 
 static int compile_and_save(struct uwc_binary *binary, struct uwc_table *table,
 			    const struct uwc_cache_key *key, const char *path,
-			    struct uwc_cache_loaded *loaded)
+			    struct uwc_cache_entry *loaded)
 {
 	const struct unwcore_store_options *options = binary->finder->options;
 	int error = uwc_cache_make_folders(path);
 
 	if (!error)
-		error = uwc_cache_encode(binary, key, table, &loaded->bytes, &loaded->size);
-	if (table->account.out_of_memory)
-		error = UNWCORE_E_NO_MEMORY;
-	/* A damaged binary can give a table that no entry can express. */
-	if (!error)
-		error = uwc_cache_decode(loaded->bytes, loaded->size, &loaded->view);
+		error = uwc_cache_encode(binary, key, table, loaded);
 	if (!error && loaded->size > options->cache_dir_bytes)
 		error = UNWCORE_E_LIMIT;
 	if (!error)
@@ -113,20 +108,20 @@ static int compile_and_save(struct uwc_binary *binary, struct uwc_table *table,
 
 /* Returns 0 once the table is on disk. Free loaded->bytes in any case. */
 static int secure(struct uwc_binary *binary, struct uwc_table *table,
-		  struct uwc_cache_loaded *loaded)
+		  struct uwc_cache_entry *loaded)
 {
 	struct uwc_cache_key key = key_of(binary);
 	int error = key.id_size ? 0 : hash_file(binary->file, &key);
 	char path[PATH_MAX];
 
-	*loaded = (struct uwc_cache_loaded){ 0 };
+	*loaded = (struct uwc_cache_entry){ 0 };
 	if (error)
 		return error;
 	key.kind = table->kind;
 	key.source_hash = hash_source(table);
 	if (!uwc_cache_path(dir_of(binary), &key, path))
 		return UNWCORE_E_IO;
-	if (uwc_cache_load(path, loaded) == 0 && is_current(&loaded->view, binary, &key)) {
+	if (uwc_cache_load(path, loaded) == 0 && is_current(loaded, binary, &key)) {
 		binary->counters->disk_hits++;
 		uwc_cache_touch(path);
 		return 0;
@@ -139,7 +134,7 @@ static int secure(struct uwc_binary *binary, struct uwc_table *table,
 
 struct uwc_table *uwc_cache_replace_table(struct uwc_binary *binary, struct uwc_table *table)
 {
-	struct uwc_cache_loaded loaded;
+	struct uwc_cache_entry loaded;
 	char text[128];
 
 	if (!dir_of(binary))
@@ -156,9 +151,7 @@ struct uwc_table *uwc_cache_replace_table(struct uwc_binary *binary, struct uwc_
 		return table;
 	}
 	table->ops->destroy(table);
-	table = uwc_cache_table(&loaded.view, loaded.bytes, loaded.size);
-	uwc_allocated(&binary->account, table);
-	return table;
+	return uwc_cache_table(&binary->account, &loaded);
 }
 
 static bool is_better(const struct uwc_cache_entry *view, const struct uwc_cache_entry *other)
@@ -170,8 +163,8 @@ static bool is_better(const struct uwc_cache_entry *view, const struct uwc_cache
 	return view->counts[UWC_CACHE_ROWS] > other->counts[UWC_CACHE_ROWS];
 }
 
-/* The fullest entry for the module's build-id. Leaves best->bytes NULL if there is none. */
-static int load_best(const struct uwc_binary *binary, int kind, struct uwc_cache_loaded *best)
+/* The fullest entry for the module's build-id. False if there is none or memory runs out. */
+static bool load_best(struct uwc_binary *binary, int kind, struct uwc_cache_entry *best)
 {
 	struct uwc_cache_listing listing = { 0 };
 	struct uwc_cache_key key = key_of(binary);
@@ -179,20 +172,19 @@ static int load_best(const struct uwc_binary *binary, int kind, struct uwc_cache
 	int error =
 		dir_of(binary) && key.id_size ? uwc_cache_scan(dir_of(binary), &key, &listing) : 0;
 
-	*best = (struct uwc_cache_loaded){ 0 };
-	for (size_t i = 0; i < listing.count && error != UNWCORE_E_NO_MEMORY; i++) {
-		struct uwc_cache_loaded next;
-		const struct uwc_cache_entry *view = &next.view;
+	*best = (struct uwc_cache_entry){ 0 };
+	for (size_t i = 0; i < listing.files.count && error != UNWCORE_E_NO_MEMORY; i++) {
+		struct uwc_cache_entry next;
 
-		if (listing.files[i].is_temporary)
+		if (listing.files.items[i].is_temporary)
 			continue;
-		error = uwc_cache_load(listing.files[i].path, &next);
-		if (!error && has_same_id(&view->key, &key) &&
-		    (kind == ANY_KIND || (view->key.kind == kind && view->arch == binary->arch)) &&
-		    (!best->bytes || is_better(view, &best->view))) {
+		error = uwc_cache_load(listing.files.items[i].path, &next);
+		if (!error && has_same_id(&next.key, &key) &&
+		    (kind == ANY_KIND || (next.key.kind == kind && next.arch == binary->arch)) &&
+		    (!best->bytes || is_better(&next, best))) {
 			free(best->bytes);
 			*best = next;
-			best_path = listing.files[i].path;
+			best_path = listing.files.items[i].path;
 		} else {
 			free(next.bytes);
 		}
@@ -200,49 +192,42 @@ static int load_best(const struct uwc_binary *binary, int kind, struct uwc_cache
 	if (best_path)
 		uwc_cache_touch(best_path);
 	uwc_cache_listing_clear(&listing);
-	if (error != UNWCORE_E_NO_MEMORY)
-		return 0;
+	if (uwc_allocated(&binary->account, error != UNWCORE_E_NO_MEMORY))
+		return best->bytes != NULL;
 	free(best->bytes);
-	return error;
+	return false;
 }
 
 struct uwc_table *uwc_cache_open_table(struct uwc_binary *binary, enum uwc_table_kind kind)
 {
-	struct uwc_cache_loaded best;
+	struct uwc_cache_entry best;
 
-	if (!uwc_allocated(&binary->account, load_best(binary, (int)kind, &best) == 0) ||
-	    !best.bytes)
+	if (!load_best(binary, (int)kind, &best))
 		return NULL;
 	binary->counters->disk_hits++;
-
-	struct uwc_table *table = uwc_cache_table(&best.view, best.bytes, best.size);
-
-	uwc_allocated(&binary->account, table);
-	return table;
+	return uwc_cache_table(&binary->account, &best);
 }
 
 bool uwc_cache_read_layout(struct uwc_binary *binary)
 {
 	uint32_t kind = binary->id->kind;
-	struct uwc_cache_loaded best;
+	struct uwc_cache_entry best;
 	size_t count;
 
 	if (!dir_of(binary) || (kind != UNWCORE_MODULE_FILE && kind != UNWCORE_MODULE_VDSO))
 		return true;
-	if (load_best(binary, ANY_KIND, &best) != 0)
-		return false;
-	if (!best.bytes) {
+	if (!load_best(binary, ANY_KIND, &best)) {
 		binary->counters->disk_misses++;
-		return true;
+		return !binary->account.out_of_memory;
 	}
-	count = best.view.counts[UWC_CACHE_SEGMENTS];
+	count = best.counts[UWC_CACHE_SEGMENTS];
 	binary->segments = calloc(UWC_MAX(count, 1), sizeof(binary->segments[0]));
 	if (binary->segments) {
 		for (size_t i = 0; i < count; i++)
-			binary->segments[i] = uwc_cache_segment(&best.view, i);
+			binary->segments[i] = uwc_cache_segment(&best, i);
 		binary->segment_count = count;
-		binary->arch = best.view.arch;
-		binary->entry = best.view.entry_point;
+		binary->arch = best.arch;
+		binary->entry = best.entry_point;
 	}
 	free(best.bytes);
 	return binary->segments != NULL;
@@ -251,7 +236,7 @@ bool uwc_cache_read_layout(struct uwc_binary *binary)
 /* Returns 1 if the source has a table and that is now on disk, 0 if it has none, or an error. */
 static int add_source(struct uwc_binary *binary, enum uwc_source source, uint64_t *previous_hash)
 {
-	struct uwc_cache_loaded loaded;
+	struct uwc_cache_entry loaded;
 	struct uwc_table *table = uwc_table_open(binary, source);
 	int error, cause;
 
@@ -263,9 +248,9 @@ static int add_source(struct uwc_binary *binary, enum uwc_source source, uint64_
 	table->ops->destroy(table);
 	errno = cause;
 	/* The debug file may repeat the binary's own .debug_frame. */
-	if (error || loaded.view.key.source_hash == *previous_hash)
+	if (error || loaded.key.source_hash == *previous_hash)
 		return error;
-	*previous_hash = loaded.view.key.source_hash;
+	*previous_hash = loaded.key.source_hash;
 	return 1;
 }
 

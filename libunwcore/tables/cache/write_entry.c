@@ -211,7 +211,7 @@ static int assemble(struct buffer *file, const struct encoder *encoder,
 }
 
 int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key *key,
-		     struct uwc_table *table, uint8_t **bytes, size_t *size)
+		     struct uwc_table *table, struct uwc_cache_entry *view)
 {
 	struct encoder encoder = { 0 };
 	struct buffer file = { 0 };
@@ -226,7 +226,9 @@ int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key
 		free(encoder.arrays[i].bytes);
 	uwc_map_clear(&encoder.known, NULL);
 	uwc_arena_clear(&encoder.arena);
-	*bytes = file.bytes;
-	*size = file.size;
-	return error;
+	if (table->account.out_of_memory)
+		error = UNWCORE_E_NO_MEMORY;
+	view->bytes = file.bytes;
+	/* A damaged binary can give a table that no entry can express. */
+	return error ? error : uwc_cache_decode(file.bytes, file.size, view);
 }
