@@ -83,22 +83,22 @@ static bool same_rule(const void *value, const void *wanted)
 	       memcmp(rule, wanted, uwc_rule_size(rule)) == 0;
 }
 
-static int intern(struct encoder *encoder, const struct uwc_rule *rule, uint32_t *index)
+/* The index of the rule, which is written if it is new. A failure marks the table's account. */
+static uint32_t intern(struct encoder *encoder, const struct uwc_rule *rule)
 {
 	uint64_t key = uwc_hash(rule, uwc_rule_size(rule));
-	struct known_rule *known = uwc_map_find(&encoder->known, key, same_rule, rule);
+	const struct known_rule *known = uwc_map_find(&encoder->known, key, same_rule, rule);
 
-	if (!known) {
-		known = uwc_arena_alloc(&encoder->arena, sizeof(*known));
-		if (!known)
-			return UNWCORE_E_NO_MEMORY;
-		known->index = put_rule(encoder, rule);
-		known->rule = uwc_arena_copy(&encoder->arena, rule, uwc_rule_size(rule));
-		if (!known->rule || !uwc_map_add(&encoder->known, key, known))
-			return UNWCORE_E_NO_MEMORY;
-	}
-	*index = known->index;
-	return 0;
+	if (known)
+		return known->index;
+
+	struct known_rule added = { put_rule(encoder, rule),
+				    uwc_arena_copy(&encoder->arena, rule, uwc_rule_size(rule)) };
+	struct known_rule *kept = uwc_arena_copy(&encoder->arena, &added, sizeof(added));
+
+	if (added.rule && kept)
+		uwc_map_add(&encoder->known, key, kept);
+	return added.index;
 }
 
 static int put_rows(struct encoder *encoder, struct uwc_table *table, size_t entry,
@@ -109,16 +109,13 @@ static int put_rows(struct encoder *encoder, struct uwc_table *table, size_t ent
 	struct uwc_rule rule;
 
 	for (uint64_t vaddr = code.start, end; vaddr < code.end && !rows->error; vaddr = end) {
-		uint32_t index = UWC_CACHE_NO_RULE;
 		bool found = table->ops->rule_at(table, entry, vaddr, &rule, &end);
-		int result = table->account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+		uint32_t index = found ? intern(encoder, &rule) : UWC_CACHE_NO_RULE;
 
-		if (found && !result)
-			result = intern(encoder, &rule, &index);
-		else if (result == 0 && ++encoder->unreadable > MAX_UNREADABLE_BYTES)
-			result = UNWCORE_E_LIMIT;
-		if (result < 0)
-			return result;
+		if (table->account.out_of_memory)
+			return UNWCORE_E_NO_MEMORY;
+		if (!found && ++encoder->unreadable > MAX_UNREADABLE_BYTES)
+			return UNWCORE_E_LIMIT;
 		/* Neighbours with one rule become one row. */
 		if (vaddr > code.start && index == previous)
 			rows->size -= UWC_CACHE_ROW_BYTES;
@@ -213,7 +210,8 @@ static int assemble(struct buffer *file, const struct encoder *encoder,
 int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key *key,
 		     struct uwc_table *table, struct uwc_cache_entry *view)
 {
-	struct encoder encoder = { 0 };
+	struct encoder encoder = { .known.account = &table->account,
+				   .arena.account = &table->account };
 	struct buffer file = { 0 };
 	int error = 0;
 
