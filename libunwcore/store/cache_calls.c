@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* The public calls that look after the rule cache on disk. */
 #include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "store/lock.h"
 #include "store/module.h"
+#include "tables/cache/folder.h"
 #include "tables/cache/rule_cache.h"
 
 static const char *cache_dir_of(const unwcore_store *store)
@@ -37,18 +40,74 @@ int unwcore_cache_add(unwcore_module *module)
 	return has_file ? result : why_no_file(module);
 }
 
+static int describe(const struct uwc_cache_file *file,
+		    void (*visit)(void *context, const struct unwcore_cache_entry *entry),
+		    void *context)
+{
+	struct uwc_cache_entry view;
+	int status = uwc_cache_load(file->path, &view);
+	struct unwcore_cache_entry entry = {
+		.size = sizeof(entry),
+		.status = status,
+		.path = file->path,
+		.section = status ? "" : uwc_cache_section(&view),
+		.build_id = view.key.id,
+		.build_id_size = status || view.key.id_is_hash ? 0 : view.key.id_size,
+		.format_version = status == UNWCORE_E_DAMAGED ? 0 : view.version,
+		.bytes = file->size,
+		.functions = status ? 0 : view.counts[UWC_CACHE_FUNCTIONS],
+		.last_used = (int64_t)(file->last_used_ns / 1000000000),
+	};
+
+	if (status != UNWCORE_E_NO_MEMORY && status != UNWCORE_E_NOT_FOUND)
+		visit(context, &entry);
+	free(view.bytes);
+	return status == UNWCORE_E_NO_MEMORY ? status : 0;
+}
+
 int unwcore_cache_list(unwcore_store *store,
 		       void (*visit)(void *context, const struct unwcore_cache_entry *entry),
 		       void *context)
 {
+	struct uwc_cache_listing listing = { 0 };
 	const char *dir = cache_dir_of(store);
+	int error = dir && visit ? uwc_cache_scan(dir, NULL, &listing) : UNWCORE_E_INVALID;
 
-	return dir && visit ? uwc_cache_list(dir, visit, context) : UNWCORE_E_INVALID;
+	for (size_t i = 0; i < listing.files.count && !error; i++)
+		if (!listing.files.items[i].is_temporary)
+			error = describe(&listing.files.items[i], visit, context);
+	uwc_cache_listing_clear(&listing);
+	return error;
+}
+
+struct removal {
+	int count;
+	int cause; /* an errno */
+};
+
+/* An entry of a later format is not damaged: a newer unwcore may share the folder. */
+static void remove_if_damaged(void *context, const struct unwcore_cache_entry *entry)
+{
+	struct removal *removal = context;
+
+	if (entry->status != UNWCORE_E_DAMAGED)
+		return;
+	if (unlink(entry->path) == 0)
+		removal->count++;
+	else if (errno != ENOENT)
+		removal->cause = errno;
 }
 
 int unwcore_cache_prune(unwcore_store *store, uint64_t max_bytes)
 {
-	const char *dir = cache_dir_of(store);
+	struct removal removal = { 0 };
+	int result = unwcore_cache_list(store, remove_if_damaged, &removal);
 
-	return dir ? uwc_cache_prune(dir, max_bytes) : UNWCORE_E_INVALID;
+	if (result == 0)
+		result = uwc_cache_trim(cache_dir_of(store), max_bytes);
+	if (result >= 0 && removal.cause) {
+		errno = removal.cause;
+		return UNWCORE_E_IO;
+	}
+	return result < 0 ? result : result + removal.count;
 }

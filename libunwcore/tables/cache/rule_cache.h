@@ -14,9 +14,5 @@ struct uwc_table *uwc_cache_open_table(struct uwc_binary *binary, enum uwc_table
 /* Does uwc_binary_read_layout() for a binary that has no file. False if out of memory. */
 bool uwc_cache_read_layout(struct uwc_binary *binary);
 
-/* These are unwcore_cache_add(), unwcore_cache_list() and unwcore_cache_prune(). */
+/* This is unwcore_cache_add(). */
 int uwc_cache_add(struct uwc_binary *binary);
-int uwc_cache_list(const char *dir,
-		   void (*visit)(void *context, const struct unwcore_cache_entry *entry),
-		   void *context);
-int uwc_cache_prune(const char *dir, uint64_t max_bytes);
