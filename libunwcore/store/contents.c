@@ -33,7 +33,7 @@ static struct uwc_contents *add_contents(unwcore_module *module, const struct uw
 	unwcore_store *store = module->identity.store;
 	const char *path = file->path;
 	struct uwc_contents *contents =
-		uwc_store_own_string(store, &path) ? new_contents(store, file->size) : NULL;
+		uwc_own_string(&store->arena, &path) ? new_contents(store, file->size) : NULL;
 
 	if (contents) {
 		contents->first_module = module;
@@ -82,9 +82,11 @@ static struct uwc_contents *contents_by_debug_file(unwcore_module *module,
 static struct uwc_contents *shared_contents(unwcore_module *module, const struct uwc_elf *file)
 {
 	unwcore_store *store = module->identity.store;
+	struct unwcore_module_id id = { .build_id = file->build_id,
+					.build_id_size = file->build_id_size };
 
 	pthread_mutex_lock(&store->lock);
-	module->found = uwc_store_build(store, file->build_id, file->build_id_size);
+	module->found = uwc_store_build(store, &id);
 
 	struct uwc_contents *twin = module->found ? module->found->contents : NULL;
 
@@ -155,7 +157,6 @@ bool uwc_contents_load(struct uwc_contents *contents, unwcore_module *module, st
 	bool is_loaded = file ? uwc_binary_read_layout(binary) : uwc_cache_read_layout(binary);
 
 	pthread_mutex_lock(&store->lock);
-	contents->loaded_index = store->loaded.count;
 	is_loaded = is_loaded && UWC_ARRAY_ADD(NULL, store->loaded, contents);
 	pthread_mutex_unlock(&store->lock);
 	if (!is_loaded) {
@@ -200,9 +201,10 @@ void uwc_contents_drop(unwcore_store *store, struct uwc_contents *contents)
 	close_view(store, &contents->unwinding);
 
 	pthread_mutex_lock(&store->lock);
-	struct uwc_contents *last = store->loaded.items[--store->loaded.count];
+	struct uwc_contents **place = store->loaded.items;
 
-	last->loaded_index = contents->loaded_index;
-	store->loaded.items[last->loaded_index] = last;
+	while (*place != contents)
+		place++;
+	*place = store->loaded.items[--store->loaded.count];
 	pthread_mutex_unlock(&store->lock);
 }

@@ -32,7 +32,7 @@ static bool build_matches(const void *value, const void *wanted)
 	return build->modules && same_identity(&build->modules->identity.id, id);
 }
 
-static struct uwc_build *build_of(unwcore_store *store, const struct unwcore_module_id *id)
+struct uwc_build *uwc_store_build(unwcore_store *store, const struct unwcore_module_id *id)
 {
 	uint64_t key = id->build_id_size ? uwc_hash(id->build_id, id->build_id_size)
 					 : uwc_hash(id->path, strlen(id->path)) + id->pid +
@@ -51,16 +51,9 @@ static struct uwc_build *build_of(unwcore_store *store, const struct unwcore_mod
 	return build->build_id && uwc_map_add(&store->builds, key, build) ? build : NULL;
 }
 
-struct uwc_build *uwc_store_build(unwcore_store *store, const uint8_t *build_id, uint32_t size)
-{
-	struct unwcore_module_id id = { .build_id = build_id, .build_id_size = size, .path = "" };
-
-	return build_of(store, &id);
-}
-
 static unwcore_module *module_of(unwcore_store *store, const struct unwcore_module_id *id)
 {
-	struct uwc_build *build = build_of(store, id);
+	struct uwc_build *build = uwc_store_build(store, id);
 	unwcore_module *module;
 
 	if (!build)
@@ -81,9 +74,9 @@ static unwcore_module *module_of(unwcore_store *store, const struct unwcore_modu
 
 	kept->size = sizeof(*kept);
 	kept->build_id = build->build_id;
-	if (!uwc_store_own_string(store, &kept->path) ||
-	    !uwc_store_own_string(store, &kept->jitdump_path) ||
-	    !uwc_store_own_string(store, &kept->anchor))
+	if (!uwc_own_string(&store->arena, &kept->path) ||
+	    !uwc_own_string(&store->arena, &kept->jitdump_path) ||
+	    !uwc_own_string(&store->arena, &kept->anchor))
 		return NULL;
 	uwc_mutex_init(&module->lock);
 	build->modules = module;

@@ -2,20 +2,12 @@
 /* Each question about a module, under the lock of its binary. */
 #include "store/queries.h"
 
-#include <string.h>
-
-#include "store/lock.h"
+#include "store/store.h"
 
 /* False if memory has run out. `binary` may be NULL. */
 static bool unlock(struct uwc_account *account, struct uwc_binary *binary)
 {
 	return uwc_allocated(account, uwc_module_unlock(binary));
-}
-
-/* Replaces *text, unless it is NULL, by a copy. */
-static bool copy_string(struct uwc_arena *arena, const char **text)
-{
-	return !*text || (*text = uwc_arena_string(arena, *text, strlen(*text)));
 }
 
 struct uwc_module_traits uwc_module_traits(struct uwc_account *account, unwcore_module *module)
@@ -214,7 +206,7 @@ size_t uwc_module_export_names(struct uwc_arena *arena, unwcore_module *module, 
 	size_t count = binary ? uwc_binary_export_names(binary, vaddr, names, capacity) : 0;
 	size_t copied = 0;
 
-	while (copied < count && copy_string(arena, &names[copied]))
+	while (copied < count && uwc_own_string(arena, &names[copied]))
 		copied++;
 	return unlock(arena->account, binary) ? copied : 0;
 }
@@ -226,7 +218,7 @@ bool uwc_module_got_slot(struct uwc_account *account, unwcore_module *module, ui
 	bool found = binary && uwc_binary_got_slot(binary, vaddr, slot);
 
 	if (names)
-		found = found && copy_string(names, &slot->name);
+		found = found && uwc_own_string(names, &slot->name);
 	else
 		slot->name = NULL;
 	return unlock(account, binary) && found;
@@ -237,7 +229,8 @@ bool uwc_module_jit_function(struct uwc_arena *arena, unwcore_module *module, ui
 {
 	struct uwc_binary *binary = uwc_module_lock(module);
 	bool found = binary && uwc_jit_function(binary, addr, time, function) &&
-		     copy_string(arena, &function->name) && copy_string(arena, &function->file);
+		     uwc_own_string(arena, &function->name) &&
+		     uwc_own_string(arena, &function->file);
 
 	return unlock(arena->account, binary) && found;
 }

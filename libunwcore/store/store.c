@@ -28,9 +28,9 @@ void uwc_mutex_init(pthread_mutex_t *mutex)
 #endif
 }
 
-bool uwc_store_own_string(unwcore_store *store, const char **text)
+bool uwc_own_string(struct uwc_arena *arena, const char **text)
 {
-	return !*text || (*text = uwc_arena_string(&store->arena, *text, strlen(*text)));
+	return !*text || (*text = uwc_arena_string(arena, *text, strlen(*text)));
 }
 
 static int own_options(unwcore_store *store)
@@ -46,16 +46,16 @@ static int own_options(unwcore_store *store)
 	const char **dirs =
 		uwc_arena_copy(&store->arena, options->debug_dirs, count * sizeof(dirs[0]));
 
-	if (!dirs || !uwc_store_own_string(store, &options->sysroot) ||
-	    !uwc_store_own_string(store, &options->buildid_dir) ||
-	    !uwc_store_own_string(store, &options->recording_dir) ||
-	    !uwc_store_own_string(store, &options->kallsyms) ||
-	    !uwc_store_own_string(store, &options->cache_dir))
+	if (!dirs || !uwc_own_string(&store->arena, &options->sysroot) ||
+	    !uwc_own_string(&store->arena, &options->buildid_dir) ||
+	    !uwc_own_string(&store->arena, &options->recording_dir) ||
+	    !uwc_own_string(&store->arena, &options->kallsyms) ||
+	    !uwc_own_string(&store->arena, &options->cache_dir))
 		return UNWCORE_E_NO_MEMORY;
 	for (size_t i = 0; i < count; i++) {
 		if (!dirs[i])
 			return UNWCORE_E_INVALID;
-		if (!uwc_store_own_string(store, &dirs[i]))
+		if (!uwc_own_string(&store->arena, &dirs[i]))
 			return UNWCORE_E_NO_MEMORY;
 	}
 	options->debug_dirs = dirs;
@@ -116,7 +116,7 @@ void unwcore_store_free(unwcore_store *store)
 	if (!store)
 		return;
 	while (store->loaded.count)
-		uwc_contents_drop(store, store->loaded.items[store->loaded.count - 1]);
+		uwc_contents_drop(store, store->loaded.items[0]);
 	uwc_map_clear(&store->builds, destroy_build);
 	uwc_debuginfod_end(&store->finder.debuginfod);
 	uwc_arena_clear(&store->arena);

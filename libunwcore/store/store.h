@@ -61,7 +61,6 @@ struct uwc_contents {
 	unwcore_module *first_module;
 	const char *first_path; /* at which that module's file was found */
 	struct uwc_contents *next_in_build;
-	size_t loaded_index;
 };
 
 struct unwcore_module {
@@ -98,10 +97,10 @@ struct unwcore_store {
 };
 
 void uwc_mutex_init(pthread_mutex_t *mutex);
-/* Replaces *text, unless NULL, by a copy that lasts as long as the store, which must be locked. */
-bool uwc_store_own_string(unwcore_store *store, const char **text);
-/* The build with this id, or NULL if out of memory. The store must be locked. */
-struct uwc_build *uwc_store_build(unwcore_store *store, const uint8_t *build_id, uint32_t size);
+/* Replaces *text, unless it is NULL, by a copy. False if out of memory. */
+bool uwc_own_string(struct uwc_arena *arena, const char **text);
+/* The build of this identity, or NULL if out of memory. The store must be locked. */
+struct uwc_build *uwc_store_build(unwcore_store *store, const struct unwcore_module_id *id);
 
 /* The contents for a module's file, which is NULL if it has none. NULL if out of memory. */
 struct uwc_contents *uwc_contents_for(unwcore_module *module, const struct uwc_elf *file);
