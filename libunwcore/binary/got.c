@@ -100,14 +100,17 @@ static bool find_reloc(const struct uwc_linkage *linkage, uint64_t vaddr, struct
 	return false;
 }
 
-static const char *import_name(struct uwc_linkage *linkage, const struct uwc_reloc *reloc)
+/* NULL if there is none. Most GOT entries of C++ are for vtables, whose names are seldom needed. */
+static const char *import_name(struct uwc_linkage *linkage, const struct uwc_reloc *reloc,
+			       bool skips_objects)
 {
 	struct uwc_symtab *table = uwc_linkage_symtab(linkage, UWC_SYMTAB_DYNAMIC);
 	struct uwc_raw_symbol symbol;
 
-	return uwc_symtab_read(table, &linkage->loaded, reloc->symbol, &symbol)
-		       ? uwc_symtab_string(table, symbol.name)
-		       : NULL;
+	if (!uwc_symtab_read(table, &linkage->loaded, reloc->symbol, &symbol) ||
+	    (skips_objects && GELF_ST_TYPE(symbol.info) == STT_OBJECT))
+		return NULL;
+	return uwc_symtab_string(table, symbol.name);
 }
 
 static uint64_t stored_word(struct uwc_binary *binary, uint64_t vaddr)
@@ -145,7 +148,7 @@ bool uwc_binary_got_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_g
 	} else if (binds_name(arch, &reloc)) {
 		slot->kind = UWC_GOT_IMPORT;
 		slot->for_plt = reloc.type == arch->reloc_jump_slot;
-		slot->name = import_name(linkage, &reloc);
+		slot->name = import_name(linkage, &reloc, false);
 		return slot->name != NULL;
 	} else {
 		if (reloc.type == arch->reloc_irelative)
@@ -157,25 +160,15 @@ bool uwc_binary_got_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_g
 	return true;
 }
 
-/* Most GOT entries of a C++ library are for its own vtables, whose names are not worth reading. */
-static bool may_bind_function(struct uwc_linkage *linkage, const struct uwc_reloc *reloc)
-{
-	struct uwc_raw_symbol symbol;
-
-	return binds_name(linkage->binary->arch, reloc) &&
-	       uwc_symtab_read(uwc_linkage_symtab(linkage, UWC_SYMTAB_DYNAMIC), &linkage->loaded,
-			       reloc->symbol, &symbol) &&
-	       ELF64_ST_TYPE(symbol.info) != STT_OBJECT;
-}
-
 static void load_imports(struct uwc_linkage *linkage)
 {
 	linkage->has_imports = true;
 	uwc_linkage_load_relocs(linkage);
 	for (size_t i = 0; i < linkage->relocs.count; i++) {
 		const struct uwc_reloc *reloc = &linkage->relocs.items[i];
-		const char *name =
-			may_bind_function(linkage, reloc) ? import_name(linkage, reloc) : NULL;
+		const char *name = binds_name(linkage->binary->arch, reloc)
+					   ? import_name(linkage, reloc, true)
+					   : NULL;
 
 		if (!name)
 			continue;

@@ -47,13 +47,12 @@ struct uwc_linkage *uwc_linkage_of_code(struct uwc_binary *binary)
 }
 
 /* Without section headers, the dynamic segment still says where the table is. */
-static void open_dynamic(struct uwc_linkage *linkage, struct uwc_symtab *table)
+static void complete_dynamic(struct uwc_linkage *linkage, struct uwc_symtab *table)
 {
 	const struct uwc_elf *file = linkage->binary->file;
 	const struct uwc_dynamic *dynamic = &linkage->dynamic;
 	struct uwc_section strings;
 
-	uwc_symtab_open_section(table, linkage->account, file, SHT_DYNSYM);
 	if (!table->file && dynamic->symbols && dynamic->strings &&
 	    uwc_section_at(&strings, linkage->account, file, dynamic->strings,
 			   dynamic->strings_size))
@@ -78,30 +77,25 @@ static void open_minidebug(struct uwc_linkage *linkage, struct uwc_symtab *table
 	}
 }
 
-static void open_debug(struct uwc_linkage *linkage, struct uwc_symtab *table)
-{
-	const struct uwc_elf *debug = uwc_binary_debug_file(linkage->binary);
-
-	if (debug)
-		uwc_symtab_open_section(table, linkage->account, debug, SHT_SYMTAB);
-	if (!table->file && linkage->binary->file)
-		open_minidebug(linkage, table);
-}
-
 struct uwc_symtab *uwc_linkage_symtab(struct uwc_linkage *linkage, enum uwc_symtab_kind kind)
 {
 	struct uwc_symtab *table = &linkage->symtabs[kind];
-	const struct uwc_elf *file = linkage->binary->file;
+	struct uwc_binary *binary = linkage->binary;
 
 	if (linkage->opened[kind])
 		return table;
 	linkage->opened[kind] = true;
-	if (kind == UWC_SYMTAB_DEBUG)
-		open_debug(linkage, table);
-	else if (file && kind == UWC_SYMTAB_DYNAMIC)
-		open_dynamic(linkage, table);
-	else if (file)
-		uwc_symtab_open_section(table, linkage->account, file, SHT_SYMTAB);
+
+	const struct uwc_elf *file =
+		kind == UWC_SYMTAB_DEBUG ? uwc_binary_debug_file(binary) : binary->file;
+
+	if (file)
+		uwc_symtab_open_section(table, linkage->account, file,
+					kind == UWC_SYMTAB_DYNAMIC ? SHT_DYNSYM : SHT_SYMTAB);
+	if (kind == UWC_SYMTAB_DYNAMIC && file)
+		complete_dynamic(linkage, table);
+	else if (kind == UWC_SYMTAB_DEBUG && !table->file && binary->file)
+		open_minidebug(linkage, table);
 	return table;
 }
 

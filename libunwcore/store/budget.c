@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Keeping the loaded contents within the byte budget and the cap on descriptors. */
-#include <stdlib.h>
+#include "store/store.h"
+
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
-
-#include "store/store.h"
 
 /* Freed pages go back to the system each time that this share of the budget has been evicted. */
 #define TRIM_SHARE 16

@@ -54,13 +54,10 @@ static unwcore_space *allocate(size_t own_count)
 {
 	unwcore_space *space = malloc(sizeof(*space) + own_count * sizeof(space->own[0]));
 
-	if (space) {
-		atomic_init(&space->references, 1);
-		space->count = own_count;
-		space->mappings = space->own;
-		space->base = NULL;
-		space->patch_count = 0;
-	}
+	if (space)
+		*space = (unwcore_space){ .references = 1,
+					  .count = own_count,
+					  .mappings = space->own };
 	return space;
 }
 

@@ -8,16 +8,14 @@
 /* With no section headers, .eh_frame is where its header points, up to the segment's end. */
 static bool follow_header(struct uwc_binary *binary, struct uwc_cfi_source *source)
 {
-	uint8_t header[12];
+	uint8_t header[12] = { 0 };
 	size_t size = uwc_elf_read(binary->file, source->header_off, header, sizeof(header));
 	struct uwc_cursor cursor = uwc_cursor_over(header, size, false);
 
-	uwc_take_u8(&cursor);
-
-	uint8_t encoding = uwc_take_u8(&cursor);
-
-	uwc_take_u16(&cursor);
-	source->vaddr = uwc_take_pointer(&cursor, encoding, source->arch, source->header_vaddr + 4);
+	uwc_take(&cursor,
+		 4); /* a version and three encodings, of which the first is the pointer's */
+	source->vaddr =
+		uwc_take_pointer(&cursor, header[1], source->arch, source->header_vaddr + 4);
 
 	const struct uwc_segment *segment = uwc_binary_segment(binary, source->vaddr);
 

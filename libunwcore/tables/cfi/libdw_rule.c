@@ -75,11 +75,10 @@ static bool add_expression(struct uwc_rule *rule, struct expression expression, 
 
 static bool compile_cfa(struct uwc_rule *rule, struct expression cfa)
 {
-	if (cfa.count == 1 && register_plus_offset(cfa.ops, &rule->cfa))
-		return true;
-	if (cfa.count == 2 && cfa.ops[1].atom == DW_OP_deref &&
-	    register_plus_offset(cfa.ops, &rule->cfa)) {
-		rule->cfa.where = UWC_AT_REG;
+	bool is_loaded = cfa.count == 2 && cfa.ops[1].atom == DW_OP_deref;
+
+	if ((cfa.count == 1 || is_loaded) && register_plus_offset(cfa.ops, &rule->cfa)) {
+		rule->cfa.where = is_loaded ? UWC_AT_REG : UWC_IS_REG;
 		return true;
 	}
 	return cfa.count && add_expression(rule, cfa, UWC_IS_EXPR, &rule->cfa);

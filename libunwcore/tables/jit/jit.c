@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* A JIT module's jitdump and perf map, read on first use and again as they grow. */
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/array.h"
 #include "base/log.h"
 #include "tables/jit/loads.h"
 
