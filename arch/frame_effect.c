@@ -36,6 +36,8 @@ static enum unwcore_repair repair_of(const struct uwc_arch *arch, const struct u
 		return UNWCORE_REPAIR_RETURN;
 	if (effect->sp_base == arch->sp && !effect->sp_offset)
 		return UNWCORE_REPAIR_NONE;
+	if (effect->sp_base == UWC_NO_REG)
+		return UNWCORE_REPAIR_ADJUST;
 	/* Such as `leave`, which takes sp from the frame pointer and then pops that. */
 	if (effect->sp_base == arch->fp && (effect->overwrites & UWC_BIT(arch->fp)))
 		return UNWCORE_REPAIR_BASE;

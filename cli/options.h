@@ -47,8 +47,7 @@ struct options {
 
 	struct filter filter;
 
-	/* The subcommand that takes one of these checks it. A string is NULL if it was not given.
-	 */
+	/* The subcommand that takes one of these checks it. A string not given is NULL. */
 	const char *format;
 	const char *weight;
 	bool annotate;

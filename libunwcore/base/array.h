@@ -21,10 +21,13 @@
 		size_t capacity;                                                                   \
 	}
 
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items may be pointers */
+#define UWC_ITEM_SIZE(items) sizeof((items)[0])
+
 /* These three return false if out of memory, and the array is then as it was. */
 #define UWC_RESERVE(account, items, capacity, needed)                                              \
 	((needed) <= (capacity) ||                                                                 \
-	 uwc_array_grow(account, &(items), &(capacity), needed, sizeof((items)[0])))
+	 uwc_array_grow(account, &(items), &(capacity), needed, UWC_ITEM_SIZE(items)))
 #define UWC_ARRAY_RESERVE(account, array, more)                                                    \
 	UWC_RESERVE(account, (array).items, (array).capacity, (array).count + (more))
 #define UWC_ARRAY_ADD(account, array, item)                                                        \

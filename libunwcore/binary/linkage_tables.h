@@ -30,7 +30,7 @@ struct uwc_import {
 	const char *name;
 };
 
-/* If memory runs out, a table stays incomplete until the binary, as it then must, forgets it. */
+/* If memory runs out, a table is left incomplete. The store then discards the binary's parts. */
 struct uwc_linkage {
 	struct uwc_binary *binary;
 	struct uwc_account *account; /* the binary's */

@@ -12,8 +12,8 @@ static bool follow_header(struct uwc_binary *binary, struct uwc_cfi_source *sour
 	size_t size = uwc_elf_read(binary->file, source->header_off, header, sizeof(header));
 	struct uwc_cursor cursor = uwc_cursor_over(header, size, false);
 
-	uwc_take(&cursor,
-		 4); /* a version and three encodings, of which the first is the pointer's */
+	/* A version and three encodings, of which the first is the pointer's. */
+	uwc_take(&cursor, 4);
 	source->vaddr =
 		uwc_take_pointer(&cursor, header[1], source->arch, source->header_vaddr + 4);
 

@@ -6,7 +6,6 @@ import shutil
 import unittest
 
 import harness
-import spinning
 
 HERE = pathlib.Path(__file__).parent
 

@@ -85,7 +85,6 @@ int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t 
 
 	if (!event)
 		return uwc_fail_memory(header->problem);
-	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
 	if (!UWC_RESERVE(NULL, header->events, header->event_capacity, metadata->event_count + 1))
 		return uwc_fail_memory(header->problem);
 	uwc_perf_event_init(event, attr, attr_size, metadata->big_endian);
