@@ -73,9 +73,17 @@ class AgainstLLVM(unittest.TestCase):
 
     def test_clang(self):
         for flags in ([], ["-gdwarf-4", "-gdwarf-aranges"], ["-flto", "-fuse-ld=lld"],
-                      ["-gline-tables-only", "-ffunction-sections"], ["-gdwarf64"]):
+                      ["-gline-tables-only", "-ffunction-sections"]):
             with self.subTest(flags=flags):
                 self.check(build(*flags, compiler="clang"))
+
+    def test_64_bit_dwarf(self):
+        harness.need("eu-addr2line")
+        # In elfutils 0.194, libdw's own tools find no line in a 64-bit line table.
+        probe = build("-gdwarf64", "-gdwarf-aranges", compiler="clang")
+        if harness.run("eu-addr2line", "-e", probe, "main").stdout.startswith("??"):
+            self.skipTest("this libdw cannot read 64-bit line tables")
+        self.check(build("-gdwarf64", compiler="clang"))
 
     def test_arm(self):
         self.check(harness.compile_program(harness.scratch() / "arm", "-O2", "-g", "-mthumb", PLAIN,
