@@ -70,7 +70,7 @@ static const char *shown_name(struct uwc_binary *binary, const struct uwc_functi
 static void add_inlined(const struct uwc_query *query, const struct uwc_source_frames *source,
 			uint64_t start)
 {
-	for (size_t i = source->count; i-- > 1;) {
+	for (size_t i = source->count; source->frames && i-- > 1;) {
 		const struct uwc_source_frame *frame = &source->frames[i];
 
 		if (frame->name)
