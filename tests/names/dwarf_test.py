@@ -77,7 +77,16 @@ class AgainstLLVM(unittest.TestCase):
             with self.subTest(flags=flags):
                 self.check(build(*flags, compiler="clang"))
 
-    def test_64_bit_dwarf(self):
+    def test_inline_names_in_64_bit_dwarf(self):
+        binary = build("-gdwarf64", compiler="clang")
+        addresses = list(code_addresses(binary))
+        expected = [[frame[0] for frame in frames[:-1]]
+                    for frames in naming.by_llvm(binary, addresses)]
+        self.assertGreater(max(map(len, expected)), 1)
+        self.assertEqual([[name.symbol for name in names[:-1]]
+                          for names in ask(binary, addresses, "-n", INLINE | MANGLED)], expected)
+
+    def test_lines_in_64_bit_dwarf(self):
         harness.need("eu-addr2line")
         # In elfutils 0.194, libdw's own tools find no line in a 64-bit line table.
         probe = build("-gdwarf64", "-gdwarf-aranges", compiler="clang")
