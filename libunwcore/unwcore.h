@@ -312,7 +312,8 @@ enum unwcore_register {
 	UNWCORE_AARCH64_FP = 29,
 	UNWCORE_AARCH64_LR = 30,
 	UNWCORE_AARCH64_SP = 31,
-	UNWCORE_AARCH64_PC = 32
+	UNWCORE_AARCH64_PC = 32,
+	UNWCORE_AARCH64_VG = 46 /* the length of an SVE vector, in units of 8 bytes */
 };
 
 /* The register that is the stack pointer, or UNWCORE_E_UNSUPPORTED. Any thread. */
@@ -331,7 +332,12 @@ enum unwcore_sample_flags {
 	/* The stack is whole: it ends where the thread's stack ends, not where the dump was cut. */
 	UNWCORE_SAMPLE_WHOLE_STACK = 1 << 1,
 	/* `user_chain` is an unwinder's result, not a walk of frame pointers: take it as it is. */
-	UNWCORE_SAMPLE_UNWOUND = 1 << 2
+	UNWCORE_SAMPLE_UNWOUND = 1 << 2,
+	/*
+	 * With UNWCORE_SAMPLE_UNWOUND: each caller in `user_chain` is an address within its call,
+	 * as from LBR or simpleperf, and not the return address.
+	 */
+	UNWCORE_SAMPLE_CALL_SITES = 1 << 3
 };
 
 /* Unwinding needs `arch`, the pc and sp, and the stack. More registers help. */
@@ -422,7 +428,9 @@ enum unwcore_frame_flags {
 	/* Among rivals, the first frame of one. */
 	UNWCORE_FRAME_RIVAL = 1 << 4,
 	/* In a user leaf: only a long skid explains the sample. History then doubts more. */
-	UNWCORE_FRAME_LONG_SKID = 1 << 5
+	UNWCORE_FRAME_LONG_SKID = 1 << 5,
+	/* An ancestor of the frame before it, but frames between the two may be missing. */
+	UNWCORE_FRAME_AFTER_GAP = 1 << 6
 };
 
 struct unwcore_frame {
@@ -656,7 +664,9 @@ enum unwcore_reader_flags {
 	/* Give exact user samples the options' `skew`, not the one that the recording implies. */
 	UNWCORE_READER_FORCE_SKEW = 1 << 1,
 	/* The reader may map the file. Faster, but the process gets SIGBUS if the file shrinks. */
-	UNWCORE_READER_MAY_MAP = 1 << 2
+	UNWCORE_READER_MAY_MAP = 1 << 2,
+	/* Decode the fields of tracepoints, if the library was built with libtraceevent. */
+	UNWCORE_READER_FIELDS = 1 << 3
 };
 
 struct unwcore_reader_options {
@@ -682,6 +692,18 @@ struct unwcore_reader_info {
 	uint64_t lost_samples;
 	uint64_t late_records; /* that came too late to be put in time order */
 	uint64_t unknown_records;
+	uint64_t filtered_samples; /* that a BPF filter dropped on purpose; they are not lost */
+	/* Add it to a sample's time for nanoseconds since 1970; 0 if the recording does not say. */
+	int64_t wall_clock_offset;
+	const char *recorder; /* such as "perf 6.1.187" or "simpleperf 1.build.0", or "" */
+	const char *command;  /* the recorder's arguments, joined by spaces, or "" */
+};
+
+enum unwcore_event_flags {
+	UNWCORE_EVENT_USER_REGS = 1 << 0,    /* its samples have the user registers */
+	UNWCORE_EVENT_CALLCHAIN = 1 << 1,    /* they have a user chain, LBR's included */
+	UNWCORE_EVENT_BUILDID_MMAP = 1 << 2, /* its mappings were recorded with build-ids */
+	UNWCORE_EVENT_TRACEPOINT = 1 << 3
 };
 
 struct unwcore_event {
@@ -690,6 +712,23 @@ struct unwcore_event {
 	const char *name;     /* lasts until the reader is closed */
 	uint32_t dump_size;   /* the stack bytes asked for in each sample */
 	uint32_t counts_time; /* 1 if periods are nanoseconds */
+	uint64_t flags;	      /* enum unwcore_event_flags */
+};
+
+enum unwcore_field_kind {
+	UNWCORE_FIELD_UNSIGNED = 0,
+	UNWCORE_FIELD_SIGNED = 1, /* `number` is an int64_t */
+	UNWCORE_FIELD_TEXT = 2,	  /* `bytes` has no NUL */
+	UNWCORE_FIELD_BYTES = 3
+};
+
+/* One field of a tracepoint's sample. */
+struct unwcore_field {
+	const char *name;
+	uint64_t number;
+	const void *bytes;
+	uint32_t byte_count;
+	uint32_t kind; /* enum unwcore_field_kind */
 };
 
 #define UNWCORE_CPU_UNKNOWN UINT32_MAX
@@ -708,6 +747,12 @@ struct unwcore_record {
 	const char *comm;     /* lasts until the reader is closed; equal names are equal pointers */
 	unwcore_space *space; /* lasts as long as the batch; never NULL */
 	uint64_t stack_top;   /* the end of the mapping that holds sp, or 0 if not known */
+	uint64_t data_addr;   /* that the event accessed, or 0 if none was recorded */
+	/* With UNWCORE_READER_FIELDS, for a tracepoint. These last as long as the batch. */
+	const char *field_text; /* as the kernel prints them, such as "prev_comm=make"; or NULL */
+	const struct unwcore_field *fields;
+	uint32_t field_count;
+	uint32_t field_stride;
 };
 
 /* On failure, `problem` (UNWCORE_MAX_MESSAGE bytes, or NULL) gets the cause in one line. */
@@ -740,6 +785,20 @@ void unwcore_batch_free(unwcore_batch *batch);
  * cannot seek, the output is in pipe mode. After UNWCORE_E_IO, errno has the cause.
  */
 
+enum unwcore_writer_flags {
+	/* Show which frames are guesses, and where frames may be missing. */
+	UNWCORE_WRITER_MARK_GUESSES = 1 << 0
+};
+
+struct unwcore_writer_options {
+	uint32_t size;
+	uint32_t flags; /* enum unwcore_writer_flags */
+};
+
+/* What the output cannot keep is a warning in the store's log. */
+int unwcore_writer_open(unwcore_reader *reader, int fd,
+			const struct unwcore_writer_options *options, unwcore_writer **writer);
+/* The same with no options. */
 int unwcore_writer_new(unwcore_reader *reader, int fd, unwcore_writer **writer);
 /*
  * Writes sample `index` with this chain, after the other records that precede it. Call it for every
@@ -830,7 +889,11 @@ enum unwcore_profile_flags {
 	/* Folded: mark kernel, JIT and inlined frames, and say why a chain is incomplete. */
 	UNWCORE_PROFILE_ANNOTATE = 1 << 1,
 	/* Give modules and addresses only. */
-	UNWCORE_PROFILE_NO_SYMBOLS = 1 << 2
+	UNWCORE_PROFILE_NO_SYMBOLS = 1 << 2,
+	/* Show which frames are guesses, and where frames may be missing. */
+	UNWCORE_PROFILE_MARK_GUESSES = 1 << 3,
+	/* Keep apart the events of a hybrid CPU's kinds of core, which otherwise add up as one. */
+	UNWCORE_PROFILE_SPLIT_CORES = 1 << 4
 };
 
 struct unwcore_profile_options {

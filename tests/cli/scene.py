@@ -9,13 +9,10 @@ import gzip
 import itertools
 import re
 import struct
-import sys
 import xml.etree.ElementTree
 
+import builder
 import harness
-
-sys.path.insert(0, str(harness.SOURCE / "tests" / "input"))
-import builder  # noqa: E402
 
 DEMO = harness.SOURCE / "testdata" / "samples.bin"
 FORMATS = ["script", "folded", "jsonl", "pprof", "flamegraph", "perf"]

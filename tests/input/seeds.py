@@ -3,7 +3,8 @@
 import pathlib
 import sys
 
-import builder as b
+sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "support"))
+import builder as b  # noqa: E402
 
 
 def records(rec):

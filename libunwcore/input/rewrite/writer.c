@@ -8,8 +8,8 @@
 
 #include "base/array.h"
 #include "base/sized.h"
-#include "input/perfdata/byte_sink.h"
 #include "input/perfdata/reader.h"
+#include "input/rewrite/byte_sink.h"
 
 /* The records are in time order already; rounds only keep a consumer's queue short. */
 #define ROUND_SIZE ((uint64_t)1 << 20)
@@ -32,8 +32,16 @@ static bool can_rewind(int fd)
 	       !(fcntl(fd, F_GETFL) & O_APPEND);
 }
 
-int unwcore_writer_new(unwcore_reader *reader, int fd, unwcore_writer **writer)
+int unwcore_writer_open(unwcore_reader *reader, int fd,
+			const struct unwcore_writer_options *options, unwcore_writer **writer)
 {
+	struct unwcore_writer_options own;
+	int error = uwc_sized_in(&own, sizeof(own), options);
+
+	if (error)
+		return error;
+	if (own.flags)
+		return UNWCORE_E_UNSUPPORTED;
 	if (!reader || !writer || fd < 0 || !(reader->flags & UNWCORE_READER_KEEP_RECORDS))
 		return UNWCORE_E_INVALID;
 
@@ -48,6 +56,11 @@ int unwcore_writer_new(unwcore_reader *reader, int fd, unwcore_writer **writer)
 	uwc_write_header_start(&made->sink);
 	*writer = made;
 	return 0;
+}
+
+int unwcore_writer_new(unwcore_reader *reader, int fd, unwcore_writer **writer)
+{
+	return unwcore_writer_open(reader, fd, NULL, writer);
 }
 
 void unwcore_writer_free(unwcore_writer *writer)

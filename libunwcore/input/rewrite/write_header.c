@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Describes a rewritten recording: its events, now with plain callchains, and its features. */
 #include "base/array.h"
-#include "input/perfdata/byte_sink.h"
+#include "input/rewrite/byte_sink.h"
 
 #define PADDED(size) (((size) + UWC_WORD - 1) / UWC_WORD * UWC_WORD)
 /* perf 6.1 refuses a pipe with a feature, or an attr with a flag, from these on. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Gathers small writes into large ones. */
-#include "input/perfdata/byte_sink.h"
+#include "input/rewrite/byte_sink.h"
 
 #include <errno.h>
 #include <unistd.h>
