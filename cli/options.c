@@ -49,6 +49,8 @@ static const struct known_option {
 	  "what is added up: period (default) or samples" },
 	{ OPTIONS_REPLAY, 0, "annotate", NULL, INTO(annotate, NOTHING),
 	  "folded: mark kinds of frames and incomplete chains" },
+	{ OPTIONS_REPLAY, 0, "mark-guesses", NULL, INTO(mark_guesses, NOTHING),
+	  "show guessed frames, and where frames may be missing" },
 	{ OPTIONS_REPLAY, 0, "title", "TEXT", INTO(title, STRING), "flamegraph: the heading" },
 	{ OPTIONS_STATS, 0, "format", "FORMAT", INTO(format, STRING), "text (default) or json" },
 	{ OPTIONS_STATS, 0, "json", NULL, INTO(json, NOTHING), "the same as --format json" },

@@ -51,6 +51,7 @@ struct options {
 	const char *format;
 	const char *weight;
 	bool annotate;
+	bool mark_guesses;
 	const char *title;
 	bool json;
 	const char *sample;

@@ -52,7 +52,8 @@ static enum status run_replay(const struct options *options)
 	if (options->operand_count > 1 && !run.format->profile)
 		fail_usage("several recordings merge only into folded, pprof or flamegraph output");
 	run.profile_flags = (strcmp(weight, "samples") ? 0 : UNWCORE_PROFILE_COUNT_SAMPLES) |
-			    (options->annotate ? UNWCORE_PROFILE_ANNOTATE : 0);
+			    (options->annotate ? UNWCORE_PROFILE_ANNOTATE : 0) |
+			    (options->mark_guesses ? UNWCORE_PROFILE_MARK_GUESSES : 0);
 	return run_recordings(&run);
 }
 
