@@ -85,6 +85,7 @@ static void print_sample(const struct unwcore_record *record, const struct unwco
 	print_number("cpu", record->cpu);
 	print_text("comm", record->comm);
 	print_number("stack_top", record->stack_top);
+	print_number("data_addr", record->data_addr);
 	print_text("arch", unwcore_arch_name(sample->arch));
 	print_text("skew", unwcore_skew_name(sample->skew));
 	print_number("flags", sample->flags);
@@ -128,12 +129,22 @@ static void print_end(const unwcore_reader *reader, int error, const char *probl
 		print_text("name", event.name);
 		printf("\"precise_ip\":%" PRIu32 "}", event.precise_ip);
 	}
+	printf("],\"event_flags\":[");
+	for (uint32_t i = 0; unwcore_reader_get_event(reader, i, &event) == 0; i++)
+		printf("%s%" PRIu64, i ? "," : "", event.flags);
+	printf("],\"counts_time\":[");
+	for (uint32_t i = 0; unwcore_reader_get_event(reader, i, &event) == 0; i++)
+		printf("%s%" PRIu32, i ? "," : "", event.counts_time);
 	printf("],");
 	print_text("machine", info.machine);
 	print_text("problem", info.problem);
 	print_number("samples", info.samples);
 	print_number("lost_records", info.lost_records);
 	print_number("lost_samples", info.lost_samples);
+	print_number("filtered_samples", info.filtered_samples);
+	print_number("wall_clock_offset", info.wall_clock_offset);
+	print_text("recorder", info.recorder);
+	print_text("command", info.command);
 	print_number("late_records", info.late_records);
 	print_number("unknown_records", info.unknown_records);
 	print_number("peak_kib", peak_kib());

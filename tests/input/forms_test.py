@@ -112,13 +112,13 @@ class Layouts(unittest.TestCase):
                 rec.sample(n + 1, 0x1234, pid=8, tid=9, event=n, chain=[b.IN_USER, 5, 6],
                            regs={b.X86_SP: 0x7000}, abi=chance.choice([2, 6]), room=24,
                            stack=b"12345678", branches=[(1, 2)] * chance.randrange(3),
-                           counters=chance.random() < 0.2) for n in range(8)))
+                           counters=chance.random() < 0.2, addr=0xeeee) for n in range(8)))
             self.assertEqual((end["problem"], len(samples)), ("", 8))
             for n, (event, sample) in enumerate(zip(events, samples)):
                 for bit, key, present, absent in [
                         (b.TIME, "event", n, None), (b.IP, "ip", 0x1234, 0), (b.TID, "tid", 9, -1),
                         (b.CPU, "cpu", 3, 2**32 - 1), (b.PERIOD, "period", 250, 77),
-                        (b.CALLCHAIN, "user_chain", [5, 6], []),
+                        (b.CALLCHAIN, "user_chain", [5, 6], []), (b.ADDR, "data_addr", 0xeeee, 0),
                         (b.STACK_USER, "stack", b"12345678".hex(), "")]:
                     self.assertEqual(sample[key], present if event.fields & bit else absent)
                 if event.fields & b.REGS_USER and rec.order == "<":

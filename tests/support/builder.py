@@ -17,6 +17,7 @@ IN_HV, IN_KERNEL, IN_USER, IN_DEFERRED, IN_GUEST_KERNEL = (
     2**64 - n for n in (32, 128, 512, 640, 2176))
 X86_64_MASK, X86_SP, X86_IP, X86_FLAGS = 0xff0fff, 7, 8, 9
 BUILD_IDS, HOSTNAME, OSRELEASE, ARCH, CPUID, EVENT_DESC, DIR_FORMAT = 2, 3, 4, 6, 9, 12, 24
+TRACING_DATA, VERSION, CMDLINE, CLOCK_DATA, SIMPLEPERF_INFO = 1, 5, 11, 29, 129
 E_UNSUPPORTED, E_IO, E_NOT_FOUND, E_FORMAT, E_DAMAGED, E_LIMIT = range(-3, -9, -1)
 FILE, VDSO, JIT, KERNEL_MODULE, SPECIAL = range(5)
 KERNEL_TEXT = 0xffffffff81000000
@@ -162,16 +163,18 @@ class Recording:
         return self.words(*([2] + times + value * 2 if event.read_format & 8 else times + value))
 
     def sample(self, time, ip=0x1000, pid=1, tid=None, misc=USER, event=0, chain=(), regs=None,
-               interrupt_regs=None, abi=2, stack=b"", room=0, branches=(), counters=False):
+               interrupt_regs=None, abi=2, stack=b"", room=0, branches=(), counters=False,
+               addr=0, period=250, raw=b"\xee" * 12, counts=None):
         event = self.events[event]
         ident, junk = self.words(*event.ids[-1:] or [0]), self.words(0xeeee)
         room = max(room, len(stack))
         hw_index = junk if event.branch_format >> 17 & 1 and branches else b""
         parts = [
             (IDENTIFIER, ident), (IP, self.words(ip)), (TID, self.pack("ii", pid, tid or pid)),
-            (TIME, self.words(time)), (ADDR, junk), (ID, ident), (STREAM_ID, junk),
-            (CPU, self.pack("II", 3, 0)), (PERIOD, self.words(250)), (READ, self.counts(event)),
-            (CALLCHAIN, self.words(len(chain), *chain)), (RAW, self.pack("I", 12) + b"\xee" * 12),
+            (TIME, self.words(time)), (ADDR, self.words(addr)), (ID, ident), (STREAM_ID, junk),
+            (CPU, self.pack("II", 3, 0)), (PERIOD, self.words(period)),
+            (READ, counts or self.counts(event)),
+            (CALLCHAIN, self.words(len(chain), *chain)), (RAW, self.pack("I", len(raw)) + raw),
             (BRANCH_STACK, self.words(len(branches)) + hw_index
              + b"".join(self.words(*branch, 0) for branch in branches)
              + junk * len(branches) * counters),

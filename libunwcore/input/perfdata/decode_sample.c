@@ -254,6 +254,7 @@ static struct unwcore_record describe(const struct uwc_batch_sample *raw)
 				     : UNWCORE_CPU_UNKNOWN,
 		.comm = raw->task.comm,
 		.space = raw->task.snapshot->space,
+		.data_addr = uwc_sample_word(event, raw->bytes, event->addr_at, 0),
 	};
 }
 

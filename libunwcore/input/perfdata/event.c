@@ -9,6 +9,12 @@ bool uwc_perf_event_flag(const struct uwc_perf_event *event, enum uwc_attr_flag 
 	return event->attr[UWC_ATTR_FLAGS + flag / 8] & uwc_flag_mask(flag, event->big_endian);
 }
 
+bool uwc_perf_event_has_lbr_stack(const struct uwc_perf_event *event)
+{
+	return (event->fields & UWC_FIELD_BRANCH_STACK) &&
+	       (event->branch_format & UWC_BRANCH_CALL_STACK);
+}
+
 /* Gives the next slot to the field, if the event has it. */
 static uint8_t place(const struct uwc_perf_event *event, uint64_t field, uint8_t *next)
 {
@@ -28,7 +34,7 @@ static void lay_out_head(struct uwc_perf_event *event)
 	event->ip_at = place(event, UWC_FIELD_IP, &next);
 	event->tid_at = place(event, UWC_FIELD_TID, &next);
 	event->time_at = place(event, UWC_FIELD_TIME, &next);
-	place(event, UWC_FIELD_ADDR, &next);
+	event->addr_at = place(event, UWC_FIELD_ADDR, &next);
 	event->id_at = place(event, UWC_FIELD_ID, &next);
 	place(event, UWC_FIELD_STREAM_ID, &next);
 	event->cpu_at = place(event, UWC_FIELD_CPU, &next);
@@ -66,6 +72,8 @@ void uwc_perf_event_init(struct uwc_perf_event *event, const uint8_t *attr, size
 	unsigned second = uwc_perf_event_flag(event, UWC_FLAG_PRECISE_IP + 1);
 
 	event->precise_ip = big_endian ? first << 1 | second : second << 1 | first;
+	event->type = uwc_load32(event->attr + UWC_ATTR_TYPE, big_endian);
+	event->config = attr_word(event, UWC_ATTR_CONFIG);
 	event->fields = attr_word(event, UWC_ATTR_SAMPLE_TYPE);
 	event->is_rewritten = attr_word(event, UWC_ATTR_SIGNAL_DATA) == UWC_REWRITTEN_MAGIC;
 	event->read_format = attr_word(event, UWC_ATTR_READ_FORMAT);

@@ -10,6 +10,8 @@ struct uwc_perf_event {
 	bool big_endian;
 	bool is_rewritten;
 	uint8_t precise_ip;
+	uint32_t type; /* enum uwc_event_type, or a PMU's own */
+	uint64_t config;
 	uint64_t fields; /* enum uwc_field */
 	uint64_t read_format;
 	uint64_t branch_format;
@@ -18,7 +20,7 @@ struct uwc_perf_event {
 	uint64_t fixed_period; /* 1 if it samples by frequency */
 	uint32_t dump_size;
 	/* Offsets in a sample, or 0 for a field that it lacks. */
-	uint8_t ip_at, tid_at, time_at, id_at, cpu_at, period_at, head_size;
+	uint8_t ip_at, tid_at, time_at, addr_at, id_at, cpu_at, period_at, head_size;
 	/* The same, back from the end of any other record. */
 	uint8_t time_from_end, id_from_end;
 	uint8_t user_reg_count, interrupt_reg_count;
@@ -35,6 +37,8 @@ struct uwc_perf_event {
 void uwc_perf_event_init(struct uwc_perf_event *event, const uint8_t *attr, size_t size,
 			 bool big_endian);
 bool uwc_perf_event_flag(const struct uwc_perf_event *event, enum uwc_attr_flag flag);
+/* Whether its samples have a branch stack that lists the open calls: --call-graph lbr. */
+bool uwc_perf_event_has_lbr_stack(const struct uwc_perf_event *event);
 bool uwc_perf_event_counts_time(const struct uwc_perf_event *event);
 /* The name that perf gives to an event whose recording has none for it. */
 void uwc_perf_event_default_name(const struct uwc_perf_event *event, char *name, size_t size);

@@ -6,15 +6,6 @@
 #include "base/array.h"
 #include "input/perfdata/event.h"
 
-enum event_type {
-	HARDWARE,
-	SOFTWARE,
-	TRACEPOINT,
-	CACHE,
-	RAW,
-	BREAKPOINT
-};
-
 #define LAST_CLOCK 1 /* among the software events */
 
 static const char *const hardware_names[] = { "cycles",
@@ -40,40 +31,30 @@ static const char *const cache_accesses[][2] = {
 	{ "prefetches", "prefetch-misses" },
 };
 
-static uint32_t type_of(const struct uwc_perf_event *event)
-{
-	return uwc_load32(event->attr + UWC_ATTR_TYPE, event->big_endian);
-}
-
-static uint64_t config_of(const struct uwc_perf_event *event)
-{
-	return uwc_load64(event->attr + UWC_ATTR_CONFIG, event->big_endian);
-}
-
 bool uwc_perf_event_counts_time(const struct uwc_perf_event *event)
 {
-	return type_of(event) == SOFTWARE && config_of(event) <= LAST_CLOCK;
+	return event->type == UWC_TYPE_SOFTWARE && event->config <= LAST_CLOCK;
 }
 
 static void write_base_name(const struct uwc_perf_event *event, char *name, size_t size)
 {
-	uint32_t type = type_of(event);
-	uint64_t config = config_of(event);
+	uint32_t type = event->type;
+	uint64_t config = event->config;
 	uint32_t generic = (uint32_t)config; /* on hybrid CPUs the high half names the PMU */
 	uint8_t cache = config, access = config >> 8, result = config >> 16;
 
-	if (type == HARDWARE && generic < UWC_COUNT(hardware_names))
+	if (type == UWC_TYPE_HARDWARE && generic < UWC_COUNT(hardware_names))
 		snprintf(name, size, "%s", hardware_names[generic]);
-	else if (type == SOFTWARE && config < UWC_COUNT(software_names))
+	else if (type == UWC_TYPE_SOFTWARE && config < UWC_COUNT(software_names))
 		snprintf(name, size, "%s", software_names[config]);
-	else if (type == CACHE && cache < UWC_COUNT(cache_names) &&
+	else if (type == UWC_TYPE_CACHE && cache < UWC_COUNT(cache_names) &&
 		 access < UWC_COUNT(cache_accesses) && result < 2)
 		snprintf(name, size, "%s-%s", cache_names[cache], cache_accesses[access][result]);
-	else if (type == TRACEPOINT)
+	else if (type == UWC_TYPE_TRACEPOINT)
 		snprintf(name, size, "tracepoint-%" PRIu64, config);
-	else if (type == RAW)
+	else if (type == UWC_TYPE_RAW)
 		snprintf(name, size, "raw 0x%" PRIx64, config);
-	else if (type == BREAKPOINT)
+	else if (type == UWC_TYPE_BREAKPOINT)
 		snprintf(name, size, "mem:0x%" PRIx64,
 			 uwc_load64(event->attr + UWC_ATTR_BREAKPOINT_ADDR, event->big_endian));
 	else

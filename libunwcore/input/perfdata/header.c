@@ -6,13 +6,14 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "input/perfdata/precise.h"
+#include "input/perfdata/features.h"
 
 void uwc_header_init(struct uwc_header *header, struct uwc_problem *problem)
 {
 	header->problem = problem;
 	header->metadata.host =
 		(struct uwc_host){ .machine = "", .name = "", .release = "", .cpu_id = "" };
+	header->metadata.recorder = (struct uwc_recorder){ .name = "", .command = "" };
 }
 
 void uwc_header_clear(struct uwc_header *header)
@@ -105,6 +106,7 @@ int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t 
 		metadata->events = event;
 	header->events[metadata->event_count++] = event;
 	metadata->has_dumps |= event->dump_size > 0;
+	metadata->has_mmap_build_ids |= uwc_perf_event_flag(event, UWC_FLAG_BUILD_ID);
 	return 0;
 }
 
@@ -127,8 +129,8 @@ struct uwc_feature *uwc_header_new_feature(struct uwc_header *header, uint32_t i
 	return feature;
 }
 
-/* Leaves *text as it is if the string is cut or empty. */
-static int set_text(struct uwc_header *header, const uint8_t *bytes, size_t size, const char **text)
+int uwc_header_set_text(struct uwc_header *header, const uint8_t *bytes, size_t size,
+			const char **text)
 {
 	if (!bytes || size == 0 || !bytes[0])
 		return 0;
@@ -145,32 +147,11 @@ static int set_text(struct uwc_header *header, const uint8_t *bytes, size_t size
 int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature)
 {
 	struct uwc_metadata *metadata = &header->metadata;
-	struct uwc_host *host = &metadata->host;
-	const char **texts[] = {
-		[UWC_FEATURE_HOSTNAME] = &host->name,
-		[UWC_FEATURE_OSRELEASE] = &host->release,
-		[UWC_FEATURE_ARCH] = &host->machine,
-		[UWC_FEATURE_CPUID] = &host->cpu_id,
-	};
 
 	*(header->last_feature ? &header->last_feature->next : &metadata->features) = feature;
 	header->last_feature = feature;
 	metadata->feature_count++;
-	if (feature->id == UWC_FEATURE_EVENT_DESC)
-		header->event_names = feature;
-	if (feature->id == UWC_FEATURE_PMU_MAPPINGS)
-		host->has_ibs |=
-			!!memmem(feature->bytes, feature->size, "ibs_op", sizeof("ibs_op"));
-	if (feature->id >= UWC_COUNT(texts) || !texts[feature->id])
-		return 0;
-
-	struct uwc_cursor body =
-		uwc_cursor_over(feature->bytes, feature->size, metadata->big_endian);
-	uint32_t size = uwc_take_u32(&body);
-	int error = set_text(header, uwc_take(&body, size), size, texts[feature->id]);
-
-	uwc_host_classify(host);
-	return error;
+	return uwc_feature_decode(header, feature);
 }
 
 struct uwc_event_descs uwc_event_descs_of(const struct uwc_feature *feature, bool big_endian)
@@ -214,7 +195,7 @@ int uwc_header_apply_names(struct uwc_header *header)
 
 		if (!event && i < header->metadata.event_count)
 			event = header->events[i];
-		if (event && set_text(header, desc.name, desc.name_size, &event->name))
+		if (event && uwc_header_set_text(header, desc.name, desc.name_size, &event->name))
 			return UNWCORE_E_NO_MEMORY;
 	}
 	return 0;
@@ -257,7 +238,7 @@ static int update_event(struct uwc_header *header, struct uwc_cursor body)
 	struct uwc_perf_event *event = event_by_id(header, uwc_take_u64(&body));
 
 	if (kind == UWC_EVENT_UPDATE_NAME && event)
-		return set_text(header, body.at, body.left, &event->name);
+		return uwc_header_set_text(header, body.at, body.left, &event->name);
 	return 0;
 }
 

@@ -32,6 +32,15 @@ struct uwc_host {
 	bool has_adaptive_pebs;
 };
 
+/* The program that made the recording. */
+struct uwc_recorder {
+	const char *name; /* with its version; each is "" if it was not recorded */
+	const char *command;
+	bool is_simpleperf;
+	int64_t wall_clock_offset; /* from a sample's time to nanoseconds since 1970, or 0 */
+	uint64_t end_seconds;	   /* since 1970, where only that was recorded; or 0 */
+};
+
 /*
  * The lists only grow, so another thread may use a copy of this while the reader goes on, as long
  * as it keeps to the counts.
@@ -39,6 +48,8 @@ struct uwc_host {
 struct uwc_metadata {
 	bool big_endian;
 	bool has_dumps;
+	bool has_mmap_build_ids;
+	struct uwc_recorder recorder;
 	struct uwc_host host;
 	struct uwc_perf_event *events;
 	struct uwc_feature *features;
@@ -90,6 +101,9 @@ int uwc_header_admit_ids(const struct uwc_header *header, uint64_t id_count);
 /* Room for a feature, to be filled and then added. */
 struct uwc_feature *uwc_header_new_feature(struct uwc_header *header, uint32_t id, uint64_t size);
 int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature);
+/* Sets *text to a copy of a string that is padded with zeros, unless it is NULL or empty. */
+int uwc_header_set_text(struct uwc_header *header, const uint8_t *bytes, size_t size,
+			const char **text);
 /* Gives the events the names that the features have for them. */
 int uwc_header_apply_names(struct uwc_header *header);
 /* Takes the body of an ATTR, FEATURE or EVENT_UPDATE record. Leaves damage undescribed. */

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/io.h"
+#include "input/perfdata/features.h"
 #include "input/perfdata/recording.h"
 
 #define FEATURE_BITS_AT 72
@@ -119,13 +120,6 @@ static void list_features(struct file *file, const uint8_t *bitmap)
 	file->recording->is_directory = has_bit(bitmap, UWC_FEATURE_DIR_FORMAT, byte_flip);
 }
 
-static bool is_needed(uint32_t id)
-{
-	return id == UWC_FEATURE_BUILD_ID || id == UWC_FEATURE_HOSTNAME ||
-	       id == UWC_FEATURE_OSRELEASE || id == UWC_FEATURE_ARCH || id == UWC_FEATURE_CPUID ||
-	       id == UWC_FEATURE_EVENT_DESC || id == UWC_FEATURE_PMU_MAPPINGS;
-}
-
 static int read_feature(const struct file *file, uint32_t id, struct section section)
 {
 	struct uwc_header *header = &file->recording->header;
@@ -151,7 +145,7 @@ static int read_features(const struct file *file, uint64_t table_at, bool keep_a
 				 "after byte %" PRIu64
 				 ": the features that follow the samples are cut off or corrupt",
 				 table_at);
-		else if (keep_all || is_needed(file->features[i]))
+		else if (keep_all || uwc_feature_is_needed(file->features[i]))
 			error = read_feature(file, file->features[i], section);
 	}
 	return error ? error : uwc_header_apply_names(&file->recording->header);

@@ -10,8 +10,10 @@
 #include "base/sized.h"
 #include "input/perfdata/sideband.h"
 
+#define NANOSECONDS UINT64_C(1000000000)
 #define KNOWN_FLAGS                                                                                \
-	(UNWCORE_READER_KEEP_RECORDS | UNWCORE_READER_FORCE_SKEW | UNWCORE_READER_MAY_MAP)
+	(UNWCORE_READER_KEEP_RECORDS | UNWCORE_READER_FORCE_SKEW | UNWCORE_READER_MAY_MAP |        \
+	 UNWCORE_READER_FIELDS)
 
 /* Describes an error of the task model, or of a record's contents. Reading goes on after damage. */
 static int check(unwcore_reader *reader, int error, const char *what)
@@ -182,6 +184,9 @@ static int follow_kernel_record(unwcore_reader *reader, const struct uwc_timed_r
 	if (record->type == UWC_RECORD_LOST) {
 		uwc_take_u64(&body); /* the event's id */
 		reader->lost_records += uwc_take_u64(&body);
+	} else if (record->type == UWC_RECORD_LOST_SAMPLES &&
+		   (record->misc & UWC_MISC_LOST_TO_FILTER)) {
+		reader->filtered_samples += uwc_take_u64(&body);
 	} else if (record->type == UWC_RECORD_LOST_SAMPLES) {
 		reader->lost_samples += uwc_take_u64(&body);
 	}
@@ -305,6 +310,16 @@ static uint64_t bytes_read(const unwcore_reader *reader)
 	return bytes;
 }
 
+/* simpleperf notes only the second at which it finished, which is taken for the last record's. */
+static int64_t wall_clock_offset(const unwcore_reader *reader)
+{
+	const struct uwc_recorder *recorder = &reader->recording.header.metadata.recorder;
+
+	if (!recorder->end_seconds || !reader->ended)
+		return recorder->wall_clock_offset;
+	return (int64_t)(recorder->end_seconds * NANOSECONDS - reader->order.released_time);
+}
+
 int unwcore_reader_get_info(const unwcore_reader *reader, struct unwcore_reader_info *info)
 {
 	if (!reader)
@@ -324,9 +339,31 @@ int unwcore_reader_get_info(const unwcore_reader *reader, struct unwcore_reader_
 		.lost_samples = reader->lost_samples,
 		.late_records = reader->order.late_records,
 		.unknown_records = reader->unknown_records + reader->order.unknown_records,
+		.filtered_samples = reader->filtered_samples,
+		.wall_clock_offset = wall_clock_offset(reader),
+		.recorder = metadata->recorder.name,
+		.command = metadata->recorder.command,
 	};
 
 	return uwc_sized_out(info, &ours, sizeof(ours));
+}
+
+static uint64_t event_flags(const struct uwc_metadata *metadata, const struct uwc_perf_event *event)
+{
+	uint64_t flags = 0;
+
+	if (event->fields & UWC_FIELD_REGS_USER)
+		flags |= UNWCORE_EVENT_USER_REGS;
+	if (((event->fields & UWC_FIELD_CALLCHAIN) &&
+	     !uwc_perf_event_flag(event, UWC_FLAG_EXCLUDE_CALLCHAIN_USER)) ||
+	    uwc_perf_event_has_lbr_stack(event))
+		flags |= UNWCORE_EVENT_CALLCHAIN;
+	/* One event records the mappings for all. */
+	if (metadata->has_mmap_build_ids)
+		flags |= UNWCORE_EVENT_BUILDID_MMAP;
+	if (event->type == UWC_TYPE_TRACEPOINT)
+		flags |= UNWCORE_EVENT_TRACEPOINT;
+	return flags;
 }
 
 int unwcore_reader_get_event(const unwcore_reader *reader, uint32_t index,
@@ -339,7 +376,9 @@ int unwcore_reader_get_event(const unwcore_reader *reader, uint32_t index,
 	struct unwcore_event ours = { .precise_ip = found->precise_ip,
 				      .name = found->name,
 				      .dump_size = found->dump_size,
-				      .counts_time = uwc_perf_event_counts_time(found) };
+				      .counts_time = uwc_perf_event_counts_time(found),
+				      .flags = event_flags(&reader->recording.header.metadata,
+							   found) };
 
 	return uwc_sized_out(event, &ours, sizeof(ours));
 }

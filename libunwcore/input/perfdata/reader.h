@@ -20,5 +20,6 @@ struct unwcore_reader {
 	uint64_t samples;
 	uint64_t lost_records;
 	uint64_t lost_samples;
+	uint64_t filtered_samples;
 	uint64_t unknown_records;
 };
