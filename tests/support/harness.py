@@ -82,10 +82,17 @@ def perf_failed(messages):
 
 
 def record(output, *command, flags=(), call_graph="dwarf", event="cpu-clock:u", **options):
-    """Record a command with the real perf. Skips only if perf is missing or not permitted."""
+    """Record a command with the real perf. Skips only if perf is missing or not permitted.
+
+    An event of user mode asks for no kernel frames, which an ordinary user may not have. With a
+    `call_graph` of None there are no chains.
+    """
     need("perf")
-    done = run("perf", "record", "--no-bpf-event", "-e", event, "-F", "2000", "--call-graph",
-               call_graph, *flags, "-o", output, "--", *command, status=None, **options)
+    chains = ["--call-graph", call_graph] if call_graph else []
+    if chains and re.search(r":[A-Za-z]?u$", event):
+        chains.append("--user-callchains")
+    done = run("perf", "record", "--no-bpf-event", "-e", event, "-F", "2000", *chains, *flags,
+               "-o", output, "--", *command, status=None, **options)
     if done.returncode:
         perf_failed(done.stderr)
     return output
