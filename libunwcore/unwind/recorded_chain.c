@@ -10,9 +10,6 @@
 #define MAX_CALLS 256
 #define MAX_SWEPT_BYTES 65536
 #define MAX_PROLOGUE_INSNS 8
-/* These keep the answers to our questions apart from the verdicts that share their cache. */
-#define ASK_SKIPPED (UINT32_C(1) << 31)
-#define ASK_PROLOGUE (UINT32_C(1) << 30)
 #define NOTHING_SKIPPED INT32_MIN
 
 struct call {
@@ -54,7 +51,7 @@ static bool is_about_to_link(struct uwc_code *code, struct uwc_pc at)
 
 static bool is_in_prologue(struct uwc_walk *walk, const struct uwc_address_info *leaf)
 {
-	struct uwc_call_verdict pair = { leaf->key, 0, leaf->serial, ASK_PROLOGUE, 0 };
+	struct uwc_call_verdict pair = { leaf->key, 0, leaf->serial, UWC_ASK_PROLOGUE, 0 };
 
 	if (leaf->pc.is_return || leaf->frame_flags & UNWCORE_FRAME_FILE_OFFSET)
 		return false;
@@ -149,7 +146,7 @@ static bool infer_skipped(struct uwc_walk *walk, const struct uwc_address_info *
 			  const struct uwc_address_info *callee, struct uwc_address_info *skipped)
 {
 	struct uwc_call_verdict pair = { caller->key, callee->key, caller->serial,
-					 callee->serial | ASK_SKIPPED, 0 };
+					 callee->serial | UWC_ASK_SKIPPED, 0 };
 
 	if (!uwc_addresses_find_verdict(&walk->worker->cache, &pair)) {
 		pair.verdict = (uint32_t)find_skipped(walk, caller, callee);
@@ -183,11 +180,6 @@ static void notice_trampoline(struct uwc_address_info *info, const struct uwc_ad
 	    info->pc.module != callee->pc.module)
 		info->frame_flags =
 			(info->frame_flags | UNWCORE_FRAME_SIGNAL) & ~UNWCORE_FRAME_RETURN_ADDRESS;
-}
-
-static bool is_root(const struct uwc_address_info *info)
-{
-	return info->rule && info->rule->ra.where == UWC_UNDEFINED;
 }
 
 /* Appends the recorded caller of *frame, which becomes that caller. False at the end. */
@@ -235,10 +227,10 @@ static void add_callers(struct uwc_walk *walk, struct uwc_address_info frame,
 	}
 	/* Beyond a trampoline, the interrupted function is in no record. */
 	for (size_t i = 1;
-	     i < sample->user_chain_count && !is_root(&frame) && !is_trampoline(&frame); i++)
+	     i < sample->user_chain_count && !uwc_is_root(&frame) && !is_trampoline(&frame); i++)
 		if (!add_caller(walk, sample->user_chain[i], &frame, chain))
 			return;
-	chain->end = is_root(&frame) ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
+	chain->end = uwc_is_root(&frame) ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
 }
 
 void uwc_add_recorded_chain(struct uwc_walk *walk, struct uwc_chain *chain)

@@ -37,62 +37,24 @@ static bool add_kernel_frames(const struct unwcore_sample *sample, struct uwc_ch
 	return true;
 }
 
-/* Finds an address's module and vaddr without reading its code or tables. */
-static struct unwcore_frame frame_without_lookup(struct uwc_walk *walk, uint64_t addr,
-						 bool is_return)
-{
-	const struct uwc_mapping *mapping = uwc_space_find(walk->space, addr);
-	struct unwcore_frame frame = {
-		.ip = addr,
-		.vaddr = addr,
-		.method = is_return ? UNWCORE_METHOD_RECORDED : UNWCORE_METHOD_SAMPLE,
-		.flags = is_return ? UNWCORE_FRAME_RETURN_ADDRESS : 0,
-	};
-
-	if (!mapping)
-		return frame;
-	frame.module = mapping->module;
-	frame.vaddr = addr + mapping->to_offset;
-	if (uwc_module_identity(frame.module)->id.kind == UNWCORE_MODULE_JIT)
-		return frame;
-	if (!uwc_module_vaddr(&walk->worker->account, frame.module, frame.vaddr, &frame.vaddr))
-		frame.flags |= UNWCORE_FRAME_FILE_OFFSET;
-	return frame;
-}
-
 static void add_foreign_frames(struct uwc_walk *walk, struct uwc_chain *chain)
 {
 	const struct unwcore_sample *sample = walk->sample;
 
 	chain->end = UNWCORE_END_UNKNOWN_ARCH;
+	if (sample->user_chain_count && sample->flags & UNWCORE_SAMPLE_UNWOUND) {
+		uwc_add_unwound_chain(walk, chain);
+		return;
+	}
 	if (!sample->user_chain_count && sample->ip && !(sample->flags & UNWCORE_SAMPLE_KERNEL))
-		uwc_chain_add(chain, frame_without_lookup(walk, sample->ip, false));
+		uwc_chain_add(chain, uwc_frame_without_lookup(walk, sample->ip, false));
 	for (size_t i = 0; i < sample->user_chain_count; i++) {
 		struct unwcore_frame frame =
-			frame_without_lookup(walk, sample->user_chain[i], i > 0);
+			uwc_frame_without_lookup(walk, sample->user_chain[i], i > 0);
 
 		if ((i > 0 && !frame.module) || !uwc_chain_add(chain, frame))
 			break;
 	}
-}
-
-static void add_unwound_frames(struct uwc_walk *walk, struct uwc_chain *chain)
-{
-	const struct unwcore_sample *sample = walk->sample;
-	bool is_root = false;
-
-	for (size_t i = 0; i < sample->user_chain_count; i++) {
-		uint16_t method = i ? UNWCORE_METHOD_RECORDED : UNWCORE_METHOD_SAMPLE;
-		struct uwc_address_info info;
-		bool found = uwc_walk_find(walk, sample->user_chain[i], i > 0, &info);
-
-		is_root = found && info.rule && info.rule->ra.where == UWC_UNDEFINED;
-		if (!uwc_chain_add(chain, found ? uwc_info_frame(&info, method)
-						: frame_without_lookup(walk, sample->user_chain[i],
-								       i > 0)))
-			return;
-	}
-	chain->end = is_root ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
 }
 
 static void add_lone_leaf(struct uwc_walk *walk, uint64_t pointer, struct uwc_chain *chain)
@@ -103,7 +65,7 @@ static void add_lone_leaf(struct uwc_walk *walk, uint64_t pointer, struct uwc_ch
 	if (pointer && uwc_walk_find(walk, pointer, false, &info))
 		uwc_chain_add(chain, uwc_info_frame(&info, UNWCORE_METHOD_SAMPLE));
 	else if (pointer)
-		uwc_chain_add(chain, frame_without_lookup(walk, pointer, false));
+		uwc_chain_add(chain, uwc_frame_without_lookup(walk, pointer, false));
 }
 
 /* A frame's ip has lost its mode bits, so a call in any mode will do. */
@@ -150,7 +112,7 @@ static bool add_user_frames(struct uwc_unwinding *unwinding)
 		return !sample->skew || in_kernel ||
 		       uwc_skew_repair(walk, &unwinding->fast.state, chain, &unwinding->result);
 	if (sample->user_chain_count && sample->flags & UNWCORE_SAMPLE_UNWOUND) {
-		add_unwound_frames(walk, chain);
+		uwc_add_unwound_chain(walk, chain);
 	} else if (sample->user_chain_count) {
 		uwc_add_recorded_chain(walk, chain);
 	} else if (regs->known & UWC_BIT(arch->pc)) {

@@ -21,3 +21,17 @@ int uwc_unwinding_run(struct uwc_unwinding *unwinding);
 
 /* Appends the sample's kernel-made user chain, from the leaf on, as far as it checks out. */
 void uwc_add_recorded_chain(struct uwc_walk *walk, struct uwc_chain *chain);
+/* The same for a chain with UNWCORE_SAMPLE_UNWOUND, of which all is kept. It needs no arch. */
+void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain);
+/* Finds an address's module and vaddr without reading its code or tables. */
+struct unwcore_frame uwc_frame_without_lookup(struct uwc_walk *walk, uint64_t addr, bool is_return);
+
+/* Set in a `callee_serial`, these keep other answers apart from the verdicts in their cache. */
+#define UWC_ASK_SKIPPED (UINT32_C(1) << 31)
+#define UWC_ASK_PROLOGUE (UINT32_C(1) << 30)
+#define UWC_ASK_END_OF_CALL (UWC_ASK_PROLOGUE + 1)
+
+static inline bool uwc_is_root(const struct uwc_address_info *info)
+{
+	return info->rule && info->rule->ra.where == UWC_UNDEFINED;
+}

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: MIT */
+/* A user chain that LBR or another unwinder made. It is taken on trust, and only located. */
+#include "code/context.h"
+#include "unwind/unwind.h"
+
+#define LONGEST_CALL 15
+
+struct unwcore_frame uwc_frame_without_lookup(struct uwc_walk *walk, uint64_t addr, bool is_return)
+{
+	const struct uwc_mapping *mapping = uwc_space_find(walk->space, addr);
+	struct unwcore_frame frame = {
+		.ip = addr,
+		.vaddr = addr,
+		.method = is_return ? UNWCORE_METHOD_RECORDED : UNWCORE_METHOD_SAMPLE,
+		.flags = is_return ? UNWCORE_FRAME_RETURN_ADDRESS : 0,
+	};
+
+	if (!mapping)
+		return frame;
+	frame.module = mapping->module;
+	frame.vaddr = addr + mapping->to_offset;
+	if (uwc_module_identity(frame.module)->id.kind == UNWCORE_MODULE_JIT)
+		return frame;
+	if (!uwc_module_vaddr(&walk->worker->account, frame.module, frame.vaddr, &frame.vaddr))
+		frame.flags |= UNWCORE_FRAME_FILE_OFFSET;
+	return frame;
+}
+
+/* Where a call that holds `site` ends, as a distance from it, plus its mode bits; or 0. */
+static uint32_t find_end_of_call(struct uwc_code *code, const struct uwc_pc *site)
+{
+	const struct uwc_arch *arch = site->arch;
+
+	for (uint32_t distance = arch->code_align; distance <= LONGEST_CALL;
+	     distance += arch->code_align)
+		for (uint32_t mode = 0; mode <= arch->mode_mask; mode++) {
+			struct uwc_pc end = uwc_pc_at(site, (site->vaddr + distance) | mode);
+			struct uwc_insn call;
+
+			end.is_return = true;
+			for (unsigned choice = 0; uwc_code_call_before(code, &end, choice, &call);
+			     choice++)
+				if (call.length >= distance)
+					return distance + mode;
+		}
+	return 0;
+}
+
+/* Looks up the caller whose call holds the byte at `site`. False if that is in no mapping. */
+static bool find_call_site(struct uwc_walk *walk, uint64_t site, struct uwc_address_info *info)
+{
+	uint64_t unit = site - site % walk->arch->code_align;
+
+	if (!uwc_walk_find(walk, unit + walk->arch->code_align, true, info))
+		return false;
+
+	struct uwc_call_verdict pair = { info->key, 0, info->serial, UWC_ASK_END_OF_CALL, 0 };
+	struct uwc_pc pc = uwc_pc_at(&info->pc, info->pc.vaddr - walk->arch->code_align);
+
+	if (!uwc_addresses_find_verdict(&walk->worker->cache, &pair)) {
+		if (!(info->frame_flags & UNWCORE_FRAME_FILE_OFFSET))
+			pair.verdict = find_end_of_call(walk->code, &pc);
+		uwc_addresses_add_verdict(&walk->worker->cache, &pair);
+	}
+	if (pair.verdict)
+		return uwc_walk_find(walk, unit + pair.verdict, true, info);
+
+	/* No call is seen, as in an interpreter's bytecode. The site is still the byte to name. */
+	uint64_t excess = unit + walk->arch->code_align - (site + 1);
+
+	info->addr -= excess;
+	info->pc.vaddr -= excess;
+	return true;
+}
+
+void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	const struct unwcore_sample *sample = walk->sample;
+	bool is_root = false;
+
+	for (size_t i = 0; i < sample->user_chain_count; i++) {
+		uint64_t entry = sample->user_chain[i];
+		bool is_site = i > 0 && sample->flags & UNWCORE_SAMPLE_CALL_SITES;
+		uint16_t method = i ? UNWCORE_METHOD_RECORDED : UNWCORE_METHOD_SAMPLE;
+		struct uwc_address_info info;
+
+		/* An unused entry of LBR, or one that simpleperf has erased. */
+		if (is_site && !entry)
+			break;
+
+		bool found = walk->arch && (is_site ? find_call_site(walk, entry, &info)
+						    : uwc_walk_find(walk, entry, i > 0, &info));
+
+		is_root = found && uwc_is_root(&info);
+		if (!uwc_chain_add(chain,
+				   found ? uwc_info_frame(&info, method)
+					 : uwc_frame_without_lookup(walk, entry + is_site, i > 0)))
+			return;
+	}
+	if (walk->arch)
+		chain->end = is_root ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
+}
