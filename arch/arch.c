@@ -52,8 +52,9 @@ int unwcore_arch_sp(uint32_t arch)
 	return table ? table->sp : UNWCORE_E_UNSUPPORTED;
 }
 
-void uwc_arch_import_perf_regs(const struct uwc_arch *arch, const struct uwc_perf_regs *sampled,
-			       struct uwc_regs *regs)
+uint64_t uwc_arch_translate_perf_regs(const struct uwc_arch *arch,
+				      const struct uwc_perf_regs *sampled,
+				      uint64_t regs[UWC_SAMPLE_REGS])
 {
 	const uint8_t *from_perf = arch->from_perf;
 	const uint64_t *value = sampled->values;
@@ -65,15 +66,29 @@ void uwc_arch_import_perf_regs(const struct uwc_arch *arch, const struct uwc_per
 		uint8_t reg = from_perf[__builtin_ctzll(left)];
 
 		if (reg != UWC_NO_REG) {
-			regs->value[reg] = *value & word_mask;
+			regs[reg] = *value & word_mask;
 			known |= UWC_BIT(reg);
 		}
 	}
 	if (sampled->in_kernel && arch->kernel_omits_saved_regs)
 		for (uint64_t left = known & arch->callee_saved; left; left &= left - 1)
-			if (regs->value[__builtin_ctzll(left)] == UINT64_MAX)
+			if (regs[__builtin_ctzll(left)] == UINT64_MAX)
 				known &= ~UWC_BIT(__builtin_ctzll(left));
-	regs->known = known;
+	if (arch->has_vg && sampled->mask & UWC_BIT(UWC_REG_VG)) {
+		regs[UWC_REG_VG] = sampled->values[__builtin_popcountll(sampled->mask &
+									(UWC_BIT(UWC_REG_VG) - 1))];
+		known |= UWC_BIT(UWC_REG_VG);
+	}
+	return known;
+}
+
+void uwc_arch_import_perf_regs(const struct uwc_arch *arch, const struct uwc_perf_regs *sampled,
+			       struct uwc_regs *regs)
+{
+	uint64_t values[UWC_SAMPLE_REGS] = { 0 };
+
+	regs->known = uwc_arch_translate_perf_regs(arch, sampled, values) & ~UWC_BIT(UWC_REG_VG);
+	memcpy(regs->value, values, sizeof(regs->value));
 }
 
 bool uwc_arch_frame_record(const struct uwc_arch *arch, unsigned choice, uint16_t state,

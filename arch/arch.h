@@ -12,6 +12,7 @@
 struct uwc_regs {
 	uint64_t known;
 	uint64_t value[UWC_MAX_REGS];
+	uint64_t vg; /* UWC_REG_VG, or 0 if that is unknown. Calls keep it. */
 };
 
 /* A run of a module's bytes. */
@@ -27,7 +28,7 @@ struct uwc_perf_regs {
 	uint32_t word_size;  /* of the task: 4 or 8 */
 	bool in_kernel;	     /* the registers were saved on entry to the kernel */
 	uint64_t mask;
-	const uint64_t *values; /* one for each bit of the mask, in ascending order */
+	const uint64_t *values; /* one for each bit of the mask, in ascending order; or NULL */
 };
 
 /* An unwind table of the architecture's own: a sorted index, and data that entries point to. */
@@ -131,22 +132,23 @@ struct uwc_arch {
 	uint8_t pc;
 	uint8_t fp; /* the usual frame pointer */
 	uint64_t callee_saved;
+	bool has_vg; /* UWC_REG_VG, which perf numbers as DWARF does */
 	/* By perf's number: the DWARF number, or UWC_NO_REG. If two map to one, the later wins. */
 	const uint8_t *from_perf;
 	uint8_t perf_reg_count;
 	/* In a sample from the kernel, all-ones in a callee-saved register means "not saved". */
 	bool kernel_omits_saved_regs;
-	/* Whether such registers are this CPU's: by machine and word size, or else by the mask. */
+	/* Whether such registers are this CPU's: by machine and word size, or else by the rest. */
 	bool (*owns_perf_regs)(const struct uwc_perf_regs *sampled);
 
 	/* Code pointers. The two alignments, pointer_mask and user_end must not be 0. */
 	uint8_t code_align;	 /* the least of any mode */
 	uint8_t base_mode_align; /* of the instruction set whose mode bits are 0 */
 	bool signs_pointers;
-	uint8_t mode_mask;	/* the bits of a code pointer that choose the instruction set */
-	uint8_t cfi_signing_op; /* the DW_CFA_ code that says a return address is signed, or 0 */
-	uint64_t pointer_mask;	/* clears that signature */
-	uint64_t user_end;	/* no user address is this high */
+	uint8_t mode_mask;     /* the bits of a code pointer that choose the instruction set */
+	uint64_t pointer_mask; /* the bits that the largest address space has */
+	uint64_t tag_bits;     /* of a pointer, which the CPU ignores */
+	uint64_t user_end;     /* without its tag, no user pointer is this high, signed or not */
 
 	/*
 	 * Prologue fixups. The core follows what `decode` says of each instruction, to find the
@@ -205,6 +207,24 @@ struct uwc_arch {
 	void (*disassemble)(struct uwc_bytes code, uint16_t state, char *text, size_t size);
 };
 
+/* The length of a sample's array of registers, which goes by their DWARF numbers. */
+#define UWC_SAMPLE_REGS (UWC_REG_VG + 1)
+
+static inline bool uwc_arch_is_user_pointer(const struct uwc_arch *arch, uint64_t pointer)
+{
+	return (pointer & ~arch->tag_bits) < arch->user_end;
+}
+
+/* Whether a rule may name this DWARF register. */
+static inline bool uwc_arch_tracks(const struct uwc_arch *arch, uint64_t reg)
+{
+	return reg < UWC_MAX_REGS || (reg == UWC_REG_VG && arch->has_vg);
+}
+
+/* Fills in the registers that were sampled, and returns their mask. */
+uint64_t uwc_arch_translate_perf_regs(const struct uwc_arch *arch,
+				      const struct uwc_perf_regs *sampled,
+				      uint64_t regs[UWC_SAMPLE_REGS]);
 void uwc_arch_import_perf_regs(const struct uwc_arch *arch, const struct uwc_perf_regs *sampled,
 			       struct uwc_regs *regs);
 

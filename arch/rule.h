@@ -7,6 +7,11 @@
 #include <stdint.h>
 
 #define UWC_MAX_REGS 33
+/*
+ * The one register above those that a rule may name: AArch64's VG, the length of a vector in units
+ * of 8 bytes, by which the size of a frame with SVE slots is reckoned.
+ */
+#define UWC_REG_VG 46
 #define UWC_NO_REG 0xff
 #define UWC_BIT(reg) (UINT64_C(1) << (reg))
 

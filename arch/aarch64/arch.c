@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* AArch64. Its 32-bit tasks belong to the arm folder. */
-#include <dwarf.h>
 #include <elf.h>
 #include <string.h>
 
@@ -21,14 +20,13 @@ static const uint8_t from_perf[A64_REGS] = { 0,	 1,  2,	     3,	     4,	     5,	
 					     27, 28, A64_FP, A64_LR, A64_SP, A64_PC };
 
 #define GENERAL_MASK (UWC_BIT(A64_REGS) - 1)
-#define VECTOR_LENGTH_MASK UWC_BIT(46)
 
 static bool owns_perf_regs(const struct uwc_perf_regs *sampled)
 {
 	if (sampled->word_size != 8)
 		return false;
 	if (!sampled->machine[0])
-		return (sampled->mask & ~VECTOR_LENGTH_MASK) == GENERAL_MASK;
+		return (sampled->mask & ~UWC_BIT(UWC_REG_VG)) == GENERAL_MASK;
 	/* A 64-bit kernel calls itself armv8l to a perf with the 32-bit personality. */
 	return strcmp(sampled->machine, "aarch64") == 0 || strcmp(sampled->machine, "arm64") == 0 ||
 	       (sampled->mask && strcmp(sampled->machine, "armv8l") == 0);
@@ -52,6 +50,7 @@ const struct uwc_arch uwc_arch_aarch64 = {
 	.pc = A64_PC,
 	.fp = A64_FP,
 	.callee_saved = UINT64_C(0x3ff80000), /* x19 to x29 */
+	.has_vg = true,
 	.from_perf = from_perf,
 	.perf_reg_count = sizeof(from_perf),
 	.owns_perf_regs = owns_perf_regs,
@@ -60,9 +59,9 @@ const struct uwc_arch uwc_arch_aarch64 = {
 	.code_align = 4,
 	.base_mode_align = 4,
 	.signs_pointers = true,
-	.cfi_signing_op = DW_CFA_AARCH64_negate_ra_state,
-	.pointer_mask = (UINT64_C(1) << 48) - 1,
-	.user_end = UINT64_C(1) << 52,
+	.pointer_mask = (UINT64_C(1) << 52) - 1,
+	.tag_bits = UINT64_C(0xff) << 56,
+	.user_end = UINT64_C(1) << 55, /* this bit selects the kernel's half; no signature has it */
 
 	/* Prologue fixups. */
 	.decode = uwc_aarch64_decode,

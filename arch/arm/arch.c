@@ -34,6 +34,12 @@ static bool is_little_endian_arm(const char *machine)
 		!strstr(machine, "be"));
 }
 
+/* i386 has the same mask. Where ARM has sp and the pc, it has segment selectors, of 16 bits. */
+static bool has_selectors(const uint64_t *values)
+{
+	return values && (values[ARM_SP] | values[ARM_PC]) <= UINT16_MAX;
+}
+
 static bool owns_perf_regs(const struct uwc_perf_regs *sampled)
 {
 	uint64_t compat_mask = UWC_BIT(sizeof(from_perf)) - 1;
@@ -42,8 +48,9 @@ static bool owns_perf_regs(const struct uwc_perf_regs *sampled)
 		return false;
 	if (sampled->machine[0])
 		return is_little_endian_arm(sampled->machine);
-	/* Bit 46 is the length of SVE vectors. */
-	return sampled->mask == NATIVE_MASK || (sampled->mask & ~UWC_BIT(46)) == compat_mask;
+	if (sampled->mask == NATIVE_MASK)
+		return !has_selectors(sampled->values);
+	return (sampled->mask & ~UWC_BIT(UWC_REG_VG)) == compat_mask;
 }
 
 /*

@@ -30,10 +30,9 @@ static enum uwc_step locate(const struct uwc_rule_context *context, struct uwc_l
 		break;
 	case UWC_AT_REG:
 	case UWC_IS_REG:
-		if (location.base >= UWC_MAX_REGS ||
-		    !(context->regs->known & UWC_BIT(location.base)))
+		if (!uwc_read_register(context->regs, location.base, result))
 			return UWC_STEP_NO_REGISTER;
-		*result = context->regs->value[location.base] + location.offset;
+		*result += location.offset;
 		break;
 	case UWC_AT_EXPR:
 	case UWC_IS_EXPR:
@@ -84,7 +83,12 @@ static void restore(const struct uwc_rule_context *context, struct uwc_location 
 
 	if (is_stale(context, slot))
 		return;
-	if (fetch(context, slot, &value) == UWC_STEP_OK) {
+
+	bool is_known = fetch(context, slot, &value) == UWC_STEP_OK;
+
+	if (slot.reg == UWC_REG_VG) {
+		caller->vg = is_known ? uwc_valid_vg(value) : 0;
+	} else if (is_known) {
 		caller->value[slot.reg] = value;
 		caller->known |= UWC_BIT(slot.reg);
 	} else {
@@ -112,7 +116,8 @@ enum uwc_step uwc_rule_apply(const struct uwc_rule *rule, const struct uwc_arch 
 	caller->known = (callee->known & arch->callee_saved) | UWC_BIT(arch->sp);
 	caller->value[arch->sp] = context.cfa;
 	for (size_t i = 0; i < rule->slot_count; i++)
-		if (rule->slots[i].where != UWC_EXPR_OP && rule->slots[i].reg < UWC_MAX_REGS)
+		if (rule->slots[i].where != UWC_EXPR_OP &&
+		    uwc_arch_tracks(arch, rule->slots[i].reg))
 			restore(&context, rule->slots[i], caller);
 	caller->value[arch->pc] = value & arch->pointer_mask & ~stack->signature_bits;
 	caller->known |= UWC_BIT(arch->pc);

@@ -13,6 +13,24 @@ struct uwc_stack {
 	uint64_t signature_bits; /* to clear from a return address, beyond the arch's own mask */
 };
 
+/* `value`, or 0 if no CPU has that VG: a vector has 128 to 2048 bits, in steps of 128. */
+static inline uint64_t uwc_valid_vg(uint64_t value)
+{
+	return value <= 32 && value % 2 == 0 ? value : 0;
+}
+
+/* False if the register's value is not known. */
+static inline bool uwc_read_register(const struct uwc_regs *regs, uint8_t reg, uint64_t *value)
+{
+	if (reg == UWC_REG_VG && regs->vg)
+		*value = regs->vg;
+	else if (reg < UWC_MAX_REGS && regs->known & UWC_BIT(reg))
+		*value = regs->value[reg];
+	else
+		return false;
+	return true;
+}
+
 /* False if the word is not in the dump. */
 static inline bool uwc_stack_word(const struct uwc_stack *stack, uint64_t addr, uint64_t *word)
 {

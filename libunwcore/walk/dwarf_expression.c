@@ -60,10 +60,10 @@ static uint64_t load(struct evaluator *evaluator, uint64_t addr, uint32_t size)
 
 static uint64_t read_register(struct evaluator *evaluator, uint8_t reg)
 {
-	const struct uwc_regs *regs = evaluator->context->regs;
+	uint64_t value;
 
-	if (reg < UWC_MAX_REGS && regs->known & UWC_BIT(reg))
-		return regs->value[reg];
+	if (uwc_read_register(evaluator->context->regs, reg, &value))
+		return value;
 	return fail(evaluator, UWC_STEP_NO_REGISTER);
 }
 

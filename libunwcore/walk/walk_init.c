@@ -6,6 +6,9 @@
 #define KNOWN_SAMPLE_FLAGS                                                                         \
 	(UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_WHOLE_STACK | UNWCORE_SAMPLE_UNWOUND)
 
+/* No kernel that signs pointers has fewer than 36 bits of address. */
+#define SMALLEST_ADDRESS_MASK ((UINT64_C(1) << 36) - 1)
+
 static int check_sample(const struct unwcore_sample *sample)
 {
 	if ((sample->reg_mask && !sample->regs) || (sample->stack_size && !sample->stack) ||
@@ -53,24 +56,42 @@ static void import_registers(const struct uwc_walk *walk, struct uwc_regs *regs)
 		for (size_t reg = 0; reg < arch->reg_count; reg++)
 			regs->value[reg] = known & UWC_BIT(reg) ? sample->regs[reg] & word_mask : 0;
 	regs->known = known;
+	/* A mask with still higher bits is all ones, and says nothing of the array's length. */
+	regs->vg = arch->has_vg && sample->reg_mask >> UWC_REG_VG == 1
+			   ? uwc_valid_vg(sample->regs[UWC_REG_VG])
+			   : 0;
 	/* A precise sample at a system call's edge can have a kernel pc over a user sp. */
-	if (regs->value[arch->pc] >= arch->user_end)
+	if (!uwc_arch_is_user_pointer(arch, regs->value[arch->pc]))
 		regs->known &= ~UWC_BIT(arch->pc);
 }
 
-/* Signatures fill the bits above the kernel's address size, which no recording states. */
+static uint64_t last_addr(const struct uwc_mapping *mapping)
+{
+	return mapping->start + mapping->size - 1;
+}
+
+/* The last address that has code, or 0. */
+static uint64_t last_mapped_addr(const unwcore_space *space)
+{
+	uint64_t last = 0;
+	size_t patches = space->patch_count;
+
+	if (space->count)
+		last = last_addr(&space->mappings[space->count - 1]);
+	while (patches && !space->own[patches - 1].module)
+		patches--;
+	return patches ? UWC_MAX(last, last_addr(&space->own[patches - 1])) : last;
+}
+
+/*
+ * A signature fills the bits above the kernel's address size, which no recording states. So it is
+ * taken to begin above the highest address that the process is seen to use.
+ */
 static uint64_t signature_bits(const struct uwc_walk *walk, uint64_t sp)
 {
-	const struct uwc_arch *arch = walk->arch;
-	const struct uwc_mapping *mappings = walk->space->mappings;
-	size_t count = walk->space->count;
+	uint64_t used = (sp | last_mapped_addr(walk->space)) & walk->arch->pointer_mask;
 
-	if (!arch->signs_pointers || !count)
-		return 0;
-
-	uint64_t highest = sp | (mappings[count - 1].start + mappings[count - 1].size);
-
-	return ~(UINT64_MAX >> __builtin_clzll(highest | 1));
+	return ~(UINT64_MAX >> __builtin_clzll(used | SMALLEST_ADDRESS_MASK));
 }
 
 bool uwc_walk_load(struct uwc_walk *walk, struct uwc_regs *regs)
@@ -79,11 +100,13 @@ bool uwc_walk_load(struct uwc_walk *walk, struct uwc_regs *regs)
 	const struct uwc_arch *arch = walk->arch;
 
 	import_registers(walk, regs);
+	/* A recorded chain needs these bits too. */
+	if (arch->signs_pointers)
+		walk->stack.signature_bits = signature_bits(walk, regs->value[arch->sp]);
 	if (!(regs->known & UWC_BIT(arch->pc)) || !(regs->known & UWC_BIT(arch->sp)) ||
 	    !sample->stack_size)
 		return false;
-	walk->stack =
-		(struct uwc_stack){ sample->stack, regs->value[arch->sp], sample->stack_size,
-				    arch->word_size, signature_bits(walk, regs->value[arch->sp]) };
+	walk->stack = (struct uwc_stack){ sample->stack, regs->value[arch->sp], sample->stack_size,
+					  arch->word_size, walk->stack.signature_bits };
 	return true;
 }

@@ -61,16 +61,14 @@ static void a_compat_task_takes_its_pc_from_the_last_slot(void)
 				      [30] = LINK,
 				      [31] = SP,
 				      [32] = 0x2000 };
-	struct uwc_regs regs;
+	struct uwc_perf_regs sampled = { .mask = AARCH64_MASK, .values = values };
+	uint64_t regs[UWC_SAMPLE_REGS];
 
-	uwc_arch_import_perf_regs(&uwc_arch_arm,
-				  &(struct uwc_perf_regs){ .mask = AARCH64_MASK, .values = values },
-				  &regs);
-	CHECK_EQ(regs.known, ARM_MASK);
-	CHECK_EQ(regs.value[4], 0x44);
-	CHECK_EQ(regs.value[ARM_SP], SP);
-	CHECK_EQ(regs.value[ARM_LR], LINK);
-	CHECK_EQ(regs.value[ARM_PC], 0x2000);
+	CHECK_EQ(uwc_arch_translate_perf_regs(&uwc_arch_arm, &sampled, regs), ARM_MASK);
+	CHECK_EQ(regs[4], 0x44);
+	CHECK_EQ(regs[ARM_SP], SP);
+	CHECK_EQ(regs[ARM_LR], LINK);
+	CHECK_EQ(regs[ARM_PC], 0x2000);
 }
 
 /* The caller's registers by a 32-bit rule, on the marked stack. */

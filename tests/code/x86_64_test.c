@@ -216,18 +216,16 @@ static void fillers_are_unknown_only_in_kernel_mode(void)
 	struct uwc_perf_regs sampled = {
 		.machine = "", .word_size = 8, .mask = 0xff0fff, .values = values
 	};
-	struct uwc_regs regs;
+	uint64_t regs[UWC_SAMPLE_REGS];
 
 	values[19] = 0x15;
 	CHECK(arch->owns_perf_regs(&sampled));
-	uwc_arch_import_perf_regs(arch, &sampled, &regs);
-	CHECK_EQ(regs.known, 0x1ffff);
-	CHECK_EQ(regs.value[X86_RSP], 0x70);
-	CHECK_EQ(regs.value[X86_RIP], 0x80);
-	CHECK_EQ(regs.value[X86_R15], 0x15);
+	CHECK_EQ(uwc_arch_translate_perf_regs(arch, &sampled, regs), 0x1ffff);
+	CHECK_EQ(regs[X86_RSP], 0x70);
+	CHECK_EQ(regs[X86_RIP], 0x80);
+	CHECK_EQ(regs[X86_R15], 0x15);
 	sampled.in_kernel = true;
-	uwc_arch_import_perf_regs(arch, &sampled, &regs);
-	CHECK_EQ(regs.known, 0x1ffff & ~UWC_BIT(X86_RBX));
+	CHECK_EQ(uwc_arch_translate_perf_regs(arch, &sampled, regs), 0x1ffff & ~UWC_BIT(X86_RBX));
 }
 
 static void foreign_registers_are_refused(void)

@@ -4,23 +4,28 @@
 
 #include "arch/arch.h"
 
-/* Imports registers that hold their own indexes. */
+/* Finds the CPU by the sample's registers, and then translates some that hold their indexes. */
 static uint32_t index_of_sp(const struct uwc_metadata *metadata, struct uwc_user_regs regs)
 {
-	uint64_t indexes[64];
+	uint64_t values[64];
+	uint64_t translated[UWC_SAMPLE_REGS];
 	struct uwc_perf_regs sampled = { .machine = metadata->host.machine,
 					 .word_size = regs.word_size,
 					 .mask = regs.mask,
-					 .values = indexes };
+					 .values = values };
+
+	for (uint32_t i = 0; i < regs.count; i++)
+		values[i] = uwc_le64(regs.values + i * sizeof(values[0]));
+
 	const struct uwc_arch *arch = metadata->big_endian ? NULL : uwc_arch_by_perf_regs(&sampled);
-	struct uwc_regs imported = { 0 };
 
 	if (!arch)
 		return regs.count;
 	for (uint32_t i = 0; i < regs.count; i++)
-		indexes[i] = i;
-	uwc_arch_import_perf_regs(arch, &sampled, &imported);
-	return imported.known & UWC_BIT(arch->sp) ? imported.value[arch->sp] : regs.count;
+		values[i] = i;
+	if (!(uwc_arch_translate_perf_regs(arch, &sampled, translated) & UWC_BIT(arch->sp)))
+		return regs.count;
+	return translated[arch->sp];
 }
 
 uint64_t uwc_find_sp(struct uwc_sp_finder *finder, const struct uwc_metadata *metadata,

@@ -7,7 +7,7 @@
 #define UWC_CACHE_MAGIC "UNWRULES"
 #define UWC_CACHE_VERSION 1
 /* Raise it when the same section would now compile to other rules. */
-#define UWC_CACHE_REVISION 4
+#define UWC_CACHE_REVISION 5
 
 #define UWC_CACHE_MAX_ENTRY_BYTES (1 << 30)
 #define UWC_CACHE_MAX_SEGMENTS 256

@@ -96,11 +96,12 @@ static bool read_rule(const struct uwc_cache_entry *view, size_t index, struct u
 	return true;
 }
 
-static bool location_is_sound(const struct uwc_rule *rule, struct uwc_location location)
+static bool location_is_sound(const struct uwc_arch *arch, const struct uwc_rule *rule,
+			      struct uwc_location location)
 {
 	bool is_branch = location.reg == DW_OP_skip || location.reg == DW_OP_bra;
 
-	if (location.where > UWC_EXPR_OP || location.base >= UWC_MAX_REGS)
+	if (location.where > UWC_EXPR_OP || !uwc_arch_tracks(arch, location.base))
 		return false;
 	if (location.where == UWC_EXPR_OP)
 		return !is_branch || (uint32_t)location.offset <= UWC_RULE_SLOTS;
@@ -112,7 +113,7 @@ static bool location_is_sound(const struct uwc_rule *rule, struct uwc_location l
 			if (rule->slots[location.offset + i].where != UWC_EXPR_OP)
 				return false;
 	}
-	return location.reg < UWC_MAX_REGS;
+	return uwc_arch_tracks(arch, location.reg);
 }
 
 static bool rules_are_sound(const struct uwc_cache_entry *view)
@@ -121,13 +122,14 @@ static bool rules_are_sound(const struct uwc_cache_entry *view)
 
 	for (size_t i = 0; i < view->counts[UWC_CACHE_RULES]; i++) {
 		if (!read_rule(view, i, &rule) || rule.flags & ~UWC_RULE_SIGNAL ||
-		    !location_is_sound(&rule, rule.cfa) || !location_is_sound(&rule, rule.ra) ||
+		    !location_is_sound(view->arch, &rule, rule.cfa) ||
+		    !location_is_sound(view->arch, &rule, rule.ra) ||
 		    rule.ra.where == UWC_EXPR_OP ||
 		    (rule.cfa.where != UWC_IS_REG && rule.cfa.where != UWC_AT_REG &&
 		     rule.cfa.where != UWC_IS_EXPR))
 			return false;
 		for (size_t slot = 0; slot < rule.slot_count; slot++)
-			if (!location_is_sound(&rule, rule.slots[slot]))
+			if (!location_is_sound(view->arch, &rule, rule.slots[slot]))
 				return false;
 	}
 	return true;

@@ -107,14 +107,17 @@ static uint8_t pointer_encoding(const Dwarf_CIE *cie, const struct uwc_arch *arc
 	return DW_EH_PE_absptr;
 }
 
-/* Some of these letters in this order; above all, not the S of a signal frame. */
+/*
+ * Some of these letters in this order; above all, not the S of a signal frame. AArch64's B (the
+ * other signing key) and G (a frame with memory tags) change no rule.
+ */
 static bool has_known_augmentation(const Dwarf_CIE *cie)
 {
 	const char *letter = cie->augmentation;
 
 	if (*letter != 'z')
 		return !*letter;
-	for (const char *known = "zPLRB"; *known; known++)
+	for (const char *known = "zPLRBG"; *known; known++)
 		letter += *letter == *known;
 	return !*letter;
 }
@@ -155,6 +158,8 @@ static bool parse_cie(struct uwc_fde_reader *reader, uint64_t offset, struct uwc
 		return false;
 	cie->offset = offset;
 	cie->body = head.body;
+	cie->ops_size = UWC_MIN(head.body.size, (size_t)(entry.cie.initial_instructions_end -
+							 entry.cie.initial_instructions));
 	cie->encoding = pointer_encoding(&entry.cie, reader->arch);
 	cie->has_augmentation_data = entry.cie.augmentation[0] == 'z';
 	cie->is_interpretable = !(cie->encoding & DW_EH_PE_indirect) &&

@@ -18,6 +18,7 @@ struct uwc_cfi_span {
 struct uwc_cie {
 	uint32_t offset;
 	struct uwc_cfi_span body; /* what follows the length and the id */
+	uint32_t ops_size;	  /* of the initial operations, with which the body ends */
 	uint8_t encoding;
 	bool has_augmentation_data; /* before the operations of its FDEs */
 	bool is_interpretable;

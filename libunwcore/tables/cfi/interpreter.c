@@ -9,14 +9,15 @@
 #include "base/array.h"
 #include "base/bytes.h"
 #include "tables/cfi/libdw_rule.h"
+#include "tables/cfi/signing.h"
 
 /* Three operations have an operand in their low bits. */
 #define OPERAND_MASK 0x3f
 /* Times any alignment factor, an operand still fits an offset. */
 #define MAX_OPERAND ((1 << 23) - 1)
 #define MAX_OPERAND_BYTES 4
-/* Those past UWC_MAX_REGS hold vectors, which no rule restores. */
-#define MAX_COLUMN 127
+/* Those past UWC_MAX_REGS hold vectors and APX's r16 to r31, which no rule restores. */
+#define MAX_COLUMN 145
 #define MAX_REMEMBERED 4
 
 struct interpreter {
@@ -56,8 +57,11 @@ static void save(struct interpreter *interpreter, uint8_t column, bool is_signed
 {
 	int32_t offset = take_factored(interpreter, is_signed);
 
-	if (column >= UWC_MAX_REGS)
+	if (column >= UWC_MAX_REGS) {
+		/* A row has no room for a saved VG, which is rare. */
+		interpreter->ops.failed |= uwc_arch_tracks(interpreter->cie->arch, column);
 		return;
+	}
 	interpreter->row.saved |= UWC_BIT(column);
 	interpreter->row.undefined &= ~UWC_BIT(column);
 	interpreter->row.offsets[column] = offset;
@@ -142,8 +146,8 @@ static bool change_row(struct interpreter *interpreter, uint8_t op)
 		take_operand(interpreter, false);
 		return true;
 	default:
-		/* Signatures are stripped from every return address. */
-		return op == interpreter->cie->arch->cfi_signing_op;
+		return interpreter->cie->arch->signs_pointers &&
+		       uwc_cfi_skip_signing_op(op, &interpreter->ops);
 	}
 }
 

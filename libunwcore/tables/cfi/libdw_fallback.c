@@ -11,17 +11,23 @@
 
 #include "elf/image.h"
 #include "tables/cfi/libdw_rule.h"
+#include "tables/cfi/signing.h"
 
 /* An entry's length and id. The zero length that ends a section takes no more. */
 #define HEAD_BYTES 8
 
+/* The body ends with `ops_size` bytes of operations. */
 static bool put_entry(uint8_t *at, struct uwc_fde_reader *reader, struct uwc_cfi_span body,
-		      uint32_t id)
+		      size_t ops_size, uint32_t id)
 {
 	const uint32_t head[] = { htole32(sizeof(id) + body.size), htole32(id) };
 
 	memcpy(at, head, sizeof(head));
-	return uwc_section_copy(&reader->section, body.offset, at + sizeof(head), body.size);
+	if (!uwc_section_copy(&reader->section, body.offset, at + sizeof(head), body.size))
+		return false;
+	if (reader->arch->signs_pointers)
+		uwc_cfi_erase_signing_ops(at + sizeof(head) + body.size - ops_size, ops_size);
+	return true;
 }
 
 /* Leaves `fallback->cfi` NULL on failure. */
@@ -38,8 +44,10 @@ static void give_to_libdw(struct uwc_libdw_fallback *fallback, struct uwc_fde_re
 	size_t size = fde_at + HEAD_BYTES + fde.body.size + HEAD_BYTES;
 	uint8_t *image = fallback->image = calloc(1, UWC_IMAGE_HEADER_BYTES + size);
 
-	if (!image || !put_entry(image + UWC_IMAGE_HEADER_BYTES, reader, cie->body, 0) ||
-	    !put_entry(image + UWC_IMAGE_HEADER_BYTES + fde_at, reader, fde.body, fde_at + 4))
+	if (!image ||
+	    !put_entry(image + UWC_IMAGE_HEADER_BYTES, reader, cie->body, cie->ops_size, 0) ||
+	    !put_entry(image + UWC_IMAGE_HEADER_BYTES + fde_at, reader, fde.body, fde.ops.size,
+		       fde_at + 4))
 		return;
 
 	/* The FDE keeps its address, from which its pointers may count. */

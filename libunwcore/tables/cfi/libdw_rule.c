@@ -8,7 +8,11 @@
 /* The length of DW_OP_skip and DW_OP_bra, from whose end they count. */
 #define BRANCH_BYTES 3
 
+/* Enough for the longest that a compiler writes to find a register in a frame with SVE slots. */
+#define FP_EXPRESSION_SLOTS 12
+
 struct expression {
+	const struct uwc_arch *arch;
 	const Dwarf_Op *ops;
 	size_t count;
 };
@@ -19,7 +23,8 @@ static bool fits(Dwarf_Word number)
 }
 
 /* Recognises DW_OP_bregN and DW_OP_bregx of a register that samples can hold. */
-static bool register_plus_offset(const Dwarf_Op *op, struct uwc_location *location)
+static bool register_plus_offset(const struct uwc_arch *arch, const Dwarf_Op *op,
+				 struct uwc_location *location)
 {
 	Dwarf_Word reg = op->number;
 	Dwarf_Word offset = op->number2;
@@ -31,7 +36,7 @@ static bool register_plus_offset(const Dwarf_Op *op, struct uwc_location *locati
 		return false;
 	}
 	*location = uwc_is_reg((uint8_t)reg, (int32_t)offset);
-	return reg < UWC_MAX_REGS && fits(offset);
+	return uwc_arch_tracks(arch, reg) && fits(offset);
 }
 
 /* Branches come to count slots rather than bytes, from the start of the expression. */
@@ -58,7 +63,7 @@ static bool add_expression(struct uwc_rule *rule, struct expression expression, 
 		uint8_t atom = op->atom;
 
 		if (atom == DW_OP_bregx || (atom >= DW_OP_breg0 && atom <= DW_OP_breg31)) {
-			if (!register_plus_offset(op, &slot))
+			if (!register_plus_offset(expression.arch, op, &slot))
 				return false;
 			atom = DW_OP_bregx;
 		} else if (atom == DW_OP_skip || atom == DW_OP_bra) {
@@ -77,7 +82,7 @@ static bool compile_cfa(struct uwc_rule *rule, struct expression cfa)
 {
 	bool is_loaded = cfa.count == 2 && cfa.ops[1].atom == DW_OP_deref;
 
-	if ((cfa.count == 1 || is_loaded) && register_plus_offset(cfa.ops, &rule->cfa)) {
+	if ((cfa.count == 1 || is_loaded) && register_plus_offset(cfa.arch, cfa.ops, &rule->cfa)) {
 		rule->cfa.where = is_loaded ? UWC_AT_REG : UWC_IS_REG;
 		return true;
 	}
@@ -103,7 +108,7 @@ static bool compile_location(struct uwc_rule *rule, struct expression expression
 			location->where = is_value ? UWC_IS_CFA : UWC_AT_CFA;
 			return true;
 		}
-		if (register_plus_offset(&ops[1], location)) {
+		if (register_plus_offset(expression.arch, &ops[1], location)) {
 			location->where = is_value ? UWC_IS_REG : UWC_AT_REG;
 			return true;
 		}
@@ -111,8 +116,8 @@ static bool compile_location(struct uwc_rule *rule, struct expression expression
 	return add_expression(rule, expression, is_value ? UWC_IS_EXPR : UWC_AT_EXPR, location);
 }
 
-static bool compile_register(struct uwc_rule *rule, Dwarf_Frame *frame, int reg,
-			     struct uwc_location *location)
+static bool compile_register(struct uwc_rule *rule, Dwarf_Frame *frame, const struct uwc_arch *arch,
+			     int reg, struct uwc_location *location)
 {
 	Dwarf_Op room[3];
 	Dwarf_Op *ops;
@@ -121,10 +126,10 @@ static bool compile_register(struct uwc_rule *rule, Dwarf_Frame *frame, int reg,
 	if (dwarf_frame_register(frame, reg, room, &ops, &count) != 0)
 		return false;
 	if (count)
-		return compile_location(rule, (struct expression){ ops, count }, location);
+		return compile_location(rule, (struct expression){ arch, ops, count }, location);
 	*location =
 		ops ? (struct uwc_location){ .where = UWC_UNDEFINED } : uwc_is_reg((uint8_t)reg, 0);
-	return ops || reg < UWC_MAX_REGS;
+	return ops || uwc_arch_tracks(arch, reg);
 }
 
 /*
@@ -139,6 +144,33 @@ static bool needs_slot(const struct uwc_arch *arch, uint8_t reg, struct uwc_loca
 	return reg != arch->sp || from.where != UWC_IS_CFA || from.offset;
 }
 
+/*
+ * Where each saved register has an expression, they may not all fit. Some then count as lost, so
+ * that each has its slot, and the frame pointer its expression.
+ */
+static bool add_slots(struct uwc_rule *rule, Dwarf_Frame *frame, const struct uwc_arch *arch,
+		      uint64_t wanted)
+{
+	for (; wanted; wanted &= wanted - 1) {
+		uint8_t reg = (uint8_t)__builtin_ctzll(wanted);
+		uint32_t used = rule->slot_count;
+		uint32_t reserved =
+			__builtin_popcountll(wanted) + (reg < arch->fp ? FP_EXPRESSION_SLOTS : 0);
+		struct uwc_location from;
+
+		if (!compile_register(rule, frame, arch, reg, &from) ||
+		    (rule->slot_count > used && rule->slot_count + reserved > UWC_RULE_SLOTS)) {
+			rule->slot_count = used;
+			from = (struct uwc_location){ .where = UWC_UNDEFINED };
+		} else if (!needs_slot(arch, reg, from)) {
+			continue;
+		}
+		if (!uwc_rule_restore(rule, reg, from))
+			return false;
+	}
+	return true;
+}
+
 static bool compile_frame(Dwarf_Frame *frame, const struct uwc_arch *arch, struct uwc_rule *rule,
 			  uint64_t *row_end)
 {
@@ -150,14 +182,14 @@ static bool compile_frame(Dwarf_Frame *frame, const struct uwc_arch *arch, struc
 	int ra_column = dwarf_frame_info(frame, NULL, row_end, &is_signal);
 
 	uwc_rule_init(rule, from, from);
-	if (ra_column < 0 || !compile_register(rule, frame, ra_column, &rule->ra))
+	if (ra_column < 0 || !compile_register(rule, frame, arch, ra_column, &rule->ra))
 		return false;
 	/* Assembly may park the link register in another, which libdw's defaults call undefined. */
 	if (rule->ra.where == UWC_UNDEFINED && arch->link != UWC_NO_REG &&
 	    ra_column != arch->link && ra_column != arch->pc && ra_column < arch->reg_count)
 		rule->ra = uwc_is_reg((uint8_t)ra_column, 0);
 	if (dwarf_frame_cfa(frame, &ops, &count) != 0 ||
-	    !compile_cfa(rule, (struct expression){ ops, count }))
+	    !compile_cfa(rule, (struct expression){ arch, ops, count }))
 		return false;
 	if (is_signal)
 		rule->flags = UWC_RULE_SIGNAL;
@@ -165,18 +197,11 @@ static bool compile_frame(Dwarf_Frame *frame, const struct uwc_arch *arch, struc
 	uint64_t wanted = is_signal ? (UWC_BIT(arch->reg_count) - 1) & ~UWC_BIT(arch->pc)
 				    : arch->callee_saved | UWC_BIT(arch->sp);
 
-	for (; wanted; wanted &= wanted - 1) {
-		uint8_t reg = (uint8_t)__builtin_ctzll(wanted);
-
-		if (!compile_register(rule, frame, reg, &from))
-			from = (struct uwc_location){ .where = UWC_UNDEFINED };
-		else if (!needs_slot(arch, reg, from))
-			continue;
-		if (!uwc_rule_restore(rule, reg, from))
-			return false;
-	}
+	if (!add_slots(rule, frame, arch, wanted | (arch->has_vg ? UWC_BIT(UWC_REG_VG) : 0)))
+		return false;
 	if (!is_signal && rule->slot_count >= UWC_MIN_EH_RETURN_REGS &&
-	    compile_register(rule, frame, arch->exception_reg, &from) && from.where == UWC_AT_CFA)
+	    compile_register(rule, frame, arch, arch->exception_reg, &from) &&
+	    from.where == UWC_AT_CFA)
 		uwc_rule_restore(rule, arch->exception_reg, from);
 	return true;
 }
