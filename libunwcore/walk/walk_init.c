@@ -4,7 +4,8 @@
 #include "walk/worker.h"
 
 #define KNOWN_SAMPLE_FLAGS                                                                         \
-	(UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_WHOLE_STACK | UNWCORE_SAMPLE_UNWOUND)
+	(UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_WHOLE_STACK | UNWCORE_SAMPLE_UNWOUND |             \
+	 UNWCORE_SAMPLE_CALL_SITES)
 
 /* No kernel that signs pointers has fewer than 36 bits of address. */
 #define SMALLEST_ADDRESS_MASK ((UINT64_C(1) << 36) - 1)
