@@ -4,12 +4,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "arch/x86_64/apx.h"
 #include "arch/x86_64/fast_decode.h"
 #include "arch/x86_64/target.h"
 
 struct decoding {
-	ZydisDecodedInstruction raw;
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	const ZydisDecodedInstruction *raw;
+	const ZydisDecodedOperand *operands;
+	/* As in struct uwc_x86_decoded, or UWC_NO_REG. */
+	uint8_t new_destination;
+	uint8_t paired;
 	uint64_t end; /* the vaddr of the next instruction */
 	struct uwc_insn *insn;
 };
@@ -36,7 +40,7 @@ static uint8_t general(ZydisRegister reg)
 		return from_encoding[reg - ZYDIS_REGISTER_AL];
 	if (reg >= ZYDIS_REGISTER_AH && reg <= ZYDIS_REGISTER_R15B)
 		return from_encoding[reg - ZYDIS_REGISTER_AH];
-	return UWC_NO_REG;
+	return reg >= X86_ZYDIS_R16 ? X86_R16 + (reg - X86_ZYDIS_R16) : UWC_NO_REG;
 }
 
 /* The register whose low bytes an operand is, or UWC_NO_REG. */
@@ -51,6 +55,12 @@ static uint8_t low_part(const ZydisDecodedOperand *operand)
 static uint8_t whole(const ZydisDecodedOperand *operand)
 {
 	return operand->size >= 32 ? low_part(operand) : UWC_NO_REG;
+}
+
+/* Where the result goes of an operation on the register `first`. */
+static uint8_t destination(const struct decoding *from, uint8_t first)
+{
+	return from->new_destination == UWC_NO_REG ? first : from->new_destination;
 }
 
 static struct uwc_op *emit(struct uwc_insn *insn, uint8_t kind, uint8_t reg, uint8_t base,
@@ -80,7 +90,7 @@ static struct uwc_op *emit_access(const struct decoding *from, uint8_t kind, uin
 	const ZydisDecodedOperandMem *mem = &operand->mem;
 	struct uwc_op *op;
 
-	if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || from->raw.address_width != 64 ||
+	if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || from->raw->address_width != 64 ||
 	    mem->segment == ZYDIS_REGISTER_FS || mem->segment == ZYDIS_REGISTER_GS ||
 	    (mem->type != ZYDIS_MEMOP_TYPE_MEM && mem->type != ZYDIS_MEMOP_TYPE_AGEN))
 		return NULL;
@@ -151,15 +161,16 @@ static bool translate_sum(const struct decoding *from, int sign)
 {
 	const ZydisDecodedOperand *source = &from->operands[1];
 	uint8_t reg = whole(&from->operands[0]);
+	uint8_t to = destination(from, reg);
 
 	if (reg == UWC_NO_REG)
 		return false;
 	if (source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-		emit(from->insn, UWC_OP_SET, reg, reg, sign * source->imm.value.s);
+		emit(from->insn, UWC_OP_SET, to, reg, sign * source->imm.value.s);
 	else if (whole(source) != UWC_NO_REG)
-		emit_scaled(from->insn, reg, reg, whole(source), sign);
+		emit_scaled(from->insn, to, reg, whole(source), sign);
 	else if (emit_read(from, UWC_REG_TEMP, source, false))
-		emit_scaled(from->insn, reg, reg, UWC_REG_TEMP, sign);
+		emit_scaled(from->insn, to, reg, UWC_REG_TEMP, sign);
 	else
 		return false;
 	return finish_result(from);
@@ -207,26 +218,27 @@ static bool translate_arithmetic(const struct decoding *from)
 {
 	const ZydisDecodedOperand *source = &from->operands[1];
 	uint8_t reg = whole(&from->operands[0]);
+	uint8_t to = destination(from, reg);
 	bool by_constant = source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
 	struct uwc_insn *insn = from->insn;
 
 	if (reg == UWC_NO_REG)
 		return false;
-	switch (from->raw.mnemonic) {
+	switch (from->raw->mnemonic) {
 	case ZYDIS_MNEMONIC_LEA:
 		return emit_access(from, UWC_OP_SET, reg, source) && finish_result(from);
 	case ZYDIS_MNEMONIC_AND:
-		return by_constant && emit(insn, UWC_OP_AND, reg, reg, source->imm.value.s) &&
+		return by_constant && emit(insn, UWC_OP_AND, to, reg, source->imm.value.s) &&
 		       finish_result(from);
 	case ZYDIS_MNEMONIC_XOR:
-		return whole(source) == reg && emit(insn, UWC_OP_SET, reg, UWC_NO_REG, 0);
+		return whole(source) == reg && emit(insn, UWC_OP_SET, to, UWC_NO_REG, 0);
 	case ZYDIS_MNEMONIC_SHL:
 		if (!by_constant || source->imm.value.u > 14)
 			return false;
-		emit_scaled(insn, reg, UWC_NO_REG, reg, 1 << source->imm.value.u);
+		emit_scaled(insn, to, UWC_NO_REG, reg, 1 << source->imm.value.u);
 		return finish_result(from);
 	default:
-		emit(insn, UWC_OP_SET, reg, reg, from->raw.mnemonic == ZYDIS_MNEMONIC_INC ? 1 : -1);
+		emit(insn, UWC_OP_SET, to, reg, from->raw->mnemonic == ZYDIS_MNEMONIC_INC ? 1 : -1);
 		return finish_result(from);
 	}
 }
@@ -248,20 +260,24 @@ static bool translate_push(const struct decoding *from)
 {
 	uint8_t reg = whole(&from->operands[0]);
 
-	if (reg == UWC_NO_REG && from->raw.mnemonic == ZYDIS_MNEMONIC_PUSH &&
+	if (reg == UWC_NO_REG && from->raw->mnemonic == ZYDIS_MNEMONIC_PUSH &&
 	    emit_read(from, UWC_REG_TEMP, &from->operands[0], false))
 		reg = UWC_REG_TEMP;
-	emit_push(from->insn, reg, from->raw.operand_width / 8);
+	if (from->paired != UWC_NO_REG)
+		emit_push(from->insn, from->paired, 8);
+	emit_push(from->insn, reg, from->raw->operand_width / 8);
 	return true;
 }
 
 static bool translate_pop(const struct decoding *from)
 {
 	const ZydisDecodedOperand *to = &from->operands[0];
-	bool has_operand = from->raw.mnemonic == ZYDIS_MNEMONIC_POP;
+	bool has_operand = from->raw->mnemonic == ZYDIS_MNEMONIC_POP;
 	uint8_t reg = has_operand ? low_part(to) : UWC_NO_REG;
 
-	emit_pop(from->insn, reg == UWC_NO_REG ? UWC_REG_TEMP : reg, from->raw.operand_width / 8);
+	if (from->paired != UWC_NO_REG)
+		emit_pop(from->insn, from->paired, 8);
+	emit_pop(from->insn, reg == UWC_NO_REG ? UWC_REG_TEMP : reg, from->raw->operand_width / 8);
 	if (reg != UWC_NO_REG && to->size != 64)
 		from->insn->clobbers = UWC_BIT(reg);
 	if (has_operand)
@@ -323,7 +339,7 @@ static bool translate_return(const struct decoding *from)
 {
 	bool pops_more = from->operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
 
-	if (from->raw.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR) {
+	if (from->raw->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR) {
 		from->insn->flow = UWC_FLOW_TRAP;
 		return true;
 	}
@@ -339,7 +355,7 @@ static bool translate(const struct decoding *from)
 {
 	struct uwc_insn *insn = from->insn;
 
-	switch (from->raw.mnemonic) {
+	switch (from->raw->mnemonic) {
 	case ZYDIS_MNEMONIC_MOV:
 	case ZYDIS_MNEMONIC_MOVZX:
 		return translate_move(from, false);
@@ -407,11 +423,11 @@ static bool translate(const struct decoding *from)
 		insn->flags |= UWC_INSN_ENTRY;
 		return true;
 	default:
-		if (from->raw.meta.category == ZYDIS_CATEGORY_COND_BR &&
+		if (from->raw->meta.category == ZYDIS_CATEGORY_COND_BR &&
 		    from->operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
 			set_target(from, UWC_FLOW_JUMP);
 			insn->flags |= UWC_INSN_CONDITIONAL;
-			insn->condition = condition_of(&from->raw);
+			insn->condition = condition_of(from->raw);
 		}
 		return false;
 	}
@@ -419,7 +435,13 @@ static bool translate(const struct decoding *from)
 
 static void note_writes(const struct decoding *from)
 {
-	for (unsigned i = 0; i < from->raw.operand_count; i++) {
+	bool spares_first = from->new_destination != UWC_NO_REG;
+
+	if (spares_first)
+		from->insn->clobbers |= UWC_BIT(from->new_destination);
+	if (from->paired != UWC_NO_REG)
+		from->insn->clobbers |= UWC_BIT(from->paired);
+	for (unsigned i = spares_first; i < from->raw->operand_count; i++) {
 		const ZydisDecodedOperand *operand = &from->operands[i];
 
 		if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
@@ -431,57 +453,73 @@ static void note_writes(const struct decoding *from)
 	}
 }
 
-static bool run_zydis(struct uwc_bytes code, struct decoding *into)
-{
-	ZydisDecoder decoder;
-
-	return code.size &&
-	       ZYAN_SUCCESS(ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64,
-					     ZYDIS_STACK_WIDTH_64)) &&
-	       ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &into->raw,
-						   into->operands));
-}
-
-static bool describe(struct decoding *from, uint64_t vaddr, struct uwc_insn *insn)
+static bool describe(const struct uwc_x86_decoded *decoded, uint64_t vaddr, struct uwc_insn *insn)
 {
 	const ZyanU64 repeats =
 		ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE;
+	struct decoding from = { .raw = &decoded->raw,
+				 .operands = decoded->operands,
+				 .new_destination = UWC_NO_REG,
+				 .paired = UWC_NO_REG,
+				 .end = vaddr + decoded->raw.length,
+				 .insn = insn };
 
-	from->insn = insn;
-	from->end = vaddr + from->raw.length;
-	uwc_insn_begin(insn, from->raw.length);
-	if (from->raw.attributes & repeats)
+	if (decoded->new_destination || decoded->paired) {
+		from.new_destination = general(decoded->new_destination);
+		from.paired = general(decoded->paired);
+	}
+	uwc_insn_begin(insn, decoded->raw.length);
+	if (decoded->raw.attributes & repeats)
 		insn->flags |= UWC_INSN_REPEATS;
-	if (!translate(from))
-		note_writes(from);
+	if (!translate(&from))
+		note_writes(&from);
 	return true;
 }
 
 bool uwc_x86_64_decode_fully(struct uwc_bytes code, struct uwc_insn *insn)
 {
-	struct decoding from;
+	struct uwc_x86_decoded decoded;
 
-	return run_zydis(code, &from) && describe(&from, code.vaddr, insn);
+	return uwc_x86_64_run_zydis_with_apx(code, &decoded) &&
+	       describe(&decoded, code.vaddr, insn);
 }
 
 bool uwc_x86_64_decode(struct uwc_bytes code, uint16_t state, struct uwc_insn *insn)
 {
-	struct decoding from;
+	struct uwc_x86_decoded decoded;
 
 	(void)state;
-	return (uwc_x86_64_fast_decode(code, &from.raw, from.operands) || run_zydis(code, &from)) &&
-	       describe(&from, code.vaddr, insn);
+	decoded.new_destination = decoded.paired = ZYDIS_REGISTER_NONE;
+	return (uwc_x86_64_fast_decode(code, &decoded.raw, decoded.operands) ||
+		uwc_x86_64_run_zydis_with_apx(code, &decoded)) &&
+	       describe(&decoded, code.vaddr, insn);
+}
+
+/* For an instruction that this Zydis has no words for. */
+static void show_bytes(struct uwc_bytes code, char *text, size_t size)
+{
+	struct uwc_insn insn;
+
+	if (!uwc_x86_64_decode_fully(code, &insn)) {
+		snprintf(text, size, "(invalid)");
+		return;
+	}
+
+	size_t used = snprintf(text, size, "(APX)");
+
+	for (size_t i = 0; i < insn.length && used < size; i++)
+		used += snprintf(text + used, size - used, " %02x", code.data[i]);
 }
 
 void uwc_x86_64_disassemble(struct uwc_bytes code, uint16_t state, char *text, size_t size)
 {
 	ZydisFormatter formatter;
-	struct decoding from;
+	struct uwc_x86_decoded from;
 
 	(void)state;
-	if (!run_zydis(code, &from) ||
+	if (!uwc_x86_64_run_zydis(code, &from) ||
 	    !ZYAN_SUCCESS(ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL))) {
-		snprintf(text, size, "(invalid)");
+		show_bytes(code, text, size);
 		return;
 	}
 	ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);

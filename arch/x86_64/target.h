@@ -26,6 +26,13 @@ enum {
 	X86_REG_COUNT
 };
 
+/*
+ * In an instruction's operations only, APX's r16 to r31 take the numbers that are left. Calls keep
+ * none of them, so no rule needs them.
+ */
+#define X86_R16 X86_REG_COUNT
+_Static_assert(X86_R16 + 16 <= UWC_MAX_REGS, "room for APX's registers");
+
 /* The callee-saved registers other than rbp. */
 #define X86_SAVED_DATA_REGS                                                                        \
 	(UWC_BIT(X86_RBX) | UWC_BIT(X86_R12) | UWC_BIT(X86_R13) | UWC_BIT(X86_R14) |               \

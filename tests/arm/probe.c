@@ -65,7 +65,11 @@ int main(int argc, char **argv)
 		fclose(file);
 	if (!size)
 		return EXIT_FAILURE;
-	probe_all(uwc_arch_by_id(strcmp(argv[1], "arm") ? UNWCORE_ARCH_AARCH64 : UNWCORE_ARCH_ARM),
-		  bytes, size);
-	return EXIT_SUCCESS;
+	for (uint32_t id = UNWCORE_ARCH_X86_64; uwc_arch_by_id(id); id++) {
+		if (strcmp(argv[1], unwcore_arch_name(id)) == 0) {
+			probe_all(uwc_arch_by_id(id), bytes, size);
+			return EXIT_SUCCESS;
+		}
+	}
+	return EXIT_FAILURE;
 }

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Intel APX, which Zydis lacks before version 5. Each APX instruction is rewritten as an older one
+ * with the same operands, and Zydis's result for that is amended. So every version gives the same.
+ */
+#pragma once
+
+#include <Zydis/Zydis.h>
+
+#include "arch/arch.h"
+
+/* Our own names for r16 to r31, of any width, follow the last of Zydis's. */
+#define X86_ZYDIS_R16 (ZYDIS_REGISTER_MAX_VALUE + 1)
+
+struct uwc_x86_decoded {
+	ZydisDecodedInstruction raw;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	/* Each of these is ZYDIS_REGISTER_NONE outside APX. */
+	ZydisRegister new_destination; /* gets the result in place of the first operand */
+	ZydisRegister paired;	       /* push2 and pop2 move it first; mulx writes it too */
+};
+
+/* Zydis alone. False if it finds the instruction invalid or cut off. */
+bool uwc_x86_64_run_zydis(struct uwc_bytes code, struct uwc_x86_decoded *decoded);
+/*
+ * Zydis with APX. The mnemonic of an APX instruction is right only if the translation to operations
+ * knows it; any other stands for an instruction that writes the same operands.
+ */
+bool uwc_x86_64_run_zydis_with_apx(struct uwc_bytes code, struct uwc_x86_decoded *decoded);
