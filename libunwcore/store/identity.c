@@ -20,6 +20,12 @@ static bool same_identity(const struct unwcore_module_id *left,
 	       same_text(left->anchor, right->anchor);
 }
 
+static bool same_symbols(struct uwc_recorded_symbols left, struct uwc_recorded_symbols right)
+{
+	return left.size == right.size &&
+	       (!left.size || memcmp(left.table, right.table, left.size) == 0);
+}
+
 static bool build_matches(const void *value, const void *wanted)
 {
 	const struct uwc_build *build = value;
@@ -51,7 +57,8 @@ struct uwc_build *uwc_store_build(unwcore_store *store, const struct unwcore_mod
 	return build->build_id && uwc_map_add(&store->builds, key, build) ? build : NULL;
 }
 
-static unwcore_module *module_of(unwcore_store *store, const struct unwcore_module_id *id)
+static unwcore_module *module_of(unwcore_store *store, const struct unwcore_module_id *id,
+				 struct uwc_recorded_symbols symbols)
 {
 	struct uwc_build *build = uwc_store_build(store, id);
 	unwcore_module *module;
@@ -59,13 +66,20 @@ static unwcore_module *module_of(unwcore_store *store, const struct unwcore_modu
 	if (!build)
 		return NULL;
 	for (module = build->modules; module; module = module->next_in_build)
-		if (same_identity(&module->identity.id, id))
+		if (same_identity(&module->identity.id, id) &&
+		    same_symbols(module->identity.symbols, symbols))
 			return module;
+	if (symbols.size &&
+	    !(symbols.table = uwc_arena_copy(&store->arena, symbols.table, symbols.size)))
+		return NULL;
 	module = uwc_arena_alloc(&store->arena, sizeof(*module));
 	if (!module || store->module_count == UINT32_MAX)
 		return NULL;
 	*module = (unwcore_module){
-		.identity = { .store = store, .serial = store->module_count + 1, .id = *id },
+		.identity = { .store = store,
+			      .serial = store->module_count + 1,
+			      .id = *id,
+			      .symbols = symbols },
 		.build = build,
 		.next_in_build = build->modules,
 	};
@@ -84,8 +98,8 @@ static unwcore_module *module_of(unwcore_store *store, const struct unwcore_modu
 	return module;
 }
 
-int unwcore_store_get_module(unwcore_store *store, const struct unwcore_module_id *id,
-			     unwcore_module **module)
+int uwc_store_get_module(unwcore_store *store, const struct unwcore_module_id *id,
+			 struct uwc_recorded_symbols symbols, unwcore_module **module)
 {
 	struct unwcore_module_id wanted;
 	int error = uwc_sized_in(&wanted, sizeof(wanted), id);
@@ -101,11 +115,17 @@ int unwcore_store_get_module(unwcore_store *store, const struct unwcore_module_i
 		wanted.path = "";
 
 	pthread_mutex_lock(&store->lock);
-	unwcore_module *found = module_of(store, &wanted);
+	unwcore_module *found = module_of(store, &wanted, symbols);
 	pthread_mutex_unlock(&store->lock);
 
 	if (!found)
 		return UNWCORE_E_NO_MEMORY;
 	*module = found;
 	return 0;
+}
+
+int unwcore_store_get_module(unwcore_store *store, const struct unwcore_module_id *id,
+			     unwcore_module **module)
+{
+	return uwc_store_get_module(store, id, (struct uwc_recorded_symbols){ 0 }, module);
 }

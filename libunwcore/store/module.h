@@ -9,12 +9,23 @@ const struct unwcore_store_options *uwc_store_options(const unwcore_store *store
 /* Changes whenever a module that was in use gets other files. */
 unsigned uwc_store_generation(const unwcore_store *store);
 
+/* The symbols that a recording holds for a module, as the bytes of names/recorded_symbols.h. */
+struct uwc_recorded_symbols {
+	void *table;
+	size_t size; /* 0 if there are none */
+};
+
 /* The fields of a module that never change. `id.path` is never NULL. */
 struct uwc_identity {
 	unwcore_store *store;
 	uint32_t serial; /* unique in the store, from 1 */
 	struct unwcore_module_id id;
+	struct uwc_recorded_symbols symbols;
 };
+
+/* As unwcore_store_get_module(), with a copy of the symbols as a part of the identity. */
+int uwc_store_get_module(unwcore_store *store, const struct unwcore_module_id *id,
+			 struct uwc_recorded_symbols symbols, unwcore_module **module);
 
 static inline const struct uwc_identity *uwc_module_identity(const unwcore_module *module)
 {

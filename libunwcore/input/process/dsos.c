@@ -166,7 +166,7 @@ int uwc_dsos_resolve(struct uwc_dsos *dsos, struct uwc_dso *dso)
 	}
 	dso->module = NULL;
 	dso->generation = dsos->generation;
-	return unwcore_store_get_module(dsos->store, &id, &dso->module);
+	return uwc_store_get_module(dsos->store, &id, path->symbols, &dso->module);
 }
 
 void uwc_dsos_clear(struct uwc_dsos *dsos)

@@ -7,7 +7,7 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "unwcore.h"
+#include "store/module.h"
 
 #define UWC_KERNEL_PATH "[kernel.kallsyms]"
 #define UWC_RECORDED_ID_SIZE 20
@@ -24,6 +24,7 @@ struct uwc_string {
 	bool is_ambiguous; /* files with different ids had this path, as in two containers */
 	bool has_warned;
 	uint64_t file; /* the inode and generation that first took the id, or 0 */
+	struct uwc_recorded_symbols symbols; /* that the recording holds for this path */
 	char text[];
 };
 
