@@ -41,7 +41,7 @@ void uwc_binary_forget(struct uwc_binary *binary)
 		part->data = NULL;
 	}
 	uwc_elf_close(binary->debug_file);
-	binary->debug_file = NULL;
+	binary->dwz_file = binary->debug_file = NULL;
 	binary->has_sought_debug_file = false;
 	binary->descriptors = 0;
 	binary->account = (struct uwc_account){ 0 };

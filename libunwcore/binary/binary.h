@@ -62,6 +62,7 @@ struct uwc_binary {
 	struct uwc_part parts[UWC_PART_COUNT];
 	struct uwc_elf *debug_file;
 	bool has_sought_debug_file;
+	const struct uwc_elf *dwz_file; /* which a part has open, or NULL */
 	unsigned descriptors; /* of the debug file and the parts */
 };
 

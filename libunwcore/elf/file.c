@@ -10,12 +10,41 @@
 #include "base/array.h"
 #include "base/bytes.h"
 #include "base/io.h"
+#include "base/log.h"
 
 #define MAX_NOTE_BYTES 4096
 #define RECORD_BUFFER_BYTES (24 * 1024)
 /* What the memory budget allows for libelf, which does not say how much it holds. */
 #define BYTES_PER_FILE 2048
 #define BYTES_PER_SECTION 320
+
+bool uwc_file_stamp_of(int fd, struct uwc_file_stamp *stamp)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) != 0)
+		return false;
+	*stamp = (struct uwc_file_stamp){ status.st_ino, status.st_size,
+					  uwc_nanoseconds(status.st_mtim) };
+	return true;
+}
+
+bool uwc_elf_check_changed(const struct uwc_elf *file)
+{
+	struct uwc_file_stamp now;
+
+	if (!file || file->bytes)
+		return false;
+	if (file->has_changed)
+		return true;
+	if (!uwc_file_stamp_of(file->fd, &now) || uwc_same_stamp(&now, &file->stamp))
+		return false;
+	if (!atomic_exchange((atomic_bool *)&file->has_changed, true) && file->log)
+		uwc_log(file->log, UNWCORE_LOG_WARNING,
+			"%s: it changed while it was being read, so frames and names may be missing",
+			file->path ? file->path : "a file that was supplied");
+	return true;
+}
 
 size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer, size_t size)
 {
@@ -29,7 +58,8 @@ size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer,
 
 	int64_t count = uwc_read_at(file->fd, buffer, size, file_off);
 
-	return count < 0 ? 0 : (size_t)count;
+	/* Linux dates a file before it writes to it, so a check after the read misses no write. */
+	return count < 0 || uwc_elf_check_changed(file) ? 0 : (size_t)count;
 }
 
 static bool read_id_note(struct uwc_elf *file, uint64_t file_off, uint64_t size, uint64_t align)
@@ -94,14 +124,11 @@ static int begin(struct uwc_elf *file)
 {
 	uint8_t magic[SELFMAG];
 
-	if (!file->bytes) {
-		struct stat status;
-
-		if (fstat(file->fd, &status) != 0)
+	if (!file->bytes && !file->is_borrowed) {
+		/* Anything but a regular file has no size, and so no magic number. */
+		if (!uwc_file_stamp_of(file->fd, &file->stamp))
 			return UNWCORE_E_IO;
-		if (!S_ISREG(status.st_mode))
-			return UNWCORE_E_FORMAT;
-		file->size = status.st_size;
+		file->size = file->stamp.size;
 	}
 	if (uwc_elf_read(file, 0, magic, SELFMAG) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
 		return UNWCORE_E_FORMAT;
@@ -188,9 +215,12 @@ int uwc_elf_from_caller(const struct unwcore_file *given, struct uwc_elf **file)
 
 int uwc_elf_borrow(const struct uwc_elf *first, struct uwc_elf **file)
 {
-	struct uwc_elf source = {
-		.fd = first->fd, .bytes = first->bytes, .size = first->size, .is_borrowed = true
-	};
+	struct uwc_elf source = { .fd = first->fd,
+				  .bytes = first->bytes,
+				  .size = first->size,
+				  .is_borrowed = true,
+				  .stamp = first->stamp,
+				  .log = first->log };
 
 	return open_from(source, first->path, file);
 }

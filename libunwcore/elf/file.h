@@ -3,9 +3,17 @@
 #pragma once
 
 #include <gelf.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "unwcore.h"
+
+/* Which file on disk something was read from, and in what state. Zero if it is not from disk. */
+struct uwc_file_stamp {
+	uint64_t inode;
+	uint64_t size;
+	int64_t modified; /* nanoseconds since 1970 */
+};
 
 /* It is read and never mapped, since a mapped file that shrinks raises SIGBUS. */
 struct uwc_elf {
@@ -22,6 +30,10 @@ struct uwc_elf {
 	void *context;
 	bool owns_fd;
 	bool is_borrowed; /* the descriptor or the bytes are another uwc_elf's */
+
+	struct uwc_file_stamp stamp; /* when it was opened */
+	atomic_bool has_changed;     /* since then, and so nothing more is read from it */
+	const struct unwcore_store_options *log; /* is warned of that, unless it is NULL */
 };
 
 /* Each returns 0 or an enum unwcore_error. The first two take over their argument in any case. */
@@ -32,7 +44,11 @@ int uwc_elf_from_caller(const struct unwcore_file *given, struct uwc_elf **file)
 /* A second handle, for use beside the first by another thread. The first has to outlast it. */
 int uwc_elf_borrow(const struct uwc_elf *first, struct uwc_elf **file);
 void uwc_elf_close(struct uwc_elf *file);
-/* Returns how many of the bytes there were. */
+/* False if the descriptor cannot be examined. */
+bool uwc_file_stamp_of(int fd, struct uwc_file_stamp *stamp);
+/* Looks whether the file has been written or cut since it was opened. `file` may be NULL. */
+bool uwc_elf_check_changed(const struct uwc_elf *file);
+/* Returns how many of the bytes there were, which is 0 once the file has changed. */
 size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer, size_t size);
 /* Calls `visit` on each record of a table in the file. False as soon as `visit` returns false. */
 bool uwc_elf_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t count, size_t size,
@@ -50,6 +66,13 @@ bool uwc_elf_segment(const struct uwc_elf *file, uint32_t type, GElf_Phdr *heade
 #define UWC_PERF_ID_SIZE 20
 /* Whether the file has this build-id, as it is or in perf's form. */
 bool uwc_elf_has_id(const struct uwc_elf *file, const uint8_t *id, size_t size);
+
+static inline bool uwc_same_stamp(const struct uwc_file_stamp *left,
+				  const struct uwc_file_stamp *right)
+{
+	return left->inode == right->inode && left->size == right->size &&
+	       left->modified == right->modified;
+}
 
 static inline unsigned uwc_elf_descriptors(const struct uwc_elf *file)
 {

@@ -44,6 +44,7 @@ int uwc_search_end(struct uwc_file_search *search, struct uwc_elf **file)
 		return search->error ? search->error : UNWCORE_E_NOT_FOUND;
 	if (search->best->path)
 		uwc_log(search->options, UNWCORE_LOG_DEBUG, "using %s", search->best->path);
+	search->best->log = search->options;
 	*file = search->best;
 	return 0;
 }

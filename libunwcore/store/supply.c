@@ -53,7 +53,12 @@ int uwc_supply_open(unwcore_module *module, uint32_t role, struct uwc_elf **file
 
 	borrowed.release = uwc_supply_unref;
 	borrowed.context = supply;
-	return open_checked(module, &borrowed, file);
+
+	int error = open_checked(module, &borrowed, file);
+
+	if (!error)
+		(*file)->log = &store->options;
+	return error;
 }
 
 /* Returns whether the module had been used. */

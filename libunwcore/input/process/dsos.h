@@ -50,7 +50,12 @@ struct uwc_dso {
 
 /* Where and when a recording was made, which is all there is to go by without a build-id. */
 struct uwc_provenance {
-	int64_t recording_end; /* nanoseconds since 1970, or 0 if not known */
+	const char *machine; /* these two are NULL or "" if not known */
+	const char *release;
+	/* The date of the recording's file, or 0. It may be far later than the recording's end. */
+	int64_t recording_end;
+	uint64_t sample_time;	   /* of the latest sample, or 0 */
+	int64_t wall_clock_offset; /* from that to nanoseconds since 1970, or 0 if not recorded */
 	bool kernel_is_64_bit;
 	bool other_host;   /* known to be: its inodes mean nothing here */
 	bool other_kernel; /* known to be: its vdso is not this process's */
