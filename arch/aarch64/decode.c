@@ -10,8 +10,11 @@ enum hint {
 	PACIBSP,
 	BTI_C = 34,
 	BTI_JC = 38,
-	CHKFEAT = 40
+	PACM,
+	CHKFEAT
 };
+
+#define HINT(number) (0xd503201f | (uint32_t)(number) << 5)
 
 static bool branch(struct uwc_insn *insn, enum uwc_flow flow, uint64_t vaddr, int64_t words)
 {
@@ -73,6 +76,10 @@ static bool control(struct uwc_insn *insn, uint32_t word, uint64_t vaddr)
 		return branch(insn, UWC_FLOW_JUMP, vaddr,
 			      signed_bits(word, bit(word, 25) ? 18 : 23, 5));
 	}
+	if (bits(word, 30, 25) == 0x3a) { /* cb, cbb and cbh, which compare and leave the flags */
+		insn->flags |= UWC_INSN_CONDITIONAL;
+		return branch(insn, UWC_FLOW_JUMP, vaddr, signed_bits(word, 13, 5));
+	}
 	if (word >> 24 == 0x54) {
 		set_condition(insn, bits(word, 3, 0));
 		return branch(insn, UWC_FLOW_JUMP, vaddr, signed_bits(word, 23, 5));
@@ -93,7 +100,10 @@ static bool float_writes_general(uint32_t word)
 		return true;
 	if ((word & 0x7f000000) != 0x1e000000 || (bit(word, 21) && bits(word, 15, 10)))
 		return false;
-	return op != 2 && op != 3 && op != 7;
+	/* Some rounding modes of these stand for conversions to an integer in a vector. */
+	if (op == 4 || op == 5)
+		return bits(word, 20, 19) == 0;
+	return op <= 1 || (op == 6 && bits(word, 20, 19) != 2);
 }
 
 static bool floating_point(struct uwc_insn *insn, uint32_t word)
@@ -111,7 +121,7 @@ static bool scalable_writes_general(uint32_t word)
 		{ 0xff20e000, 0x0420e000 }, /* cnt, inc and dec by elements */
 		{ 0xff3ee000, 0x0520a000 }, /* lasta, lastb */
 		{ 0xff3ee000, 0x0530a000 }, /* clasta, clastb */
-		{ 0xff3fc000, 0x25208000 }, /* cntp */
+		{ 0xff3cc000, 0x25208000 }, /* cntp, firstp, lastp */
 		{ 0xff38f800, 0x25288800 }, /* inc and dec by a predicate */
 	};
 
@@ -123,11 +133,22 @@ static bool scalable_writes_general(uint32_t word)
 
 static bool scalable(struct uwc_insn *insn, uint32_t word)
 {
-	if ((word & 0xffa0f000) == 0x04205000) /* addvl and addpl: the length is the CPU's */
+	if ((word & 0xffa0f000) == 0x04205000) /* addvl, addpl, addsvl and addspl */
 		return clobber(insn, RD(word));
 	if (bits(word, 31, 29) == 1) /* compares and predicate tests */
 		emit_flags(insn);
 	return !scalable_writes_general(word) || clobber(insn, or_zero(RD(word)));
+}
+
+/* paciasppc and its kin; or pacm, which also comes before an epilogue's autiasp, and paciasp. */
+static bool signs_with_pc(struct uwc_bytes code)
+{
+	uint32_t word = uwc_le32(code.data);
+
+	if (word == HINT(PACM))
+		return code.size >= 8 && (uwc_le32(code.data + 4) == HINT(PACIASP) ||
+					  uwc_le32(code.data + 4) == HINT(PACIBSP));
+	return (word & 0xffffdbff) == 0xdac183fe;
 }
 
 bool uwc_aarch64_decode(struct uwc_bytes code, uint16_t state, struct uwc_insn *insn)
@@ -139,8 +160,12 @@ bool uwc_aarch64_decode(struct uwc_bytes code, uint16_t state, struct uwc_insn *
 		return false;
 	word = uwc_le32(code.data);
 	uwc_insn_begin(insn, 4);
+	if (signs_with_pc(code))
+		insn->flags |= UWC_INSN_ENTRY;
 	switch (bits(word, 28, 25)) {
-	case 0: /* udf, or the matrix instructions */
+	case 0:					       /* udf, or the matrix instructions */
+		if ((word & 0xffff8fe0) == 0xc04c03e0) /* movt */
+			return clobber(insn, or_zero(RD(word)));
 		insn->flow = bit(word, 31) ? UWC_FLOW_NEXT : UWC_FLOW_TRAP;
 		return bit(word, 31) || word >> 16 == 0;
 	case 1:

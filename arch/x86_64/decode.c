@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "arch/x86_64/apx.h"
+#include "arch/x86_64/extensions.h"
 #include "arch/x86_64/fast_decode.h"
 #include "arch/x86_64/target.h"
 
@@ -480,7 +480,7 @@ bool uwc_x86_64_decode_fully(struct uwc_bytes code, struct uwc_insn *insn)
 {
 	struct uwc_x86_decoded decoded;
 
-	return uwc_x86_64_run_zydis_with_apx(code, &decoded) &&
+	return uwc_x86_64_run_zydis_extended(code, &decoded) &&
 	       describe(&decoded, code.vaddr, insn);
 }
 
@@ -491,7 +491,7 @@ bool uwc_x86_64_decode(struct uwc_bytes code, uint16_t state, struct uwc_insn *i
 	(void)state;
 	decoded.new_destination = decoded.paired = ZYDIS_REGISTER_NONE;
 	return (uwc_x86_64_fast_decode(code, &decoded.raw, decoded.operands) ||
-		uwc_x86_64_run_zydis_with_apx(code, &decoded)) &&
+		uwc_x86_64_run_zydis_extended(code, &decoded)) &&
 	       describe(&decoded, code.vaddr, insn);
 }
 
@@ -505,7 +505,7 @@ static void show_bytes(struct uwc_bytes code, char *text, size_t size)
 		return;
 	}
 
-	size_t used = snprintf(text, size, "(APX)");
+	size_t used = snprintf(text, size, "(new instruction)");
 
 	for (size_t i = 0; i < insn.length && used < size; i++)
 		used += snprintf(text + used, size - used, " %02x", code.data[i]);

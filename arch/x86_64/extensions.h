@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Intel APX, which Zydis lacks before version 5. Each APX instruction is rewritten as an older one
- * with the same operands, and Zydis's result for that is amended. So every version gives the same.
+ * The instructions that Zydis 4 lacks: APX, and the newest vector instructions. Each is rewritten
+ * as an older one with the same operands, and Zydis's result for that is amended. APX goes this way
+ * with every version of Zydis, so that all give the same operations.
  */
 #pragma once
 
@@ -23,7 +24,7 @@ struct uwc_x86_decoded {
 /* Zydis alone. False if it finds the instruction invalid or cut off. */
 bool uwc_x86_64_run_zydis(struct uwc_bytes code, struct uwc_x86_decoded *decoded);
 /*
- * Zydis with APX. The mnemonic of an APX instruction is right only if the translation to operations
- * knows it; any other stands for an instruction that writes the same operands.
+ * Zydis with the extensions. Their mnemonics are right only where the translation to operations
+ * knows them; any other stands for an instruction that writes the same general registers.
  */
-bool uwc_x86_64_run_zydis_with_apx(struct uwc_bytes code, struct uwc_x86_decoded *decoded);
+bool uwc_x86_64_run_zydis_extended(struct uwc_bytes code, struct uwc_x86_decoded *decoded);

@@ -7,7 +7,7 @@
  *
  * R, X and B extend ModRM's register, SIB's index, and the base or other register, as in REX.
  */
-#include "arch/x86_64/apx.h"
+#include "arch/x86_64/extensions.h"
 
 #include <string.h>
 
@@ -19,11 +19,15 @@
 #define REX_B 1
 #define REX2 0xd5
 #define REX2_BYTES 2
+#define VEX3 0xc4
+#define VEX3_BYTES 3
 #define EVEX 0x62
 #define EVEX_BYTES 4
 #define OPERAND_SIZE_PREFIX 0x66
 #define ESCAPE 0x0f
+#define MAP_WITH_IMM8 3
 #define MAP_OF_LEGACY 4
+#define MAP_OF_MSRS 7
 
 /* The fifth bits of the register fields, as REX2 has them. */
 #define R4 0x40
@@ -33,7 +37,8 @@
 /* EVEX's pp. */
 enum {
 	PP_66 = 1,
-	PP_F2 = 3
+	PP_F3,
+	PP_F2
 };
 
 /* Older opcodes, with any escape in the high byte. Most only stand for what they write. */
@@ -42,8 +47,10 @@ enum {
 	WRITES_RM = 0x09,    /* or r/m, r */
 	WRITES_REG = 0x0faf, /* imul r, r/m */
 	WRITES_REG_IMM8 = 0x6b,
-	WRITES_BOTH = 0x0fc1,  /* xadd r/m, r */
-	WRITES_NOTHING = 0x85, /* test r/m, r */
+	WRITES_BOTH = 0x0fc1,	      /* xadd r/m, r */
+	WRITES_NOTHING = 0x85,	      /* test r/m, r */
+	WRITES_NOTHING_IMM8 = 0x0fc2, /* cmpps */
+	WITH_IMM32 = 0x81,
 	SETCC = 0x0f90,
 	XCHG = 0x87
 };
@@ -184,7 +191,9 @@ static bool decode_rex2(struct rewriting *older, struct uwc_x86_decoded *decoded
 	       decoded->raw.opcode == (uint8_t)opcode;
 }
 
+/* The fields of EVEX, or those of them that VEX has. */
 struct evex {
+	uint8_t length;
 	uint8_t map;
 	uint8_t opcode;
 	uint8_t pp;
@@ -198,6 +207,7 @@ struct evex {
 static struct evex parse_evex(const uint8_t *prefix)
 {
 	return (struct evex){
+		.length = EVEX_BYTES,
 		.map = prefix[1] & 7,
 		.opcode = prefix[EVEX_BYTES],
 		.pp = prefix[2] & 3,
@@ -207,6 +217,18 @@ static struct evex parse_evex(const uint8_t *prefix)
 		.v = (~prefix[2] >> 3 & 15) | (prefix[3] & 8 ? 0 : 16),
 		.nd = prefix[3] & 0x10,
 		.nf = prefix[3] & 4,
+	};
+}
+
+static struct evex parse_vex(const uint8_t *prefix)
+{
+	return (struct evex){
+		.length = VEX3_BYTES,
+		.map = prefix[1] & 31,
+		.opcode = prefix[VEX3_BYTES],
+		.pp = prefix[2] & 3,
+		.rex_bits = (prefix[2] & 0x80 ? REX_W : 0) | (~prefix[1] >> 5 & 7),
+		.v = ~prefix[2] >> 3 & 15,
 	};
 }
 
@@ -260,7 +282,7 @@ static int opcode_for_vex(const struct evex *evex)
 {
 	unsigned opcode = evex->map << 8 | evex->opcode;
 
-	if ((opcode & 0xff0) == 0x2e0) /* cmpccxadd */
+	if (opcode >> 4 == 0x2e) /* cmpccxadd */
 		return WRITES_BOTH;
 	switch (opcode) {
 	case 0x191: /* kmov to memory */
@@ -279,9 +301,32 @@ static int opcode_for_vex(const struct evex *evex)
 		return WRITES_REG;
 	case 0x3f0: /* rorx */
 		return WRITES_REG_IMM8;
+	case 0x7f6: /* rdmsr, urdmsr and their writing kin */
+	case 0x7f8:
+		return WITH_IMM32;
 	default:
 		return NO_OPCODE;
 	}
+}
+
+/*
+ * For a vector instruction that Zydis does not know, such as those of AVX10.2 and AVX-VNNI-INT8.
+ * Its map gives its length, and only the saturating conversions write a general register.
+ */
+static int opcode_for_new_vector(const struct evex *evex)
+{
+	unsigned opcode = evex->map << 8 | evex->opcode;
+
+	if ((opcode == 0x56c || opcode == 0x56d) && evex->pp >= PP_F3)
+		return WRITES_REG;
+	if (evex->map == MAP_WITH_IMM8)
+		return WRITES_NOTHING_IMM8;
+	if (evex->map == 2 || evex->map == 5 || evex->map == 6)
+		return WRITES_NOTHING;
+	/* In map 1: vcomx and vucomx, and vmovd between vectors. */
+	return opcode == 0x12e || opcode == 0x12f || opcode == 0x17e || opcode == 0x1d6
+		       ? WRITES_NOTHING
+		       : NO_OPCODE;
 }
 
 /* What EVEX's V names in an instruction of map 4. */
@@ -299,10 +344,13 @@ static void amend_legacy(const struct evex *evex, int opcode, struct uwc_x86_dec
 		decoded->new_destination = numbered(evex->v);
 }
 
-static bool decode_promoted(struct rewriting *older, const struct evex *evex, int opcode,
-			    struct uwc_x86_decoded *decoded)
+/* Decodes the instruction as the older one with that opcode. */
+static bool decode_as(struct rewriting *older, const struct evex *evex, int opcode,
+		      struct uwc_x86_decoded *decoded)
 {
-	older->taken += EVEX_BYTES + 1;
+	if (opcode == NO_OPCODE)
+		return false;
+	older->taken += evex->length + 1;
 	if (evex->map == MAP_OF_LEGACY && evex->pp == PP_66)
 		put(older, OPERAND_SIZE_PREFIX);
 	put_opcode(older, evex->rex_bits, opcode);
@@ -310,30 +358,32 @@ static bool decode_promoted(struct rewriting *older, const struct evex *evex, in
 		return false;
 	if (evex->map == MAP_OF_LEGACY)
 		amend_legacy(evex, opcode, decoded);
-	else if (evex->opcode == 0xf3)
+	else if (evex->map == MAP_OF_MSRS)
+		decoded->raw.mnemonic = ZYDIS_MNEMONIC_OR;
+	else if (evex->map == 2 && evex->opcode == 0xf3)
 		decoded->new_destination = numbered(evex->v);
-	else if (evex->opcode == 0xf6)
+	else if (evex->map == 2 && evex->opcode == 0xf6)
 		decoded->paired = numbered(evex->v);
 	/* Calls and jumps share an opcode with inc, dec and push2, but have no such form. */
 	return decoded->raw.meta.branch_type == ZYDIS_BRANCH_TYPE_NONE;
 }
 
 /* A vector instruction, whose general registers may be APX's. */
-static bool decode_vector(struct rewriting *older, const struct evex *evex,
+static bool decode_vector(struct rewriting older, const struct evex *evex,
 			  struct uwc_x86_decoded *decoded)
 {
-	const uint8_t *prefix = older->code.data + older->taken;
-	uint8_t *rewritten = older->bytes + older->size;
+	const uint8_t *prefix = older.code.data + older.taken;
+	uint8_t *rewritten = older.bytes + older.size;
 
-	put(older, EVEX);
-	put(older, (prefix[1] | 0x10) & ~8);
-	put(older, prefix[2] | 4);
-	older->taken += 3;
-	if (decode_rewritten(older, evex->fifth_bits, decoded))
+	put(&older, EVEX);
+	put(&older, (prefix[1] | 0x10) & ~8);
+	put(&older, prefix[2] | 4);
+	older.taken += 3;
+	if (decode_rewritten(&older, evex->fifth_bits, decoded))
 		return true;
 	/* Some, such as gathers, are invalid where dropping R4 makes two of their vectors one. */
 	rewritten[1] = prefix[1] & ~8;
-	return evex->fifth_bits & R4 && decode_rewritten(older, evex->fifth_bits, decoded);
+	return evex->fifth_bits & R4 && decode_rewritten(&older, evex->fifth_bits, decoded);
 }
 
 static bool decode_evex(struct rewriting *older, struct uwc_x86_decoded *decoded)
@@ -341,12 +391,22 @@ static bool decode_evex(struct rewriting *older, struct uwc_x86_decoded *decoded
 	struct evex evex = parse_evex(older->code.data + older->taken);
 	int opcode = evex.map == MAP_OF_LEGACY ? opcode_for_legacy(&evex) : opcode_for_vex(&evex);
 
-	if (opcode != NO_OPCODE)
-		return decode_promoted(older, &evex, opcode, decoded);
-	return evex.map != MAP_OF_LEGACY && decode_vector(older, &evex, decoded);
+	if (opcode != NO_OPCODE || evex.map == MAP_OF_LEGACY)
+		return decode_as(older, &evex, opcode, decoded);
+	return decode_vector(*older, &evex, decoded) ||
+	       decode_as(older, &evex, opcode_for_new_vector(&evex), decoded);
 }
 
-bool uwc_x86_64_run_zydis_with_apx(struct uwc_bytes code, struct uwc_x86_decoded *decoded)
+static bool decode_new_vex(struct rewriting *older, struct uwc_x86_decoded *decoded)
+{
+	struct evex vex = parse_vex(older->code.data + older->taken);
+	int opcode = opcode_for_vex(&vex);
+
+	return decode_as(older, &vex, opcode == NO_OPCODE ? opcode_for_new_vector(&vex) : opcode,
+			 decoded);
+}
+
+bool uwc_x86_64_run_zydis_extended(struct uwc_bytes code, struct uwc_x86_decoded *decoded)
 {
 	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
 					    0x66, 0x67, 0xf0, 0xf2, 0xf3 };
@@ -364,5 +424,7 @@ bool uwc_x86_64_run_zydis_with_apx(struct uwc_bytes code, struct uwc_x86_decoded
 		return decode_rex2(&older, decoded);
 	if (left > EVEX_BYTES && code.data[older.taken] == EVEX)
 		return decode_evex(&older, decoded);
-	return uwc_x86_64_run_zydis(code, decoded);
+	return uwc_x86_64_run_zydis(code, decoded) ||
+	       (left > VEX3_BYTES && code.data[older.taken] == VEX3 &&
+		decode_new_vex(&older, decoded));
 }
