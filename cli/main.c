@@ -21,7 +21,7 @@ static void print_help(void)
 	puts("\n  -h, --help      print this help; 'unwcore COMMAND --help' has the options\n"
 	     "  -V, --version   print the version and the optional parts of this build\n\n"
 	     "Examples:\n"
-	     "  perf record --call-graph dwarf -- ./program\n"
+	     "  perf record --call-graph dwarf --user-callchains -- ./program\n"
 	     "  unwcore replay | less\n"
 	     "  unwcore replay -o flame.svg\n\n"
 	     "Exit status: 0 done; 1 failed; 2 bad usage; 3 the input is damaged, and all that\n"
@@ -65,6 +65,7 @@ int main(int argc, char **argv)
 {
 	int status = STATUS_DONE;
 
+	reserve_standard_descriptors();
 	signals_install();
 	if (argc < 2)
 		fail_usage("a command is needed, such as 'unwcore replay'; see 'unwcore --help'");

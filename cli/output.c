@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,14 @@
 #define MAX_SYMLINKS 40
 
 static const char *_Atomic unfinished;
+
+void reserve_standard_descriptors(void)
+{
+	/* Unlike /dev/null, a folder cannot be opened anew for writing, as by -o /dev/stdout. */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open(fd ? "/" : "/dev/null", O_PATH) != fd)
+			fail("descriptor %d is closed", fd);
+}
 
 void output_abandon(void)
 {
@@ -85,8 +94,8 @@ static char *replaceable_name(const char *path)
 	return NULL;
 }
 
-/* The new file gets the permissions of the old one, or those of any new file. */
-static void copy_permissions(int fd, const char *target)
+/* Gives the new file the old one's owners. Returns that one's mode, or that of any new file. */
+static mode_t inherit_permissions(int fd, const char *target)
 {
 	struct stat old;
 	mode_t mask = umask(0);
@@ -96,19 +105,26 @@ static void copy_permissions(int fd, const char *target)
 		old.st_mode = 0666 & ~mask;
 	else if (fchown(fd, old.st_uid, old.st_gid) && fchown(fd, (uid_t)-1, old.st_gid))
 		old.st_mode &= ~(mode_t)070;
-	fchmod(fd, old.st_mode & 0777);
+	return old.st_mode & 0777;
 }
 
 /* False if the folder takes no new file, although the target itself may be writable. */
 static bool open_temporary(struct output_file *output)
 {
 	struct uwc_text name = { 0 };
+	sigset_t all, before;
 
 	if (access(output->target, W_OK) && errno != ENOENT)
 		output_fail(output, errno);
 	uwc_text_add(&name, output->target, folder_size(output->target));
 	uwc_text_string(&name, ".unwcore-XXXXXX");
+	/* No signal may come between making the file and noting its name. */
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
 	output->fd = mkostemp(must_string(&name), O_CLOEXEC);
+	if (output->fd >= 0)
+		atomic_store(&unfinished, name.bytes);
+	sigprocmask(SIG_SETMASK, &before, NULL);
 	if (output->fd < 0) {
 		if (errno != EACCES && errno != EPERM && errno != EROFS)
 			output_fail(output, errno);
@@ -116,8 +132,7 @@ static bool open_temporary(struct output_file *output)
 		return false;
 	}
 	output->temporary = name.bytes;
-	atomic_store(&unfinished, name.bytes);
-	copy_permissions(output->fd, output->target);
+	output->mode = inherit_permissions(output->fd, output->target);
 	return true;
 }
 
@@ -135,15 +150,48 @@ void output_open(struct output_file *output, const char *path)
 		output_fail(output, errno);
 }
 
+static int stat_recording(const char *recording, struct stat *status)
+{
+	return strcmp(recording, "-") ? stat(recording, status) : fstat(STDIN_FILENO, status);
+}
+
 void output_protect(const char *path, const char *recording)
 {
 	struct stat out, in;
 
-	if (!path || stat(path, &out) || !S_ISREG(out.st_mode) ||
-	    (strcmp(recording, "-") ? stat(recording, &in) : fstat(STDIN_FILENO, &in)))
+	if (!path || stat(path, &out) || !S_ISREG(out.st_mode) || stat_recording(recording, &in))
 		return;
 	if (out.st_dev == in.st_dev && out.st_ino == in.st_ino)
 		fail("cannot write %s: it is the recording that is being read", path);
+}
+
+/* The permissions that a file of this group can have, without letting in more users than `in`. */
+static mode_t permitted_by(const struct stat *in, gid_t group)
+{
+	mode_t everyone = in->st_mode & in->st_mode >> 3 & S_IRWXO;
+
+	return S_IRWXU | (group == in->st_gid ? in->st_mode : everyone << 3 | everyone);
+}
+
+void output_restrict(struct output_file *output, const char *recording)
+{
+	struct uwc_text header = { 0 };
+	struct stat out, in;
+
+	if (fstat(output->fd, &out) || !S_ISREG(out.st_mode))
+		return;
+
+	mode_t permitted = stat_recording(recording, &in) ? S_IRWXU : permitted_by(&in, out.st_gid);
+
+	/* A recording that is a folder has its header in this file. */
+	uwc_text_printf(&header, "%s/data", recording);
+	if (!stat(must_string(&header), &in))
+		permitted &= permitted_by(&in, out.st_gid);
+	uwc_text_free(&header);
+	output->mode &= permitted;
+	if (out.st_mode & ~permitted & 0777 && fchmod(output->fd, out.st_mode & permitted & 0777))
+		complain("%s is open to more users than the recording is: %s", output->name,
+			 strerror(errno));
 }
 
 static void write_all(struct output_file *output, const char *bytes, size_t size)
@@ -189,6 +237,8 @@ void output_write(struct output_file *output, const void *bytes, size_t size)
 void output_close(struct output_file *output)
 {
 	output_flush(output);
+	if (output->temporary)
+		fchmod(output->fd, output->mode);
 	if (output->fd != STDOUT_FILENO && close(output->fd) && errno != EINTR)
 		output_fail(output, errno);
 	if (output->temporary && rename(output->temporary, output->target))

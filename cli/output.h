@@ -2,6 +2,8 @@
 /* Where results go. A regular file is replaced only once the new one is whole. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "cli/errors.h"
 
 /* There is one at a time, with one user at a time. Failures end the program. */
@@ -10,13 +12,21 @@ struct output_file {
 	const char *name;
 	char *target;	 /* the file that the temporary one replaces, if there is one */
 	char *temporary; /* or NULL */
+	mode_t mode;	 /* that the temporary file gets once it is whole */
 	struct uwc_text buffer;
 };
 
+/*
+ * If descriptor 0, 1 or 2 is closed, keeps any file from getting its number. Using it still fails.
+ */
+void reserve_standard_descriptors(void);
 /* `path` is NULL for standard output. */
 void output_open(struct output_file *output, const char *path);
 /* Refuses an output that would replace this recording. */
 void output_protect(const char *path, const char *recording);
+/* Lets nobody read or write the output who cannot do so to the recording. Call it before writing.
+ */
+void output_restrict(struct output_file *output, const char *recording);
 /* Writes the buffer if enough has gathered in it. */
 void output_drain(struct output_file *output);
 void output_flush(struct output_file *output);

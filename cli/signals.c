@@ -40,14 +40,25 @@ static void on_bus_error(int number)
 	_exit(STATUS_FAILED);
 }
 
+static bool ends_program_by_default(int number)
+{
+	return number != SIGCHLD && number != SIGCONT && number != SIGURG && number != SIGWINCH &&
+	       number != SIGTSTP && number != SIGTTIN && number != SIGTTOU;
+}
+
 void signals_install(void)
 {
 	handle(SIGPIPE, SIG_IGN);
 	handle(SIGXFSZ, SIG_IGN);
-	handle(SIGHUP, die_of);
-	handle(SIGINT, die_of);
-	handle(SIGTERM, die_of);
 	handle(SIGBUS, on_bus_error);
+	for (int number = 1; number <= SIGRTMAX; number++) {
+		struct sigaction before;
+
+		/* The handlers of a sanitizer or a preloaded profiler stay. */
+		if (ends_program_by_default(number) && !sigaction(number, NULL, &before) &&
+		    before.sa_handler == SIG_DFL)
+			handle(number, die_of);
+	}
 }
 
 static void on_end_of_grace(int number)

@@ -15,9 +15,11 @@ static void check(const struct command_run *run, int result)
 /* This format takes only one recording, whose writer is the run's state. */
 static void begin_recording(struct command_run *run, unwcore_reader *reader)
 {
+	struct unwcore_writer_options wanted = { .size = sizeof(wanted) };
 	unwcore_writer *writer = NULL;
 
-	check(run, unwcore_writer_new(reader, run->output.fd, &writer));
+	output_restrict(&run->output, options_recording(run->options));
+	check(run, unwcore_writer_open(reader, run->output.fd, &wanted, &writer));
 	run->state = writer;
 }
 
