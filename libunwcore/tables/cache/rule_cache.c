@@ -97,6 +97,9 @@ static int compile_and_save(struct uwc_binary *binary, struct uwc_table *table,
 
 	if (!error)
 		error = uwc_cache_encode(binary, key, table, loaded);
+	if (!error &&
+	    (uwc_elf_check_changed(binary->file) || uwc_elf_check_changed(binary->debug_file)))
+		error = UNWCORE_E_MISMATCH;
 	if (!error && loaded->size > options->cache_dir_bytes)
 		error = UNWCORE_E_LIMIT;
 	if (!error)
