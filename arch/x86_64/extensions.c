@@ -16,7 +16,6 @@
 
 #define REX 0x40
 #define REX_W 8
-#define REX_B 1
 #define REX2 0xd5
 #define REX2_BYTES 2
 #define VEX3 0xc4
@@ -51,8 +50,7 @@ enum {
 	WRITES_NOTHING = 0x85,	      /* test r/m, r */
 	WRITES_NOTHING_IMM8 = 0x0fc2, /* cmpps */
 	WITH_IMM32 = 0x81,
-	SETCC = 0x0f90,
-	XCHG = 0x87
+	SETCC = 0x0f90
 };
 
 struct rewriting {
@@ -180,12 +178,6 @@ static bool decode_rex2(struct rewriting *older, struct uwc_x86_decoded *decoded
 	older->taken += REX2_BYTES + 1;
 	if (opcode == 0xa1 && !(payload & REX_W))
 		return decode_jmpabs(older, decoded);
-	/* Without its fifth bit, an exchange of rax and r16 would be a nop. */
-	if (opcode == 0x90 && payload & B4) {
-		put_opcode(older, payload & (REX_W | REX_B), XCHG);
-		put(older, 0xc0);
-		return decode_rewritten(older, B4, decoded);
-	}
 	put_opcode(older, payload & 15, opcode);
 	return takes_rex2(opcode) && decode_rewritten(older, payload, decoded) &&
 	       decoded->raw.opcode == (uint8_t)opcode;
