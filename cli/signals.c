@@ -2,14 +2,19 @@
 /* Signal handlers. */
 #include "cli/signals.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/output.h"
 
 #define PRODUCER_GRACE_SECONDS 3
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* of Linux 5.14, which older headers lack */
+#endif
 
 /* A signal that the parent ignores, as nohup does, stays ignored. */
 static void handle(int number, void (*handler)(int))
@@ -27,12 +32,33 @@ static void die_of(int number)
 	raise(number);
 }
 
-static void on_bus_error(int number)
+/*
+ * If a file with mapped DWARF has been cut, this puts zeros in place of the lost page. The store
+ * then notices the change, and warns of it. The recording's mapping differs in being read-only, for
+ * which madvise() gives EINVAL.
+ */
+static bool replace_lost_dwarf(void *addr)
+{
+	size_t size = (size_t)getpagesize();
+	char *page = (char *)addr - (uintptr_t)addr % size;
+	int saved = errno;
+	bool replaced = (!madvise(page, size, MADV_POPULATE_WRITE) || errno == EFAULT) &&
+			mmap(page, size, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+
+	errno = saved;
+	return replaced;
+}
+
+static void on_bus_error(int number, siginfo_t *info, void *context)
 {
 	static const char message[] =
 		"unwcore: the recording or a debug file shrank or became unreadable while it was being read\n";
 
 	(void)number;
+	(void)context;
+	if (info->si_code == BUS_ADRERR && replace_lost_dwarf(info->si_addr))
+		return;
 	output_abandon();
 	ssize_t written = write(STDERR_FILENO, message, sizeof(message) - 1);
 
@@ -50,7 +76,9 @@ void signals_install(void)
 {
 	handle(SIGPIPE, SIG_IGN);
 	handle(SIGXFSZ, SIG_IGN);
-	handle(SIGBUS, on_bus_error);
+	sigaction(SIGBUS,
+		  &(struct sigaction){ .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO },
+		  NULL);
 	for (int number = 1; number <= SIGRTMAX; number++) {
 		struct sigaction before;
 
