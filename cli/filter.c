@@ -3,7 +3,10 @@
 #include "cli/filter.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "replay/profile/event_name.h"
 
 #define NANOSECONDS UINT64_C(1000000000)
 #define MICROSECOND 1000
@@ -100,19 +103,32 @@ static bool has_name(const string_list *list, const char *name, size_t size)
 	return !list->count;
 }
 
+static bool has_string(const string_list *list, const char *name)
+{
+	return has_name(list, name, strlen(name));
+}
+
 bool filter_takes_thread(const struct filter *filter, const struct unwcore_record *record)
 {
 	return has_number(&filter->pids, (uint32_t)record->pid) &&
 	       has_number(&filter->tids, (uint32_t)record->tid);
 }
 
+unsigned filter_refusals(const struct filter *filter, const struct unwcore_record *record,
+			 const char *event)
+{
+	return !has_number(&filter->pids, (uint32_t)record->pid) << FILTER_PID |
+	       !has_number(&filter->tids, (uint32_t)record->tid) << FILTER_TID |
+	       (filter->comms.count && !has_string(&filter->comms, record->comm)) << FILTER_COMM |
+	       !filter_takes_event(filter, event) << FILTER_EVENT |
+	       !has_number(&filter->cpus, record->cpu) << FILTER_CPU |
+	       !has_number(&filter->times, record->time) << FILTER_TIME;
+}
+
 bool filter_takes_sample(const struct filter *filter, const struct unwcore_record *record,
 			 const char *event)
 {
-	return filter_takes_thread(filter, record) && has_number(&filter->cpus, record->cpu) &&
-	       has_number(&filter->times, record->time) && filter_takes_event(filter, event) &&
-	       (!filter->comms.count ||
-		has_name(&filter->comms, record->comm, strlen(record->comm)));
+	return !filter_refusals(filter, record, event);
 }
 
 /* The length without modifiers, as in "cycles:ppp" and "cpu-clock/freq=99/u". */
@@ -120,13 +136,40 @@ static size_t bare_event_size(const char *name)
 {
 	const char *colon = strrchr(name, ':');
 
-	if (colon && !colon[1 + strspn(colon + 1, "ukhIGHpPSDWeb")])
+	if (colon && !colon[1 + strspn(colon + 1, "ukhIGHpPSDWebRX")])
 		return (size_t)(colon - name);
 	return strcspn(name, "/");
 }
 
+static bool has_event(const string_list *list, const char *name)
+{
+	return has_string(list, name) || has_name(list, name, bare_event_size(name));
+}
+
+/* Whether the list has "PMU/EVENT/" or "PMU/EVENT", whatever the event's terms and modifiers. */
+static bool has_pmu_and_event(const string_list *list, const struct uwc_core_event_name *core)
+{
+	char name[sizeof(core->pmu) + sizeof(core->event) + 1];
+	size_t size = (size_t)snprintf(name, sizeof(name), "%s/%s/", core->pmu, core->event);
+
+	return has_name(list, name, size) || has_name(list, name, size - 1);
+}
+
+bool filter_names_core(const struct filter *filter, const char *name)
+{
+	struct uwc_core_event_name core;
+
+	return filter->events.count && uwc_parse_core_event_name(name, &core) &&
+	       (has_event(&filter->events, name) || has_pmu_and_event(&filter->events, &core));
+}
+
 bool filter_takes_event(const struct filter *filter, const char *name)
 {
-	return !filter->events.count || has_name(&filter->events, name, strlen(name)) ||
-	       has_name(&filter->events, name, bare_event_size(name));
+	struct uwc_core_event_name core;
+
+	if (!filter->events.count || has_event(&filter->events, name))
+		return true;
+	return uwc_parse_core_event_name(name, &core) &&
+	       (has_event(&filter->events, core.without_pmu) ||
+		has_pmu_and_event(&filter->events, &core));
 }

@@ -23,12 +23,27 @@ struct filter {
 	string_list events;
 };
 
+enum filter_kind {
+	FILTER_PID,
+	FILTER_TID,
+	FILTER_COMM,
+	FILTER_EVENT,
+	FILTER_CPU,
+	FILTER_TIME,
+	FILTER_KINDS
+};
+
 /* These add an option's argument to a list, or return false if it is malformed. */
 bool filter_add_numbers(range_list *list, const char *argument);
 bool filter_add_times(range_list *list, const char *argument);
 
 bool filter_takes_thread(const struct filter *filter, const struct unwcore_record *record);
 bool filter_takes_event(const struct filter *filter, const char *name);
+/* Whether the event was asked for by its own kind of core, and not just as "cycles". */
+bool filter_names_core(const struct filter *filter, const char *name);
+/* A bit for each enum filter_kind that refuses the sample. */
+unsigned filter_refusals(const struct filter *filter, const struct unwcore_record *record,
+			 const char *event);
 /* Applies the whole filter. */
 bool filter_takes_sample(const struct filter *filter, const struct unwcore_record *record,
 			 const char *event);

@@ -48,7 +48,7 @@ static const struct known_option {
 	{ OPTIONS_REPLAY, 0, "weight", "WHAT", INTO(weight, STRING),
 	  "what is added up: period (default) or samples" },
 	{ OPTIONS_REPLAY, 0, "annotate", NULL, INTO(annotate, NOTHING),
-	  "folded: mark kinds of frames and incomplete chains" },
+	  "mark guesses; in folded also kinds of frames and ends" },
 	{ OPTIONS_REPLAY, 0, "mark-guesses", NULL, INTO(mark_guesses, NOTHING),
 	  "show guessed frames, and where frames may be missing" },
 	{ OPTIONS_REPLAY, 0, "title", "TEXT", INTO(title, STRING), "flamegraph: the heading" },
@@ -240,6 +240,7 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 	}
 	if (options->output && !strcmp(options->output, "-"))
 		options->output = NULL;
+	options->mark_guesses |= options->annotate;
 	options->operands = argv + optind;
 	options->operand_count = (size_t)(argc - optind);
 	if (!options->jobs)

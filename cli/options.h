@@ -51,7 +51,7 @@ struct options {
 	const char *format;
 	const char *weight;
 	bool annotate;
-	bool mark_guesses;
+	bool mark_guesses; /* --annotate sets it too */
 	const char *title;
 	bool json;
 	const char *sample;

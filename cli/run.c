@@ -26,11 +26,17 @@ static enum uwc_selection select_sample(void *context, const struct uwc_replay_s
 										 : UWC_FOR_HISTORY;
 }
 
+static bool keeps_core_apart(const void *filter, const char *event)
+{
+	return filter_names_core(filter, event);
+}
+
 static void prepare_names(struct command_run *run)
 {
 	const struct options *options = run->options;
 	const struct format *format = run->format;
 	struct uwc_describer describer = {
+		.marks_guesses = options->mark_guesses,
 		.has_symbols = !options->no_symbols && format->describe,
 		.naming = (options->no_inline ? 0 : UNWCORE_NAMING_INLINE) |
 			  (options->lines || format->has_lines ? UNWCORE_NAMING_LINES : 0) |
@@ -54,6 +60,8 @@ static void begin(struct command_run *run)
 	const struct format *format = run->format;
 
 	prepare_names(run);
+	run->events.keeps_apart = keeps_core_apart;
+	run->events.context = &run->options->filter;
 	run->settings = (struct uwc_replay_settings){
 		.flags = (run->options->strict ? UNWCORE_REPLAY_STRICT : 0) |
 			 (run->options->no_stitch ? UNWCORE_REPLAY_NO_STITCH : 0),
@@ -69,6 +77,14 @@ static void begin(struct command_run *run)
 	/* A bar would garble lines that scroll by on the same terminal. */
 	if (!run->options->quiet && !(format->render && isatty(run->output.fd)))
 		progress_enable();
+}
+
+static int64_t wall_clock_offset(const unwcore_reader *reader)
+{
+	struct unwcore_reader_info info = { .size = sizeof(info) };
+
+	must(unwcore_reader_get_info(reader, &info));
+	return info.wall_clock_offset;
 }
 
 static enum status replay(struct command_run *run, unwcore_store *store, const char *recording)
@@ -89,7 +105,7 @@ static enum status replay(struct command_run *run, unwcore_store *store, const c
 
 	if (format->end_recording)
 		format->end_recording(run);
-	uwc_profile_end_recording(&run->profile);
+	uwc_profile_end_recording(&run->profile, wall_clock_offset(reader));
 	summary_add_recording(&run->summary, reader);
 	unwcore_reader_close(reader);
 	return status;

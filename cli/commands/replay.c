@@ -68,7 +68,8 @@ const struct command replay_command = {
 	.examples = "  unwcore replay | less\n"
 		    "  unwcore replay -o flame.svg perf.data\n"
 		    "  unwcore replay --sysroot board/ -o profile.pb.gz board.data\n"
-		    "  perf record --call-graph dwarf -o - ./program | unwcore replay -\n",
+		    "  perf record --call-graph dwarf --user-callchains -o - ./program |\n"
+		    "    unwcore replay -\n",
 	.groups = OPTIONS_REPLAY | OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW | OPTIONS_CHAINS |
 		  OPTIONS_NAMES | OPTIONS_FILTER | OPTIONS_RUN,
 	.run = run_replay,

@@ -56,7 +56,7 @@ static const struct frame_kind {
 	{ UWC_LABEL_EVENT, "event", 220, 1, 14, 76 },
 };
 
-/* A function has one node however its frames were found, so the node counts its uncertain share. */
+/* Unless guesses are marked, they share a node with the sure frames, so it counts their share. */
 static void count_guesses(void *context, const struct uwc_call_plan *plan)
 {
 	struct flame_graph *graph = context;
@@ -408,6 +408,7 @@ static void end(struct command_run *run)
 	struct flame_graph *graph = run->state;
 
 	EXTEND(graph->totals, run->profile.tree.nodes.count);
+	must(uwc_labels_name_events(&run->profile, &run->events));
 	must(uwc_profile_sort_children(&run->profile));
 	measure(graph);
 	write_frames(graph);

@@ -33,6 +33,8 @@ static void add_flags(const struct uwc_frame_location *location, const struct un
 		uwc_text_string(text, ",\"unverified\":true");
 	if (location->flags & UNWCORE_FRAME_FILE_OFFSET)
 		uwc_text_string(text, ",\"file_offset\":true");
+	if (location->flags & UWC_LOCATION_GUESS)
+		uwc_text_string(text, ",\"guess\":true");
 }
 
 /*
@@ -76,7 +78,10 @@ static void add_frame(const struct unwcore_frame *frame, const struct uwc_frame_
 		uwc_text_hex(text, frame->ip, 0);
 		uwc_text_add(text, part + sizeof(size), size);
 		uwc_text_string(text, unwcore_method_name(frame->method));
-		uwc_text_string(text, "\"},");
+		if (frame->flags & UNWCORE_FRAME_AFTER_GAP)
+			uwc_text_string(text, "\",\"after_gap\":true},");
+		else
+			uwc_text_string(text, "\"},");
 		part += sizeof(size) + size;
 	}
 }

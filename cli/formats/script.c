@@ -16,10 +16,14 @@ static void describe(void *context, const struct uwc_frame_location *location,
 	uint64_t address = shown_address(location), start = names[count - 1].start;
 
 	(void)context;
+	if (location->flags & UNWCORE_FRAME_AFTER_GAP)
+		uwc_text_printf(text, "\t%16x %s ([unknown])\n", 0, UWC_GAP_NAME);
 	for (const struct unwcore_name *name = names; name < names + count; name++) {
 		uwc_text_char(text, '\t');
 		uwc_text_hex(text, address, 16);
 		uwc_text_char(text, ' ');
+		if (location->flags & UWC_LOCATION_GUESS)
+			uwc_text_string(text, UWC_GUESS_PREFIX);
 		uwc_text_escaped(text, name->symbol && *name->symbol ? name->symbol : "[unknown]");
 		if (name->symbol && start && address >= start) {
 			uwc_text_string(text, "+0x");

@@ -13,6 +13,19 @@ struct uwc_replay_event {
 	uint32_t dump_size;
 	bool counts_time;
 	struct unwcore_skid skid; /* as last measured; belongs to the read stage */
+	/*
+	 * The events of a hybrid CPU's kinds of core add up as one, under the first of them. Any
+	 * other event is its own `sum`.
+	 */
+	const struct uwc_replay_event *sum;
+	const char *sum_name; /* of a `sum`; it can change until the last recording is read */
+};
+
+/* The events that have one name once their kind of core is left out, such as "cycles:P". */
+struct uwc_core_events {
+	struct uwc_replay_event *first; /* NULL if only a plain event has that name */
+	bool has_several;
+	bool has_plain_event; /* which is no part of their sum */
 };
 
 /* Starts zeroed. */
@@ -20,6 +33,11 @@ struct uwc_replay_events {
 	UWC_ARRAY(struct uwc_replay_event *) all;
 	struct uwc_interner names;
 	struct uwc_arena arena;
+	/* May be set, to keep the event of one kind of core out of the sum of all kinds. */
+	bool (*keeps_apart)(const void *context, const char *name);
+	const void *context;
+	struct uwc_interner names_without_pmu;
+	UWC_ARRAY(struct uwc_core_events) cores; /* by the number of that name */
 };
 
 /* One reader's events, by its own indexes. Starts zeroed. A copy stays valid as the map grows. */
@@ -33,3 +51,12 @@ struct uwc_event_map {
 int uwc_replay_events_update(struct uwc_replay_events *events, const unwcore_reader *reader,
 			     struct uwc_event_map *map);
 void uwc_replay_events_free(struct uwc_replay_events *events);
+
+/*
+ * False if no time was recorded, and for the off-CPU samples that perf adds at the end of a
+ * recording, whose times it makes up from 0xffffffff00000000.
+ */
+static inline bool uwc_has_true_time(const struct unwcore_record *record)
+{
+	return record->time && record->time <= INT64_MAX;
+}

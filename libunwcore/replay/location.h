@@ -5,6 +5,16 @@
 #include "base/cpu.h"
 #include "replay/module_info.h"
 
+/*
+ * One more of enum unwcore_frame_flags. Only if the describer asks for marks does a location have
+ * it or UNWCORE_FRAME_AFTER_GAP, so that a marked frame and the same frame unmarked have one each.
+ */
+#define UWC_LOCATION_GUESS (1 << 15)
+/* The mark comes first, since collapse scripts cut a name at its first parenthesis. */
+#define UWC_GUESS_PREFIX "[guess] "
+/* The name of a frame that stands for those which may be missing. */
+#define UWC_GAP_NAME "[gap]"
+
 /* JIT code reuses addresses, so its locations hold only for a time. */
 struct uwc_location_lifetime {
 	uint64_t first_time;

@@ -14,7 +14,8 @@ static int symbolize(struct uwc_location_namer *namer, const struct unwcore_nami
 		namer->frames.items[i] = (struct unwcore_frame){ .module = locations[i]->module,
 								 .vaddr = locations[i]->vaddr,
 								 .function = locations[i]->function,
-								 .flags = locations[i]->flags };
+								 .flags = locations[i]->flags &
+									  ~UWC_LOCATION_GUESS };
 	return unwcore_symbolize(namer->frames.items, count, sizeof(struct unwcore_frame), options,
 				 names);
 }

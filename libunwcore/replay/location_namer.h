@@ -7,6 +7,7 @@
 
 /* How the consumer of the samples wants its locations named. The callbacks may be NULL. */
 struct uwc_describer {
+	bool marks_guesses; /* see UWC_LOCATION_GUESS */
 	bool has_symbols;
 	uint32_t naming; /* enum unwcore_naming_flags */
 	/*

@@ -188,7 +188,7 @@ static struct uwc_location_key key_of(const struct unwcore_frame *frame)
 }
 
 /* Finds or adds the location of one frame, and notes it if it is not yet named. */
-static int find_or_add(struct uwc_location_finder *finder, const struct unwcore_frame *frame,
+static int find_or_add(struct uwc_location_finder *finder, struct uwc_location_key key,
 		       const struct uwc_replay_sample *sample, struct uwc_frame_location **result)
 {
 	struct uwc_locations *locations = finder->locations;
@@ -196,7 +196,6 @@ static int find_or_add(struct uwc_location_finder *finder, const struct unwcore_
 		atomic_load_explicit(&locations->table, memory_order_acquire);
 	/* A sample without a time gets the latest code. */
 	uint64_t time = sample->record.time ? sample->record.time : UINT64_MAX;
-	struct uwc_location_key key = key_of(frame);
 	size_t slot;
 
 	*result = at_time(uwc_location_table_find(table, key, &slot), time);
@@ -287,7 +286,7 @@ static int look_up(struct uwc_location_finder *finder, struct uwc_location_table
 		    !likely->lifetime && is_named(likely))
 			continue;
 
-		int error = find_or_add(finder, due->frame, due->sample, due->result);
+		int error = find_or_add(finder, key_of(due->frame), due->sample, due->result);
 
 		if (error < 0)
 			return error;
@@ -307,8 +306,26 @@ static int copy_repeated(struct uwc_location_finder *finder,
 	       repeat->count * sizeof(struct uwc_frame_location *));
 	for (size_t i = first; finder->has_seen_jit && error >= 0 && i < sample->frame_count; i++)
 		if (sample->locations[i]->lifetime)
-			error = find_or_add(finder, &sample->frames[i], sample,
+			error = find_or_add(finder, key_of(&sample->frames[i]), sample,
 					    &sample->locations[i]);
+	return error;
+}
+
+/* Gives each guessed frame, and each frame after a gap, a location that says so. */
+static int mark_guesses(struct uwc_location_finder *finder, const struct uwc_replay_sample *sample)
+{
+	int error = 0;
+
+	for (size_t i = 0; error >= 0 && i < sample->frame_count; i++) {
+		const struct unwcore_frame *frame = &sample->frames[i];
+		struct uwc_location_key key = key_of(frame);
+		uint16_t marks = (frame->flags & UNWCORE_FRAME_AFTER_GAP) |
+				 (uwc_frame_is_guess(frame) ? UWC_LOCATION_GUESS : 0);
+
+		key.flags |= marks;
+		if (marks)
+			error = find_or_add(finder, key, sample, &sample->locations[i]);
+	}
 	return error;
 }
 
@@ -366,5 +383,10 @@ int uwc_locations_find(struct uwc_location_finder *finder, struct uwc_replay_sam
 
 	for (size_t i = 0; error >= 0 && i < finder->repeats.count; i++)
 		error = copy_repeated(finder, &finder->repeats.items[i]);
+	/* This comes last, since a frame that repeats another may not have its marks. */
+	for (size_t i = 0; finder->locations->describer.marks_guesses && error >= 0 && i < count;
+	     i++)
+		if (samples[i]->is_selected)
+			error = mark_guesses(finder, samples[i]);
 	return error >= 0 && finder->awaited.count ? name_and_await(finder) : error;
 }

@@ -7,7 +7,8 @@
 #include "replay/replay.h"
 
 #define KNOWN_FLAGS                                                                                \
-	(UNWCORE_PROFILE_COUNT_SAMPLES | UNWCORE_PROFILE_ANNOTATE | UNWCORE_PROFILE_NO_SYMBOLS)
+	(UNWCORE_PROFILE_COUNT_SAMPLES | UNWCORE_PROFILE_ANNOTATE | UNWCORE_PROFILE_NO_SYMBOLS |   \
+	 UNWCORE_PROFILE_MARK_GUESSES | UNWCORE_PROFILE_SPLIT_CORES)
 
 struct unwcore_profile {
 	struct uwc_profile totals;
@@ -17,8 +18,16 @@ struct unwcore_profile {
 	struct uwc_replay_events events;
 	uint64_t replay_serial; /* of the latest sample's replay, whose events are in the map */
 	struct uwc_event_map event_map;
-	int error; /* once set, every call returns it */
+	int64_t wall_clock_offset; /* of that replay */
+	int error;		   /* once set, every call returns it */
 };
+
+static bool keeps_every_core_apart(const void *context, const char *name)
+{
+	(void)context;
+	(void)name;
+	return true;
+}
 
 int unwcore_profile_new(const struct unwcore_profile_options *options, unwcore_profile **result)
 {
@@ -31,6 +40,8 @@ int unwcore_profile_new(const struct unwcore_profile_options *options, unwcore_p
 	if (wanted.format > UNWCORE_PROFILE_FOLDED || wanted.flags & ~KNOWN_FLAGS ||
 	    wanted.naming & ~UWC_KNOWN_NAMING_FLAGS)
 		return UNWCORE_E_UNSUPPORTED;
+	if (wanted.flags & UNWCORE_PROFILE_ANNOTATE)
+		wanted.flags |= UNWCORE_PROFILE_MARK_GUESSES;
 
 	unwcore_profile *profile = calloc(1, sizeof(*profile));
 
@@ -43,6 +54,8 @@ int unwcore_profile_new(const struct unwcore_profile_options *options, unwcore_p
 		return error;
 	}
 	profile->finder.locations = &profile->locations;
+	if (wanted.flags & UNWCORE_PROFILE_SPLIT_CORES)
+		profile->events.keeps_apart = keeps_every_core_apart;
 	*result = profile;
 	return 0;
 }
@@ -59,18 +72,25 @@ void unwcore_profile_free(unwcore_profile *profile)
 	free(profile);
 }
 
+static int begin_replay(unwcore_profile *profile, const unwcore_replay *replay)
+{
+	struct unwcore_reader_info info = { .size = sizeof(info) };
+	int error = unwcore_reader_get_info(replay->read.reader, &info);
+
+	uwc_profile_end_recording(&profile->totals, profile->wall_clock_offset);
+	profile->replay_serial = replay->serial;
+	profile->event_map.count = 0;
+	profile->wall_clock_offset = info.wall_clock_offset;
+	return error;
+}
+
 /* The profile may outlive the replay, so it gives the sample its own event and locations. */
 static int add_sample(unwcore_profile *profile, const unwcore_replay *replay)
 {
 	struct uwc_replay_sample sample = *replay->current, *samples[] = { &sample };
-	int error = 0;
+	int error = profile->replay_serial == replay->serial ? 0 : begin_replay(profile, replay);
 
-	if (profile->replay_serial != replay->serial) {
-		uwc_profile_end_recording(&profile->totals);
-		profile->replay_serial = replay->serial;
-		profile->event_map.count = 0;
-	}
-	if (sample.record.event >= profile->event_map.count)
+	if (error >= 0 && sample.record.event >= profile->event_map.count)
 		error = uwc_replay_events_update(&profile->events, replay->read.reader,
 						 &profile->event_map);
 	if (error < 0)
@@ -98,7 +118,7 @@ int unwcore_profile_write(unwcore_profile *profile,
 	if (profile->error < 0)
 		return profile->error;
 	profile->error = UNWCORE_E_INVALID;
-	uwc_profile_end_recording(&profile->totals);
+	uwc_profile_end_recording(&profile->totals, profile->wall_clock_offset);
 
 	int error = uwc_profile_write(&profile->totals, &profile->events, write, context);
 

@@ -37,6 +37,7 @@ class Sample:
     cpu: int = 0
     event: str = "cpu-clock"
     time: int = 0  # by default a millisecond after the sample before
+    dumped: int = 0  # how many frame records the dump holds; by default all
 
 
 class Scene:
@@ -72,6 +73,7 @@ class Scene:
         sp = STACK_TOP - 16 * len(sample.stack)
         words = [word for i, caller in enumerate(reversed(callers), 1)
                  for word in (sp + 16 * i, caller)] + [0, 0]
+        words = words[:2 * sample.dumped or None]
         return self.recording.record(9, struct.pack(
             f"<QQiiQQQ5Q{len(words)}QQ", 1 + self.events.index(sample.event), leaf, sample.pid,
             sample.tid, sample.time, sample.cpu, sample.period, 2, sp, sp, leaf, 8 * len(words),
@@ -178,6 +180,9 @@ class Profile:
         assert self.strings[0] == ""
         self.types = [(self.text(kind, 1), self.text(kind, 2)) for kind in map(message, top[1])]
         self.default_type = self.text(top, 14)
+        self.start, self.duration, self.period = (self.number(top, field) for field in (9, 10, 12))
+        self.period_type = [(self.text(kind, 1), self.text(kind, 2))
+                            for kind in map(message, top[11])]
         self.mappings, self.locations, self.functions = (
             {self.number(item, 1): item for item in map(message, top[field])}
             for field in (3, 4, 5))

@@ -94,9 +94,14 @@ static int write_lines(const struct uwc_profile *profile, struct folded_walk *wa
 					      : error;
 }
 
-int uwc_folded_write(struct uwc_profile *profile, uwc_profile_writer *write, void *context)
+int uwc_folded_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
+		     uwc_profile_writer *write, void *context)
 {
-	int error = uwc_profile_sort_children(profile);
+	int error = uwc_labels_name_events(profile, events);
+
+	if (error >= 0)
+		error = uwc_profile_sort_children(profile);
+
 	const struct uwc_call_node *nodes = profile->tree.nodes.items;
 	uint32_t event = nodes[UWC_ROOT_NODE].first_child;
 	/* Only where there are several events does a line start with its event. */

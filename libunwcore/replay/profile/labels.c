@@ -89,6 +89,26 @@ static void add_frame_text(const struct uwc_profile *profile,
 	}
 }
 
+/* Leaves room for a header, and returns where the label starts. */
+static size_t open_label(struct uwc_text *text, enum uwc_label_kind kind)
+{
+	struct label_header header = { 0 };
+
+	uwc_text_add(text, &header, sizeof(header));
+	uwc_text_char(text, (char)kind);
+	return text->size - 1;
+}
+
+static void close_label(const struct uwc_profile *profile, struct uwc_text *text, size_t start)
+{
+	if (text->out_of_memory)
+		return;
+
+	struct label_header header = finish_label(profile, text, start);
+
+	memcpy(text->bytes + start - sizeof(header), &header, sizeof(header));
+}
+
 void uwc_labels_describe(void *context, const struct uwc_frame_location *location,
 			 const struct unwcore_name *names, size_t count, struct uwc_text *text)
 {
@@ -96,16 +116,19 @@ void uwc_labels_describe(void *context, const struct uwc_frame_location *locatio
 	bool annotates = profile->options.flags & UNWCORE_PROFILE_ANNOTATE;
 
 	while (count--) {
-		struct label_header header = { 0 };
-		size_t start = text->size + sizeof(header);
+		size_t start = open_label(text, annotates ? kind_of(location, &names[count])
+							  : UWC_LABEL_USER);
 
-		uwc_text_add(text, &header, sizeof(header));
-		uwc_text_char(text, annotates ? kind_of(location, &names[count]) : UWC_LABEL_USER);
+		if (location->flags & UWC_LOCATION_GUESS)
+			uwc_text_string(text, UWC_GUESS_PREFIX);
 		add_frame_text(profile, location, &names[count], text);
-		if (text->out_of_memory)
-			return;
-		header = finish_label(profile, text, start);
-		memcpy(text->bytes + start - sizeof(header), &header, sizeof(header));
+		close_label(profile, text, start);
+	}
+	if (location->flags & UNWCORE_FRAME_AFTER_GAP) {
+		size_t start = open_label(text, annotates ? UWC_LABEL_REASON : UWC_LABEL_USER);
+
+		uwc_text_string(text, UWC_GAP_NAME);
+		close_label(profile, text, start);
 	}
 }
 
@@ -138,9 +161,8 @@ int uwc_labels_condense(void *context, struct uwc_frame_location *const *locatio
 	return labels->out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 }
 
-/* Moves the cursor to its child for an event, a thread name or a reason. */
-static int descend(struct uwc_profile *profile, struct uwc_call_cursor *cursor,
-		   enum uwc_label_kind kind, const char *name)
+/* The label of an event, a thread name or a reason; UWC_NOT_INTERNED if out of memory. */
+static uint32_t label_of(struct uwc_profile *profile, enum uwc_label_kind kind, const char *name)
 {
 	struct uwc_text *text = &profile->scratch;
 
@@ -150,7 +172,7 @@ static int descend(struct uwc_profile *profile, struct uwc_call_cursor *cursor,
 	add_name(profile, text, name);
 	uwc_text_string(text, kind == UWC_LABEL_REASON ? "]" : "");
 	if (text->out_of_memory)
-		return UNWCORE_E_NO_MEMORY;
+		return UWC_NOT_INTERNED;
 
 	struct label_header header = finish_label(profile, text, 0);
 
@@ -158,8 +180,47 @@ static int descend(struct uwc_profile *profile, struct uwc_call_cursor *cursor,
 	uint32_t label = uwc_intern_hashed(&profile->labels, text->bytes, header.size, header.hash);
 
 	uwc_use_monitor(profile->monitor, UWC_MONITOR_LEAVE);
+	return label;
+}
+
+/* Moves the cursor to its child with that label. */
+static int descend(struct uwc_profile *profile, struct uwc_call_cursor *cursor,
+		   enum uwc_label_kind kind, const char *name)
+{
+	uint32_t label = label_of(profile, kind, name);
+
 	return label == UWC_NOT_INTERNED ? UNWCORE_E_NO_MEMORY
 					 : uwc_call_tree_descend(&profile->tree, cursor, label);
+}
+
+/* A later recording can still change the name of a sum, so its node is noted. */
+static int descend_to_event(struct uwc_profile *profile, struct uwc_call_cursor *cursor,
+			    const struct uwc_replay_event *sum)
+{
+	int error = descend(profile, cursor, UWC_LABEL_EVENT, sum->name);
+
+	while (profile->event_nodes.count <= sum->index)
+		if (!UWC_ARRAY_ADD(NULL, profile->event_nodes, 0))
+			return UNWCORE_E_NO_MEMORY;
+	profile->event_nodes.items[sum->index] = cursor->node;
+	return error;
+}
+
+int uwc_labels_name_events(struct uwc_profile *profile, const struct uwc_replay_events *events)
+{
+	for (size_t i = 0; i < profile->event_nodes.count; i++) {
+		uint32_t node = profile->event_nodes.items[i];
+
+		if (!node)
+			continue;
+
+		uint32_t label = label_of(profile, UWC_LABEL_EVENT, events->all.items[i]->sum_name);
+
+		if (label == UWC_NOT_INTERNED)
+			return UNWCORE_E_NO_MEMORY;
+		profile->tree.nodes.items[node].label = label;
+	}
+	return 0;
 }
 
 int uwc_labels_plan(struct uwc_profile *profile, const struct uwc_replay_sample *sample)
@@ -173,7 +234,7 @@ int uwc_labels_plan(struct uwc_profile *profile, const struct uwc_replay_sample 
 	if (base->event != sample->event || base->comm != record->comm || base->end != end) {
 		*base = (struct uwc_chain_base){ sample->event, record->comm, .end = end };
 
-		int error = descend(profile, &base->cursor, UWC_LABEL_EVENT, sample->event->name);
+		int error = descend_to_event(profile, &base->cursor, sample->event->sum);
 
 		if (error >= 0)
 			error = descend(profile, &base->cursor, UWC_LABEL_COMM, record->comm);

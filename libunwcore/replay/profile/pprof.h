@@ -15,7 +15,10 @@ enum {
 	PPROF_PROFILE_LOCATION = 4,
 	PPROF_PROFILE_FUNCTION = 5,
 	PPROF_PROFILE_STRING = 6,
+	PPROF_PROFILE_TIME = 9,
 	PPROF_PROFILE_DURATION = 10,
+	PPROF_PROFILE_PERIOD_TYPE = 11,
+	PPROF_PROFILE_PERIOD = 12,
 	PPROF_PROFILE_DEFAULT_SAMPLE_TYPE = 14,
 	PPROF_ID = 1, /* of a mapping, a location or a function */
 	PPROF_TYPE_NAME = 1,
@@ -44,13 +47,18 @@ enum {
 	PPROF_FUNCTION_FILE = 4
 };
 
+/* A label in the call tree is a location's id, with this bit if a gap follows it. */
+#define UWC_PPROF_GAP (UINT32_C(1) << 31)
+
 /* What pprof calls a sample's labels. Each child of the tree's root stands for one of these. */
 struct uwc_pprof_origin {
-	uint32_t event;
+	uint32_t event; /* the index of its `sum` */
 	int32_t pid;
 	int32_t tid;
 	uint32_t comm; /* a string's id */
 	uint32_t end;
+	uint32_t guesses; /* a bit for each method that guessed a frame */
+	uint32_t has_gap;
 };
 
 struct uwc_pprof_mapping {
@@ -68,7 +76,12 @@ struct uwc_pprof {
 	struct uwc_interner functions;
 	struct uwc_interner mapping_keys; /* numbers the mappings, by module and file offset */
 	UWC_ARRAY(struct uwc_pprof_mapping) mappings;
-	uint64_t duration; /* of the recordings that have ended */
+	UWC_ARRAY(struct uwc_tally) totals; /* by the index of an event's `sum` */
+	uint32_t gap_location;		    /* its id, once it is needed */
+	/* Of the recordings that have ended. The start is in nanoseconds since 1970, or 0. */
+	int64_t start;
+	uint64_t duration;
+	/* Of the current one, or 0. */
 	uint64_t first_time;
 	uint64_t last_time;
 	/* A message that is being encoded, one inside it, and a string. */
@@ -85,5 +98,6 @@ uint32_t uwc_pprof_string(struct uwc_pprof *pprof, const char *string);
 /* Returns UNWCORE_E_NO_MEMORY if anything has been left out of the tables, or else 0. */
 int uwc_pprof_error(const struct uwc_pprof *pprof);
 int uwc_pprof_plan(struct uwc_profile *profile, const struct uwc_replay_sample *sample);
+void uwc_pprof_end_recording(struct uwc_pprof *pprof, int64_t wall_clock_offset);
 int uwc_pprof_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
 		    uwc_profile_writer *write, void *context);

@@ -2,6 +2,7 @@
 /* Writes a pprof profile as a gzipped protocol buffer. */
 #include <stdlib.h>
 
+#include "replay/profile/event_name.h"
 #include "replay/profile/pprof.h"
 #include "replay/profile/protobuf.h"
 
@@ -27,44 +28,92 @@ static void add_string(struct uwc_pprof *pprof, struct uwc_text *message, unsign
 	uwc_proto_number(message, field, uwc_pprof_string(pprof, string));
 }
 
-static void write_type(struct pprof_writer *writer, const char *name, const char *unit,
-		       bool is_default)
+static void write_type(struct pprof_writer *writer, unsigned field, const char *name,
+		       const char *unit)
 {
 	struct uwc_pprof *pprof = writer->pprof;
 
 	add_string(pprof, &pprof->message, PPROF_TYPE_NAME, name);
 	add_string(pprof, &pprof->message, PPROF_TYPE_UNIT, unit);
-	uwc_proto_file_move(&writer->file, PPROF_PROFILE_SAMPLE_TYPE, &pprof->message);
+	uwc_proto_file_move(&writer->file, field, &pprof->message);
+}
+
+static void write_sample_type(struct pprof_writer *writer, const char *name, const char *unit,
+			      bool is_default)
+{
+	write_type(writer, PPROF_PROFILE_SAMPLE_TYPE, name, unit);
 	if (is_default)
-		add_string(pprof, &writer->file.message, PPROF_PROFILE_DEFAULT_SAMPLE_TYPE, name);
+		add_string(writer->pprof, &writer->file.message, PPROF_PROFILE_DEFAULT_SAMPLE_TYPE,
+			   name);
+}
+
+static const char *unit_of(const struct uwc_replay_event *event)
+{
+	return event->counts_time ? "nanoseconds" : "count";
+}
+
+/*
+ * The event that a viewer shows first: the first with samples. If that is of one kind of core, it
+ * may be the idle kind, so the kind with the most samples is taken. NULL if there are no samples.
+ */
+static const struct uwc_replay_event *default_event(const struct pprof_writer *writer,
+						    const struct uwc_replay_events *events)
+{
+	const struct uwc_tally *totals = writer->pprof->totals.items;
+	struct uwc_core_event_name first, other;
+	size_t chosen = 0, count = writer->pprof->totals.count;
+
+	while (chosen < count && !totals[chosen].samples)
+		chosen++;
+	if (chosen == count)
+		return NULL;
+	if (uwc_parse_core_event_name(events->all.items[chosen]->name, &first))
+		for (size_t i = chosen + 1; i < count; i++)
+			if (totals[i].samples > totals[chosen].samples &&
+			    uwc_parse_core_event_name(events->all.items[i]->name, &other) &&
+			    !strcmp(first.without_pmu, other.without_pmu))
+				chosen = i;
+	return events->all.items[chosen];
+}
+
+/* At a fixed frequency each sample has its own period, so the profile's is their mean. */
+static void write_period(struct pprof_writer *writer, const struct uwc_replay_event *event)
+{
+	const struct uwc_tally *total = &writer->pprof->totals.items[event->index];
+
+	write_type(writer, PPROF_PROFILE_PERIOD_TYPE, event->sum_name, unit_of(event));
+	uwc_proto_number(&writer->file.message, PPROF_PROFILE_PERIOD,
+			 UWC_MIN(total->weight / total->samples, INT64_MAX));
 }
 
 static void write_types(struct pprof_writer *writer, const struct uwc_replay_events *events)
 {
 	bool counts = writer->profile->options.flags & UNWCORE_PROFILE_COUNT_SAMPLES;
+	const struct uwc_replay_event *shown = default_event(writer, events);
 	struct uwc_text *name = &writer->pprof->part;
 
-	for (size_t i = 0; i < writer->pprof->origins.strings.count; i++)
-		writer->pairs[origin_of(writer->pprof, i)->event] = 1;
-	for (size_t i = 0; i < events->all.count; i++)
-		if (writer->pairs[i])
+	if (!shown) {
+		write_sample_type(writer, "samples", "count", true);
+		return;
+	}
+	for (size_t i = 0; i < writer->pprof->totals.count; i++)
+		if (writer->pprof->totals.items[i].samples)
 			writer->pairs[i] = ++writer->pair_count;
-	if (!writer->pair_count)
-		write_type(writer, "samples", "count", true);
 	for (size_t i = 0; i < events->all.count; i++) {
 		const struct uwc_replay_event *event = events->all.items[i];
-		bool is_first = writer->pairs[i] == 1;
 
 		if (!writer->pairs[i])
 			continue;
 		if (writer->pair_count > 1)
-			uwc_text_printf(name, "%s_", event->name);
+			uwc_text_printf(name, "%s_", event->sum_name);
 		uwc_text_string(name, "samples");
-		write_type(writer, uwc_text_terminated(name), "count", is_first && counts);
-		write_type(writer, event->name, event->counts_time ? "nanoseconds" : "count",
-			   is_first && !counts);
+		write_sample_type(writer, uwc_text_terminated(name), "count",
+				  event == shown && counts);
+		write_sample_type(writer, event->sum_name, unit_of(event),
+				  event == shown && !counts);
 		name->size = 0;
 	}
+	write_period(writer, shown);
 }
 
 static void add_label(struct uwc_pprof *pprof, const char *key, unsigned field, int64_t value)
@@ -74,14 +123,46 @@ static void add_label(struct uwc_pprof *pprof, const char *key, unsigned field, 
 	uwc_proto_move(&pprof->message, PPROF_SAMPLE_LABEL, &pprof->part);
 }
 
+/* The id of a string such as "inferred+stitched". Many readers take only one value for a key. */
+static uint32_t methods_string(struct uwc_pprof *pprof, uint32_t methods)
+{
+	struct uwc_text *list = &pprof->part;
+
+	for (; methods; methods &= methods - 1)
+		uwc_text_printf(list, "%s%s", list->size ? "+" : "",
+				unwcore_method_name((uint32_t)__builtin_ctz(methods)));
+
+	uint32_t id = uwc_pprof_string(pprof, uwc_text_terminated(list));
+
+	list->size = 0;
+	return id;
+}
+
+static void add_labels(struct uwc_pprof *pprof, const struct uwc_pprof_origin *origin)
+{
+	add_label(pprof, "pid", PPROF_LABEL_NUMBER, origin->pid);
+	add_label(pprof, "tid", PPROF_LABEL_NUMBER, origin->tid);
+	add_label(pprof, "comm", PPROF_LABEL_STRING, origin->comm);
+	add_label(pprof, "end", PPROF_LABEL_STRING,
+		  uwc_pprof_string(pprof, unwcore_end_name(origin->end)));
+	if (origin->guesses)
+		add_label(pprof, "guess", PPROF_LABEL_STRING,
+			  methods_string(pprof, origin->guesses));
+	if (origin->has_gap)
+		add_label(pprof, "gap", PPROF_LABEL_STRING, uwc_pprof_string(pprof, "true"));
+}
+
 static void write_sample(struct pprof_writer *writer, size_t leaf)
 {
 	struct uwc_pprof *pprof = writer->pprof;
 	const struct uwc_call_node *nodes = writer->profile->tree.nodes.items, *node = &nodes[leaf];
 	const struct uwc_tally *tally = uwc_call_tree_tally(&writer->profile->tree, leaf);
 
-	for (; node->parent != UWC_ROOT_NODE; node = &nodes[node->parent])
-		uwc_proto_varint(&pprof->part, node->label);
+	for (; node->parent != UWC_ROOT_NODE; node = &nodes[node->parent]) {
+		if (node->label & UWC_PPROF_GAP)
+			uwc_proto_varint(&pprof->part, pprof->gap_location);
+		uwc_proto_varint(&pprof->part, node->label & ~UWC_PPROF_GAP);
+	}
 	uwc_proto_move(&pprof->message, PPROF_SAMPLE_LOCATIONS, &pprof->part);
 
 	const struct uwc_pprof_origin *origin = origin_of(pprof, node->label);
@@ -93,11 +174,7 @@ static void write_sample(struct pprof_writer *writer, size_t leaf)
 		uwc_proto_varint(&pprof->part, is_own ? UWC_MIN(tally->weight, INT64_MAX) : 0);
 	}
 	uwc_proto_move(&pprof->message, PPROF_SAMPLE_VALUES, &pprof->part);
-	add_label(pprof, "pid", PPROF_LABEL_NUMBER, origin->pid);
-	add_label(pprof, "tid", PPROF_LABEL_NUMBER, origin->tid);
-	add_label(pprof, "comm", PPROF_LABEL_STRING, origin->comm);
-	add_label(pprof, "end", PPROF_LABEL_STRING,
-		  uwc_pprof_string(pprof, unwcore_end_name(origin->end)));
+	add_labels(pprof, origin);
 	uwc_proto_file_move(&writer->file, PPROF_PROFILE_SAMPLE, &pprof->message);
 }
 
@@ -165,6 +242,7 @@ int uwc_pprof_write(struct uwc_profile *profile, const struct uwc_replay_events 
 	write_table(&writer, PPROF_PROFILE_LOCATION, &pprof->locations);
 	write_table(&writer, PPROF_PROFILE_FUNCTION, &pprof->functions);
 	write_table(&writer, PPROF_PROFILE_STRING, &pprof->strings);
+	uwc_proto_number(&writer.file.message, PPROF_PROFILE_TIME, (uint64_t)pprof->start);
 	uwc_proto_number(&writer.file.message, PPROF_PROFILE_DURATION,
 			 UWC_MIN(pprof->duration, INT64_MAX));
 	free(writer.pairs);

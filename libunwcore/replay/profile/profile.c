@@ -2,6 +2,8 @@
 /* Passes each call on to the profile's format. */
 #include "replay/profile/profile.h"
 
+#include <stdlib.h>
+
 #include "replay/packed_names.h"
 #include "replay/profile/pprof.h"
 
@@ -13,6 +15,7 @@ int uwc_profile_init(struct uwc_profile *profile, const struct unwcore_profile_o
 	profile->options = *options;
 	profile->monitor = monitor;
 	*describer = (struct uwc_describer){
+		.marks_guesses = options->flags & UNWCORE_PROFILE_MARK_GUESSES,
 		.has_symbols = !(options->flags & UNWCORE_PROFILE_NO_SYMBOLS),
 		.naming = options->naming,
 		.describe = is_pprof ? uwc_pack_names : uwc_labels_describe,
@@ -29,6 +32,7 @@ void uwc_profile_free(struct uwc_profile *profile)
 	uwc_call_tree_free(&profile->tree);
 	uwc_pprof_free(profile->pprof);
 	uwc_interner_free(&profile->labels);
+	free(profile->event_nodes.items);
 	uwc_text_free(&profile->scratch);
 }
 
@@ -48,22 +52,17 @@ int uwc_profile_add(struct uwc_profile *profile, struct uwc_replay_sample *const
 	return error;
 }
 
-void uwc_profile_end_recording(struct uwc_profile *profile)
+void uwc_profile_end_recording(struct uwc_profile *profile, int64_t wall_clock_offset)
 {
-	struct uwc_pprof *pprof = profile->pprof;
-
 	/* Thread names are compared as pointers, which another reader may use again. */
 	memset(profile->bases, 0, sizeof(profile->bases));
-	if (pprof) {
-		pprof->duration =
-			uwc_saturating_add(pprof->duration, pprof->last_time - pprof->first_time);
-		pprof->first_time = pprof->last_time = 0;
-	}
+	if (profile->pprof)
+		uwc_pprof_end_recording(profile->pprof, wall_clock_offset);
 }
 
 int uwc_profile_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
 		      uwc_profile_writer *write, void *context)
 {
 	return profile->pprof ? uwc_pprof_write(profile, events, write, context)
-			      : uwc_folded_write(profile, write, context);
+			      : uwc_folded_write(profile, events, write, context);
 }

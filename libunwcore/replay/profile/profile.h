@@ -3,7 +3,7 @@
  * A profile adds samples up in a call tree. What the tree's labels are depends on the format:
  *
  *     folded    root - event - thread name - [why the chain is incomplete] - function - ...
- *     pprof     root - (event, pid, tid, thread name, end) - location - location - ...
+ *     pprof     root - (event, pid, tid, thread name, end, marks) - location - location - ...
  *
  * After an error a profile can only be freed.
  */
@@ -22,8 +22,8 @@
 enum uwc_label_kind {
 	UWC_LABEL_EVENT = 'e',
 	UWC_LABEL_COMM = 'c',
-	UWC_LABEL_REASON = 'r',
-	UWC_LABEL_USER = 'u', /* without UNWCORE_PROFILE_ANNOTATE, every frame */
+	UWC_LABEL_REASON = 'r', /* why a chain is incomplete, or a gap in it */
+	UWC_LABEL_USER = 'u',	/* without UNWCORE_PROFILE_ANNOTATE, every frame */
 	UWC_LABEL_KERNEL = 'k',
 	UWC_LABEL_JIT = 'j',
 	UWC_LABEL_INLINED = 'i'
@@ -47,6 +47,7 @@ struct uwc_profile {
 	struct uwc_pprof *pprof; /* NULL in a folded profile, which uses the rest */
 	struct uwc_interner labels;
 	struct uwc_chain_base bases[UWC_RECENT_PATHS];
+	UWC_ARRAY(uint32_t) event_nodes; /* by the index of an event's `sum`; 0 if it has none */
 	struct uwc_text scratch;
 };
 
@@ -59,8 +60,8 @@ void uwc_profile_free(struct uwc_profile *profile);
 /* Adds the selected samples, which have their locations, and for pprof their spaces. */
 int uwc_profile_add(struct uwc_profile *profile, struct uwc_replay_sample *const *samples,
 		    size_t count);
-/* Call it after the last sample of each recording. */
-void uwc_profile_end_recording(struct uwc_profile *profile);
+/* Call it after the last sample of each recording, with the offset from its reader's info. */
+void uwc_profile_end_recording(struct uwc_profile *profile, int64_t wall_clock_offset);
 /* Nothing can be added afterwards. `events` are those that the samples pointed to. */
 int uwc_profile_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
 		      uwc_profile_writer *write, void *context);
@@ -71,9 +72,12 @@ void uwc_labels_describe(void *context, const struct uwc_frame_location *locatio
 int uwc_labels_condense(void *context, struct uwc_frame_location *const *locations, size_t count,
 			struct uwc_text *texts);
 int uwc_labels_plan(struct uwc_profile *profile, const struct uwc_replay_sample *sample);
+/* Gives the events their final names. Call it before sorting; nothing can be added afterwards. */
+int uwc_labels_name_events(struct uwc_profile *profile, const struct uwc_replay_events *events);
 /* Links each node's children, in the order of their texts. Nothing can be added afterwards. */
 int uwc_profile_sort_children(struct uwc_profile *profile);
-int uwc_folded_write(struct uwc_profile *profile, uwc_profile_writer *write, void *context);
+int uwc_folded_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
+		     uwc_profile_writer *write, void *context);
 
 static inline const struct uwc_interned *uwc_profile_label(const struct uwc_profile *profile,
 							   uint32_t node)
