@@ -76,6 +76,7 @@ const struct uwc_arch uwc_arch_aarch64 = {
 
 	/* The kernel and the loader. */
 	.syscall_reg = 8,
+	.result_reg = 0,
 	.exit_syscall = 93,
 	.exception_reg = 0,
 	.reloc_jump_slot = R_AARCH64_JUMP_SLOT,

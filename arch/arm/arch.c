@@ -109,6 +109,7 @@ const struct uwc_arch uwc_arch_arm = {
 
 	/* The kernel and the loader. */
 	.syscall_reg = ARM_R7,
+	.result_reg = 0,
 	.exit_syscall = 1,
 	.exception_reg = 0,
 	.reloc_jump_slot = R_ARM_JUMP_SLOT,

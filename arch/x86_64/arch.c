@@ -95,6 +95,7 @@ const struct uwc_arch uwc_arch_x86_64 = {
 
 	/* The kernel and the loader. */
 	.syscall_reg = X86_RAX,
+	.result_reg = X86_RAX,
 	.exit_syscall = 60,
 	.exception_reg = X86_RAX,
 	.reloc_jump_slot = R_X86_64_JUMP_SLOT,
