@@ -272,10 +272,19 @@ static void say_losses(const struct summary *summary, struct uwc_text *text)
 
 static void say_events(const struct command_run *run, struct uwc_text *text)
 {
+	bool *has_samples = allocate(run->summary.events.count + 1, sizeof(bool));
 	size_t sampled = 0;
 
-	for (size_t i = 0; i < run->summary.events.count; i++)
-		sampled += run->summary.events.items[i].samples != 0;
+	/* A hybrid CPU's events add up as one. */
+	for (size_t i = 0; i < run->summary.events.count; i++) {
+		uint32_t sum = run->events.all.items[i]->sum->index;
+
+		if (run->summary.events.items[i].samples && !has_samples[sum]) {
+			has_samples[sum] = true;
+			sampled++;
+		}
+	}
+	free(has_samples);
 	if (sampled > 1 && run->format->profile)
 		uwc_text_printf(text, "  %zu events are kept apart; choose one with --event\n",
 				sampled);

@@ -68,4 +68,5 @@ void warnings_take(struct uwc_text *text)
 	must_allocate(!forgotten.out_of_memory);
 	uwc_interner_free(&seen);
 	uwc_interner_free(&forgotten);
+	is_deferring = false;
 }

@@ -10,5 +10,8 @@ void warn_of(const char *message);
 void warnings_defer(void);
 /* Drops the warning about a module whose problem is reported otherwise. */
 void warnings_forget(const char *path, const char *problem);
-/* Appends the kept warnings as indented lines, in an order that does not depend on threads. */
+/*
+ * Appends the kept warnings as indented lines, in an order that does not depend on threads. Later
+ * ones are printed at once.
+ */
 void warnings_take(struct uwc_text *text);
