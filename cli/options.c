@@ -51,6 +51,8 @@ static const struct known_option {
 	  "mark guesses; in folded also kinds of frames and ends" },
 	{ OPTIONS_REPLAY, 0, "mark-guesses", NULL, INTO(mark_guesses, NOTHING),
 	  "show guessed frames, and where frames may be missing" },
+	{ OPTIONS_REPLAY, 0, "no-fields", NULL, INTO(no_fields, NOTHING),
+	  "leave out tracepoint fields and data addresses" },
 	{ OPTIONS_REPLAY, 0, "title", "TEXT", INTO(title, STRING), "flamegraph: the heading" },
 	{ OPTIONS_STATS, 0, "format", "FORMAT", INTO(format, STRING), "text (default) or json" },
 	{ OPTIONS_STATS, 0, "json", NULL, INTO(json, NOTHING), "the same as --format json" },

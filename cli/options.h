@@ -52,6 +52,7 @@ struct options {
 	const char *weight;
 	bool annotate;
 	bool mark_guesses; /* --annotate sets it too */
+	bool no_fields;
 	const char *title;
 	bool json;
 	const char *sample;

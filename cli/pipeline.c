@@ -242,7 +242,8 @@ static void format(struct pipeline *pipeline, struct pipeline_thread *thread)
 				&batch->locations));
 	for (size_t i = 0; format->render && i < batch->samples.count; i++)
 		if (batch->samples.items[i]->is_selected)
-			format->render(batch->samples.items[i], &output->text);
+			format->render(pipeline->run->options, batch->samples.items[i],
+				       &output->text);
 	must_allocate(!output->text.out_of_memory);
 	pthread_mutex_lock(&pipeline->lock);
 	output->is_formatted = true;
@@ -256,6 +257,7 @@ static void collect(struct command_run *run, struct uwc_replay_sample *const *sa
 		must(uwc_profile_add(&run->profile, samples, count));
 	for (size_t i = 0; i < count; i++) {
 		summary_add(&run->summary, samples[i]);
+		filter_hints_add(&run->hints, &run->options->filter, samples[i]);
 		if (format->collect && (samples[i]->is_selected || format->keeps_batches))
 			format->collect(run, samples[i]);
 	}

@@ -2,6 +2,7 @@
 /* Sets up a run, takes each recording through the pipeline, and closes with the summary. */
 #include "cli/run.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -91,7 +92,8 @@ static enum status replay(struct command_run *run, unwcore_store *store, const c
 {
 	const struct format *format = run->format;
 	uint32_t flags =
-		UNWCORE_READER_MAY_MAP | (format->keeps_batches ? UNWCORE_READER_KEEP_RECORDS : 0);
+		UNWCORE_READER_MAY_MAP | (format->keeps_batches ? UNWCORE_READER_KEEP_RECORDS : 0) |
+		(format->has_fields && !run->options->no_fields ? UNWCORE_READER_FIELDS : 0);
 	unwcore_reader *reader = open_reader(run->options, store, recording, flags);
 
 	if (format->begin_recording)
@@ -134,6 +136,18 @@ static void check_event_filter(const struct uwc_replay_events *events, const str
 		     must_string(&names));
 }
 
+/* The summary, if there is one, has said that no sample passes. */
+static void print_filter_hints(const struct command_run *run)
+{
+	struct uwc_text text = { 0 };
+
+	filter_hints_say(&run->hints, &text);
+	if (text.size && run->is_silent)
+		complain("no sample passes the filters");
+	fputs(must_string(&text), stderr);
+	uwc_text_free(&text);
+}
+
 enum status run_recordings(struct command_run *run)
 {
 	const struct options *options = run->options;
@@ -172,7 +186,10 @@ enum status run_recordings(struct command_run *run)
 	output_close(&run->output);
 	if (has_summary)
 		summary_print(run);
+	if (!options->quiet)
+		print_filter_hints(run);
 
+	filter_hints_free(&run->hints);
 	summary_free(&run->summary);
 	uwc_profile_free(&run->profile);
 	uwc_locations_free(&run->locations);

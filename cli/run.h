@@ -2,6 +2,7 @@
 /* One run of a subcommand over its recordings. */
 #pragma once
 
+#include "cli/filter_hints.h"
 #include "cli/formats/format.h"
 #include "cli/summary.h"
 #include "replay/profile/profile.h"
@@ -21,6 +22,7 @@ struct command_run {
 	struct uwc_locations locations;
 	struct uwc_profile profile;
 	struct summary summary;
+	struct filter_hints hints;
 };
 
 /* Takes the recordings that the options name, one after the other, through the format. */

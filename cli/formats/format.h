@@ -17,6 +17,7 @@ struct format {
 	const char *name;
 	bool is_binary;
 	bool has_lines;	    /* has source lines whether or not they were asked for */
+	bool has_fields;    /* shows tracepoint fields and data addresses, unless --no-fields */
 	bool keeps_batches; /* collect() reads sample->batch, and also sees unselected samples */
 	/* Set if the samples are added up in the run's profile, which takes several recordings. */
 	const struct unwcore_profile_options *profile;
@@ -30,7 +31,8 @@ struct format {
 	void (*describe)(void *context, const struct uwc_frame_location *location,
 			 const struct unwcore_name *names, size_t count, struct uwc_text *text);
 	/* Appends a sample's text, on any thread. The texts are then written in order. */
-	void (*render)(const struct uwc_replay_sample *sample, struct uwc_text *text);
+	void (*render)(const struct options *options, const struct uwc_replay_sample *sample,
+		       struct uwc_text *text);
 	/* Sees the samples in order, on one thread at a time. */
 	void (*collect)(struct command_run *run, const struct uwc_replay_sample *sample);
 	void (*end_recording)(struct command_run *run);

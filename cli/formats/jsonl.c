@@ -2,6 +2,9 @@
 /* The jsonl format: one JSON object for each sample. */
 #include "cli/formats/format.h"
 
+/* A reader that keeps numbers as doubles, as JavaScript does, rounds larger ones. */
+#define MAX_EXACT_NUMBER ((UINT64_C(1) << 53) - 1)
+
 static void add_string(struct uwc_text *text, const char *key, const char *value)
 {
 	uwc_text_string(text, key);
@@ -86,7 +89,71 @@ static void add_frame(const struct unwcore_frame *frame, const struct uwc_frame_
 	}
 }
 
-static void render(const struct uwc_replay_sample *sample, struct uwc_text *text)
+static void add_field_number(const struct unwcore_field *field, struct uwc_text *text)
+{
+	bool is_negative = field->kind == UNWCORE_FIELD_SIGNED && field->number > INT64_MAX;
+	uint64_t magnitude = is_negative ? -field->number : field->number;
+
+	if (magnitude <= MAX_EXACT_NUMBER) {
+		uwc_text_string(text, is_negative ? "-" : "");
+		uwc_text_decimal(text, magnitude, 0, ' ');
+	} else {
+		uwc_text_string(text, is_negative ? "\"-0x" : "\"0x");
+		uwc_text_hex(text, magnitude, 0);
+		uwc_text_char(text, '"');
+	}
+}
+
+static void add_field_text(const struct unwcore_field *field, struct uwc_text *text)
+{
+	struct uwc_text copy = { 0 };
+
+	if (field->byte_count)
+		uwc_text_add(&copy, field->bytes, field->byte_count);
+	uwc_text_json(text, must_string(&copy));
+	uwc_text_free(&copy);
+}
+
+static void add_field_bytes(const struct unwcore_field *field, struct uwc_text *text)
+{
+	const uint8_t *bytes = field->bytes;
+
+	uwc_text_char(text, '[');
+	for (size_t i = 0; i < field->byte_count; i++) {
+		uwc_text_string(text, i ? "," : "");
+		uwc_text_decimal(text, bytes[i], 0, ' ');
+	}
+	uwc_text_char(text, ']');
+}
+
+static void add_fields(const struct unwcore_record *record, struct uwc_text *text)
+{
+	if (record->data_addr) {
+		uwc_text_string(text, ",\"data_addr\":\"0x");
+		uwc_text_hex(text, record->data_addr, 0);
+		uwc_text_char(text, '"');
+	}
+	if (record->field_text)
+		add_string(text, ",\"field_text\":", record->field_text);
+	for (size_t i = 0; i < record->field_count; i++) {
+		const struct unwcore_field *field =
+			(const void *)((const char *)record->fields + i * record->field_stride);
+
+		add_string(text, i ? "," : ",\"fields\":{", field->name);
+		uwc_text_char(text, ':');
+		if (field->kind == UNWCORE_FIELD_TEXT)
+			add_field_text(field, text);
+		else if (field->kind == UNWCORE_FIELD_BYTES)
+			add_field_bytes(field, text);
+		else
+			add_field_number(field, text);
+	}
+	if (record->field_count)
+		uwc_text_char(text, '}');
+}
+
+static void render(const struct options *options, const struct uwc_replay_sample *sample,
+		   struct uwc_text *text)
 {
 	const struct unwcore_record *record = &sample->record;
 
@@ -104,6 +171,8 @@ static void render(const struct uwc_replay_sample *sample, struct uwc_text *text
 	add_string(text, ",\"event\":", sample->event->name);
 	uwc_text_string(text, ",\"period\":");
 	uwc_text_decimal(text, record->period, 0, ' ');
+	if (!options->no_fields)
+		add_fields(record, text);
 	add_string(text, ",\"skew\":", unwcore_skew_name(sample->skew));
 	if (sample->repair != UNWCORE_REPAIR_NONE)
 		add_string(text, ",\"repair\":", unwcore_repair_name(sample->repair));
@@ -120,4 +189,9 @@ static void render(const struct uwc_replay_sample *sample, struct uwc_text *text
 	uwc_text_string(text, "]}\n");
 }
 
-const struct format jsonl_format = { .name = "jsonl", .describe = describe, .render = render };
+const struct format jsonl_format = {
+	.name = "jsonl",
+	.has_fields = true,
+	.describe = describe,
+	.render = render,
+};

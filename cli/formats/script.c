@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The script format: what `perf script` prints by default. */
 #include "cli/formats/format.h"
+#include "replay/profile/event_name.h"
 
 /* As in perf, a user caller's address is that of its call's last byte. */
 static uint64_t shown_address(const struct uwc_frame_location *location)
@@ -62,7 +63,49 @@ static void add_comm(const char *comm, struct uwc_text *text)
 		uwc_text_char(text, ' ');
 }
 
-static void render(const struct uwc_replay_sample *sample, struct uwc_text *text)
+/*
+ * perf 6.1 asks for data addresses in every recording with dumps, and a precise event that is not
+ * about memory can then have one in just some samples. Readers find an event's name only at the end
+ * of a line, so they would take those samples for another event's, and drop them or their periods.
+ */
+static bool is_precise_cycles_or_instructions(const struct uwc_replay_event *event)
+{
+	static const char *const names[] = { "cycles", "cpu-cycles", "instructions" };
+	struct uwc_core_event_name core;
+	const char *name = uwc_parse_core_event_name(event->name, &core) ? core.event : event->name;
+	size_t size = strcspn(name, ":/");
+
+	for (size_t i = 0; event->precise_ip && i < UWC_COUNT(names); i++)
+		if (strlen(names[i]) == size && !strncmp(name, names[i], size))
+			return true;
+	return false;
+}
+
+/* The end of the header line, with what `perf script -F +addr` has after the event's name. */
+static void add_event(const struct options *options, const struct uwc_replay_sample *sample,
+		      struct uwc_text *text)
+{
+	const struct unwcore_record *record = &sample->record;
+
+	/* perf gives a tracepoint no period. The few that count more than 1 keep theirs here. */
+	if (!record->field_text || record->period != 1) {
+		uwc_text_decimal(text, record->period, 10, ' ');
+		uwc_text_char(text, ' ');
+	}
+	uwc_text_escaped(text, sample->event->name);
+	uwc_text_string(text, ": ");
+	if (record->field_text)
+		uwc_text_escaped(text, record->field_text);
+	if (record->data_addr && !options->no_fields &&
+	    !is_precise_cycles_or_instructions(sample->event)) {
+		uwc_text_string(text, record->field_text ? " " : "");
+		uwc_text_hex(text, record->data_addr, 16);
+	}
+	uwc_text_char(text, '\n');
+}
+
+static void render(const struct options *options, const struct uwc_replay_sample *sample,
+		   struct uwc_text *text)
 {
 	const struct unwcore_record *record = &sample->record;
 
@@ -79,13 +122,15 @@ static void render(const struct uwc_replay_sample *sample, struct uwc_text *text
 	uwc_text_char(text, '.');
 	uwc_text_decimal(text, record->time % NANOSECONDS / 1000, 6, '0');
 	uwc_text_string(text, ": ");
-	uwc_text_decimal(text, record->period, 10, ' ');
-	uwc_text_char(text, ' ');
-	uwc_text_escaped(text, sample->event->name);
-	uwc_text_string(text, ": \n");
+	add_event(options, sample, text);
 	for (size_t i = 0; i < sample->frame_count; i++)
 		uwc_text_add(text, sample->locations[i]->text, sample->locations[i]->text_size);
 	uwc_text_char(text, '\n');
 }
 
-const struct format script_format = { .name = "script", .describe = describe, .render = render };
+const struct format script_format = {
+	.name = "script",
+	.has_fields = true,
+	.describe = describe,
+	.render = render,
+};

@@ -24,8 +24,8 @@ def sums(made, *arguments):
     totals = {name: sum(profile.totals(name).values()) for name, _ in profile.types[1::2]}
     lines = {(name,) * (len(totals) > 1) + ("app", "main"): total for name, total in totals.items()}
     assert scene.read_folded(made.output("folded", *arguments)) == lines
-    assert {path[0] for path in scene.read_flamegraph(made.output("flamegraph", *arguments))} == set(
-        totals)
+    towers = {path[0] for path in scene.read_flamegraph(made.output("flamegraph", *arguments))}
+    assert towers == set(totals)
     return totals
 
 
