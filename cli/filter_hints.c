@@ -169,18 +169,23 @@ static void say_group(struct refused_samples *refused, unsigned kinds, struct uw
 	uwc_text_char(text, '\n');
 }
 
-void filter_hints_say(const struct filter_hints *hints, struct uwc_text *text)
+bool filter_hints_print(const struct filter_hints *hints, bool with_heading)
 {
-	bool is_said = hints->has_passing_sample;
+	struct uwc_text text = { 0 };
 
-	for (int changes = 1; !is_said && changes <= FILTER_KINDS; changes++) {
-		for (unsigned kinds = 0; kinds < UWC_COUNT(hints->refused); kinds++) {
-			if (hints->refused[kinds] && __builtin_popcount(kinds) == changes) {
-				say_group(hints->refused[kinds], kinds, text);
-				is_said = true;
-			}
-		}
-	}
+	if (hints->has_passing_sample)
+		return false;
+	for (int changes = 1; !text.size && changes <= FILTER_KINDS; changes++)
+		for (unsigned kinds = 0; kinds < UWC_COUNT(hints->refused); kinds++)
+			if (hints->refused[kinds] && __builtin_popcount(kinds) == changes)
+				say_group(hints->refused[kinds], kinds, &text);
+	if (!text.size)
+		return false;
+	if (with_heading)
+		complain("no sample passes the filters");
+	fputs(must_string(&text), stderr);
+	uwc_text_free(&text);
+	return true;
 }
 
 void filter_hints_free(struct filter_hints *hints)

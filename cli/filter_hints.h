@@ -16,8 +16,8 @@ struct filter_hints {
 void filter_hints_add(struct filter_hints *hints, const struct filter *filter,
 		      const struct uwc_replay_sample *sample);
 /*
- * If every sample was refused, appends an indented line for each smallest change of the filters
- * that lets some pass.
+ * If every sample was refused, returns true and prints on standard error an indented line for each
+ * smallest change of the filters that lets some pass. The heading says that none does.
  */
-void filter_hints_say(const struct filter_hints *hints, struct uwc_text *text);
+bool filter_hints_print(const struct filter_hints *hints, bool with_heading);
 void filter_hints_free(struct filter_hints *hints);

@@ -2,7 +2,6 @@
 /* Sets up a run, takes each recording through the pipeline, and closes with the summary. */
 #include "cli/run.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -136,18 +135,6 @@ static void check_event_filter(const struct uwc_replay_events *events, const str
 		     must_string(&names));
 }
 
-/* The summary, if there is one, has said that no sample passes. */
-static void print_filter_hints(const struct command_run *run)
-{
-	struct uwc_text text = { 0 };
-
-	filter_hints_say(&run->hints, &text);
-	if (text.size && run->is_silent)
-		complain("no sample passes the filters");
-	fputs(must_string(&text), stderr);
-	uwc_text_free(&text);
-}
-
 enum status run_recordings(struct command_run *run)
 {
 	const struct options *options = run->options;
@@ -187,7 +174,7 @@ enum status run_recordings(struct command_run *run)
 	if (has_summary)
 		summary_print(run);
 	if (!options->quiet)
-		print_filter_hints(run);
+		filter_hints_print(&run->hints, !has_summary);
 
 	filter_hints_free(&run->hints);
 	summary_free(&run->summary);
