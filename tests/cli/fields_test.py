@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
 """Tracepoint fields and data addresses in script and jsonl."""
-import re
 import unittest
 
 import builder
