@@ -73,6 +73,9 @@ UNWCORE_OPTIONAL([libiberty], [C++ and Rust demangling],
 		 break], [],
 		[#define HAVE_DECL_BASENAME 1])],
 	[AC_SUBST([IBERTY_LIBS], [-liberty]) pc_libs="$pc_libs -liberty"])
+UNWCORE_OPTIONAL([libtraceevent], [printing the fields of tracepoints as the kernel does],
+	[PKG_CHECK_MODULES([TRACEEVENT], [libtraceevent >= 1.5], [found=yes], [:])],
+	[pc_requires="$pc_requires libtraceevent"])
 dnl libdebuginfod is opened on first use, since loading its TLS stack would slow every start.
 UNWCORE_OPTIONAL([debuginfod], [fetching files by build-id],
 	[PKG_CHECK_MODULES([DEBUGINFOD], [libdebuginfod], [found=yes], [:])],

@@ -25,9 +25,10 @@ struct uwc_replay_sample {
 	uint32_t repair;	    /* enum unwcore_repair */
 	uint32_t skid;
 	bool is_selected;
-	bool is_dump_cut; /* the kernel stopped copying at a page that was not in memory */
-	uint64_t number;  /* in time order, from 0, whether or not earlier ones are selected */
-	uint64_t sp;	  /* 0 if not sampled */
+	bool is_dump_cut;    /* the kernel stopped copying at a page that was not in memory */
+	uint64_t number;     /* in time order, from 0, whether or not earlier ones are selected */
+	uint64_t sp;	     /* 0 if not sampled */
+	uint64_t dump_bytes; /* that the kernel copied */
 	struct uwc_replay_event *event;
 	struct unwcore_record record; /* its `space` is valid only with `keeps_spaces` */
 	unwcore_batch *batch;	      /* valid only with `keeps_batches` */

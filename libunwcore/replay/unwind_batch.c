@@ -23,6 +23,7 @@ void uwc_batch_queue_give_back(struct uwc_batch_queue *queue, struct uwc_unwind_
 		unwcore_space_unref(batch->samples.items[i].record.space);
 	unwcore_batch_free(batch->recorded);
 	batch->recorded = NULL;
+	uwc_arena_clear(&batch->fields);
 	batch->is_unwound = false;
 	batch->skids.count = batch->samples.count = batch->frames.count = batch->pushed_count = 0;
 	if (batch->frames.capacity > MAX_KEPT_FRAMES) {

@@ -2,6 +2,7 @@
 /* One batch of the reader with its unwound samples, and the queue of such batches. */
 #pragma once
 
+#include "base/arena.h"
 #include "replay/events.h"
 #include "replay/sample.h"
 
@@ -26,7 +27,8 @@ struct uwc_unwind_batch {
 	/* Set by the unwind stage. */
 	UWC_ARRAY(struct uwc_replay_sample) samples;
 	UWC_ARRAY(struct unwcore_frame) frames;
-	bool holds_spaces; /* each sample has a reference to its space */
+	struct uwc_arena fields; /* of the samples' tracepoints */
+	bool holds_spaces;	 /* each sample has a reference to its space */
 
 	bool is_unwound;     /* for a scheduler of threads to set */
 	size_t pushed_count; /* samples that have gone into the history */

@@ -8,6 +8,8 @@
 
 #include <stdlib.h>
 
+#include "input/perfdata/batch.h"
+
 #define GROUP_SAMPLES 64
 /* An odd number, so that the buffers of a group do not crowd one set of the CPU's cache. */
 #define USUAL_CHAIN_FRAMES 341
@@ -104,6 +106,7 @@ static int keep_chain(struct uwc_unwind_batch *batch, unwcore_worker *worker,
 	sample->skid = result->skid;
 	sample->skew = raw->skew;
 	sample->sp = stack_pointer(raw);
+	sample->dump_bytes = raw->stack_size;
 	sample->is_dump_cut =
 		raw->stack_size < sample->event->dump_size &&
 		(!raw->stack_size || (sample->sp + raw->stack_size) % LEAST_PAGE_BYTES == 0);
@@ -200,6 +203,7 @@ int uwc_unwind_stage_run(struct uwc_unwind_stage *stage, struct uwc_unwind_batch
 		frames += sample->frame_count + sample->rival_frame_count;
 	}
 	if (!stage->settings->keeps_batches) {
+		batch->fields = uwc_batch_take_fields(batch->recorded);
 		unwcore_batch_free(batch->recorded);
 		batch->recorded = NULL;
 	}

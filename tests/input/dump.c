@@ -3,10 +3,10 @@
  * Prints what the reader makes of a recording, as one JSON object for each sample and one for the
  * end, so that tests can judge the reader without the unwinder.
  *
- *   dump [-m] [-q] [-s SKEW] [-w OUTPUT] FILE|-
+ *   dump [-f] [-m] [-q] [-s SKEW] [-w OUTPUT] FILE|-
  *
- * -m allows mapping, -q leaves the samples out, -s forces a skew, and -w rewrites the recording
- * with the chains that it has.
+ * -f decodes fields, -m allows mapping, -q leaves the samples out, -s forces a skew, and -w
+ * rewrites the recording with the chains that it has.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -70,6 +70,22 @@ static void print_module(const unwcore_space *space, uint64_t addr)
 	print_number("inode", id->inode);
 }
 
+static void print_fields(const struct unwcore_record *record)
+{
+	print_text("field_text", record->field_text);
+	printf("\"fields\":[");
+	for (uint32_t i = 0; i < record->field_count; i++) {
+		const struct unwcore_field *field = &record->fields[i];
+
+		printf("%s{", i ? "," : "");
+		print_text("name", field->name);
+		print_number("number", field->number);
+		print_hex("bytes", field->bytes, field->byte_count);
+		printf("\"kind\":%" PRIu32 "}", field->kind);
+	}
+	printf("],");
+}
+
 static void print_sample(const struct unwcore_record *record, const struct unwcore_sample *sample)
 {
 	uint64_t regs[64];
@@ -86,6 +102,8 @@ static void print_sample(const struct unwcore_record *record, const struct unwco
 	print_text("comm", record->comm);
 	print_number("stack_top", record->stack_top);
 	print_number("data_addr", record->data_addr);
+	if (record->field_text)
+		print_fields(record);
 	print_text("arch", unwcore_arch_name(sample->arch));
 	print_text("skew", unwcore_skew_name(sample->skew));
 	print_number("flags", sample->flags);
@@ -207,8 +225,10 @@ int main(int argc, char **argv)
 	bool quiet = false;
 	int output = -1;
 
-	for (int option; (option = getopt(argc, argv, "mqs:w:")) != -1;) {
-		if (option == 'm') {
+	for (int option; (option = getopt(argc, argv, "fmqs:w:")) != -1;) {
+		if (option == 'f') {
+			options.flags |= UNWCORE_READER_FIELDS;
+		} else if (option == 'm') {
 			options.flags |= UNWCORE_READER_MAY_MAP;
 		} else if (option == 's') {
 			options.flags |= UNWCORE_READER_FORCE_SKEW;

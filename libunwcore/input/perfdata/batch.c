@@ -30,7 +30,8 @@ unwcore_batch *uwc_batch_new(uint64_t serial)
 
 bool uwc_batch_is_full(const unwcore_batch *batch)
 {
-	return batch->count == UWC_BATCH_SAMPLES || batch->record_bytes >= MAX_RECORD_BYTES ||
+	return batch->count == UWC_BATCH_SAMPLES ||
+	       batch->record_bytes + batch->fields.bytes >= MAX_RECORD_BYTES ||
 	       batch->chunk_bytes >= MAX_CHUNK_BYTES;
 }
 
@@ -73,14 +74,16 @@ static void attach_deferred(unwcore_batch *batch, struct uwc_batch_sample *sampl
 	hold_chunk(batch, record->chunk);
 }
 
-void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
-		   const struct uwc_task_state *task, const struct uwc_record *deferred)
+struct uwc_batch_sample *uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
+				       const struct uwc_task_state *task,
+				       const struct uwc_record *deferred)
 {
 	struct uwc_batch_sample *sample = &batch->samples[batch->count];
 
 	*sample = (struct uwc_batch_sample){ .bytes = timed->record.bytes,
 					     .event = timed->event,
 					     .task = *task,
+					     .time = timed->event->time_at ? timed->time : 0,
 					     .size = timed->record.size,
 					     .misc = timed->record.misc,
 					     .kept_end = batch->kept.count };
@@ -89,6 +92,15 @@ void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
 	batch->record_bytes += sample->size;
 	if (deferred)
 		attach_deferred(batch, sample, deferred);
+	return sample;
+}
+
+struct uwc_arena uwc_batch_take_fields(unwcore_batch *batch)
+{
+	struct uwc_arena fields = batch->fields;
+
+	batch->fields = (struct uwc_arena){ 0 };
+	return fields;
 }
 
 size_t unwcore_batch_count(const unwcore_batch *batch)
@@ -106,5 +118,6 @@ void unwcore_batch_free(unwcore_batch *batch)
 		uwc_chunk_unref(batch->chunks[i]);
 	free(batch->kept.items);
 	uwc_arena_clear(&batch->chains);
+	uwc_arena_clear(&batch->fields);
 	free(batch);
 }

@@ -7,16 +7,30 @@
 #include "base/array.h"
 #include "input/perfdata/header.h"
 #include "input/perfdata/queue.h"
+#include "input/perfdata/tracepoints/tracepoints.h"
 #include "input/process/tasks.h"
 
 #define UWC_BATCH_SAMPLES 256
 
 typedef UWC_ARRAY(uint8_t) uwc_buffer;
 
+/* What a sample stands for. For leader sampling and --off-cpu, its record's head does not tell. */
+struct uwc_sample_meaning {
+	uint64_t period;
+	struct uwc_task_id task;
+	uint32_t event_index;
+};
+
 struct uwc_batch_sample {
 	const uint8_t *bytes;
-	const struct uwc_perf_event *event;
+	const struct uwc_perf_event *event; /* the record's, which gives its layout */
 	struct uwc_task_state task;
+	struct uwc_sample_meaning meaning;
+	uint64_t time;
+	const struct uwc_sample_fields *fields; /* of a tracepoint, or NULL */
+	bool is_repeat;	 /* the sample before it has the same record, for another member of a group
+			  */
+	bool is_off_cpu; /* its chain is in its raw bytes */
 	uint16_t size;
 	uint16_t chain_room;
 	uint16_t misc;
@@ -38,33 +52,29 @@ struct unwcore_batch {
 	uwc_buffer kept; /* the other records, for a writer */
 
 	struct uwc_arena chains; /* of the decoded samples */
+	struct uwc_arena fields; /* of tracepoints */
 	/* The latest choice of an architecture, and what it was made for. */
 	const struct uwc_arch *arch;
 	uint64_t arch_mask;
 	uint32_t arch_word_size;
 
 	struct uwc_batch_sample samples[UWC_BATCH_SAMPLES];
-	struct uwc_regs regs[UWC_BATCH_SAMPLES]; /* of the decoded samples */
+	uint64_t regs[UWC_BATCH_SAMPLES][UWC_SAMPLE_REGS]; /* of the decoded samples */
 	struct uwc_chunk *chunks[2 * UWC_BATCH_SAMPLES];
 };
 
 /* NULL if out of memory. */
 unwcore_batch *uwc_batch_new(uint64_t serial);
-/* The batch must not be full. `deferred` may be NULL. */
-void uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
-		   const struct uwc_task_state *task, const struct uwc_record *deferred);
+/*
+ * Returns the new sample, for the caller to set its meaning. The batch must not be full, and
+ * `deferred` may be NULL.
+ */
+struct uwc_batch_sample *uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
+				       const struct uwc_task_state *task,
+				       const struct uwc_record *deferred);
 bool uwc_batch_is_full(const unwcore_batch *batch);
+/* Hands over the memory of the samples' fields, so that they can outlast the batch. */
+struct uwc_arena uwc_batch_take_fields(unwcore_batch *batch);
 
 /* `size` must not be 0. False if out of memory. */
 bool uwc_buffer_append(uwc_buffer *buffer, const void *bytes, size_t size);
-
-static inline struct uwc_task_id uwc_sample_task(const struct uwc_perf_event *event,
-						 const uint8_t *bytes)
-{
-	if (!event->tid_at)
-		return (struct uwc_task_id){ -1, -1 };
-	return (struct uwc_task_id){
-		(int32_t)uwc_load32(bytes + event->tid_at, event->big_endian),
-		(int32_t)uwc_load32(bytes + event->tid_at + sizeof(int32_t), event->big_endian),
-	};
-}

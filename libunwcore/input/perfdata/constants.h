@@ -123,6 +123,8 @@ enum uwc_event_type {
 	UWC_TYPE_BREAKPOINT
 };
 
+#define UWC_SOFTWARE_BPF_OUTPUT 10
+
 /* Offsets in perf_event_attr. */
 enum uwc_attr_offset {
 	UWC_ATTR_TYPE = 0,
@@ -147,9 +149,12 @@ enum uwc_attr_offset {
  * one. A feature could not say so, as perf refuses a pipe with one that it does not know.
  */
 #define UWC_REWRITTEN_MAGIC UINT64_C(0x3165726f63776e75) /* "unwcore1" */
+/* The second form is the first with marker frames among the callers; see base/frame.h. */
+#define UWC_MARKED_MAGIC UINT64_C(0x3265726f63776e75) /* "unwcore2" */
 
 /* Bit numbers in its flags. */
 enum uwc_attr_flag {
+	UWC_FLAG_INHERIT = 1,
 	UWC_FLAG_EXCLUDE_USER = 4,
 	UWC_FLAG_EXCLUDE_KERNEL = 5,
 	UWC_FLAG_EXCLUDE_HV = 6,

@@ -4,6 +4,7 @@
 #include "base/cpu.h"
 #include "base/sized.h"
 #include "input/perfdata/batch.h"
+#include "input/perfdata/off_cpu.h"
 #include "input/perfdata/precise.h"
 #include "input/perfdata/user_regs.h"
 #include "store/space.h"
@@ -24,7 +25,9 @@ struct decoder {
 
 static const struct uwc_arch *choose_arch(unwcore_batch *batch, const struct uwc_perf_regs *sampled)
 {
-	if (batch->arch_mask != sampled->mask || batch->arch_word_size != sampled->word_size) {
+	/* With no machine's name, the registers' values count too. */
+	if (batch->arch_mask != sampled->mask || batch->arch_word_size != sampled->word_size ||
+	    !sampled->machine[0]) {
 		batch->arch = batch->metadata.big_endian ? NULL : uwc_arch_by_perf_regs(sampled);
 		batch->arch_mask = sampled->mask;
 		batch->arch_word_size = sampled->word_size;
@@ -69,12 +72,11 @@ static void decode_regs(struct decoder *decoder)
 	if (!decoder->arch)
 		return;
 
-	struct uwc_regs *imported = &batch->regs[decoder->raw - batch->samples];
+	uint64_t *translated = batch->regs[decoder->raw - batch->samples];
 
-	imported->known = 0;
-	uwc_arch_import_perf_regs(decoder->arch, &sampled, imported);
-	decoder->sample.regs = imported->value;
-	decoder->sample.reg_mask = imported->known;
+	decoder->sample.regs = translated;
+	decoder->sample.reg_mask =
+		uwc_arch_translate_perf_regs(decoder->arch, &sampled, translated);
 }
 
 /* Copies the entries up to the next marker, and returns how many there were. */
@@ -144,7 +146,7 @@ static bool has_reg(const struct decoder *decoder, unsigned reg)
 static bool is_kernel_addr(const struct decoder *decoder, uint64_t addr)
 {
 	/* The vsyscall and vectors pages are user code at the kernel's addresses. */
-	return decoder->arch && addr >= decoder->arch->user_end &&
+	return decoder->arch && !uwc_arch_is_user_pointer(decoder->arch, addr) &&
 	       !uwc_space_find(decoder->raw->task.snapshot->space, addr);
 }
 
@@ -223,6 +225,8 @@ static int decode_sample(struct decoder *decoder)
 	sample->arch = decoder->arch ? decoder->arch->id : UNWCORE_ARCH_UNKNOWN;
 	sample->kernel_space = raw->task.kernel->space;
 	sample->ip = uwc_sample_word(raw->event, raw->bytes, raw->event->ip_at, 0);
+	if (raw->is_off_cpu)
+		sample->ip = sample->user_chain_count ? sample->user_chain[0] : 0;
 	sample->stack = parts->stack;
 	sample->stack_size = parts->stack_size;
 	if (decoder->mode == UWC_MODE_USER)
@@ -240,22 +244,36 @@ static int decode_sample(struct decoder *decoder)
 static struct unwcore_record describe(const struct uwc_batch_sample *raw)
 {
 	const struct uwc_perf_event *event = raw->event;
-	struct uwc_task_id task = uwc_sample_task(event, raw->bytes);
 
 	return (struct unwcore_record){
 		.size = sizeof(struct unwcore_record),
-		.event = event->index,
-		.time = uwc_sample_word(event, raw->bytes, event->time_at, 0),
-		.period = uwc_sample_word(event, raw->bytes, event->period_at, event->fixed_period),
+		.event = raw->meaning.event_index,
+		.time = raw->time,
+		.period = raw->meaning.period,
 		.thread = raw->task.key,
-		.pid = task.pid,
-		.tid = task.tid,
+		.pid = raw->meaning.task.pid,
+		.tid = raw->meaning.task.tid,
 		.cpu = event->cpu_at ? uwc_load32(raw->bytes + event->cpu_at, event->big_endian)
 				     : UNWCORE_CPU_UNKNOWN,
 		.comm = raw->task.comm,
 		.space = raw->task.snapshot->space,
 		.data_addr = uwc_sample_word(event, raw->bytes, event->addr_at, 0),
 	};
+}
+
+/* The rest of the sample is of the scheduler and of the thread that ran before, if of anything. */
+static bool use_off_cpu_chain(struct decoder *decoder)
+{
+	struct uwc_off_cpu_wait wait;
+
+	if (!uwc_off_cpu_parse(uwc_sample_raw(decoder->event, decoder->raw->bytes, &decoder->parts),
+			       &wait))
+		return false;
+	decoder->mode = UWC_MODE_USER;
+	if (!decoder->event->is_rewritten)
+		decoder->parts = (struct uwc_sample_parts){ .chain = wait.chain,
+							    .chain_count = wait.chain_count };
+	return true;
 }
 
 /* Prefetches the fields that lie before and after a later sample's dump. */
@@ -289,6 +307,14 @@ int unwcore_batch_get(unwcore_batch *batch, size_t index, struct unwcore_record 
 	/* It parsed before, but a mapped file can change. */
 	if (!uwc_sample_parse(raw->event, raw->bytes, raw->size, &decoder.parts))
 		return UNWCORE_E_DAMAGED;
+	if (raw->is_off_cpu && !use_off_cpu_chain(&decoder))
+		return UNWCORE_E_DAMAGED;
+	if (raw->fields) {
+		metadata.field_text = raw->fields->text;
+		metadata.fields = raw->fields->fields;
+		metadata.field_count = raw->fields->count;
+		metadata.field_stride = sizeof(raw->fields->fields[0]);
+	}
 	decode_regs(&decoder);
 	if (decoder.arch && has_reg(&decoder, decoder.arch->sp)) {
 		uint64_t sp = decoder.sample.regs[decoder.arch->sp];

@@ -53,6 +53,7 @@ static void lay_out_trailer(struct uwc_perf_event *event)
 	place(event, UWC_FIELD_STREAM_ID, &next);
 	event->id_from_end = place(event, UWC_FIELD_ID, &next);
 	event->time_from_end = place(event, UWC_FIELD_TIME, &next);
+	event->tid_from_end = place(event, UWC_FIELD_TID, &next);
 	if (identifier_from_end)
 		event->id_from_end = identifier_from_end;
 }
@@ -75,7 +76,8 @@ void uwc_perf_event_init(struct uwc_perf_event *event, const uint8_t *attr, size
 	event->type = uwc_load32(event->attr + UWC_ATTR_TYPE, big_endian);
 	event->config = attr_word(event, UWC_ATTR_CONFIG);
 	event->fields = attr_word(event, UWC_ATTR_SAMPLE_TYPE);
-	event->is_rewritten = attr_word(event, UWC_ATTR_SIGNAL_DATA) == UWC_REWRITTEN_MAGIC;
+	event->is_rewritten = attr_word(event, UWC_ATTR_SIGNAL_DATA) == UWC_REWRITTEN_MAGIC ||
+			      attr_word(event, UWC_ATTR_SIGNAL_DATA) == UWC_MARKED_MAGIC;
 	event->read_format = attr_word(event, UWC_ATTR_READ_FORMAT);
 	event->branch_format = attr_word(event, UWC_ATTR_BRANCH_FORMAT);
 	event->user_reg_mask = attr_word(event, UWC_ATTR_REGS_USER);
@@ -207,4 +209,14 @@ bool uwc_sample_parse(const struct uwc_perf_event *event, const uint8_t *bytes, 
 	return (event->fields & UWC_FIELD_BRANCH_STACK) &&
 	       (parse(event, bytes, size, with_hw_index, !with_counters, parts) ||
 		(parse(event, bytes, size, false, false, parts) && parts->branch_count == 0));
+}
+
+struct uwc_cursor uwc_sample_raw(const struct uwc_perf_event *event, const uint8_t *bytes,
+				 const struct uwc_sample_parts *parts)
+{
+	struct uwc_cursor raw = uwc_cursor_over(
+		bytes + parts->raw_at, parts->branches_at - parts->raw_at, event->big_endian);
+
+	uwc_take_u32(&raw); /* their number */
+	return raw;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "input/perfdata/constants.h"
+#include "input/process/tasks.h"
 
 /* Nothing but `name` and `next` changes. */
 struct uwc_perf_event {
@@ -22,7 +23,7 @@ struct uwc_perf_event {
 	/* Offsets in a sample, or 0 for a field that it lacks. */
 	uint8_t ip_at, tid_at, time_at, addr_at, id_at, cpu_at, period_at, head_size;
 	/* The same, back from the end of any other record. */
-	uint8_t time_from_end, id_from_end;
+	uint8_t tid_from_end, time_from_end, id_from_end;
 	uint8_t user_reg_count, interrupt_reg_count;
 	uint8_t words_before_interrupt_regs, words_after_interrupt_regs;
 
@@ -65,6 +66,26 @@ struct uwc_sample_parts {
 /* False if the fields do not fit into the record. */
 bool uwc_sample_parse(const struct uwc_perf_event *event, const uint8_t *bytes, size_t size,
 		      struct uwc_sample_parts *parts);
+
+/* The raw bytes of a sample that has been parsed, which are none if its event has none. */
+struct uwc_cursor uwc_sample_raw(const struct uwc_perf_event *event, const uint8_t *bytes,
+				 const struct uwc_sample_parts *parts);
+
+static inline bool uwc_perf_event_is_bpf_output(const struct uwc_perf_event *event)
+{
+	return event->config == UWC_SOFTWARE_BPF_OUTPUT && event->type == UWC_TYPE_SOFTWARE;
+}
+
+static inline struct uwc_task_id uwc_sample_task(const struct uwc_perf_event *event,
+						 const uint8_t *bytes)
+{
+	if (!event->tid_at)
+		return (struct uwc_task_id){ -1, -1 };
+	return (struct uwc_task_id){
+		(int32_t)uwc_load32(bytes + event->tid_at, event->big_endian),
+		(int32_t)uwc_load32(bytes + event->tid_at + sizeof(int32_t), event->big_endian),
+	};
+}
 
 /* A fixed field of a sample that has been parsed. */
 static inline uint64_t uwc_sample_word(const struct uwc_perf_event *event, const uint8_t *bytes,

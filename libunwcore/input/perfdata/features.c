@@ -10,7 +10,7 @@
 
 #define CLOCK_DATA_VERSION 1
 
-bool uwc_feature_is_needed(uint32_t id)
+bool uwc_feature_is_needed(uint32_t id, uint32_t flags)
 {
 	switch (id) {
 	case UWC_FEATURE_BUILD_ID:
@@ -25,8 +25,10 @@ bool uwc_feature_is_needed(uint32_t id)
 	case UWC_FEATURE_CLOCK_DATA:
 	case UWC_FEATURE_SIMPLEPERF_META_INFO:
 		return true;
+	case UWC_FEATURE_TRACING_DATA:
+		return flags & (UNWCORE_READER_KEEP_RECORDS | UNWCORE_READER_FIELDS);
 	default:
-		return false;
+		return flags & UNWCORE_READER_KEEP_RECORDS;
 	}
 }
 

@@ -23,7 +23,7 @@ void uwc_header_clear(struct uwc_header *header)
 	uwc_arena_clear(&header->arena);
 }
 
-static struct uwc_perf_event *event_by_id(const struct uwc_header *header, uint64_t id)
+struct uwc_perf_event *uwc_header_event_by_id(const struct uwc_header *header, uint64_t id)
 {
 	return uwc_map_find(&header->events_by_id, id, NULL, NULL);
 }
@@ -44,7 +44,7 @@ const struct uwc_perf_event *uwc_header_event_of(const struct uwc_header *header
 		return first;
 
 	uint64_t id = uwc_load64(record->bytes + at, first->big_endian);
-	const struct uwc_perf_event *event = event_by_id(header, id);
+	const struct uwc_perf_event *event = uwc_header_event_by_id(header, id);
 
 	/* A mapping matters whichever event reported it. */
 	return event || (is_sample && id && header->id_count) ? event : first;
@@ -55,7 +55,8 @@ static bool index_ids(struct uwc_header *header, struct uwc_perf_event *event)
 	for (size_t i = 0; i < event->id_count; i++) {
 		uint64_t id = uwc_load64(event->ids + i * sizeof(id), event->big_endian);
 
-		if (!event_by_id(header, id) && !uwc_map_add(&header->events_by_id, id, event))
+		if (!uwc_header_event_by_id(header, id) &&
+		    !uwc_map_add(&header->events_by_id, id, event))
 			return false;
 	}
 	header->id_count += event->id_count;
@@ -106,6 +107,7 @@ int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t 
 		metadata->events = event;
 	header->events[metadata->event_count++] = event;
 	metadata->has_dumps |= event->dump_size > 0;
+	metadata->has_bpf_output |= uwc_perf_event_is_bpf_output(event);
 	metadata->has_mmap_build_ids |= uwc_perf_event_flag(event, UWC_FLAG_BUILD_ID);
 	return 0;
 }
@@ -190,8 +192,9 @@ int uwc_header_apply_names(struct uwc_header *header)
 	header->event_names = NULL;
 	for (size_t i = 0; uwc_event_descs_next(&descs, &desc); i++) {
 		struct uwc_perf_event *event =
-			desc.id_count ? event_by_id(header, uwc_load64(desc.ids, big_endian))
-				      : NULL;
+			desc.id_count
+				? uwc_header_event_by_id(header, uwc_load64(desc.ids, big_endian))
+				: NULL;
 
 		if (!event && i < header->metadata.event_count)
 			event = header->events[i];
@@ -235,7 +238,7 @@ static int add_feature_record(struct uwc_header *header, struct uwc_cursor body)
 static int update_event(struct uwc_header *header, struct uwc_cursor body)
 {
 	uint64_t kind = uwc_take_u64(&body);
-	struct uwc_perf_event *event = event_by_id(header, uwc_take_u64(&body));
+	struct uwc_perf_event *event = uwc_header_event_by_id(header, uwc_take_u64(&body));
 
 	if (kind == UWC_EVENT_UPDATE_NAME && event)
 		return uwc_header_set_text(header, body.at, body.left, &event->name);

@@ -48,6 +48,7 @@ struct uwc_recorder {
 struct uwc_metadata {
 	bool big_endian;
 	bool has_dumps;
+	bool has_bpf_output;
 	bool has_mmap_build_ids;
 	struct uwc_recorder recorder;
 	struct uwc_host host;
@@ -109,6 +110,8 @@ int uwc_header_apply_names(struct uwc_header *header);
 /* Takes the body of an ATTR, FEATURE or EVENT_UPDATE record. Leaves damage undescribed. */
 int uwc_header_add_record(struct uwc_header *header, uint32_t type, struct uwc_cursor body);
 
+/* NULL if no event has the id. */
+struct uwc_perf_event *uwc_header_event_by_id(const struct uwc_header *header, uint64_t id);
 /* The event of one of the kernel's records, or NULL if the recording describes none for it. */
 const struct uwc_perf_event *uwc_header_event_of(const struct uwc_header *header,
 						 const struct uwc_record *record);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/io.h"
+#include "input/perfdata/off_cpu.h"
 
 /* Beyond this backlog, records that can be read again are not kept in memory. */
 #define REREAD_AFTER ((size_t)40 << 20)
@@ -59,8 +60,10 @@ static int find_floors(struct uwc_order *order, size_t index)
 		uint64_t *floor = &progress->floors.items[progress->floors.count - 1];
 
 		if (event) {
-			time = time_of(event, &record, time);
-			*floor = UWC_MIN(*floor, time);
+			uint64_t own = time_of(event, &record, time);
+
+			*floor = UWC_MIN(*floor, own);
+			time = own < UWC_OFF_CPU_TIME ? own : time;
 		}
 	}
 	uwc_stream_clear(&scout);
@@ -149,22 +152,6 @@ static int advance(struct uwc_order *order, const struct uwc_record *record)
 	return 0;
 }
 
-static bool is_deferred_chain(const struct uwc_record *record)
-{
-	return record->type == UWC_RECORD_CALLCHAIN_DEFERRED &&
-	       record->size >= UWC_RECORD_HEADER_SIZE + sizeof(uint64_t);
-}
-
-static uint64_t cookie_of(const struct uwc_timed_record *entry)
-{
-	return uwc_load64(entry->record.bytes + UWC_RECORD_HEADER_SIZE, entry->event->big_endian);
-}
-
-const struct uwc_record *uwc_order_deferred(const struct uwc_order *order, uint64_t cookie)
-{
-	return uwc_map_find(&order->deferred, cookie, NULL, NULL);
-}
-
 static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 {
 	struct uwc_stream_progress *progress = &order->progress[order->current];
@@ -175,7 +162,11 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 		order->unknown_records++;
 		return 0;
 	}
-	progress->latest_time = time_of(event, record, progress->latest_time);
+
+	uint64_t time = time_of(event, record, progress->latest_time);
+
+	if (time < UWC_OFF_CPU_TIME)
+		progress->latest_time = time;
 	if (record->type == UWC_RECORD_SAMPLE &&
 	    !uwc_sample_parse(event, record->bytes, record->size, &parts)) {
 		uwc_stream_damage(&order->recording->streams[order->current],
@@ -184,7 +175,7 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 	}
 	progress->highest_time = UWC_MAX(progress->highest_time, progress->latest_time);
 
-	struct uwc_timed_record *entry = uwc_queue_push(&order->queue, progress->latest_time);
+	struct uwc_timed_record *entry = uwc_queue_push(&order->queue, time);
 	struct uwc_chunk *chunk = record->chunk;
 
 	if (!entry)
@@ -192,18 +183,21 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 	entry->event = event;
 	entry->record = *record;
 	entry->stream = order->current;
-	if (record->type == UWC_RECORD_SAMPLE)
+	entry->cookie = 0;
+	if (record->type == UWC_RECORD_SAMPLE) {
+		entry->cookie = uwc_deferred_cookie(&parts, event->big_endian);
+		entry->tid = uwc_sample_task(event, record->bytes).tid;
 		entry->sp = uwc_find_sp(&order->sp_finder, &order->recording->header.metadata,
 					uwc_user_regs(event, record->misc, &parts));
+	}
 	if (!chunk->queued && order->held_bytes >= REREAD_AFTER &&
-	    record->offset != UWC_NO_OFFSET && !is_deferred_chain(record)) {
+	    record->offset != UWC_NO_OFFSET && record->type != UWC_RECORD_CALLCHAIN_DEFERRED) {
 		entry->record.chunk = NULL;
 	} else if (chunk->queued++ == 0) {
 		uwc_chunk_ref(chunk);
 		order->held_bytes += chunk->size;
 	}
-	if (is_deferred_chain(record) && !uwc_order_deferred(order, cookie_of(entry)) &&
-	    !uwc_map_add(&order->deferred, cookie_of(entry), &entry->record))
+	if (uwc_ends_deferral(record) && !uwc_deferred_add(&order->deferred, entry, order->floor))
 		return uwc_fail_memory(&order->recording->problem);
 	return 0;
 }
@@ -240,17 +234,27 @@ static int reread(struct uwc_order *order, struct uwc_timed_record *entry)
 	return 1;
 }
 
+static bool awaits_chain(const struct uwc_order *order, const struct uwc_timed_record *entry)
+{
+	return entry->cookie && entry->record.type == UWC_RECORD_SAMPLE &&
+	       uwc_deferred_is_awaited(&order->deferred, entry, order->floor);
+}
+
 static int release(struct uwc_order *order, struct uwc_timed_record *next)
 {
 	const struct uwc_timed_record *entry = uwc_queue_pop(&order->queue);
 
 	*next = *entry;
+	/* The sums of --off-cpu come last, and take the last true time. */
+	if (entry->time >= UWC_OFF_CPU_TIME)
+		next->time = order->released_time;
 	/* What perf makes up about tasks that were already running has time 0. */
-	order->late_records += entry->time && entry->time < order->released_time;
-	order->released_time = UWC_MAX(order->released_time, entry->time);
+	order->late_records += next->time && next->time < order->released_time;
+	order->released_time = UWC_MAX(order->released_time, next->time);
 	order->released = entry->record.chunk;
-	if (is_deferred_chain(&entry->record))
-		uwc_map_remove(&order->deferred, cookie_of(entry), &entry->record);
+	if (uwc_ends_deferral(&entry->record))
+		uwc_deferred_remove(&order->deferred, entry);
+	order->deferred.given_up += awaits_chain(order, entry);
 	return entry->record.chunk ? 1 : reread(order, next);
 }
 
@@ -258,9 +262,9 @@ static bool can_release(const struct uwc_order *order)
 {
 	const struct uwc_timed_record *oldest = uwc_queue_oldest(&order->queue);
 
-	return oldest &&
-	       (oldest->time <= order->floor || order->held_bytes > UWC_MAX_BACKLOG_BYTES ||
-		order->queue.count > UWC_MAX_BACKLOG_RECORDS);
+	return oldest && ((oldest->time <= order->floor && !awaits_chain(order, oldest)) ||
+			  order->held_bytes > UWC_MAX_BACKLOG_BYTES ||
+			  order->queue.count > UWC_MAX_BACKLOG_RECORDS);
 }
 
 /* Returns 1 with one of perf's own records, or else as uwc_order_next(), with 0 for "go on". */
@@ -308,7 +312,7 @@ void uwc_order_clear(struct uwc_order *order)
 		let_go(order, uwc_queue_pop(&order->queue)->record.chunk);
 	uwc_queue_clear(&order->queue);
 	uwc_window_clear(&order->reread);
-	uwc_map_clear(&order->deferred, NULL);
+	uwc_deferred_clear(&order->deferred);
 	for (size_t i = 0; order->progress && i < order->recording->stream_count; i++)
 		free(order->progress[i].floors.items);
 	free(order->progress);

@@ -6,10 +6,12 @@
  * released when every floor has reached it. perf's FINISHED_ROUND records raise the floor. Where
  * they are missing and the file can be read twice, a first pass finds the exact floors. A pipe
  * that has none is cut into spans, and a span is released once the one after next is wholly later.
+ * A sample whose user chain is deferred holds back the records after it, until that chain is read.
  */
 #pragma once
 
 #include "base/array.h"
+#include "input/perfdata/deferred.h"
 #include "input/perfdata/queue.h"
 #include "input/perfdata/recording.h"
 #include "input/perfdata/user_regs.h"
@@ -51,7 +53,7 @@ struct uwc_order {
 	size_t held_bytes;	    /* of the chunks that the queue keeps alive */
 	struct uwc_chunk *released; /* of the record that was returned last */
 	struct uwc_window reread;
-	struct uwc_map deferred; /* the queued CALLCHAIN_DEFERRED records, by cookie */
+	struct uwc_deferred deferred;
 	struct uwc_sp_finder sp_finder;
 	uint64_t released_time;
 	uint64_t late_records;
@@ -65,6 +67,4 @@ int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording);
  * parse. Trouble in a stream ends that stream only, and is left in the recording's problem.
  */
 int uwc_order_next(struct uwc_order *order, bool may_wait, struct uwc_timed_record *next);
-/* The record with the user chain that a sample deferred, if it has been read, or NULL. */
-const struct uwc_record *uwc_order_deferred(const struct uwc_order *order, uint64_t cookie);
 void uwc_order_clear(struct uwc_order *order);

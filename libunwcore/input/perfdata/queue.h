@@ -12,7 +12,9 @@ struct uwc_timed_record {
 	struct uwc_timed_record *next;
 	const struct uwc_perf_event *event;
 	struct uwc_record record;
-	uint64_t sp; /* of a sample, or UWC_NO_SP; read while the record is in the cache */
+	uint64_t sp;	 /* of a sample, or UWC_NO_SP; read while the record is in the cache */
+	uint64_t cookie; /* of a deferred chain, in it and in its samples; or 0 */
+	int32_t tid;	 /* only where deferred.h needs it */
 	uint16_t stream;
 };
 

@@ -129,7 +129,7 @@ static int read_feature(const struct file *file, uint32_t id, struct section sec
 	return error ? error : uwc_header_add_feature(header, feature);
 }
 
-static int read_features(const struct file *file, uint64_t table_at, bool keep_all)
+static int read_features(const struct file *file, uint64_t table_at, uint32_t flags)
 {
 	uint8_t table[UWC_FEATURE_COUNT * UWC_SECTION_SIZE];
 	int64_t size =
@@ -145,7 +145,7 @@ static int read_features(const struct file *file, uint64_t table_at, bool keep_a
 				 "after byte %" PRIu64
 				 ": the features that follow the samples are cut off or corrupt",
 				 table_at);
-		else if (keep_all || uwc_feature_is_needed(file->features[i]))
+		else if (uwc_feature_is_needed(file->features[i], flags))
 			error = read_feature(file, file->features[i], section);
 	}
 	return error ? error : uwc_header_apply_names(&file->recording->header);
@@ -167,7 +167,7 @@ static bool is_empty(const struct file *file, uint64_t data_at)
 	return section.offset > data_at && holds(file, section);
 }
 
-static int find_records(const struct file *file, struct section data, bool keep_all_features)
+static int find_records(const struct file *file, struct section data, uint32_t flags)
 {
 	struct uwc_recording *recording = file->recording;
 	struct uwc_stream *stream = &recording->streams[0];
@@ -189,10 +189,10 @@ static int find_records(const struct file *file, struct section data, bool keep_
 		return 0;
 	}
 	stream->input.end = data.offset + data.size;
-	return read_features(file, stream->input.end, keep_all_features);
+	return read_features(file, stream->input.end, flags);
 }
 
-int uwc_recording_read_header(struct uwc_recording *recording, bool keep_all_features)
+int uwc_recording_read_header(struct uwc_recording *recording, uint32_t flags)
 {
 	const struct uwc_stream *stream = &recording->streams[0];
 	struct file file = { .recording = recording,
@@ -218,5 +218,5 @@ int uwc_recording_read_header(struct uwc_recording *recording, bool keep_all_fea
 	else if (header_size != FEATURE_BITS_AT)
 		return bad_header(&file, "corrupt: it has an impossible size");
 	error = read_events(&file, attrs, entry_size);
-	return error ? error : find_records(&file, data, keep_all_features);
+	return error ? error : find_records(&file, data, flags);
 }

@@ -8,15 +8,18 @@
 #include <sys/utsname.h>
 
 #include "base/sized.h"
+#include "input/perfdata/add_sample.h"
+#include "input/perfdata/features.h"
+#include "input/perfdata/off_cpu.h"
 #include "input/perfdata/sideband.h"
+#include "store/module.h"
 
 #define NANOSECONDS UINT64_C(1000000000)
 #define KNOWN_FLAGS                                                                                \
 	(UNWCORE_READER_KEEP_RECORDS | UNWCORE_READER_FORCE_SKEW | UNWCORE_READER_MAY_MAP |        \
 	 UNWCORE_READER_FIELDS)
 
-/* Describes an error of the task model, or of a record's contents. Reading goes on after damage. */
-static int check(unwcore_reader *reader, int error, const char *what)
+int uwc_reader_check(unwcore_reader *reader, int error, const char *what)
 {
 	struct uwc_problem *problem = &reader->recording.problem;
 
@@ -49,7 +52,11 @@ static void note_machine(unwcore_reader *reader)
 
 	bool other_machine = differs(host->machine, ours.machine);
 
+	provenance->machine = host->machine;
+	provenance->release = host->release;
 	provenance->recording_end = reader->recording.modified;
+	provenance->wall_clock_offset =
+		reader->recording.header.metadata.recorder.wall_clock_offset;
 	provenance->other_host = other_machine || differs(host->name, ours.nodename);
 	provenance->other_kernel = other_machine || differs(host->release, ours.release);
 	provenance->same_kernel = host->name[0] && host->release[0] && !provenance->other_host &&
@@ -65,6 +72,7 @@ static int start(unwcore_reader *reader, unwcore_store *store,
 
 	reader->flags = options->flags;
 	reader->skew = options->skew;
+	reader->store = reader->tracepoints.store = store;
 	uwc_tasks_init(&reader->tasks, store);
 	if (error)
 		return error;
@@ -75,8 +83,9 @@ static int start(unwcore_reader *reader, unwcore_store *store,
 			struct uwc_cursor table = uwc_cursor_over(feature->bytes, feature->size,
 								  metadata->big_endian);
 
-			error = check(reader, uwc_sideband_build_ids(&reader->tasks, table),
-				      "a part of the table of build-ids");
+			error = uwc_reader_check(reader,
+						 uwc_sideband_build_ids(&reader->tasks, table),
+						 "a part of the table of build-ids");
 		}
 	return error ? error : uwc_order_init(&reader->order, &reader->recording);
 }
@@ -111,6 +120,8 @@ void unwcore_reader_close(unwcore_reader *reader)
 	if (!reader)
 		return;
 	uwc_order_clear(&reader->order);
+	uwc_tracepoints_clear(&reader->tracepoints);
+	uwc_counters_clear(&reader->counters);
 	uwc_tasks_clear(&reader->tasks);
 	uwc_recording_close(&reader->recording);
 	free(reader->kept.items);
@@ -135,7 +146,7 @@ static int keep_tracing_data(unwcore_reader *reader, struct uwc_stream *stream)
 {
 	struct uwc_header *header = &reader->recording.header;
 
-	if (!(reader->flags & UNWCORE_READER_KEEP_RECORDS))
+	if (!uwc_feature_is_needed(UWC_FEATURE_TRACING_DATA, reader->flags))
 		return 0;
 
 	struct uwc_feature *feature =
@@ -167,12 +178,13 @@ static int follow_perf_record(unwcore_reader *reader, const struct uwc_timed_rec
 		return keep_tracing_data(reader, stream);
 	case UWC_RECORD_BUILD_ID:
 		body = uwc_cursor_over(record->bytes, record->size, body.big_endian);
-		error = check(reader, uwc_sideband_build_ids(&reader->tasks, body), "a build-id");
+		error = uwc_reader_check(reader, uwc_sideband_build_ids(&reader->tasks, body),
+					 "a build-id");
 		return error ? error : keep(reader, record);
 	default:
 		reader->unknown_records +=
 			record->type < UWC_RECORD_ATTR || record->type > UWC_RECORD_LAST_OF_PERF;
-		return 0;
+		return keep(reader, record);
 	}
 }
 
@@ -189,58 +201,29 @@ static int follow_kernel_record(unwcore_reader *reader, const struct uwc_timed_r
 		reader->filtered_samples += uwc_take_u64(&body);
 	} else if (record->type == UWC_RECORD_LOST_SAMPLES) {
 		reader->lost_samples += uwc_take_u64(&body);
+	} else if (record->type == UWC_RECORD_EXIT) {
+		uwc_counters_end_thread(&reader->counters, uwc_exited_tid(body));
+		/* The sums of --off-cpu come last, and need the mappings of all threads. */
+		if (reader->recording.header.metadata.has_bpf_output)
+			return keep(reader, record);
 	}
 
 	int error = uwc_sideband_apply(&reader->tasks, timed);
 
-	return error ? check(reader, error, "a record of a task or a mapping")
+	return error ? uwc_reader_check(reader, error, "a record of a task or a mapping")
 		     : keep(reader, record);
-}
-
-/* A deferred chain ends in a marker and a cookie. */
-static const struct uwc_record *find_deferred(const unwcore_reader *reader,
-					      const struct uwc_timed_record *timed)
-{
-	struct uwc_sample_parts parts;
-
-	if (reader->order.deferred.count == 0 ||
-	    !uwc_sample_parse(timed->event, timed->record.bytes, timed->record.size, &parts) ||
-	    parts.chain_count < 2)
-		return NULL;
-
-	struct uwc_cursor end =
-		uwc_cursor_over(parts.chain + (parts.chain_count - 2) * sizeof(uint64_t),
-				2 * sizeof(uint64_t), timed->event->big_endian);
-
-	if (uwc_take_u64(&end) != UWC_CONTEXT_USER_DEFERRED)
-		return NULL;
-	return uwc_order_deferred(&reader->order, uwc_take_u64(&end));
-}
-
-static int add_sample(unwcore_reader *reader, unwcore_batch *batch,
-		      const struct uwc_timed_record *timed)
-{
-	struct uwc_task_state task;
-	int error =
-		uwc_tasks_state(&reader->tasks, uwc_sample_task(timed->event, timed->record.bytes),
-				timed->sp, &task);
-
-	if (error)
-		return check(reader, error, "a sample");
-	/* The records since the previous sample go to the batch. */
-	if (reader->kept.count &&
-	    !uwc_buffer_append(&batch->kept, reader->kept.items, reader->kept.count))
-		return uwc_fail_memory(&reader->recording.problem);
-	reader->kept.count = 0;
-	uwc_batch_add(batch, timed, &task, find_deferred(reader, timed));
-	reader->samples++;
-	return 0;
 }
 
 /* Stops early rather than wait for a pipe with samples in hand. Returns whether more may come. */
 static bool fill(unwcore_reader *reader, unwcore_batch *batch)
 {
 	while (!uwc_batch_is_full(batch)) {
+		if (reader->group.counts.left) {
+			if (uwc_add_group_member(reader, batch))
+				return false;
+			continue;
+		}
+
 		struct uwc_timed_record timed;
 		int result = uwc_order_next(&reader->order, batch->count == 0, &timed);
 
@@ -249,7 +232,7 @@ static bool fill(unwcore_reader *reader, unwcore_batch *batch)
 		if (!timed.event)
 			result = follow_perf_record(reader, &timed);
 		else if (timed.record.type == UWC_RECORD_SAMPLE)
-			result = add_sample(reader, batch, &timed);
+			result = uwc_add_sample(reader, batch, &timed);
 		else
 			result = follow_kernel_record(reader, &timed);
 		if (result)
@@ -263,6 +246,13 @@ static void end_reading(unwcore_reader *reader)
 	const struct uwc_problem *incomplete = &reader->recording.incomplete;
 
 	reader->ended = true;
+	if (reader->order.deferred.given_up)
+		uwc_log(uwc_store_options(reader->store), UNWCORE_LOG_WARNING,
+			"%" PRIu64
+			" samples have no user chain, since their system calls outlasted "
+			"%zu MiB or %zu records of the recording",
+			reader->order.deferred.given_up, UWC_MAX_BACKLOG_BYTES >> 20,
+			UWC_MAX_BACKLOG_RECORDS);
 	if (incomplete->error)
 		uwc_fail(&reader->recording.problem, incomplete->error, "%s", incomplete->text);
 	if (reader->recording.header.metadata.event_count == 0)
@@ -356,7 +346,7 @@ static uint64_t event_flags(const struct uwc_metadata *metadata, const struct uw
 		flags |= UNWCORE_EVENT_USER_REGS;
 	if (((event->fields & UWC_FIELD_CALLCHAIN) &&
 	     !uwc_perf_event_flag(event, UWC_FLAG_EXCLUDE_CALLCHAIN_USER)) ||
-	    uwc_perf_event_has_lbr_stack(event))
+	    uwc_perf_event_has_lbr_stack(event) || uwc_perf_event_is_off_cpu(event))
 		flags |= UNWCORE_EVENT_CALLCHAIN;
 	/* One event records the mappings for all. */
 	if (metadata->has_mmap_build_ids)
@@ -376,7 +366,8 @@ int unwcore_reader_get_event(const unwcore_reader *reader, uint32_t index,
 	struct unwcore_event ours = { .precise_ip = found->precise_ip,
 				      .name = found->name,
 				      .dump_size = found->dump_size,
-				      .counts_time = uwc_perf_event_counts_time(found),
+				      .counts_time = uwc_perf_event_counts_time(found) ||
+						     uwc_perf_event_is_off_cpu(found),
 				      .flags = event_flags(&reader->recording.header.metadata,
 							   found) };
 

@@ -3,18 +3,30 @@
 #pragma once
 
 #include "input/perfdata/batch.h"
+#include "input/perfdata/counters.h"
 #include "input/perfdata/order.h"
 
 /* The records between two samples, which are held in memory for a writer. */
 #define UWC_MAX_KEPT_BYTES ((size_t)1 << 30)
 
+/* A record with the counts of a group. Its samples may go into more than one batch. */
+struct uwc_group_record {
+	struct uwc_timed_record timed;
+	struct uwc_count_walk counts;
+	bool has_sample;
+};
+
 struct unwcore_reader {
+	unwcore_store *store;
 	uint32_t flags; /* enum unwcore_reader_flags */
 	uint32_t skew;
 	struct uwc_recording recording;
 	struct uwc_order order;
 	struct uwc_tasks tasks;
-	uwc_buffer kept; /* the records since the latest sample */
+	struct uwc_tracepoints tracepoints;
+	struct uwc_counters counters;
+	struct uwc_group_record group; /* the current record, while it has counts left */
+	uwc_buffer kept;	       /* the records since the latest sample */
 	bool ended;
 	uint64_t batch_count;
 	uint64_t samples;
@@ -23,3 +35,9 @@ struct unwcore_reader {
 	uint64_t filtered_samples;
 	uint64_t unknown_records;
 };
+
+/*
+ * Describes an error of the task model, or of a record's contents, and returns it. Reading goes on
+ * after damage, so for that the result is 0.
+ */
+int uwc_reader_check(unwcore_reader *reader, int error, const char *what);

@@ -126,8 +126,7 @@ static int read_start(struct uwc_recording *recording, uint32_t flags)
 		return 0;
 	}
 	error = input->seekable ? 0 : spool(recording);
-	return error ? error
-		     : uwc_recording_read_header(recording, flags & UNWCORE_READER_KEEP_RECORDS);
+	return error ? error : uwc_recording_read_header(recording, flags);
 }
 
 /* One more than the highest N of the directory's files data.N. */

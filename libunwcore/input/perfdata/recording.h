@@ -28,5 +28,8 @@ int uwc_recording_open(struct uwc_recording *recording,
 		       const struct unwcore_reader_options *options);
 void uwc_recording_close(struct uwc_recording *recording);
 
-/* Reads the header of the first stream, which is a seekable file, and finds its records. */
-int uwc_recording_read_header(struct uwc_recording *recording, bool keep_all_features);
+/*
+ * Reads the header of the first stream, which is a seekable file, and finds its records. The
+ * enum unwcore_reader_flags decide which features are read.
+ */
+int uwc_recording_read_header(struct uwc_recording *recording, uint32_t flags);

@@ -27,6 +27,13 @@ static inline struct uwc_cursor uwc_record_body(const struct uwc_record *record,
 			       record->size - UWC_RECORD_HEADER_SIZE, big_endian);
 }
 
+/* The thread of an EXIT record, or 0 if it is too short. */
+static inline int32_t uwc_exited_tid(struct uwc_cursor body)
+{
+	uwc_take(&body, 2 * sizeof(uint32_t)); /* the process and its parent */
+	return (int32_t)uwc_take_u32(&body);
+}
+
 struct uwc_stream {
 	struct uwc_byte_source input;
 	struct uwc_problem *problem;

@@ -54,7 +54,7 @@ static bool open_alt(struct uwc_dwarf *dwarf, struct uwc_binary *binary, const s
 
 	if (!uwc_allocated(dwarf->account, error != UNWCORE_E_NO_MEMORY) || error)
 		return false;
-	dwarf->alt_file = alt;
+	binary->dwz_file = dwarf->alt_file = alt;
 	uwc_charge(dwarf->account, 0, alt->heap_bytes);
 	binary->descriptors += uwc_elf_descriptors(alt);
 	if (!uwc_dwarf_sections_load(&dwarf->alt, dwarf->account, alt,
