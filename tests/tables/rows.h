@@ -37,6 +37,11 @@ static inline size_t check_interpreted_rows(struct uwc_fde_reader *reader, uint6
 	if (!uwc_fde_read(reader, offset, &fde) || !(cie = uwc_cie_read(reader, fde.cie_offset)) ||
 	    !cie->is_interpretable)
 		return 0;
+	/* Frames with SVE vectors are meant to differ; tests/arm checks them. */
+	if (reader->arch->has_vg && (cie->setup.initial.cfa_vg_factor ||
+				     memmem(reader->section.data + fde.ops.offset, fde.ops.size,
+					    (uint8_t[]){ DW_OP_bregx, UWC_REG_VG }, 2)))
+		return 0;
 
 	struct uwc_cfi_setup setup = cie->setup;
 	struct uwc_cfi_checkpoint *checkpoints =

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Call frame instructions (DWARF 5, 6.4.2). They give the same rules as libdw_rule.c, but sooner.
+ * Call frame instructions (DWARF 5, 6.4.2). They give the same rules as libdw_rule.c, but sooner;
+ * and for frames with SVE vectors, better ones (scalable.h).
  */
 #include "tables/cfi/interpreter.h"
 
@@ -9,6 +10,7 @@
 #include "base/array.h"
 #include "base/bytes.h"
 #include "tables/cfi/libdw_rule.h"
+#include "tables/cfi/scalable.h"
 #include "tables/cfi/signing.h"
 
 /* Three operations have an operand in their low bits. */
@@ -53,6 +55,14 @@ static uint8_t take_column(struct interpreter *interpreter, int32_t highest)
 	return (uint8_t)column;
 }
 
+static void mark_saved(struct uwc_cfi_row *row, uint8_t column, int32_t offset)
+{
+	row->saved |= UWC_BIT(column);
+	row->scalable &= ~UWC_BIT(column);
+	row->undefined &= ~UWC_BIT(column);
+	row->offsets[column] = offset;
+}
+
 static void save(struct interpreter *interpreter, uint8_t column, bool is_signed)
 {
 	int32_t offset = take_factored(interpreter, is_signed);
@@ -62,9 +72,7 @@ static void save(struct interpreter *interpreter, uint8_t column, bool is_signed
 		interpreter->ops.failed |= uwc_arch_tracks(interpreter->cie->arch, column);
 		return;
 	}
-	interpreter->row.saved |= UWC_BIT(column);
-	interpreter->row.undefined &= ~UWC_BIT(column);
-	interpreter->row.offsets[column] = offset;
+	mark_saved(&interpreter->row, column, offset);
 }
 
 static void mark_not_saved(struct uwc_cfi_row *row, uint8_t column, bool is_undefined)
@@ -72,6 +80,7 @@ static void mark_not_saved(struct uwc_cfi_row *row, uint8_t column, bool is_unde
 	uint64_t bit = column < UWC_MAX_REGS ? UWC_BIT(column) : 0;
 
 	row->saved &= ~bit;
+	row->scalable &= ~bit;
 	row->undefined = is_undefined ? row->undefined | bit : row->undefined & ~bit;
 }
 
@@ -94,6 +103,48 @@ static void define_cfa(struct interpreter *interpreter, bool is_factored)
 
 	interpreter->row.cfa = uwc_is_reg(base, is_factored ? take_factored(interpreter, true)
 							    : take_operand(interpreter, false));
+	interpreter->row.cfa_vg_factor = 0;
+}
+
+static bool define_scalable_cfa(struct interpreter *interpreter)
+{
+	struct uwc_scalable_sum sum;
+
+	if (!uwc_cfi_take_scalable_sum(&interpreter->ops, false, &sum) || !sum.vg_factor)
+		return false;
+	interpreter->row.cfa = uwc_is_reg(sum.base, sum.offset);
+	interpreter->row.cfa_vg_factor = sum.vg_factor;
+	return true;
+}
+
+/* clang reckons a slot from the CFA, and GCC from the register that the CFA is on. */
+static bool save_in_scalable_frame(struct interpreter *interpreter, uint8_t column)
+{
+	struct uwc_cfi_row *row = &interpreter->row;
+	struct uwc_scalable_sum sum;
+
+	if (column >= UWC_MAX_REGS) {
+		uwc_take(&interpreter->ops, uwc_take_leb128(&interpreter->ops, false));
+		return column != UWC_REG_VG;
+	}
+	if (row->cfa.where != UWC_IS_REG ||
+	    !uwc_cfi_take_scalable_sum(&interpreter->ops, true, &sum) ||
+	    (!sum.vg_factor && !row->cfa_vg_factor))
+		return false;
+	if (sum.base == row->cfa.base) {
+		sum.offset -= row->cfa.offset;
+		sum.vg_factor -= row->cfa_vg_factor;
+	} else if (sum.base != UWC_BASE_IS_CFA) {
+		return false;
+	}
+	mark_saved(row, column, sum.offset);
+	if (!sum.vg_factor)
+		return true;
+	if (row->scalable && row->slot_vg_factor != sum.vg_factor)
+		return false;
+	row->scalable |= UWC_BIT(column);
+	row->slot_vg_factor = sum.vg_factor;
+	return true;
 }
 
 /* Runs an operation that stays in its row. False if it is not one of ours. */
@@ -128,10 +179,16 @@ static bool change_row(struct interpreter *interpreter, uint8_t op)
 		return true;
 	case DW_CFA_def_cfa_register:
 		row->cfa.base = take_column(interpreter, UWC_MAX_REGS - 1);
-		return row->cfa.where == UWC_IS_REG;
+		return row->cfa.where == UWC_IS_REG && !row->cfa_vg_factor;
 	case DW_CFA_def_cfa_offset:
 		row->cfa.offset = take_operand(interpreter, false);
+		row->cfa_vg_factor = 0;
 		return row->cfa.where == UWC_IS_REG;
+	case DW_CFA_def_cfa_expression:
+		return interpreter->cie->arch->has_vg && define_scalable_cfa(interpreter);
+	case DW_CFA_expression:
+		return interpreter->cie->arch->has_vg &&
+		       save_in_scalable_frame(interpreter, take_column(interpreter, MAX_COLUMN));
 	case DW_CFA_remember_state:
 		if (interpreter->depth == MAX_REMEMBERED)
 			return false;
@@ -192,7 +249,7 @@ bool uwc_cfi_run_cie(struct uwc_cfi_setup *cie, struct uwc_bytes ops)
 	if (run_row(&interpreter) >= 0 || interpreter.ops.failed || interpreter.depth)
 		return false;
 	cie->initial = interpreter.row;
-	return interpreter.row.cfa.where == UWC_IS_REG;
+	return interpreter.row.cfa.where == UWC_IS_REG && !interpreter.row.scalable;
 }
 
 static bool locate_return_address(const struct uwc_cfi_setup *cie, const struct uwc_cfi_row *row,
@@ -212,6 +269,42 @@ static bool locate_return_address(const struct uwc_cfi_setup *cie, const struct 
 	return column == cie->arch->link;
 }
 
+/* Only a slot with vectors both above and below it needs an expression. */
+static struct uwc_location locate_scalable(const struct uwc_cfi_row *row, uint8_t reg,
+					   struct uwc_rule *rule)
+{
+	struct uwc_scalable_sum sum = { row->cfa.base,
+					(int32_t)((int64_t)row->cfa.offset + row->offsets[reg]),
+					row->cfa_vg_factor + row->slot_vg_factor };
+
+	if (!(row->scalable & UWC_BIT(reg)))
+		return uwc_at_cfa(row->offsets[reg]);
+	return sum.vg_factor ? uwc_rule_add_scalable_sum(rule, UWC_AT_EXPR, sum)
+			     : uwc_at_reg(sum.base, sum.offset);
+}
+
+/* The frame pointer comes first, since the last registers count as lost if the rule is full. */
+static void fill_scalable_rule(const struct uwc_cfi_setup *cie, const struct uwc_cfi_row *row,
+			       uint64_t wanted, struct uwc_rule *rule)
+{
+	struct uwc_scalable_sum cfa = { row->cfa.base, row->cfa.offset, row->cfa_vg_factor };
+
+	if (cfa.vg_factor)
+		rule->cfa = uwc_rule_add_scalable_sum(rule, UWC_IS_EXPR, cfa);
+	if (row->saved & UWC_BIT(cie->ra_column))
+		rule->ra = locate_scalable(row, cie->ra_column, rule);
+	while (wanted) {
+		uint8_t reg = (uint8_t)(63 - __builtin_clzll(wanted));
+		struct uwc_location from = { .where = UWC_UNDEFINED };
+
+		if (rule->slot_count + UWC_SCALABLE_SUM_SLOTS + __builtin_popcountll(wanted) <=
+		    UWC_RULE_SLOTS)
+			from = locate_scalable(row, reg, rule);
+		uwc_rule_restore(rule, reg, from);
+		wanted &= ~UWC_BIT(reg);
+	}
+}
+
 static bool make_rule(const struct uwc_cfi_setup *cie, const struct uwc_cfi_row *row,
 		      struct uwc_rule *rule)
 {
@@ -221,6 +314,10 @@ static bool make_rule(const struct uwc_cfi_setup *cie, const struct uwc_cfi_row 
 	if (!locate_return_address(cie, row, &ra))
 		return false;
 	uwc_rule_init(rule, row->cfa, ra);
+	if (row->cfa_vg_factor || row->scalable) {
+		fill_scalable_rule(cie, row, wanted, rule);
+		return true;
+	}
 	for (; wanted; wanted &= wanted - 1) {
 		uint8_t reg = (uint8_t)__builtin_ctzll(wanted);
 
@@ -297,7 +394,7 @@ __attribute__((flatten)) bool uwc_cfi_has_epilogue(const struct uwc_cfi_program 
 	start(&interpreter, fde->cie, fde->ops);
 	for (bool more = true; more;) {
 		more = run_row(&interpreter) >= 0;
-		if (interpreter.row.cfa.base != arch->sp ||
+		if (interpreter.row.cfa.base != arch->sp || interpreter.row.cfa_vg_factor ||
 		    interpreter.row.cfa.offset != arch->call_push)
 			had_frame = true;
 		else if (had_frame)

@@ -13,6 +13,10 @@ struct uwc_cfi_row {
 	uint64_t saved;
 	uint64_t undefined;
 	struct uwc_location cfa;
+	/* In a frame with SVE vectors, these multiples of VG are added to the offsets. */
+	int32_t cfa_vg_factor;
+	int32_t slot_vg_factor; /* for the registers in `scalable`, which are saved side by side */
+	uint64_t scalable;
 	int32_t offsets[UWC_MAX_REGS]; /* from the CFA, of those that are saved */
 };
 
