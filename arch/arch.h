@@ -76,6 +76,11 @@ struct uwc_scanner {
 	 * are: at most one for each byte.
 	 */
 	size_t (*find_references)(struct uwc_bytes code, struct uwc_reference *found);
+	/*
+	 * False if no instruction among the bytes masks sp, or sets it from another register or
+	 * from memory.
+	 */
+	bool (*may_replace_sp)(struct uwc_bytes code);
 	uint8_t return_byte; /* is in every ordinary return instruction */
 };
 

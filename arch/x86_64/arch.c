@@ -47,6 +47,7 @@ static const struct uwc_frame_record frame_records[] = {
 static const struct uwc_scanner scanner = {
 	.mark_call_ends = uwc_x86_64_mark_call_ends,
 	.find_references = uwc_x86_64_find_references,
+	.may_replace_sp = uwc_x86_64_may_replace_sp,
 	.return_byte = 0xc3,
 };
 

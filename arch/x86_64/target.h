@@ -45,6 +45,7 @@ bool uwc_x86_64_decode_call_before(struct uwc_bytes code, uint16_t state, unsign
 				   struct uwc_insn *insn);
 void uwc_x86_64_mark_call_ends(struct uwc_bytes code, uint8_t *marks);
 size_t uwc_x86_64_find_references(struct uwc_bytes code, struct uwc_reference *found);
+bool uwc_x86_64_may_replace_sp(struct uwc_bytes code);
 void uwc_x86_64_disassemble(struct uwc_bytes code, uint16_t state, char *text, size_t size);
 
 bool uwc_x86_64_signal_rule(struct uwc_bytes code, uint64_t vaddr, struct uwc_rule *rule);
