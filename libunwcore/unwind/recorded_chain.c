@@ -1,248 +1,210 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A user chain that the kernel made from frame pointers, kept as far as it checks out. The kernel
- * follows one layout of record blindly: where code has another it reports junk, and where a
- * function has made no record it passes over that function's caller.
+ * follows the register blindly. In code that makes no frame records it holds either junk, or still
+ * the record of an ancestor, and then the chain has a gap:
+ *
+ *     main     | record |
+ *     busy     | record |  <- the next entry: the return address into main
+ *     wait     | record |  <- fp. Its entry is the return address into busy.
+ *     usleep   |        |
+ *     syscall  |        |  <- the leaf
+ *
+ * The kernel reports syscall, busy and main. The call in busy names wait, but usleep is lost.
  */
-#include "code/reachable.h"
-#include "unwind/unwind.h"
+#include "unwind/recorded_chain.h"
 
-#define MAX_CALLS 256
-#define MAX_SWEPT_BYTES 65536
-#define MAX_PROLOGUE_INSNS 8
-#define NOTHING_SKIPPED INT32_MIN
+/* What it takes to believe an entry after a gap, in the units of evidence_of(). */
+#define ENOUGH_EVIDENCE 3
 
-struct call {
-	uint64_t return_pointer;
-	bool indirect;
+struct reading {
+	struct uwc_walk *walk;
+	struct uwc_chain *chain;
+	struct uwc_address_info frame; /* the last one in the chain */
+	const uint64_t *next;	       /* the entry that should be its caller */
+	const uint64_t *end;
+	bool has_gap;
 };
 
-static bool is_trampoline(const struct uwc_address_info *info)
+/* The kernel's code calls nothing outside itself, so only a handler returns there. */
+static bool find_caller(struct uwc_walk *walk, uint64_t pointer,
+			const struct uwc_address_info *callee, struct uwc_address_info *caller)
 {
-	return info->frame_flags & UNWCORE_FRAME_SIGNAL;
+	if (!uwc_walk_find(walk, pointer, true, caller))
+		return false;
+
+	uint32_t kind = uwc_module_identity(caller->pc.module)->id.kind;
+
+	if ((kind == UNWCORE_MODULE_VDSO || kind == UNWCORE_MODULE_SPECIAL) &&
+	    caller->pc.module != callee->pc.module)
+		caller->frame_flags = (caller->frame_flags | UNWCORE_FRAME_SIGNAL) &
+				      ~UNWCORE_FRAME_RETURN_ADDRESS;
+	return true;
 }
 
-static bool returns_by_link(const struct uwc_address_info *info)
+static enum uwc_verdict check_call(struct uwc_walk *walk, const struct uwc_address_info *caller,
+				   const struct uwc_address_info *callee)
 {
-	return info->rule && info->rule->ra.where == UWC_IS_REG &&
-	       info->rule->ra.base == info->pc.arch->link;
+	return uwc_is_trampoline(caller) ? UWC_CALL_POSSIBLE
+					 : uwc_walk_check_call(walk, caller, callee);
 }
 
-/* Whether the next few instructions point fp at a new record, by sp or a copy of it. */
-static bool is_about_to_link(struct uwc_code *code, struct uwc_pc at)
+static bool add(struct reading *reading, const struct uwc_address_info *info, uint16_t method,
+		bool after_gap)
 {
-	const struct uwc_arch *arch = at.arch;
-	struct uwc_insn insn;
+	struct unwcore_frame frame = uwc_info_frame(info, method);
 
-	at.state = uwc_code_mode(code, &at);
-	at.state_known = true;
-	for (int i = 0; i < MAX_PROLOGUE_INSNS && uwc_code_decode(code, &at, &insn) &&
-			insn.flow == UWC_FLOW_NEXT;
-	     i++) {
-		for (const struct uwc_op *op = insn.ops; op < insn.ops + insn.op_count; op++)
-			if (op->reg == arch->fp && op->kind != UWC_OP_STORE)
-				return op->kind == UWC_OP_SET && op->index == UWC_NO_REG &&
-				       op->base < UWC_MAX_REGS;
-		at.vaddr += insn.length;
-		at.state = insn.next_state;
-	}
+	frame.flags |= after_gap ? UNWCORE_FRAME_AFTER_GAP : 0;
+	reading->has_gap |= after_gap;
+	reading->frame = *info;
+	return uwc_chain_add(reading->chain, frame);
+}
+
+static bool refuse(struct reading *reading)
+{
+	reading->chain->end = UNWCORE_END_BAD_FRAME;
 	return false;
 }
 
-static bool is_in_prologue(struct uwc_walk *walk, const struct uwc_address_info *leaf)
+/* How much an entry looks like the contents of a record, rather than a stray pointer to code. */
+static unsigned evidence_of(struct uwc_walk *walk, const struct uwc_address_info *entry,
+			    const struct uwc_address_info *before)
 {
-	struct uwc_call_verdict pair = { leaf->key, 0, leaf->serial, UWC_ASK_PROLOGUE, 0 };
-
-	if (leaf->pc.is_return || leaf->frame_flags & UNWCORE_FRAME_FILE_OFFSET)
-		return false;
-	if (!uwc_addresses_find_verdict(&walk->worker->cache, &pair)) {
-		pair.verdict = is_about_to_link(walk->code, leaf->pc);
-		uwc_addresses_add_verdict(&walk->worker->cache, &pair);
+	if (uwc_is_trampoline(entry))
+		return 1;
+	switch (uwc_callee_kind(walk, entry)) {
+	case UWC_CALLEE_WITHOUT_RECORD:
+		/* An interrupted function need not make any call, and so may seem to have none. */
+		return uwc_is_trampoline(before) &&
+		       uwc_code_follows_call(walk->code, &entry->pc) != UWC_CALL_NONE;
+	case UWC_CALLEE_UNREADABLE:
+		return 1;
+	case UWC_CALLEE_UNKNOWN:
+		return 2;
+	case UWC_CALLEE_WITH_RECORD:
+		/* Of a CPU's several layouts of record, the kernel reads only one. */
+		return walk->arch->frame_record_count > 1 ? 2 : ENOUGH_EVIDENCE;
 	}
-	return pair.verdict;
+	return 0;
 }
 
-/* Whether a rule leaves no room for a record. Go's tables name no register, though it makes one. */
-static bool excludes_record(const struct uwc_address_info *info)
+/* Whether the next entry is from a true record. Junk seldom leads on to more return addresses. */
+static bool is_likely_ancestor(const struct reading *reading)
 {
-	const struct uwc_arch *arch = info->pc.arch;
-	const struct uwc_rule *rule = info->rule;
+	struct uwc_address_info before = reading->frame, entry;
+	unsigned sum = 0;
 
-	if (!rule || info->method == UNWCORE_METHOD_FP || rule->ra.where == UWC_UNDEFINED)
+	for (const uint64_t *at = reading->next;
+	     at < reading->end && find_caller(reading->walk, *at, &before, &entry); at++) {
+		unsigned evidence = evidence_of(reading->walk, &entry, &before);
+
+		sum += evidence;
+		if (!evidence || sum >= ENOUGH_EVIDENCE)
+			break;
+		before = entry;
+	}
+	return sum >= ENOUGH_EVIDENCE;
+}
+
+/* Appends an entry that did not call the last frame, after what is known of the frames between. */
+static bool add_ancestor(struct reading *reading, const struct uwc_address_info *ancestor,
+			 enum uwc_verdict verdict, bool lacks_record)
+{
+	struct uwc_walk *walk = reading->walk;
+	bool has_callee = !uwc_is_trampoline(ancestor);
+	struct uwc_address_info owner;
+
+	if (has_callee && !uwc_is_trampoline(&reading->frame) &&
+	    uwc_find_skipped_caller(walk, ancestor, &reading->frame, &owner))
+		return add(reading, &owner, UNWCORE_METHOD_INFERRED, false) &&
+		       add(reading, ancestor, UNWCORE_METHOD_RECORDED, false);
+	if (!is_likely_ancestor(reading))
+		return refuse(reading);
+
+	/* If the call reaches the last frame, that may be the owner itself. */
+	enum uwc_owner found = has_callee && lacks_record && verdict != UWC_CALL_REACHES
+				       ? uwc_find_record_owner(walk, ancestor, &owner)
+				       : UWC_OWNER_UNKNOWN;
+	bool has_owner = found == UWC_OWNER_FOUND;
+
+	/* A signal can lead out of any function. */
+	if (found == UWC_OWNER_HAS_RETURNED && !uwc_is_trampoline(&reading->frame))
+		return refuse(reading);
+	return (!has_owner || add(reading, &owner, UNWCORE_METHOD_INFERRED, true)) &&
+	       add(reading, ancestor, UNWCORE_METHOD_RECORDED, !has_owner);
+}
+
+/* False if the chain ends instead. */
+static bool add_next(struct reading *reading)
+{
+	struct uwc_walk *walk = reading->walk;
+	struct uwc_address_info caller;
+
+	if (!find_caller(walk, *reading->next, &reading->frame, &caller)) {
+		reading->chain->end =
+			*reading->next ? UNWCORE_END_NO_MAPPING : UNWCORE_END_RECORDED;
 		return false;
-	if (rule->cfa.where != UWC_IS_REG || rule->cfa.base != arch->sp)
-		return false;
-	if (returns_by_link(info) || rule->cfa.offset < 2 * arch->word_size)
+	}
+
+	enum uwc_verdict verdict = check_call(walk, &caller, &reading->frame);
+	bool lacks_record = uwc_record_state(walk, &reading->frame) == UWC_RECORD_IS_ABSENT;
+
+	if (verdict == UWC_CALL_NONE)
+		return refuse(reading);
+	/* An unnoticed signal frame's link register repeats the interrupted function's record. */
+	if (verdict == UWC_CALL_ELSEWHERE && walk->arch->link != UWC_NO_REG && !lacks_record &&
+	    caller.addr == reading->frame.addr)
 		return true;
-	for (uint32_t i = 0; i < rule->slot_count; i++)
-		if (rule->slots[i].reg == arch->fp)
-			return false;
-	return rule->slot_count > 0;
-}
-
-static bool lacks_record(struct uwc_walk *walk, const struct uwc_address_info *info)
-{
-	return excludes_record(info) || is_in_prologue(walk, info);
-}
-
-/* The calls in the function that `caller` called, and in those that it ends by jumping to. */
-static size_t calls_below(struct uwc_code *code, const struct uwc_pc *caller,
-			  struct call calls[MAX_CALLS])
-{
-	const struct uwc_reachable *reachable;
-	struct uwc_pc at;
-	struct uwc_insn insn;
-	uint64_t swept = 0;
-	uint16_t mode;
-	size_t count = 0;
-
-	if (!uwc_code_call_before(code, caller, 0, &insn) || insn.flags & UWC_INSN_INDIRECT)
-		return 0;
-	at = uwc_pc_at(caller, uwc_insn_target(caller->arch, &insn));
-	mode = at.state;
-	reachable = uwc_code_reachable(code, &at);
-	for (uint32_t i = 0; reachable && i < reachable->range_count; i++) {
-		at = uwc_pc_at(caller, reachable->ranges[i].start | mode);
-		while (at.vaddr < reachable->ranges[i].end && count < MAX_CALLS &&
-		       swept < MAX_SWEPT_BYTES && uwc_code_decode(code, &at, &insn)) {
-			at.vaddr += insn.length;
-			at.state = insn.next_state;
-			swept += insn.length;
-			if (insn.flow == UWC_FLOW_CALL)
-				calls[count++] = (struct call){ at.vaddr | mode,
-								insn.flags & UWC_INSN_INDIRECT };
-		}
-	}
-	return count;
-}
-
-/* A call that fits between two frames, as the distance of its return pointer from `caller`. */
-static int32_t find_skipped(struct uwc_walk *walk, const struct uwc_address_info *caller,
-			    const struct uwc_address_info *callee)
-{
-	struct call calls[MAX_CALLS];
-	size_t count = calls_below(walk->code, &caller->pc, calls);
-	int32_t found = NOTHING_SKIPPED;
-
-	for (size_t i = 0; i < count; i++) {
-		struct uwc_pc site = uwc_pc_at(&caller->pc, calls[i].return_pointer);
-		int64_t distance = (int64_t)(calls[i].return_pointer - caller->pc.vaddr);
-		enum uwc_verdict verdict;
-
-		if (distance <= INT32_MIN || distance > INT32_MAX)
-			continue;
-		site.is_return = true;
-		verdict = uwc_code_check_call(walk->code, &site, &callee->pc);
-		if (verdict == UWC_CALL_REACHES)
-			return distance;
-		/* Any function fits an indirect call, so there must be other proof of the gap. */
-		if (verdict == UWC_CALL_POSSIBLE && calls[i].indirect && lacks_record(walk, callee))
-			found = distance;
-	}
-	return found;
-}
-
-static bool infer_skipped(struct uwc_walk *walk, const struct uwc_address_info *caller,
-			  const struct uwc_address_info *callee, struct uwc_address_info *skipped)
-{
-	struct uwc_call_verdict pair = { caller->key, callee->key, caller->serial,
-					 callee->serial | UWC_ASK_SKIPPED, 0 };
-
-	if (!uwc_addresses_find_verdict(&walk->worker->cache, &pair)) {
-		pair.verdict = (uint32_t)find_skipped(walk, caller, callee);
-		uwc_addresses_add_verdict(&walk->worker->cache, &pair);
-	}
-	return (int32_t)pair.verdict != NOTHING_SKIPPED &&
-	       uwc_walk_find(walk, caller->addr + (int32_t)pair.verdict, true, skipped) &&
-	       skipped->pc.module == caller->pc.module && !excludes_record(skipped);
+	if (verdict == UWC_CALL_ELSEWHERE || lacks_record)
+		return add_ancestor(reading, &caller, verdict, lacks_record);
+	return add(reading, &caller, UNWCORE_METHOD_RECORDED, false);
 }
 
 /* On AArch64 perf samples the link register, for the very case of a leaf without a record. */
-static bool caller_by_link(struct uwc_walk *walk, const struct uwc_address_info *leaf,
-			   struct uwc_address_info *caller)
+static bool find_caller_by_link(const struct reading *reading, struct uwc_address_info *caller)
 {
-	const struct unwcore_sample *sample = walk->sample;
+	struct uwc_walk *walk = reading->walk;
 	uint8_t link = walk->arch->link;
 
-	return link != UWC_NO_REG && sample->reg_mask & UWC_BIT(link) &&
-	       (returns_by_link(leaf) || is_in_prologue(walk, leaf)) &&
-	       uwc_walk_find(walk, sample->regs[link], true, caller) &&
-	       (is_trampoline(caller) ||
-		uwc_walk_check_call(walk, caller, leaf) >= UWC_CALL_UNKNOWN);
+	return link != UWC_NO_REG && walk->sample->reg_mask & UWC_BIT(link) &&
+	       uwc_returns_by_link(walk, &reading->frame) &&
+	       find_caller(walk, walk->sample->regs[link], &reading->frame, caller) &&
+	       check_call(walk, caller, &reading->frame) >= UWC_CALL_UNKNOWN;
 }
 
-/* The kernel's code calls nothing outside itself, so only a handler returns there. */
-static void notice_trampoline(struct uwc_address_info *info, const struct uwc_address_info *callee)
-{
-	uint32_t kind = uwc_module_identity(info->pc.module)->id.kind;
-
-	if ((kind == UNWCORE_MODULE_VDSO || kind == UNWCORE_MODULE_SPECIAL) &&
-	    info->pc.module != callee->pc.module)
-		info->frame_flags =
-			(info->frame_flags | UNWCORE_FRAME_SIGNAL) & ~UNWCORE_FRAME_RETURN_ADDRESS;
-}
-
-/* Appends the recorded caller of *frame, which becomes that caller. False at the end. */
-static bool add_caller(struct uwc_walk *walk, uint64_t pointer, struct uwc_address_info *frame,
-		       struct uwc_chain *chain)
+static void add_callers(struct reading *reading)
 {
 	struct uwc_address_info caller;
-	struct uwc_address_info skipped;
-	enum uwc_verdict verdict;
 
-	if (!uwc_walk_find(walk, pointer, true, &caller)) {
-		chain->end = pointer ? UNWCORE_END_NO_MAPPING : UNWCORE_END_RECORDED;
-		return false;
-	}
-	notice_trampoline(&caller, frame);
-	verdict = is_trampoline(&caller) ? UWC_CALL_POSSIBLE
-					 : uwc_walk_check_call(walk, &caller, frame);
-	if (verdict < UWC_CALL_POSSIBLE || lacks_record(walk, frame)) {
-		bool inferred = verdict != UWC_CALL_NONE && !is_trampoline(&caller) &&
-				infer_skipped(walk, &caller, frame, &skipped);
-
-		if (!inferred && (verdict != UWC_CALL_UNKNOWN || lacks_record(walk, frame))) {
-			chain->end = UNWCORE_END_BAD_FRAME;
-			return false;
-		}
-		if (inferred &&
-		    !uwc_chain_add(chain, uwc_info_frame(&skipped, UNWCORE_METHOD_INFERRED)))
-			return false;
-	}
-	*frame = caller;
-	return uwc_chain_add(chain, uwc_info_frame(&caller, UNWCORE_METHOD_RECORDED));
-}
-
-static void add_callers(struct uwc_walk *walk, struct uwc_address_info frame,
-			struct uwc_chain *chain)
-{
-	const struct unwcore_sample *sample = walk->sample;
-	struct uwc_address_info caller;
-
-	if (caller_by_link(walk, &frame, &caller)) {
-		notice_trampoline(&caller, &frame);
-		if (!uwc_chain_add(chain, uwc_info_frame(&caller, UNWCORE_METHOD_RECORDED)))
+	if (find_caller_by_link(reading, &caller) &&
+	    !add(reading, &caller, UNWCORE_METHOD_RECORDED, false))
+		return;
+	for (; reading->next < reading->end && !uwc_is_root(&reading->frame); reading->next++) {
+		/* A signal's frame has a record of the interrupted link register, which may be
+		 * stale. */
+		if (uwc_is_trampoline(&reading->frame) && reading->walk->arch->link != UWC_NO_REG &&
+		    ++reading->next == reading->end)
+			break;
+		if (!add_next(reading))
 			return;
-		frame = caller;
 	}
-	/* Beyond a trampoline, the interrupted function is in no record. */
-	for (size_t i = 1;
-	     i < sample->user_chain_count && !uwc_is_root(&frame) && !is_trampoline(&frame); i++)
-		if (!add_caller(walk, sample->user_chain[i], &frame, chain))
-			return;
-	chain->end = uwc_is_root(&frame) ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
+	reading->chain->end = uwc_is_root(&reading->frame) && !reading->has_gap
+				      ? UNWCORE_END_COMPLETE
+				      : UNWCORE_END_RECORDED;
 }
 
 void uwc_add_recorded_chain(struct uwc_walk *walk, struct uwc_chain *chain)
 {
-	uint64_t pointer = walk->sample->user_chain[0];
+	const uint64_t *entries = walk->sample->user_chain;
+	struct reading reading = { .walk = walk,
+				   .chain = chain,
+				   .next = entries + 1,
+				   .end = entries + walk->sample->user_chain_count };
 	struct uwc_address_info leaf;
 
 	chain->end = UNWCORE_END_NO_MAPPING;
-	if (!uwc_walk_find(walk, pointer, false, &leaf))
-		uwc_chain_add(chain, (struct unwcore_frame){ .ip = pointer,
-							     .vaddr = pointer,
-							     .method = UNWCORE_METHOD_SAMPLE });
-	else if (uwc_chain_add(chain, uwc_info_frame(&leaf, UNWCORE_METHOD_SAMPLE)))
-		add_callers(walk, leaf, chain);
+	if (!uwc_walk_find(walk, entries[0], false, &leaf))
+		uwc_chain_add(chain, uwc_frame_without_lookup(walk, entries[0], false));
+	else if (add(&reading, &leaf, UNWCORE_METHOD_SAMPLE, false))
+		add_callers(&reading);
 }

@@ -26,10 +26,13 @@ void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain);
 /* Finds an address's module and vaddr without reading its code or tables. */
 struct unwcore_frame uwc_frame_without_lookup(struct uwc_walk *walk, uint64_t addr, bool is_return);
 
-/* Set in a `callee_serial`, these keep other answers apart from the verdicts in their cache. */
+/* Set in a `callee_serial`, this keeps another answer apart from the verdicts in their cache. */
 #define UWC_ASK_SKIPPED (UINT32_C(1) << 31)
-#define UWC_ASK_PROLOGUE (UINT32_C(1) << 30)
-#define UWC_ASK_END_OF_CALL (UWC_ASK_PROLOGUE + 1)
+/* These are about one address, and stand in place of a callee's serial. */
+#define UWC_ASK_END_OF_CALL (UINT32_C(1) << 30)
+#define UWC_ASK_RECORD_STATE (UWC_ASK_END_OF_CALL + 1)
+#define UWC_ASK_CALLEE_KIND (UWC_ASK_END_OF_CALL + 2)
+#define UWC_ASK_OWNER (UWC_ASK_END_OF_CALL + 3)
 
 static inline bool uwc_is_root(const struct uwc_address_info *info)
 {
