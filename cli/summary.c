@@ -6,57 +6,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/advice/explain_command.h"
 #include "cli/run.h"
 #include "cli/warnings.h"
 
-#define MAX_REASONS 4
+#define MAX_CAUSES 4
 #define MAX_MODULES 50
-#define DUMP_STEP 1024
 
-static const char *const advice[ENUM_SLOTS] = {
-	[UNWCORE_END_TRUNCATED] = "the stack goes on beyond the dump",
-	[UNWCORE_END_NO_MAPPING] =
-		"no mmap record holds the code: exec, exit, --switch-output or --overwrite",
-	[UNWCORE_END_NO_BINARY] = "give the files with --sysroot, --buildid-dir or DEBUGINFOD_URLS",
-	[UNWCORE_END_NO_RULE] = "no caller checks out; build with -fasynchronous-unwind-tables",
-	[UNWCORE_END_BAD_FRAME] = "the stack and the unwind table disagree; see 'unwcore stats'",
-	[UNWCORE_END_NO_REGISTER] = "a register was not sampled; record without --user-regs",
-	[UNWCORE_END_NO_STACK] = "no user stack: kernel threads, or no --call-graph dwarf",
-	[UNWCORE_END_UNKNOWN_ARCH] = "only x86_64, arm and aarch64 code is unwound",
-	[UNWCORE_END_SKEW] = "no repair checks out; record a plain event, such as -e cycles",
-	[UNWCORE_END_TOO_DEEP] = "the chain is past the limit on frames",
-	[UNWCORE_END_OTHER_STACK] = "the callers are on another stack, which perf does not copy",
-	[UNWCORE_END_RECORDED] = "the kernel's chain stops; record with --call-graph dwarf",
-	[UNWCORE_END_STRICT] = "--strict leaves out frames that are only likely",
-};
-
-/* The bytes from sp to the root of a stack that the dump did not hold, or 0 if not known. */
-static uint64_t stack_size(const struct uwc_replay_sample *sample)
+static struct chain_marks marks_of(const struct uwc_replay_sample *sample)
 {
-	uint64_t top = sample->record.stack_top;
+	struct chain_marks marks = { sample->frame_count, sample->frame_count };
 
-	if (sample->end == UNWCORE_END_COMPLETE) {
-		size_t i = sample->frame_count;
-
-		while (i > 1 && !sample->frames[i - 1].cfa)
-			i--;
-		top = sample->frames[i - 1].cfa;
+	for (size_t i = sample->frame_count; i--;) {
+		if (uwc_frame_is_guess(&sample->frames[i]))
+			marks.guess = i;
+		if (sample->frames[i].flags & UNWCORE_FRAME_AFTER_GAP)
+			marks.gap = i;
 	}
-	return sample->sp && top > sample->sp ? top - sample->sp : 0;
-}
-
-static void add_short_dump(struct summary *summary, const struct uwc_replay_sample *sample)
-{
-	uint64_t size = stack_size(sample);
-
-	if (sample->is_dump_cut)
-		summary->cut_dumps += sample->end == UNWCORE_END_TRUNCATED;
-	else if (size <= sample->event->dump_size)
-		summary->unmeasured++;
-	else if (size > MAX_DUMP_BYTES)
-		summary->beyond_any_dump++;
-	else if (size > summary->needed_dump)
-		summary->needed_dump = size;
+	return marks;
 }
 
 void summary_add(struct summary *summary, const struct uwc_replay_sample *sample)
@@ -67,12 +34,15 @@ void summary_add(struct summary *summary, const struct uwc_replay_sample *sample
 
 	size_t count = sample->frame_count;
 	bool is_stitched = count && sample->frames[count - 1].method == UNWCORE_METHOD_STITCHED;
+	struct chain_marks marks = marks_of(sample);
 
 	summary->samples++;
 	summary->ends[slot_of(sample->end)]++;
 	summary->skews[slot_of(sample->skew)]++;
 	summary->repairs[slot_of(sample->repair)]++;
 	summary->stitched += is_stitched;
+	summary->guessed += sample->end == UNWCORE_END_COMPLETE && marks.guess < count;
+	summary->gaps += marks.gap < count;
 	EXTEND(summary->events, (size_t)sample->event->index + 1);
 
 	struct event_totals *event = &summary->events.items[sample->event->index];
@@ -85,15 +55,27 @@ void summary_add(struct summary *summary, const struct uwc_replay_sample *sample
 		EXTEND(summary->modules, module + 1);
 		summary->modules.items[module].ends[slot_of(sample->end)]++;
 	}
-	if (is_stitched || sample->end == UNWCORE_END_TRUNCATED)
-		add_short_dump(summary, sample);
+	causes_add(&summary->causes, sample, marks);
+}
+
+/* Advice on a whole run is given only if it holds for each recording that it is about. */
+static void agree(const char **advice, const char *more)
+{
+	*advice = !*advice || !strcmp(*advice, more) ? more : "";
 }
 
 void summary_add_recording(struct summary *summary, const unwcore_reader *reader)
 {
 	struct unwcore_reader_info info = { .size = sizeof(info) };
+	struct recorder recorder = recorder_of(reader);
 
 	must(unwcore_reader_get_info(reader, &info));
+	causes_end_recording(&summary->causes, reader, &recorder);
+	agree(&summary->build_id_advice, advice_on_build_ids(&recorder));
+	if (info.lost_records || info.lost_samples)
+		agree(&summary->loss_advice, advice_on_losses(&recorder));
+	summary->filtered_samples =
+		uwc_saturating_add(summary->filtered_samples, info.filtered_samples);
 	summary->lost_records = uwc_saturating_add(summary->lost_records, info.lost_records);
 	summary->lost_samples = uwc_saturating_add(summary->lost_samples, info.lost_samples);
 	summary->late_records += info.late_records;
@@ -116,6 +98,7 @@ void summary_finish(struct command_run *run)
 	struct summary *summary = &run->summary;
 	size_t count = run->locations.modules.all.count;
 
+	causes_finish(&summary->causes, run->options);
 	EXTEND(summary->events, run->events.all.count);
 	EXTEND(summary->modules, count);
 	for (size_t i = 0; i < count; i++)
@@ -126,15 +109,18 @@ void summary_finish(struct command_run *run)
 
 void summary_free(struct summary *summary)
 {
+	causes_free(&summary->causes);
 	free(summary->events.items);
 	free(summary->modules.items);
 }
 
-uint64_t summary_enough_dump(const struct summary *summary)
+void summary_say_shares(const struct summary *summary, struct uwc_text *text)
 {
-	uint64_t size = (summary->needed_dump + DUMP_STEP - 1) / DUMP_STEP * DUMP_STEP;
-
-	return size > MAX_DUMP_BYTES || summary->beyond_any_dump ? MAX_DUMP_BYTES : size;
+	uwc_text_printf(text, "%.1f%% complete",
+			percent(summary_unwound(summary), summary->samples));
+	if (summary->guessed)
+		uwc_text_printf(text, " by unwinding, %.1f%% by a guess",
+				percent(summary->guessed, summary->samples));
 }
 
 static const char *plural(uint64_t count)
@@ -155,8 +141,10 @@ static void say_totals(const struct summary *summary, struct uwc_text *text)
 			plural(summary->samples));
 	if (summary->seen > summary->samples)
 		uwc_text_printf(text, " of %" PRIu64, summary->seen);
-	uwc_text_printf(text, ", %.1f%% complete",
-			percent(summary->ends[UNWCORE_END_COMPLETE], summary->samples));
+	uwc_text_string(text, ", ");
+	summary_say_shares(summary, text);
+	if (summary->gaps)
+		uwc_text_printf(text, ", %" PRIu64 " with a gap", summary->gaps);
 	if (repaired)
 		uwc_text_printf(text, ", %" PRIu64 " repaired for skew", repaired);
 	if (summary->stitched)
@@ -165,49 +153,19 @@ static void say_totals(const struct summary *summary, struct uwc_text *text)
 	uwc_text_char(text, '\n');
 }
 
-static void say_reasons(const struct summary *summary, struct uwc_text *text)
+void summary_say_causes(const struct command_run *run, size_t most, struct uwc_text *text)
 {
-	uint64_t ends[ENUM_SLOTS];
+	const struct summary *summary = &run->summary;
 
-	memcpy(ends, summary->ends, sizeof(ends));
-	ends[UNWCORE_END_COMPLETE] = 0;
-	for (int said = 0; said < MAX_REASONS; said++) {
-		uint32_t most = 0;
+	for (size_t i = 0; i < UWC_MIN(summary->causes.all.count, most); i++) {
+		const struct cause *cause = &summary->causes.all.items[i];
 
-		for (uint32_t end = 0; end < ENUM_SLOTS; end++)
-			if (ends[end] > ends[most])
-				most = end;
-		if (!ends[most])
-			break;
-		uwc_text_printf(text, "  %" PRIu64 " (%.1f%%) %s: %s\n", ends[most],
-				percent(ends[most], summary->samples), unwcore_end_name(most),
-				advice[most] ? advice[most] : "see 'unwcore explain'");
-		ends[most] = 0;
+		uwc_text_printf(text, "  %" PRIu64 " (%.1f%%) %s: %s\n      ", cause->tally.chains,
+				percent(cause->tally.chains, summary->samples), cause->reason,
+				cause->advice);
+		write_explain_command(run->options, cause->tally, text);
+		uwc_text_char(text, '\n');
 	}
-}
-
-static void say_dump_size(const struct summary *summary, struct uwc_text *text)
-{
-	uint64_t enough = summary_enough_dump(summary);
-
-	if (summary->beyond_any_dump)
-		uwc_text_printf(
-			text,
-			"  --call-graph dwarf,%d, perf's largest dump, would hold all but %" PRIu64
-			" stack%s\n",
-			MAX_DUMP_BYTES, summary->beyond_any_dump, plural(summary->beyond_any_dump));
-	else if (enough)
-		uwc_text_printf(text, "  --call-graph dwarf,%" PRIu64 " would have been enough%s\n",
-				enough,
-				summary->unmeasured ? " for every stack of known size" : "");
-	else if (summary->unmeasured)
-		uwc_text_printf(text, "  record a larger dump, up to --call-graph dwarf,%d\n",
-				MAX_DUMP_BYTES);
-	if (summary->cut_dumps)
-		uwc_text_printf(text,
-				"  %" PRIu64
-				" dump%s ended early, at a stack page that was not in memory\n",
-				summary->cut_dumps, plural(summary->cut_dumps));
 }
 
 static void say_problem(const struct uwc_module_info *module, struct uwc_text *text)
@@ -250,20 +208,17 @@ static void say_modules(const struct summary *summary, struct uwc_text *text)
 		uwc_text_printf(text, "  and %zu more such files, which 'unwcore stats' lists\n",
 				missing - MAX_MODULES);
 	if (unverified)
-		uwc_text_printf(
-			text,
-			"  %zu file%s unverified, for want of a build-id; record with --buildid-mmap\n",
-			unverified, plural(unverified));
+		uwc_text_printf(text, "  %zu file%s unverified, for want of a build-id%s\n",
+				unverified, plural(unverified), summary->build_id_advice);
 }
 
 static void say_losses(const struct summary *summary, struct uwc_text *text)
 {
 	if (summary->lost_records || summary->lost_samples)
-		uwc_text_printf(text,
-				"  perf lost %" PRIu64 " record%s and %" PRIu64
-				" sample%s; record with a lower -F or a larger -m\n",
-				summary->lost_records, plural(summary->lost_records),
-				summary->lost_samples, plural(summary->lost_samples));
+		uwc_text_printf(
+			text, "  perf lost %" PRIu64 " record%s and %" PRIu64 " sample%s%s\n",
+			summary->lost_records, plural(summary->lost_records), summary->lost_samples,
+			plural(summary->lost_samples), summary->loss_advice);
 	if (summary->late_records)
 		uwc_text_printf(text,
 				"  %" PRIu64 " record%s came too late to be put in time order\n",
@@ -286,8 +241,9 @@ static void say_events(const struct command_run *run, struct uwc_text *text)
 	}
 	free(has_samples);
 	if (sampled > 1 && run->format->profile)
-		uwc_text_printf(text, "  %zu events are kept apart; choose one with --event\n",
-				sampled);
+		uwc_text_printf(text, "  %zu events are kept apart%s\n", sampled,
+				run->options->filter.events.count ? ""
+								  : "; choose one with --event");
 }
 
 void summary_print(const struct command_run *run)
@@ -295,8 +251,7 @@ void summary_print(const struct command_run *run)
 	struct uwc_text text = { 0 };
 
 	say_totals(&run->summary, &text);
-	say_reasons(&run->summary, &text);
-	say_dump_size(&run->summary, &text);
+	summary_say_causes(run, MAX_CAUSES, &text);
 	say_modules(&run->summary, &text);
 	warnings_take(&text);
 	say_losses(&run->summary, &text);

@@ -2,11 +2,7 @@
 /* Counts how the chains of a run came out, and says what would improve them. */
 #pragma once
 
-#include "replay/module_info.h"
-#include "replay/sample.h"
-
-/* perf's limit, which keeps a record within 64 KiB. */
-#define MAX_DUMP_BYTES 65528
+#include "cli/advice/causes.h"
 
 /* Counters are indexed by the library's enumerations, which may gain values. */
 #define ENUM_SLOTS 32
@@ -31,19 +27,19 @@ struct summary {
 	uint64_t skews[ENUM_SLOTS];
 	uint64_t repairs[ENUM_SLOTS];
 	uint64_t stitched;
+	uint64_t guessed; /* complete chains with a frame that is only likely */
+	uint64_t gaps;
 	UWC_ARRAY(struct event_totals) events;
 	UWC_ARRAY(struct module_totals) modules; /* by index, and after summary_finish() by path */
-	/* Of the samples whose dump was too short: */
-	uint64_t needed_dump;	  /* the largest stack that perf could have copied, or 0 */
-	uint64_t beyond_any_dump; /* how many stacks were larger still */
-	uint64_t cut_dumps; /* how many the kernel stopped copying, so that a larger dump is no help
-			     */
-	uint64_t unmeasured; /* how many are of unknown size */
+	struct causes causes;
 
 	uint64_t lost_records;
 	uint64_t lost_samples;
 	uint64_t late_records;
 	uint64_t unknown_records;
+	uint64_t filtered_samples;
+	const char *build_id_advice;
+	const char *loss_advice;
 };
 
 void summary_add(struct summary *summary, const struct uwc_replay_sample *sample);
@@ -51,10 +47,18 @@ void summary_add_recording(struct summary *summary, const unwcore_reader *reader
 /* Call it after the last recording. It gives every event and module of the run an entry. */
 void summary_finish(struct command_run *run);
 void summary_free(struct summary *summary);
-/* The dump size that would have held every stack that any size holds; 0 if none was too short. */
-uint64_t summary_enough_dump(const struct summary *summary);
 
+/* Appends "62.0% complete", and the share of chains that a guess completed if there are any. */
+void summary_say_shares(const struct summary *summary, struct uwc_text *text);
+/* Appends two lines for each of the commonest causes: its advice, and a command to explain it. */
+void summary_say_causes(const struct command_run *run, size_t most, struct uwc_text *text);
 void summary_print(const struct command_run *run);
+
+/* The chains that reach a root with no guess. */
+static inline uint64_t summary_unwound(const struct summary *summary)
+{
+	return summary->ends[UNWCORE_END_COMPLETE] - summary->guessed;
+}
 
 static inline uint32_t slot_of(uint32_t value)
 {

@@ -30,6 +30,24 @@ static void take_note(void *context, uint32_t frame, const char *topic, const ch
 	uwc_text_char(text, '\n');
 }
 
+/* Says what limits the dump, if the chain needed more of it. */
+static void write_dump(struct uwc_text *text, const struct uwc_replay_sample *sample)
+{
+	uint64_t top = sample->record.stack_top;
+
+	if (!sample->sp ||
+	    (sample->end != UNWCORE_END_TRUNCATED && sample->end != UNWCORE_END_NO_STACK))
+		return;
+	if (sample->is_dump_cut)
+		uwc_text_printf(text,
+				"%" PRIu32 " bytes were asked for, but the page at %#" PRIx64
+				" was not in memory\n",
+				sample->event->dump_size, sample->sp + sample->dump_bytes);
+	if (top > sample->sp)
+		uwc_text_printf(text, "the stack's mapping ends %" PRIu64 " bytes above sp\n",
+				top - sample->sp);
+}
+
 static void write_header(struct uwc_text *text, const struct uwc_replay_sample *sample,
 			 const struct unwcore_sample *raw)
 {
@@ -48,7 +66,9 @@ static void write_header(struct uwc_text *text, const struct uwc_replay_sample *
 		uwc_text_printf(text, ", skid %" PRIu32, sample->skid);
 	if (sample->sp)
 		uwc_text_printf(text, ", sp %#" PRIx64, sample->sp);
-	uwc_text_printf(text, ", %" PRIu64 " bytes of stack\n\n", raw->stack_size);
+	uwc_text_printf(text, ", %" PRIu64 " bytes of stack\n", raw->stack_size);
+	write_dump(text, sample);
+	uwc_text_char(text, '\n');
 }
 
 static void inspect(void *context, unwcore_worker *worker, const struct uwc_replay_sample *sample,
@@ -96,6 +116,8 @@ static void write_frame(struct uwc_text *text, const struct uwc_replay_sample *s
 {
 	const struct unwcore_frame *frame = &sample->frames[index];
 
+	if (frame->flags & UNWCORE_FRAME_AFTER_GAP)
+		uwc_text_string(text, "     (a gap: frames may be missing here)\n");
 	uwc_text_printf(text, "#%-3zu %-8s %#" PRIx64 " ", index,
 			unwcore_method_name(frame->method), frame->ip);
 	uwc_text_add(text, sample->locations[index]->text, sample->locations[index]->text_size);
@@ -117,6 +139,21 @@ static void write_history(struct uwc_text *text, const struct uwc_replay_sample 
 		write_frame(text, sample, same);
 }
 
+static void write_missing_file(struct uwc_text *text, const struct uwc_replay_sample *sample)
+{
+	if (!sample->frame_count || sample->end == UNWCORE_END_COMPLETE)
+		return;
+
+	const struct uwc_module_info *module =
+		sample->locations[sample->frame_count - 1]->module_info;
+
+	if (!is_missing(module))
+		return;
+	uwc_text_string(text, "\nThe last frame's file cannot be used: ");
+	uwc_text_escaped(text, module->problem);
+	uwc_text_char(text, '\n');
+}
+
 static void collect(struct command_run *run, const struct uwc_replay_sample *sample)
 {
 	struct explanation *explanation = run->state;
@@ -136,6 +173,7 @@ static void collect(struct command_run *run, const struct uwc_replay_sample *sam
 		uwc_text_free(&explanation->notes[i]);
 	}
 	write_history(text, &unwound, sample);
+	write_missing_file(text, sample);
 	uwc_text_printf(text, "\nend: %s\n", unwcore_end_name(sample->end));
 	uwc_location_finder_free(&finder);
 	free(locations.items);

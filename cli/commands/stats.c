@@ -53,22 +53,29 @@ static void add_totals(struct stats *stats, const struct summary *summary)
 {
 	struct report *report = &stats->report;
 	uint64_t samples = summary->samples;
-	uint64_t enough = summary_enough_dump(summary);
+	const struct short_dump_totals *dumps = &summary->causes.dumps.totals;
+	uint64_t too_deep = short_dumps_too_deep(dumps);
+	uint64_t enough = too_deep ? MAX_DUMP_BYTES : short_dumps_enough(dumps);
 
 	report_number(report, "samples", "samples", samples);
 	report_share(report, "complete", "complete", summary->ends[UNWCORE_END_COMPLETE], samples);
+	report_share(report, "unwound", "  by unwinding", summary_unwound(summary), samples);
+	report_share(report, "guessed", "  by a guess", summary->guessed, samples);
+	report_share(report, "gaps", "with a gap", summary->gaps, samples);
 	report_share(report, "repaired", "repaired for skew",
 		     samples - summary->repairs[UNWCORE_REPAIR_NONE], samples);
 	report_share(report, "inferred", "with an inferred frame", stats->inferred, samples);
 	report_share(report, "stitched", "with stitched frames", summary->stitched, samples);
 	report_number(report, "frames", "frames", sum(stats->methods, ENUM_SLOTS));
-	report_number(report, "enough_dump_size", enough ? "dump size that is enough" : NULL,
-		      enough);
-	report_number(report, "beyond_any_dump", "stacks beyond any dump",
-		      summary->beyond_any_dump);
-	report_number(report, "cut_dumps", "dumps cut by the kernel", summary->cut_dumps);
+	report_number(report, "enough_dump_size",
+		      enough && !too_deep ? "dump size that is enough" : NULL, enough);
+	report_number(report, "beyond_any_dump", "stacks beyond any dump", too_deep);
+	report_number(report, "cut_dumps", "dumps cut by the kernel",
+		      dumps->truncated[SHORT_DUMP_CUT].chains);
 	report_number(report, "lost_records", "lost records", summary->lost_records);
 	report_number(report, "lost_samples", "lost samples", summary->lost_samples);
+	report_number(report, "filtered_samples", "dropped by a BPF filter",
+		      summary->filtered_samples);
 	report_number(report, "late_records", "late records", summary->late_records);
 	report_number(report, "unknown_records", "unknown records", summary->unknown_records);
 }
@@ -156,6 +163,28 @@ static void add_modules(struct report *report, const struct summary *summary)
 	report_close(report);
 }
 
+static void add_causes(struct report *report, const struct command_run *run)
+{
+	const struct causes *causes = &run->summary.causes;
+
+	if (!report->is_json) {
+		uwc_text_string(report->text, causes->all.count ? "\nCauses\n" : "");
+		summary_say_causes(run, SIZE_MAX, report->text);
+		return;
+	}
+	report_open(report, "causes", NULL, REPORT_LIST);
+	for (size_t i = 0; i < causes->all.count; i++) {
+		const struct cause *cause = &causes->all.items[i];
+
+		report_open_item(report, "reason", cause->reason);
+		report_number(report, "chains", NULL, cause->tally.chains);
+		report_string(report, "advice", NULL, cause->advice);
+		report_number(report, "sample", NULL, cause->tally.sample);
+		report_close(report);
+	}
+	report_close(report);
+}
+
 static void end(struct command_run *run)
 {
 	struct stats *stats = run->state;
@@ -171,6 +200,7 @@ static void end(struct command_run *run)
 	add_counts(report, "methods", "Frames, by method", stats->methods, unwcore_method_name);
 	add_counts(report, "ends", "Ends", run->summary.ends, unwcore_end_name);
 	add_modules(report, &run->summary);
+	add_causes(report, run);
 	report_close(report);
 }
 

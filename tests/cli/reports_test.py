@@ -73,7 +73,7 @@ class Summary(unittest.TestCase):
                              regs={scene.X86_BP: sp, scene.builder.X86_SP: sp,
                                    scene.builder.X86_IP: scene.CODE}, room=8192)]))
         errors = unwcore("replay", path).stderr
-        self.assertRegex(errors, "truncated: .*\n  1 dump ended early")
+        self.assertRegex(errors, r"1 \(100.0%\) truncated: the kernel cut the dump")
         self.assertNotIn("--call-graph", errors)
 
     def test_lost_records(self):

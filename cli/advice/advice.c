@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: MIT */
+/* The choice of advice. tests/advice follows each line of it. */
+#include "cli/advice/advice.h"
+
+#include <inttypes.h>
+
+#include "replay/escape.h"
+
+static bool was_given(const struct circumstances *chains, enum recorder_option option)
+{
+	return chains->recorder.options & option;
+}
+
+static bool lies_in(const struct circumstances *chains, uint32_t module_kind)
+{
+	return chains->module && chains->module->kind == module_kind;
+}
+
+static const char *on_java(const struct circumstances *chains)
+{
+	if (chains->recorder.has_java_frame_pointers || chains->is_rare_in_jit)
+		return "the JVM's generated code has no frame record at this point";
+	return "Java's compiled code keeps no frame pointer; run java with -XX:+PreserveFramePointer";
+}
+
+/* No compiler option reaches JIT code, and a dump is of no use without its rules. */
+static const char *on_jit_code(const struct circumstances *chains)
+{
+	switch (chains->runtime) {
+	case RUNTIME_JAVA:
+		return on_java(chains);
+	case RUNTIME_NODE:
+		return "V8's generated code has no frame record at this point";
+	case RUNTIME_DOTNET:
+		return ".NET's generated code has no frame record at this point";
+	case RUNTIME_LUAJIT:
+		return "LuaJIT's traces have neither a frame pointer nor unwind data";
+	case RUNTIME_CPYTHON:
+		return "CPython's trampolines and JIT code keep no frame pointer";
+	default:
+		return "JIT code has no frame record at this point, and no unwind data that holds";
+	}
+}
+
+static const char *on_missing_binary(const struct circumstances *chains)
+{
+	const struct options *options = chains->options;
+	bool has_build_id = *chains->module->build_id && !chains->module->is_unverified;
+
+	if (lies_in(chains, UNWCORE_MODULE_VDSO) && has_build_id && !options->buildid_dir)
+		return "the recorded vdso is missing; give that machine's ~/.debug with --buildid-dir";
+	if (!lies_in(chains, UNWCORE_MODULE_FILE))
+		return "the kernel supplied the code, and no copy of it is at hand";
+	if (chains->binary_status == UNWCORE_E_FORMAT && !has_build_id)
+		return "the file that was mapped is not an ELF file";
+	/* Without a recorded build-id, a file is found only by its path. */
+	if (!has_build_id)
+		return options->sysroot
+			       ? "the recorded files are missing; put them at their paths in the sysroot"
+			       : "the recorded files are missing; give a tree of them with --sysroot";
+	if (options->sysroot || options->buildid_dir)
+		return "the recorded builds are not where they were sought; copy them beside the recording";
+	return "the recorded builds are missing; give them with --sysroot, --buildid-dir or "
+	       "DEBUGINFOD_URLS";
+}
+
+static const char *on_unmapped_code(const struct circumstances *chains)
+{
+	if (was_given(chains, RECORDER_NO_SYNTH))
+		return "the mappings of running tasks were left out; record without --synth";
+	if (was_given(chains, RECORDER_OVERWRITE))
+		return "no mmap record holds the code, as --overwrite drops the old ones";
+	if (was_given(chains, RECORDER_SWITCH_OUTPUT))
+		return "no mmap record holds the code, as --switch-output leaves some in other files";
+	if (chains->recorder.has_lost_records)
+		return "no mmap record holds the code, and it may be among the lost records";
+	return chains->module ? "the return address is in no executable mapping"
+			      : "no mmap record holds the code, as during an exec";
+}
+
+static const char *on_guess(const struct circumstances *chains)
+{
+	if (chains->flaw == FLAW_GAP)
+		return "frames may be missing between two others";
+	if (chains->flaw == FLAW_SCAN)
+		return was_given(chains, RECORDER_USER_REGS)
+			       ? "the dump was searched for a caller; record without --user-regs"
+			       : "no rule gave a caller, so the dump was searched for one";
+	if (chains->has_skew)
+		return "skew took a return address out of the dump; record an event that is not "
+		       "precise, such as -e cycles";
+	return "a return address was not in the sample, so the caller was told from the code";
+}
+
+/* The event has no dumps, so its chains are the kernel's or another unwinder's. */
+static const char *on_recorded_chain(const struct circumstances *chains)
+{
+	bool is_short = chains->flaw == FLAW_END;
+
+	/* A recording that was made with dumps and has none is the output of an unwinder. */
+	if (was_given(chains, RECORDER_DWARF))
+		return is_short ? "the recorded chain has no more, and there is no dump to unwind"
+				: on_guess(chains);
+	if (was_given(chains, RECORDER_LBR))
+		return "LBR holds only the latest calls; record with --call-graph dwarf";
+	/* Go keeps its frame pointers, and a dump would end at every switch of stacks. */
+	if (chains->runtime == RUNTIME_GO)
+		return is_short ? "Go's frame pointers lead no further" : on_guess(chains);
+	return "frame pointers do not give every caller; record with --call-graph dwarf";
+}
+
+static const char *on_no_stack(const struct circumstances *chains)
+{
+	if (chains->event_has_dumps && chains->has_sp)
+		return "the dump is empty, as during an exec or a fault on a new page of the stack";
+	if (chains->event_has_dumps || chains->event_has_chains)
+		return "the task had no user stack, as in kernel threads and during an exit";
+	if (was_given(chains, RECORDER_DWARF))
+		return "the event has neither dumps nor user chains";
+	/* An ordinary user is refused a callchain that may hold kernel frames. */
+	return chains->has_kernel_samples || chains->recorder.is_simpleperf
+		       ? "no stacks were recorded; record with --call-graph dwarf"
+		       : "no stacks were recorded; record with --call-graph dwarf --user-callchains";
+}
+
+static const char *on_skew(const struct circumstances *chains)
+{
+	if (chains->options->force_skew)
+		return "no repair fits the stated skew; leave out --skew if it may be wrong";
+	return "no repair of the skew checks out; record an event that is not precise, such as -e cycles";
+}
+
+/* The ends that say nothing of the code at which they happen. NULL for the others. */
+static const char *on_sample(const struct circumstances *chains)
+{
+	switch (chains->end) {
+	case UNWCORE_END_NO_STACK:
+		return on_no_stack(chains);
+	case UNWCORE_END_UNKNOWN_ARCH:
+		return "only x86_64, arm and aarch64 code is unwound";
+	case UNWCORE_END_TOO_DEEP:
+		return "the chain is past the limit on frames";
+	case UNWCORE_END_STRICT:
+		return "--strict leaves out frames that are only likely";
+	default:
+		return NULL;
+	}
+}
+
+/* NULL for code that lacks a table, whose advice names its file. */
+static const char *on_native_end(const struct circumstances *chains)
+{
+	bool has_false_caller =
+		chains->end == UNWCORE_END_NO_MAPPING || chains->end == UNWCORE_END_BAD_FRAME;
+
+	if (has_false_caller && chains->is_precise && chains->options->force_skew &&
+	    chains->options->skew == UNWCORE_SKEW_NONE)
+		return "a precise event's skew was not repaired; leave out --skew if it may be wrong";
+	switch (chains->end) {
+	case UNWCORE_END_NO_MAPPING:
+		return on_unmapped_code(chains);
+	case UNWCORE_END_NO_RULE:
+		return chains->runtime || !lies_in(chains, UNWCORE_MODULE_FILE)
+			       ? "the runtime's or the kernel's own code has no unwind table here"
+			       : NULL;
+	case UNWCORE_END_NO_REGISTER:
+		return was_given(chains, RECORDER_USER_REGS)
+			       ? "a rule needs a register that was left out; record without --user-regs"
+			       : "a rule needs a register whose value is not in the sample";
+	case UNWCORE_END_SKEW:
+		return on_skew(chains);
+	case UNWCORE_END_OTHER_STACK:
+		return chains->runtime == RUNTIME_GO
+			       ? "Go has switched stacks, and a dump holds only the current one"
+			       : "the callers are on another stack, and a dump holds only the current one";
+	case UNWCORE_END_RECORDED:
+		return "the sample has no dump, and its recorded chain stops here";
+	default:
+		return "the caller that the rule gives cannot be true";
+	}
+}
+
+static const char *on_chains(const struct circumstances *chains)
+{
+	bool is_short = chains->flaw == FLAW_END;
+	const char *words = is_short ? on_sample(chains) : NULL;
+
+	if (words)
+		return words;
+	if (is_short && !chains->module)
+		return on_unmapped_code(chains);
+	if (is_short && chains->end != UNWCORE_END_SKEW && lies_in(chains, UNWCORE_MODULE_JIT))
+		return on_jit_code(chains);
+	/* A dump would not help a recorded chain while the file is missing. */
+	if (is_short && (chains->end == UNWCORE_END_NO_BINARY ||
+			 (lies_in(chains, UNWCORE_MODULE_FILE) && chains->binary_status)))
+		return on_missing_binary(chains);
+	if (!chains->has_dump && !chains->event_has_dumps)
+		return on_recorded_chain(chains);
+	return is_short ? on_native_end(chains) : on_guess(chains);
+}
+
+void advise_on_chains(const struct circumstances *chains, struct uwc_text *text)
+{
+	const char *words = on_chains(chains);
+
+	if (words) {
+		uwc_text_string(text, words);
+		return;
+	}
+	uwc_text_string(text, "code in ");
+	uwc_text_escaped(text, chains->module->base_name);
+	uwc_text_string(text,
+			" has no unwind table; build it with -fasynchronous-unwind-tables, or "
+			"if it is assembly, add .cfi directives");
+}
+
+void advise_on_short_dumps(enum short_dump kind, const struct short_dump_totals *totals,
+			   struct uwc_text *text)
+{
+	static const char *const hopeless[SHORT_DUMP_KINDS] = {
+		[SHORT_DUMP_TOO_DEEP] = "the stack is deeper than the largest dump",
+		[SHORT_DUMP_CUT] = "the kernel cut the dump at a page that was not in memory, "
+				   "as it would at any size",
+		[SHORT_DUMP_BELOW_CUT] = "the dump is too short, and the kernel cuts this stack "
+					 "further up, at a page that is not in memory",
+		[SHORT_DUMP_SHORTENED] = "the recorder kept less of the stack than was asked for",
+	};
+
+	if (hopeless[kind])
+		uwc_text_string(text, hopeless[kind]);
+	else if (kind == SHORT_DUMP_FITS)
+		uwc_text_printf(text,
+				"the dump is too short; --call-graph dwarf,%" PRIu64
+				" holds the stack, unless it has an untouched page",
+				short_dumps_enough(totals));
+	else
+		uwc_text_printf(text,
+				"the dump is too short for a stack of unknown size; "
+				"--call-graph dwarf,%d is the largest",
+				MAX_DUMP_BYTES);
+}
+
+/*
+ * perf notes build-ids in one of two ways. At the end it can read those of the mapped files, and
+ * copy the files to ~/.debug, but not if it writes a pipe, compresses or switches files. Or the
+ * kernel puts one in each mmap record. Before perf 6.19, asking for that with --buildid-mmap turns
+ * the copying off, so that a rebuild loses the profile. It is therefore advised only where nothing
+ * is copied anyway.
+ */
+const char *advice_on_build_ids(const struct recorder *recorder)
+{
+	unsigned options = recorder->options;
+
+	if (recorder->has_buildid_mmap)
+		return ", which could not be read at the time of the mapping";
+	if (recorder->is_simpleperf)
+		return "";
+	if (options & (RECORDER_PIPE | RECORDER_COMPRESS | RECORDER_SWITCH_OUTPUT)) {
+		if (!recorder->can_buildid_mmap)
+			return "; record with --buildid-all into one file, without -z";
+		return options & RECORDER_NO_BUILDID_MMAP ? "; record without --no-buildid-mmap"
+							  : "; record with --buildid-mmap";
+	}
+	if (recorder->is_damaged)
+		return ", which perf writes at the end";
+	if (!recorder->has_command)
+		return "; record with --buildid-all, or into a pipe with --buildid-mmap";
+	if (options & RECORDER_BUILDID_ALL)
+		return "";
+	return options & RECORDER_NO_BUILDID ? "; record with --buildid-all, without --no-buildid"
+					     : "; record with --buildid-all";
+}
+
+const char *advice_on_losses(const struct recorder *recorder)
+{
+	/* Most of simpleperf's losses are in a buffer of its own, which -m does not size. */
+	if (recorder->is_simpleperf)
+		return "";
+	if (recorder->options & RECORDER_COUNT)
+		return "; record with a larger -m or a larger -c";
+	return recorder->has_sampling_rate ? "; record with a larger -m or a lower -F"
+					   : "; record with a larger -m";
+}

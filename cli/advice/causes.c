@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * While a recording is read, chains are counted in groups with the same circumstances. At the end
+ * each group gets its advice, and groups with the same words become one cause.
+ */
+#include "cli/advice/causes.h"
+
+#include <stdlib.h>
+
+#include "cli/errors.h"
+
+/* Below one failure in so many samples of a process's JIT code, its frame pointers are kept. */
+#define RARE_IN_JIT 10
+
+struct flawed_chains {
+	struct circumstances circumstances;
+	const struct uwc_frame_location *place; /* of the first chain's flaw, or NULL */
+	uint32_t event;
+	int32_t pid;
+	struct tally tally;
+};
+
+struct module_facts {
+	bool is_known;
+	enum runtime runtime;
+	/* For JIT code, which is a module for each process: */
+	uint64_t leaves;
+	uint64_t short_chains;
+};
+
+static struct module_facts *facts_of(struct causes *causes, const struct uwc_frame_location *place)
+{
+	EXTEND(causes->modules, (size_t)place->module_info->index + 1);
+
+	struct module_facts *facts = &causes->modules.items[place->module_info->index];
+
+	if (!facts->is_known)
+		*facts = (struct module_facts){ true, runtime_of_module(place), 0, 0 };
+	return facts;
+}
+
+static bool is_jit(const struct uwc_frame_location *place)
+{
+	return place && place->module_info->kind == UNWCORE_MODULE_JIT;
+}
+
+/* JIT code does not say what made it, but other frames of its process lie in the runtime. */
+static enum runtime notice_runtime(struct causes *causes, int32_t pid,
+				   const struct uwc_frame_location *place)
+{
+	enum runtime runtime = facts_of(causes, place)->runtime;
+
+	if (!runtime)
+		return runtime;
+
+	enum runtime *known = uwc_map_find(&causes->runtime_by_pid, (uint32_t)pid, NULL, NULL);
+
+	if (!known) {
+		known = allocate(1, sizeof(*known));
+		must_allocate(uwc_map_add(&causes->runtime_by_pid, (uint32_t)pid, known));
+	}
+	*known = runtime;
+	return runtime;
+}
+
+/* `count` frames come before the flaw. */
+static void add_flaw(struct causes *causes, const struct uwc_replay_sample *sample, enum flaw flaw,
+		     size_t count, struct tally one)
+{
+	const struct uwc_frame_location *place = count ? sample->locations[count - 1] : NULL;
+	uint32_t end = flaw == FLAW_END ? sample->end : UNWCORE_END_COMPLETE;
+	bool has_sp = sample->sp, has_dump = sample->dump_bytes, has_skew = sample->skew;
+	uint64_t key = (uint64_t)(place ? place->module_info->index + 1 : 0) << 32 |
+		       (sample->record.event & 0xffff) << 16 | (end & 0xff) << 8 | flaw << 3 |
+		       (unsigned)(has_sp << 2 | has_dump << 1 | has_skew);
+	struct flawed_chains *group = uwc_map_find(&causes->groups_by_key, key, NULL, NULL);
+
+	if (!group) {
+		group = allocate(1, sizeof(*group));
+		*group = (struct flawed_chains){
+			.circumstances = { .flaw = flaw,
+					   .end = end,
+					   .module = place && place->module ? place->module_info
+									    : NULL,
+					   .has_sp = has_sp,
+					   .has_dump = has_dump,
+					   .has_skew = has_skew },
+			.place = place,
+			.event = sample->record.event,
+			.pid = sample->record.pid,
+		};
+		if (place)
+			group->circumstances.runtime =
+				is_jit(place) ? runtime_of_name(sample->record.comm)
+					      : facts_of(causes, place)->runtime;
+		must_allocate(UWC_ARRAY_ADD(NULL, causes->groups, group) &&
+			      uwc_map_add(&causes->groups_by_key, key, group));
+	}
+	tally_add(&group->tally, one);
+	if (flaw == FLAW_END && is_jit(place)) {
+		facts_of(causes, place)->short_chains++;
+		for (size_t i = 0; i < count; i++)
+			notice_runtime(causes, sample->record.pid, sample->locations[i]);
+	}
+}
+
+void causes_add(struct causes *causes, const struct uwc_replay_sample *sample,
+		struct chain_marks marks)
+{
+	struct tally one = { 1, causes->recording, sample->number };
+	size_t count = sample->frame_count;
+	enum runtime runtime = RUNTIME_NONE;
+
+	if (count) {
+		causes->has_kernel_samples |= sample->frames[0].method == UNWCORE_METHOD_KERNEL;
+		facts_of(causes, sample->locations[0])->leaves++;
+		notice_runtime(causes, sample->record.pid, sample->locations[0]);
+		runtime = notice_runtime(causes, sample->record.pid, sample->locations[count - 1]);
+	}
+	short_dumps_add(&causes->dumps, sample, one, runtime == RUNTIME_GO);
+	if (marks.gap < count)
+		add_flaw(causes, sample, FLAW_GAP, marks.gap, one);
+	if (sample->end == UNWCORE_END_TRUNCATED)
+		return;
+	if (sample->end != UNWCORE_END_COMPLETE)
+		add_flaw(causes, sample, FLAW_END, count, one);
+	else if (marks.guess < count && sample->frames[marks.guess].method == UNWCORE_METHOD_SCAN)
+		add_flaw(causes, sample, FLAW_SCAN, marks.guess, one);
+	else if (marks.guess < count &&
+		 sample->frames[marks.guess].method == UNWCORE_METHOD_INFERRED)
+		add_flaw(causes, sample, FLAW_INFERRED, marks.guess, one);
+}
+
+/* Takes over the text. */
+static void add_cause(struct causes *causes, const char *reason, struct uwc_text *advice,
+		      struct tally tally)
+{
+	struct cause cause = { reason, must_string(advice), tally };
+
+	for (size_t i = 0; i < causes->all.count; i++) {
+		struct cause *known = &causes->all.items[i];
+
+		if (!strcmp(known->reason, reason) && !strcmp(known->advice, cause.advice)) {
+			tally_add(&known->tally, tally);
+			uwc_text_free(advice);
+			return;
+		}
+	}
+	must_allocate(UWC_ARRAY_ADD(NULL, causes->all, cause));
+}
+
+static const char *reason_of(const struct circumstances *chains)
+{
+	switch (chains->flaw) {
+	case FLAW_SCAN:
+		return unwcore_method_name(UNWCORE_METHOD_SCAN);
+	case FLAW_INFERRED:
+		return unwcore_method_name(UNWCORE_METHOD_INFERRED);
+	case FLAW_GAP:
+		return "gap";
+	default:
+		return unwcore_end_name(chains->end);
+	}
+}
+
+/* Adds what is known only once the whole recording has been read. */
+static void complete_group(struct causes *causes, struct flawed_chains *group,
+			   const unwcore_reader *reader)
+{
+	struct circumstances *chains = &group->circumstances;
+	struct unwcore_event event = { .size = sizeof(event) };
+
+	must(unwcore_reader_get_event(reader, group->event, &event));
+	chains->is_precise = event.precise_ip;
+	chains->event_has_dumps = event.dump_size;
+	chains->event_has_chains = event.flags & UNWCORE_EVENT_CALLCHAIN;
+	chains->has_kernel_samples = causes->has_kernel_samples;
+	if (is_jit(group->place)) {
+		const struct module_facts *facts = facts_of(causes, group->place);
+		const enum runtime *runtime =
+			uwc_map_find(&causes->runtime_by_pid, (uint32_t)group->pid, NULL, NULL);
+
+		if (runtime)
+			chains->runtime = *runtime;
+		chains->is_rare_in_jit = facts->short_chains * RARE_IN_JIT < facts->leaves;
+	} else if (chains->module && chains->module->problem) {
+		struct unwcore_module_info info = { .size = sizeof(info) };
+
+		must(unwcore_module_get_info(group->place->module, &info));
+		chains->binary_status = info.status;
+	}
+}
+
+void causes_end_recording(struct causes *causes, const unwcore_reader *reader,
+			  const struct recorder *recorder)
+{
+	for (size_t i = causes->groups.count - causes->groups_by_key.count;
+	     i < causes->groups.count; i++) {
+		causes->groups.items[i]->circumstances.recorder = *recorder;
+		complete_group(causes, causes->groups.items[i], reader);
+	}
+	short_dumps_end_recording(&causes->dumps);
+	uwc_map_clear(&causes->groups_by_key, NULL);
+	uwc_map_clear(&causes->runtime_by_pid, free);
+	causes->modules.count = 0;
+	causes->has_kernel_samples = false;
+	causes->recording++;
+}
+
+static void add_short_dumps(struct causes *causes, const char *reason, const struct tally *tallies)
+{
+	for (enum short_dump kind = 0; kind < SHORT_DUMP_KINDS; kind++) {
+		struct uwc_text advice = { 0 };
+
+		if (!tallies[kind].chains)
+			continue;
+		advise_on_short_dumps(kind, &causes->dumps.totals, &advice);
+		add_cause(causes, reason, &advice, tallies[kind]);
+	}
+}
+
+static int compare_causes(const void *left, const void *right)
+{
+	const struct cause *a = left, *b = right;
+	int order = strcmp(a->reason, b->reason);
+
+	if (a->tally.chains != b->tally.chains)
+		return a->tally.chains < b->tally.chains ? 1 : -1;
+	return order ? order : strcmp(a->advice, b->advice);
+}
+
+void causes_finish(struct causes *causes, const struct options *options)
+{
+	for (size_t i = 0; i < causes->groups.count; i++) {
+		struct flawed_chains *group = causes->groups.items[i];
+		struct uwc_text advice = { 0 };
+
+		group->circumstances.options = options;
+		advise_on_chains(&group->circumstances, &advice);
+		add_cause(causes, reason_of(&group->circumstances), &advice, group->tally);
+		free(group);
+	}
+	add_short_dumps(causes, unwcore_end_name(UNWCORE_END_TRUNCATED),
+			causes->dumps.totals.truncated);
+	add_short_dumps(causes, unwcore_method_name(UNWCORE_METHOD_STITCHED),
+			causes->dumps.totals.stitched);
+	if (causes->all.count)
+		qsort(causes->all.items, causes->all.count, sizeof(struct cause), compare_causes);
+}
+
+void causes_free(struct causes *causes)
+{
+	for (size_t i = 0; i < causes->all.count; i++)
+		free(causes->all.items[i].advice);
+	free(causes->all.items);
+	free(causes->groups.items);
+	free(causes->modules.items);
+}

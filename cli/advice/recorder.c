@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: MIT */
+/* Reads the recorder's version and command line. */
+#include "cli/advice/recorder.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "cli/errors.h"
+
+/* perf record's short options that take a value, and those whose value can only be attached. */
+#define LETTERS_WITH_VALUE "cCDeFGjkmoprtu"
+#define LETTERS_WITH_OPTIONAL_VALUE "ISz"
+
+/* Patterns for one option, whose value follows '=' if it is long and the letter if it is short. */
+static const struct {
+	const char *pattern;
+	enum recorder_option option;
+} known[] = {
+	{ "--call-graph=dwarf*", RECORDER_DWARF },
+	{ "--call-graph=lbr*", RECORDER_LBR },
+	{ "--user-regs=*", RECORDER_USER_REGS },
+	{ "-c*", RECORDER_COUNT },
+	{ "--count=*", RECORDER_COUNT },
+	{ "-o-", RECORDER_PIPE },
+	{ "--output=-", RECORDER_PIPE },
+	{ "-z*", RECORDER_COMPRESS },
+	{ "--compression-level*", RECORDER_COMPRESS },
+	{ "-B", RECORDER_NO_BUILDID },
+	{ "--no-buildid", RECORDER_NO_BUILDID },
+	{ "--buildid-all", RECORDER_BUILDID_ALL },
+	{ "--no-buildid-mmap", RECORDER_NO_BUILDID_MMAP },
+	{ "--overwrite", RECORDER_OVERWRITE },
+	{ "--switch-output*", RECORDER_SWITCH_OUTPUT },
+	{ "--synth=no", RECORDER_NO_SYNTH },
+	{ "--synth=task", RECORDER_NO_SYNTH },
+};
+
+static bool takes_value(const char *long_option)
+{
+	static const char *const names[] = {
+		"affinity",
+		"branch-filter",
+		"call-graph",
+		"cgroup",
+		"clockid",
+		"control",
+		"count",
+		"cpu",
+		"delay",
+		"event",
+		"filter",
+		"freq",
+		"max-size",
+		"mmap-flush",
+		"mmap-pages",
+		"num-thread-synthesize",
+		"off-cpu-thresh",
+		"output",
+		"pid",
+		"proc-map-timeout",
+		"realtime",
+		"setup-filter",
+		"switch-max-files",
+		"switch-output-event",
+		"synth",
+		"tid",
+		"uid",
+		"vmlinux",
+	};
+
+	for (size_t i = 0; i < UWC_COUNT(names); i++)
+		if (!strcmp(long_option + 2, names[i]))
+			return true;
+	return false;
+}
+
+static unsigned option_of(const char *name, const char *separator, const char *value)
+{
+	struct uwc_text text = { 0 };
+	unsigned option = 0;
+
+	uwc_text_printf(&text, "%s%s%s", name, separator, value);
+	for (size_t i = 0; i < UWC_COUNT(known); i++)
+		if (!fnmatch(known[i].pattern, must_string(&text), 0))
+			option = known[i].option;
+	uwc_text_free(&text);
+	return option;
+}
+
+static const char *next_word(char **rest)
+{
+	return *rest ? strsep(rest, " ") : "";
+}
+
+/* `letters` are those of a word such as "-gzo", whose last option may take the next word. */
+static unsigned short_options(const char *letters, char **rest)
+{
+	unsigned options = 0;
+
+	for (; *letters; letters++) {
+		const char name[] = { '-', *letters, '\0' };
+
+		if (strchr(LETTERS_WITH_VALUE, *letters))
+			return options |
+			       option_of(name, "", letters[1] ? letters + 1 : next_word(rest));
+		options |= option_of(name, "", "");
+		if (strchr(LETTERS_WITH_OPTIONAL_VALUE, *letters))
+			break;
+	}
+	return options;
+}
+
+/* perf's own options lie between "record" and the profiled command, whose options are not perf's.
+ */
+static unsigned options_of(const char *command)
+{
+	char *words = strdup(command), *rest = words;
+	unsigned options = 0;
+	bool is_in_filter = false; /* whose expression may have spaces */
+
+	must_allocate(words != NULL);
+	while (rest && strcmp(next_word(&rest), "record") != 0)
+		continue;
+	while (rest) {
+		const char *word = next_word(&rest);
+
+		if (*word != '-' && is_in_filter)
+			continue;
+		if (*word != '-' || !strcmp(word, "--"))
+			break;
+		if (word[1] != '-')
+			options |= short_options(word + 1, &rest);
+		else if (takes_value(word))
+			options |= option_of(word, "=", next_word(&rest));
+		else
+			options |= option_of(word, "", "");
+		is_in_filter = !fnmatch("--filter*", word, 0);
+	}
+	free(words);
+	return options;
+}
+
+/* Mappings have had build-ids since version 5.12 of both perf and the kernel. */
+static bool predates_buildid_mmap(const char *version)
+{
+	version += strcspn(version, "0123456789");
+	return *version && strverscmp(version, "5.12") < 0;
+}
+
+struct recorder recorder_of(const unwcore_reader *reader)
+{
+	struct unwcore_reader_info info = { .size = sizeof(info) };
+
+	must(unwcore_reader_get_info(reader, &info));
+
+	struct recorder recorder = {
+		.is_simpleperf = !fnmatch("simpleperf*", info.recorder, 0),
+		.has_command = *info.command,
+		.can_buildid_mmap = !predates_buildid_mmap(info.recorder) &&
+				    !predates_buildid_mmap(info.kernel_release),
+		.has_java_frame_pointers = strstr(info.command, "-XX:+PreserveFramePointer"),
+		.is_damaged = *info.problem,
+		.has_lost_records = info.lost_records,
+	};
+
+	if (!recorder.is_simpleperf)
+		recorder.options = options_of(info.command);
+	else if (strstr(info.command, " -g") || strstr(info.command, " --call-graph dwarf"))
+		recorder.options = RECORDER_DWARF;
+	if (!info.bytes_total)
+		recorder.options |= RECORDER_PIPE;
+	for (uint32_t i = 0; i < info.event_count; i++) {
+		struct unwcore_event event = { .size = sizeof(event) };
+
+		must(unwcore_reader_get_event(reader, i, &event));
+		recorder.has_buildid_mmap |= !!(event.flags & UNWCORE_EVENT_BUILDID_MMAP);
+		/* perf adds a dummy event to carry the mappings. */
+		recorder.has_sampling_rate |= !(event.flags & UNWCORE_EVENT_TRACEPOINT) &&
+					      fnmatch("dummy*", event.name, 0);
+	}
+	return recorder;
+}

@@ -1,0 +1,163 @@
+# SPDX-License-Identifier: MIT
+"""Advice on the recorder's options is given when it helps, and only then."""
+import platform
+import re
+import subprocess
+import unittest
+
+import advised
+import builder
+import harness
+import truth
+from advised import causes, ends_in_leaf, options_in, record, stacks, stats, summary
+
+DEMO = harness.SOURCE / "testdata/samples.bin"
+x86_only = unittest.skipUnless(platform.machine() == "x86_64", "the host is not x86_64")
+
+
+class Chains(advised.Case):
+    def assert_helps(self, advice, *command):
+        self.assertEqual(ends_in_leaf(record(*command, call_graph=None, flags=options_in(advice))),
+                         {"complete"})
+
+    def test_no_chains_at_all(self):
+        cause = self.commonest(record(stacks(), "small", call_graph=None))
+        self.assertEqual(cause.reason, "no-stack")
+        self.assertIn("--user-callchains", cause.advice)
+        self.assert_helps(cause.advice, stacks(), "small")
+
+    def test_kernel_frames_are_not_given_up_by_one_who_may_have_them(self):
+        recording = advised.made_by("perf record ./app", builder.Event())
+        path = builder.save(recording.file([
+            recording.sample(1, builder.KERNEL_TEXT, misc=builder.KERNEL)]))
+        self.assertEqual(self.commonest(path).advice, "record with --call-graph dwarf")
+
+    def test_kernel_threads_have_no_stack_to_record(self):
+        recording = advised.made_by("perf record -a --call-graph dwarf")
+        path = builder.save(recording.file([
+            recording.sample(1, builder.KERNEL_TEXT, misc=builder.KERNEL)]))
+        self.assert_no_advice(self.commonest(path), "no-stack", "kernel threads")
+
+    @x86_only
+    def test_frame_pointers_that_are_not_kept(self):
+        program = stacks("-fomit-frame-pointer")
+        found = causes(summary(record(program, "small", call_graph="fp")))
+        self.assertEqual({cause.advice for cause in found if cause.chains > 5},
+                         {"record with --call-graph dwarf"})
+        self.assert_helps(found[0].advice + " --user-callchains", program, "small")
+
+    def test_chains_that_were_unwound_before(self):
+        rewritten = builder.new_path()
+        harness.unwcore("replay", "--no-stitch", "-o", rewritten, record(stacks(), "large"))
+        self.assert_no_advice(self.commonest(rewritten), "recorded", "no dump to unwind")
+
+    @x86_only
+    def test_registers_that_were_left_out(self):
+        for stack, reason in ("large", "no-register"), ("small", "scan"):
+            cause = self.commonest(record(stacks(), stack, call_graph="dwarf,32768",
+                                          flags=["--user-regs=sp,ip"]))
+            self.assertEqual((cause.reason, cause.advice), (reason, "record without --user-regs"))
+            self.assertEqual(ends_in_leaf(record(stacks(), stack, call_graph="dwarf,32768"),
+                                          "--strict"), {"complete"})
+
+    @x86_only
+    def test_user_regs_is_not_named_unless_it_was_given(self):
+        path = record(stacks(), "large", call_graph="dwarf,32768", flags=["--user-regs=sp,ip"])
+        path.write_bytes(path.read_bytes().replace(b"--user-regs=sp,ip", b"--sample-cpu\0\0\0\0\0"))
+        self.assert_no_advice(self.commonest(path), "no-register", "not in the sample")
+
+    def test_each_kind_of_recorded_chain(self):
+        program = stacks("-static", "-Wl,-z,noseparate-code")
+        symbols = harness.run("nm", program).stdout
+        leaf = int(re.search(r"^(\w+) T leaf$", symbols, re.M)[1], 16)
+        for command, advice in (
+                ("perf record --call-graph lbr", "record with --call-graph dwarf"),
+                ("perf record -g ./app --call-graph dwarf", "record with --call-graph dwarf"),
+                ("simpleperf record --call-graph fp", "record with --call-graph dwarf"),
+                ("simpleperf record -f 100 -g", "")):
+            recording = advised.made_by(command, builder.Event(builder.PLAIN | builder.CALLCHAIN))
+            path = builder.save(recording.file([
+                recording.mmap(1, 0x400000, 1 << 20, str(program)),
+                recording.sample(2, leaf, chain=[builder.IN_USER, leaf])]))
+            cause = self.commonest(path)
+            self.assertEqual((cause.reason, cause.advice), ("recorded", advice), command)
+            self.assertEqual("LBR" in cause.why, "lbr" in command)
+
+    def test_mappings_that_were_left_out(self):
+        with subprocess.Popen(["sh", "-c", "echo; while :; do :; done"],
+                              stdout=subprocess.PIPE) as shell:
+            try:
+                shell.stdout.readline()
+                without, usual = (record("sleep", "0.2", flags=["-p", shell.pid, *more])
+                                  for more in (["--synth", "no"], []))
+            finally:
+                shell.kill()
+        self.assertEqual(self.commonest(without).advice, "record without --synth")
+        self.assertEqual((stats(without)["complete"], stats(usual)["complete"] > 0), (0, True))
+
+    def test_unmapped_code_is_put_down_only_to_options_that_were_given(self):
+        for options, words in ("", "exec"), ("--overwrite", "--overwrite"), (
+                "--switch-output=1s", "--switch-output"), ("./app --overwrite", "exec"):
+            recording = advised.made_by(f"perf record --call-graph dwarf {options}")
+            path = builder.save(recording.file([recording.sample(
+                1, advised.CODE, regs=advised.regs(advised.CODE), stack=bytes(64))]))
+            self.assert_no_advice(self.commonest(path), "no-mapping", words)
+
+
+class Skew(advised.Case):
+    """The skew is simulated."""
+
+    def test_a_stated_skew_that_is_wrong(self):
+        for case in "none", "late":
+            (advice,) = {cause.advice for cause in causes(summary("--skew", case, DEMO))
+                         if cause.reason != "inferred"}
+            self.assertIn("leave out --skew", advice)
+            self.assertGreater(stats(DEMO)["complete"], stats("--skew", case, DEMO)["complete"])
+
+    @x86_only
+    def test_an_event_that_is_not_precise(self):
+        run = truth.step(truth.build("plain.c", "-O2", "-Wl,-z,now"), 10, cases=["none", "ibs40"],
+                         steps=20000, period=10)
+        precise, plain = run.recording("ibs40"), run.recording("none")
+        self.assertEqual({cause.reason for cause in causes(summary(precise))
+                          if "not precise" in cause.advice}, {"inferred", "skew"})
+        self.assertLess(stats(precise)["unwound"], stats(precise)["samples"])
+        self.assertEqual(stats(plain)["unwound"], stats(plain)["samples"])
+
+
+class Losses(advised.Case):
+    def lost(self, pages, *rate):
+        path = builder.new_path()
+        harness.need("perf")
+        done = harness.run("perf", "record", "--no-bpf-event", "-e", "cpu-clock:u", "--call-graph",
+                           "dwarf,1024", "--user-callchains", "-m", pages, *rate, "-o", path,
+                           stacks(), "unattended", status=None)
+        if done.returncode:
+            harness.perf_failed(done.stderr)
+        got = stats(path)
+        return max(got["lost_records"], got["lost_samples"]), summary(path)
+
+    def test_a_larger_buffer_or_a_lower_rate(self):
+        for rate, lower in (["-F", 4000], "a lower -F"), (["-c", 250000], "a larger -c"):
+            lost, text = self.lost(4, *rate)
+            self.assertEqual(advised.advice_after("perf lost", text),
+                             f"record with a larger -m or {lower}")
+            self.assertLess(self.lost(4, rate[0], 200 if "-F" in lower else 5000000)[0], lost)
+        self.assertLess(self.lost(128, *rate)[0], lost)
+
+    def test_a_tracepoint_has_no_rate(self):
+        recording = advised.made_by("perf record -e sched:sched_switch", builder.Event(kind=2))
+        path = builder.save(recording.file([recording.sample(1),
+                                            recording.side(2, recording.words(1, 37), 3)]))
+        self.assertEqual(advised.advice_after("perf lost", summary(path)),
+                         "record with a larger -m")
+
+
+class Events(advised.Case):
+    def test_choosing_one(self):
+        recording = record(stacks(), "small", flags=["-e", "task-clock:u"])
+        self.assertEqual(advised.advice_after("kept apart", summary(recording)),
+                         "choose one with --event")
+        self.assertNotIn("kept apart", summary("--event", "task-clock", recording))
+        self.assertEqual(advised.advice_after(
+            "kept apart", summary("--event", "task-clock,cpu-clock", recording)), "")
