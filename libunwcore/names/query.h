@@ -25,6 +25,12 @@ static inline uint64_t uwc_query_address(const struct uwc_query *query, uint8_t 
 /* Adds at least one name for the frame. If memory runs out, the result's account is marked. */
 void uwc_name_in_file(struct uwc_binary *binary, const struct uwc_query *query);
 
+/*
+ * Replaces the name that was added last, which is the frame's own, if it has no real symbol and the
+ * recording has one. The frame must have a module.
+ */
+void uwc_rename_by_recording(const struct uwc_query *query, uint8_t mode_mask);
+
 /* Where a KERNEL module's symbols are, and how its addresses relate to theirs. */
 struct uwc_kernel_view {
 	unwcore_module *holder; /* of the table; NULL if there is none that fits */

@@ -80,6 +80,9 @@ static void name_each(struct uwc_binary *binary, void *context)
 			uwc_name_in_kernel(binary, &batch->kernel, query);
 		else
 			uwc_name_in_file(binary, query);
+		if (query->frame.module)
+			uwc_rename_by_recording(
+				query, binary && binary->arch ? binary->arch->mode_mask : 0);
 	}
 }
 

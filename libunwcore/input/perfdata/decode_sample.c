@@ -4,6 +4,7 @@
 #include "base/cpu.h"
 #include "base/sized.h"
 #include "input/perfdata/batch.h"
+#include "input/perfdata/decode_chains.h"
 #include "input/perfdata/off_cpu.h"
 #include "input/perfdata/precise.h"
 #include "input/perfdata/user_regs.h"
@@ -77,65 +78,6 @@ static void decode_regs(struct decoder *decoder)
 	decoder->sample.regs = translated;
 	decoder->sample.reg_mask =
 		uwc_arch_translate_perf_regs(decoder->arch, &sampled, translated);
-}
-
-/* Copies the entries up to the next marker, and returns how many there were. */
-static size_t copy_entries(const struct uwc_perf_event *event, const uint8_t *entries, size_t count,
-			   uint64_t *copy)
-{
-	size_t i = 0;
-
-	for (; i < count; i++) {
-		copy[i] = uwc_load64(entries + i * UWC_WORD, event->big_endian);
-		if (copy[i] >= UWC_CONTEXT_MIN)
-			break;
-	}
-	return i;
-}
-
-/* The parts of a hypervisor and of a guest are left out: their addresses are not this machine's. */
-static int decode_chain(struct decoder *decoder)
-{
-	const struct uwc_sample_parts *parts = &decoder->parts;
-	struct uwc_batch_sample *raw = decoder->raw;
-	struct unwcore_sample *sample = &decoder->sample;
-	size_t room = parts->chain_count + raw->deferred_count;
-	uint64_t context = decoder->mode == UWC_MODE_USER     ? UWC_CONTEXT_USER
-			   : decoder->mode == UWC_MODE_KERNEL ? UWC_CONTEXT_KERNEL
-							      : 0;
-
-	if (room > raw->chain_room) {
-		raw->chain = uwc_arena_alloc(&decoder->batch->chains, room * UWC_WORD);
-		raw->chain_room = raw->chain ? room : 0;
-		if (!raw->chain)
-			return UNWCORE_E_NO_MEMORY;
-	}
-	for (size_t at = 0; at < parts->chain_count; at++) {
-		uint64_t *copy = raw->chain + at;
-		size_t count = copy_entries(raw->event, parts->chain + at * UWC_WORD,
-					    parts->chain_count - at, copy);
-
-		if (context == UWC_CONTEXT_KERNEL && count && !sample->kernel_chain) {
-			sample->kernel_chain = copy;
-			sample->kernel_chain_count = count;
-		} else if (context == UWC_CONTEXT_USER && count && !sample->user_chain) {
-			sample->user_chain = copy;
-			sample->user_chain_count = count;
-			for (size_t i = 1; raw->event->is_rewritten && i < count; i++)
-				copy[i]++;
-		}
-		at += count;
-		if (at < parts->chain_count)
-			context = copy[count];
-	}
-	if (raw->deferred_count && !sample->user_chain) {
-		uint64_t *copy = raw->chain + parts->chain_count;
-
-		sample->user_chain = copy;
-		sample->user_chain_count =
-			copy_entries(raw->event, raw->deferred, raw->deferred_count, copy);
-	}
-	return 0;
 }
 
 static bool has_reg(const struct decoder *decoder, unsigned reg)
@@ -218,7 +160,7 @@ static int decode_sample(struct decoder *decoder)
 	const struct uwc_batch_sample *raw = decoder->raw;
 	const struct uwc_sample_parts *parts = &decoder->parts;
 	struct unwcore_sample *sample = &decoder->sample;
-	int error = decode_chain(decoder);
+	int error = uwc_decode_chains(decoder->batch, decoder->raw, parts, decoder->mode, sample);
 
 	if (error)
 		return error;
@@ -233,10 +175,8 @@ static int decode_sample(struct decoder *decoder)
 		sort_out_crossing(decoder);
 	else
 		sample->flags |= UNWCORE_SAMPLE_KERNEL;
-	if (raw->event->is_rewritten)
-		sample->flags |= UNWCORE_SAMPLE_UNWOUND;
-	if (!(sample->flags & UNWCORE_SAMPLE_KERNEL) && (raw->misc & UWC_MISC_EXACT_IP) &&
-	    !raw->event->is_rewritten)
+	if (!(sample->flags & (UNWCORE_SAMPLE_KERNEL | UNWCORE_SAMPLE_UNWOUND)) &&
+	    (raw->misc & UWC_MISC_EXACT_IP))
 		decode_skew(decoder);
 	return 0;
 }

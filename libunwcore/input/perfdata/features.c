@@ -2,11 +2,9 @@
 /* Decodes what the features say of the machine and of the recorder. */
 #include "input/perfdata/features.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "base/array.h"
 #include "input/perfdata/precise.h"
+#include "input/perfdata/simpleperf/meta_info.h"
 
 #define CLOCK_DATA_VERSION 1
 
@@ -24,7 +22,11 @@ bool uwc_feature_is_needed(uint32_t id, uint32_t flags)
 	case UWC_FEATURE_PMU_MAPPINGS:
 	case UWC_FEATURE_CLOCK_DATA:
 	case UWC_FEATURE_SIMPLEPERF_META_INFO:
+	case UWC_FEATURE_SIMPLEPERF_OLD_FILES:
+	case UWC_FEATURE_SIMPLEPERF_FILES:
 		return true;
+	case UWC_FEATURE_SIMPLEPERF_FIRST_RECORDS:
+		return false; /* it is read as a stream */
 	case UWC_FEATURE_TRACING_DATA:
 		return flags & (UNWCORE_READER_KEEP_RECORDS | UNWCORE_READER_FIELDS);
 	default:
@@ -52,24 +54,30 @@ static int decode_host_text(struct uwc_header *header, struct uwc_cursor body, c
 	return error;
 }
 
-static int name_recorder(struct uwc_header *header, const char *program, const char *version,
-			 size_t version_length)
-{
-	char name[128];
-
-	if (version_length == 0)
-		return 0;
-	snprintf(name, sizeof(name), "%s %.*s", program, (int)version_length, version);
-	return uwc_header_set_text(header, (const uint8_t *)name, sizeof(name),
-				   &header->metadata.recorder.name);
-}
-
 static int decode_version(struct uwc_header *header, struct uwc_cursor body)
 {
 	size_t length;
 	const char *version = take_string(&body, &length);
 
-	return name_recorder(header, "perf", version, length);
+	return uwc_header_name_recorder(header, "perf", version, length);
+}
+
+/* It may be an option or a term of an event. What follows "--" is the workload's. */
+static void find_call_graph(struct uwc_recorder *recorder)
+{
+	const char *name = "call-graph";
+	const char *workload = strstr(recorder->command, " -- ");
+
+	for (const char *at = recorder->command;
+	     (at = strstr(at, name)) && (!workload || at < workload);) {
+		at += strlen(name);
+		if (*at != ' ' && *at != '=')
+			continue;
+		if (strncmp(at + 1, "dwarf", strlen("dwarf")) == 0)
+			recorder->asked_for_dwarf = true;
+		else if (strncmp(at + 1, "no", strlen("no")) != 0)
+			recorder->asked_for_other = true;
+	}
 }
 
 static int decode_command(struct uwc_header *header, struct uwc_cursor body)
@@ -92,6 +100,7 @@ static int decode_command(struct uwc_header *header, struct uwc_cursor body)
 	}
 	*end = '\0';
 	header->metadata.recorder.command = command;
+	find_call_graph(&header->metadata.recorder);
 	return 0;
 }
 
@@ -107,37 +116,6 @@ static void decode_clocks(struct uwc_recorder *recorder, struct uwc_cursor body)
 
 	if (!body.failed && version == CLOCK_DATA_VERSION)
 		recorder->wall_clock_offset = (int64_t)(wall_time - sample_time);
-}
-
-static const char *take_terminated(struct uwc_cursor *body)
-{
-	return (const char *)uwc_take(body, strnlen((const char *)body->at, body->left) + 1);
-}
-
-/* Keys and values, each with a terminator. */
-static int decode_simpleperf_info(struct uwc_header *header, struct uwc_cursor body)
-{
-	struct uwc_recorder *recorder = &header->metadata.recorder;
-	bool has_wall_times = false;
-	int error = 0;
-
-	recorder->is_simpleperf = true;
-	while (!error) {
-		const char *key = take_terminated(&body);
-		const char *value = take_terminated(&body);
-
-		if (body.failed)
-			break;
-		if (strcmp(key, "simpleperf_version") == 0)
-			error = name_recorder(header, "simpleperf", value, strlen(value));
-		else if (strcmp(key, "timestamp") == 0)
-			recorder->end_seconds = strtoull(value, NULL, 10);
-		else if (strcmp(key, "clockid") == 0)
-			has_wall_times = strcmp(value, "realtime") == 0;
-	}
-	if (has_wall_times)
-		recorder->end_seconds = 0;
-	return error;
 }
 
 int uwc_feature_decode(struct uwc_header *header, const struct uwc_feature *feature)
@@ -160,7 +138,12 @@ int uwc_feature_decode(struct uwc_header *header, const struct uwc_feature *feat
 	case UWC_FEATURE_CMDLINE:
 		return decode_command(header, body);
 	case UWC_FEATURE_SIMPLEPERF_META_INFO:
-		return decode_simpleperf_info(header, body);
+		header->metadata.recorder.is_simpleperf = true;
+		return uwc_simpleperf_decode_meta_info(header, body);
+	case UWC_FEATURE_SIMPLEPERF_OLD_FILES:
+	case UWC_FEATURE_SIMPLEPERF_FILES:
+		header->metadata.recorder.is_simpleperf = true;
+		return 0;
 	case UWC_FEATURE_CLOCK_DATA:
 		decode_clocks(&header->metadata.recorder, body);
 		return 0;

@@ -3,6 +3,7 @@
 #include "input/perfdata/header.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -50,24 +51,21 @@ const struct uwc_perf_event *uwc_header_event_of(const struct uwc_header *header
 	return event || (is_sample && id && header->id_count) ? event : first;
 }
 
-static bool index_ids(struct uwc_header *header, struct uwc_perf_event *event)
-{
-	for (size_t i = 0; i < event->id_count; i++) {
-		uint64_t id = uwc_load64(event->ids + i * sizeof(id), event->big_endian);
-
-		if (!uwc_header_event_by_id(header, id) &&
-		    !uwc_map_add(&header->events_by_id, id, event))
-			return false;
-	}
-	header->id_count += event->id_count;
-	return true;
-}
-
 int uwc_header_admit_ids(const struct uwc_header *header, uint64_t id_count)
 {
 	if (id_count > UWC_MAX_EVENT_IDS - header->id_count)
 		return uwc_fail(header->problem, UNWCORE_E_LIMIT,
 				"more event ids than the limit of %" PRIu32, UWC_MAX_EVENT_IDS);
+	return 0;
+}
+
+int uwc_header_add_id(struct uwc_header *header, struct uwc_perf_event *event, uint64_t id)
+{
+	if (uwc_header_admit_ids(header, 1))
+		return UNWCORE_E_LIMIT;
+	header->id_count++;
+	if (!uwc_header_event_by_id(header, id) && !uwc_map_add(&header->events_by_id, id, event))
+		return uwc_fail_memory(header->problem);
 	return 0;
 }
 
@@ -99,8 +97,12 @@ int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t 
 	event->name = uwc_arena_string(&header->arena, name, strlen(name));
 	event->id_count = id_count;
 	event->ids = uwc_arena_copy(&header->arena, ids, id_count * sizeof(uint64_t));
-	if (!event->name || !event->ids || !index_ids(header, event))
+	if (!event->name || !event->ids)
 		return uwc_fail_memory(header->problem);
+	for (size_t i = 0; i < id_count; i++)
+		if (uwc_header_add_id(header, event,
+				      uwc_load64(ids + i * UWC_WORD, event->big_endian)))
+			return UNWCORE_E_NO_MEMORY;
 	if (event->index > 0)
 		header->events[event->index - 1]->next = event;
 	else
@@ -144,6 +146,18 @@ int uwc_header_set_text(struct uwc_header *header, const uint8_t *bytes, size_t 
 		return uwc_fail_memory(header->problem);
 	*text = copy;
 	return 0;
+}
+
+int uwc_header_name_recorder(struct uwc_header *header, const char *program, const char *version,
+			     size_t version_length)
+{
+	char name[128];
+
+	if (version_length == 0)
+		return 0;
+	snprintf(name, sizeof(name), "%s %.*s", program, (int)version_length, version);
+	return uwc_header_set_text(header, (const uint8_t *)name, sizeof(name),
+				   &header->metadata.recorder.name);
 }
 
 int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *feature)

@@ -37,6 +37,8 @@ struct uwc_recorder {
 	const char *name; /* with its version; each is "" if it was not recorded */
 	const char *command;
 	bool is_simpleperf;
+	bool asked_for_dwarf; /* these two are by the command's --call-graph */
+	bool asked_for_other;
 	int64_t wall_clock_offset; /* from a sample's time to nanoseconds since 1970, or 0 */
 	uint64_t end_seconds;	   /* since 1970, where only that was recorded; or 0 */
 };
@@ -97,6 +99,8 @@ void uwc_header_clear(struct uwc_header *header);
 /* These return 0 or an enum unwcore_error, or NULL, and describe it in the header's problem. */
 int uwc_header_add_event(struct uwc_header *header, const uint8_t *attr, size_t attr_size,
 			 const uint8_t *ids, size_t id_count);
+/* Makes the id lead to the event, unless it leads to another. */
+int uwc_header_add_id(struct uwc_header *header, struct uwc_perf_event *event, uint64_t id);
 /* Whether so many more ids are within the limit, before they are read. */
 int uwc_header_admit_ids(const struct uwc_header *header, uint64_t id_count);
 /* Room for a feature, to be filled and then added. */
@@ -105,6 +109,8 @@ int uwc_header_add_feature(struct uwc_header *header, struct uwc_feature *featur
 /* Sets *text to a copy of a string that is padded with zeros, unless it is NULL or empty. */
 int uwc_header_set_text(struct uwc_header *header, const uint8_t *bytes, size_t size,
 			const char **text);
+int uwc_header_name_recorder(struct uwc_header *header, const char *program, const char *version,
+			     size_t version_length);
 /* Gives the events the names that the features have for them. */
 int uwc_header_apply_names(struct uwc_header *header);
 /* Takes the body of an ATTR, FEATURE or EVENT_UPDATE record. Leaves damage undescribed. */

@@ -129,6 +129,12 @@ static int read_feature(const struct file *file, uint32_t id, struct section sec
 	return error ? error : uwc_header_add_feature(header, feature);
 }
 
+static void note_first_records(struct uwc_recording *recording, struct section section)
+{
+	recording->first_records_start = section.offset;
+	recording->first_records_end = section.offset + section.size;
+}
+
 static int read_features(const struct file *file, uint64_t table_at, uint32_t flags)
 {
 	uint8_t table[UWC_FEATURE_COUNT * UWC_SECTION_SIZE];
@@ -145,6 +151,8 @@ static int read_features(const struct file *file, uint64_t table_at, uint32_t fl
 				 "after byte %" PRIu64
 				 ": the features that follow the samples are cut off or corrupt",
 				 table_at);
+		else if (file->features[i] == UWC_FEATURE_SIMPLEPERF_FIRST_RECORDS)
+			note_first_records(file->recording, section);
 		else if (uwc_feature_is_needed(file->features[i], flags))
 			error = read_feature(file, file->features[i], section);
 	}

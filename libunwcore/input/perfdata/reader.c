@@ -64,6 +64,28 @@ static void note_machine(unwcore_reader *reader)
 	provenance->kernel_is_64_bit |= !!strstr(host->machine, "64");
 }
 
+/* Tells the task model what a feature says of the recorded files. */
+static int describe_files(unwcore_reader *reader, const struct uwc_feature *feature)
+{
+	bool big_endian = reader->recording.header.metadata.big_endian;
+	struct uwc_cursor table = uwc_cursor_over(feature->bytes, feature->size, big_endian);
+
+	switch (feature->id) {
+	case UWC_FEATURE_BUILD_ID:
+		return uwc_reader_check(reader, uwc_sideband_build_ids(&reader->tasks, table),
+					"a part of the table of build-ids");
+	case UWC_FEATURE_SIMPLEPERF_OLD_FILES:
+	case UWC_FEATURE_SIMPLEPERF_FILES:
+		return uwc_reader_check(reader,
+					uwc_simpleperf_symbols_read(&reader->symbols,
+								    &reader->tasks.context.dsos,
+								    feature, big_endian),
+					"a part of simpleperf's symbols");
+	default:
+		return 0;
+	}
+}
+
 static int start(unwcore_reader *reader, unwcore_store *store,
 		 const struct unwcore_reader_options *options)
 {
@@ -79,14 +101,7 @@ static int start(unwcore_reader *reader, unwcore_store *store,
 	note_machine(reader);
 	for (const struct uwc_feature *feature = metadata->features; feature && !error;
 	     feature = feature->next)
-		if (feature->id == UWC_FEATURE_BUILD_ID) {
-			struct uwc_cursor table = uwc_cursor_over(feature->bytes, feature->size,
-								  metadata->big_endian);
-
-			error = uwc_reader_check(reader,
-						 uwc_sideband_build_ids(&reader->tasks, table),
-						 "a part of the table of build-ids");
-		}
+		error = describe_files(reader, feature);
 	return error ? error : uwc_order_init(&reader->order, &reader->recording);
 }
 
@@ -123,6 +138,8 @@ void unwcore_reader_close(unwcore_reader *reader)
 	uwc_tracepoints_clear(&reader->tracepoints);
 	uwc_counters_clear(&reader->counters);
 	uwc_tasks_clear(&reader->tasks);
+	uwc_simpleperf_symbols_clear(&reader->symbols);
+	free(reader->split.bytes.items);
 	uwc_recording_close(&reader->recording);
 	free(reader->kept.items);
 	free(reader);
@@ -142,12 +159,16 @@ static int keep(unwcore_reader *reader, const struct uwc_record *record)
 }
 
 /* A pipe has the formats of its tracepoints after a record, where a file has a feature. */
-static int keep_tracing_data(unwcore_reader *reader, struct uwc_stream *stream)
+static int keep_tracing_data(unwcore_reader *reader, struct uwc_stream *stream,
+			     const struct uwc_record *record)
 {
 	struct uwc_header *header = &reader->recording.header;
 
 	if (!uwc_feature_is_needed(UWC_FEATURE_TRACING_DATA, reader->flags))
 		return 0;
+	if (record->size > UWC_TRACING_DATA_RECORD_SIZE)
+		return uwc_simpleperf_add_tracing_data(header,
+						       uwc_record_body(record, stream->big_endian));
 
 	struct uwc_feature *feature =
 		uwc_header_new_feature(header, UWC_FEATURE_TRACING_DATA, stream->payload);
@@ -157,6 +178,15 @@ static int keep_tracing_data(unwcore_reader *reader, struct uwc_stream *stream)
 	return error ? error : uwc_header_add_feature(header, feature);
 }
 
+/* A recording that is cut off has lost the features that tell who made it. */
+static bool is_of_simpleperf(const unwcore_reader *reader, const struct uwc_record *record)
+{
+	return record->type >= UWC_RECORD_FIRST_OF_SIMPLEPERF &&
+	       record->type <= UWC_RECORD_LAST_KNOWN_OF_SIMPLEPERF &&
+	       (reader->recording.header.metadata.recorder.is_simpleperf ||
+		reader->recording.incomplete.error);
+}
+
 static int follow_perf_record(unwcore_reader *reader, const struct uwc_timed_record *timed)
 {
 	const struct uwc_record *record = &timed->record;
@@ -164,6 +194,9 @@ static int follow_perf_record(unwcore_reader *reader, const struct uwc_timed_rec
 	struct uwc_cursor body = uwc_record_body(record, stream->big_endian);
 	int error = 0;
 
+	if (is_of_simpleperf(reader, record))
+		return uwc_simpleperf_add_record(&reader->recording.header, &reader->split, stream,
+						 record);
 	switch (record->type) {
 	case UWC_RECORD_ATTR:
 	case UWC_RECORD_FEATURE:
@@ -175,7 +208,7 @@ static int follow_perf_record(unwcore_reader *reader, const struct uwc_timed_rec
 		return error || record->type != UWC_RECORD_EVENT_UPDATE ? error
 									: keep(reader, record);
 	case UWC_RECORD_TRACING_DATA:
-		return keep_tracing_data(reader, stream);
+		return keep_tracing_data(reader, stream, record);
 	case UWC_RECORD_BUILD_ID:
 		body = uwc_cursor_over(record->bytes, record->size, body.big_endian);
 		error = uwc_reader_check(reader, uwc_sideband_build_ids(&reader->tasks, body),
@@ -208,7 +241,7 @@ static int follow_kernel_record(unwcore_reader *reader, const struct uwc_timed_r
 			return keep(reader, record);
 	}
 
-	int error = uwc_sideband_apply(&reader->tasks, timed);
+	int error = uwc_sideband_apply(&reader->tasks, &reader->symbols, timed);
 
 	return error ? uwc_reader_check(reader, error, "a record of a task or a mapping")
 		     : keep(reader, record);
@@ -296,7 +329,7 @@ static uint64_t bytes_read(const unwcore_reader *reader)
 	if (reader->ended && !reader->recording.problem.error && recording->total_bytes)
 		return recording->total_bytes;
 	for (size_t i = 0; i < recording->stream_count; i++)
-		bytes += recording->streams[i].input.offset;
+		bytes += recording->streams[i].input.offset - (i ? recording->streams[i].start : 0);
 	return bytes;
 }
 

@@ -5,6 +5,8 @@
 #include "input/perfdata/batch.h"
 #include "input/perfdata/counters.h"
 #include "input/perfdata/order.h"
+#include "input/perfdata/simpleperf/records.h"
+#include "input/perfdata/simpleperf/symbols.h"
 
 /* The records between two samples, which are held in memory for a writer. */
 #define UWC_MAX_KEPT_BYTES ((size_t)1 << 30)
@@ -24,6 +26,8 @@ struct unwcore_reader {
 	struct uwc_order order;
 	struct uwc_tasks tasks;
 	struct uwc_tracepoints tracepoints;
+	struct uwc_simpleperf_symbols symbols;
+	struct uwc_split_record split;
 	struct uwc_counters counters;
 	struct uwc_group_record group; /* the current record, while it has counts left */
 	uwc_buffer kept;	       /* the records since the latest sample */

@@ -215,6 +215,28 @@ static int add_siblings(struct uwc_recording *recording, const char *path)
 	return error;
 }
 
+/* They become a stream of their own, and come first since their times are 0. */
+static int add_first_records(struct uwc_recording *recording)
+{
+	int fd = fcntl(recording->streams[0].input.fd, F_DUPFD_CLOEXEC, 0);
+	uint64_t total_bytes = recording->total_bytes;
+	int64_t modified = recording->modified;
+	int error = fd < 0 ? uwc_fail_io(&recording->problem, "cannot read")
+			   : add_stream(recording, fd);
+
+	if (error)
+		return error;
+
+	struct uwc_stream *stream = &recording->streams[recording->stream_count - 1];
+
+	stream->start = stream->input.offset = recording->first_records_start;
+	stream->input.end = recording->first_records_end;
+	/* It is no further file. */
+	recording->total_bytes = total_bytes;
+	recording->modified = modified;
+	return 0;
+}
+
 static int open_streams(struct uwc_recording *recording,
 			const struct unwcore_reader_options *options, DIR *directory)
 {
@@ -235,6 +257,8 @@ static int open_streams(struct uwc_recording *recording,
 	int error = add_stream(recording, fd);
 
 	error = error ? error : read_start(recording, options->flags);
+	if (!error && recording->first_records_end)
+		error = add_first_records(recording);
 	if (error)
 		return error;
 	if (directory)

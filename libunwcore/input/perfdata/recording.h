@@ -16,6 +16,9 @@ struct uwc_recording {
 	size_t stream_capacity;
 	bool owns_first_fd;
 	bool is_directory;
+	/* Where simpleperf has the records of the tasks that were already running, or 0. */
+	uint64_t first_records_start;
+	uint64_t first_records_end;
 	uint64_t total_bytes; /* 0 for a pipe */
 	int64_t modified;     /* nanoseconds since 1970, or 0 */
 	struct uwc_problem problem;

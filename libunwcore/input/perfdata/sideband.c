@@ -40,7 +40,8 @@ static struct uwc_recorded_id make_id(const uint8_t *bytes, size_t size)
 	return id;
 }
 
-static void take_mmap2_fields(struct uwc_cursor *body, uint16_t misc, struct uwc_mmap *map)
+/* Returns the protection. */
+static uint32_t take_mmap2_fields(struct uwc_cursor *body, uint16_t misc, struct uwc_mmap *map)
 {
 	if (misc & UWC_MISC_MMAP_BUILD_ID) {
 		const uint8_t *field = uwc_take(body, BUILD_ID_FIELD_SIZE);
@@ -60,10 +61,11 @@ static void take_mmap2_fields(struct uwc_cursor *body, uint16_t misc, struct uwc
 	map->inaccessible = protection == 0;
 	if (protection > 0 && protection <= PROTECTION_MASK && !(protection & PROTECTION_EXECUTE))
 		map->executable = false;
+	return protection;
 }
 
-static int apply_mmap(struct uwc_tasks *tasks, const struct uwc_record *record,
-		      struct uwc_cursor body)
+static int apply_mmap(struct uwc_tasks *tasks, const struct uwc_simpleperf_symbols *symbols,
+		      const struct uwc_record *record, struct uwc_cursor body)
 {
 	struct uwc_mmap map = { .executable = !(record->misc & UWC_MISC_MMAP_DATA) };
 
@@ -71,17 +73,20 @@ static int apply_mmap(struct uwc_tasks *tasks, const struct uwc_record *record,
 	map.start = uwc_take_u64(&body);
 	map.length = uwc_take_u64(&body);
 	map.file_off = uwc_take_u64(&body);
-	if (record->type == UWC_RECORD_MMAP2)
-		take_mmap2_fields(&body, record->misc, &map);
+
+	uint32_t protection =
+		record->type == UWC_RECORD_MMAP2 ? take_mmap2_fields(&body, record->misc, &map) : 0;
+	bool in_kernel = (record->misc & UWC_MODE_MASK) == UWC_MODE_KERNEL || map.task.pid == -1;
+
 	if (body.failed)
 		return UNWCORE_E_DAMAGED;
 	map.name = (const char *)body.at;
 	map.name_length = name_length(&body);
 	if (is_of_guest(record->misc))
 		return 0;
-	if ((record->misc & UWC_MODE_MASK) == UWC_MODE_KERNEL || map.task.pid == -1)
-		return uwc_tasks_kernel_mmap(tasks, &map);
-	return uwc_tasks_mmap(tasks, &map);
+	if (!uwc_simpleperf_symbols_map(symbols, &tasks->context.dsos, &map, protection, in_kernel))
+		return UNWCORE_E_NO_MEMORY;
+	return in_kernel ? uwc_tasks_kernel_mmap(tasks, &map) : uwc_tasks_mmap(tasks, &map);
 }
 
 /* BPF programs and trampolines. */
@@ -130,7 +135,8 @@ static int apply_fork_or_exit(struct uwc_tasks *tasks, const struct uwc_timed_re
 	return uwc_tasks_fork(tasks, task, parent);
 }
 
-int uwc_sideband_apply(struct uwc_tasks *tasks, const struct uwc_timed_record *timed)
+int uwc_sideband_apply(struct uwc_tasks *tasks, const struct uwc_simpleperf_symbols *symbols,
+		       const struct uwc_timed_record *timed)
 {
 	const struct uwc_record *record = &timed->record;
 	struct uwc_cursor body = uwc_record_body(record, timed->event->big_endian);
@@ -138,7 +144,7 @@ int uwc_sideband_apply(struct uwc_tasks *tasks, const struct uwc_timed_record *t
 	switch (record->type) {
 	case UWC_RECORD_MMAP:
 	case UWC_RECORD_MMAP2:
-		return apply_mmap(tasks, record, body);
+		return apply_mmap(tasks, symbols, record, body);
 	case UWC_RECORD_KSYMBOL:
 		return apply_ksymbol(tasks, body);
 	case UWC_RECORD_COMM:

@@ -29,6 +29,13 @@ static int input_failed(const struct uwc_stream *stream, int error)
 	return error == UNWCORE_E_NO_MEMORY ? uwc_fail_memory(stream->problem) : error;
 }
 
+/* simpleperf keeps the high half of a size in the misc field. */
+static bool has_long_size(const struct uwc_record *record)
+{
+	return record->type >= UWC_RECORD_FIRST_OF_SIMPLEPERF &&
+	       record->type <= UWC_RECORD_LAST_OF_SIMPLEPERF && record->misc;
+}
+
 static void frame(const struct uwc_stream *stream, const struct uwc_window *window,
 		  struct uwc_record *record)
 {
@@ -133,13 +140,13 @@ static uint64_t payload_of(const struct uwc_stream *stream, const struct uwc_rec
 
 	if (record->type == UWC_RECORD_AUXTRACE && record->size >= 16)
 		return uwc_load64(body, stream->big_endian);
-	if (record->type == UWC_RECORD_TRACING_DATA && record->size >= 12)
+	if (record->type == UWC_RECORD_TRACING_DATA && record->size >= 12 &&
+	    record->size <= UWC_TRACING_DATA_RECORD_SIZE)
 		return uwc_load32(body, stream->big_endian);
-	/* simpleperf keeps the high half of a size in the misc field. */
-	if (record->type >= UWC_RECORD_FIRST_OF_SIMPLEPERF &&
-	    record->type <= UWC_RECORD_LAST_OF_SIMPLEPERF)
-		return (uint64_t)record->misc << 16;
-	return 0;
+	return has_long_size(record)
+		       ? ((uint64_t)record->misc << 16) +
+				 uwc_load16(record->bytes + 6, stream->big_endian) - record->size
+		       : 0;
 }
 
 static bool is_compressed(const struct uwc_record *record)
@@ -206,8 +213,9 @@ static int next_plain(struct uwc_stream *stream, bool may_wait, struct uwc_recor
 	}
 	stream->record_offset = input->offset;
 	frame(stream, window, record);
-	if (record->size < UWC_RECORD_HEADER_SIZE)
+	if (record->size < UWC_RECORD_HEADER_SIZE && !has_long_size(record))
 		return uwc_stream_damage(stream, "a record has an impossible size");
+	record->size = UWC_MAX(record->size, UWC_RECORD_HEADER_SIZE);
 	record->offset = input->seekable ? input->offset : UWC_NO_OFFSET;
 	uwc_byte_source_advance(input, record->size);
 	foresee(stream, record);
