@@ -15,7 +15,10 @@ static void check(const struct command_run *run, int result)
 /* This format takes only one recording, whose writer is the run's state. */
 static void begin_recording(struct command_run *run, unwcore_reader *reader)
 {
-	struct unwcore_writer_options wanted = { .size = sizeof(wanted) };
+	struct unwcore_writer_options wanted = {
+		.size = sizeof(wanted),
+		.flags = run->options->mark_guesses ? UNWCORE_WRITER_MARK_GUESSES : 0,
+	};
 	unwcore_writer *writer = NULL;
 
 	output_restrict(&run->output, options_recording(run->options));

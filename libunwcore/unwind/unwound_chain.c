@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A user chain that LBR or another unwinder made. It is taken on trust, and only located. */
+#include "base/frame.h"
 #include "code/context.h"
 #include "unwind/unwind.h"
 
@@ -73,30 +74,67 @@ static bool find_call_site(struct uwc_walk *walk, uint64_t site, struct uwc_addr
 	return true;
 }
 
+/* What the markers so far say of the next frame. */
+struct marks {
+	uint16_t method;
+	uint16_t flags;
+	bool is_stitched;
+	bool has_gap; /* anywhere */
+};
+
+/* False if the entry is a frame, and no marker. */
+static bool take_marker(const struct uwc_walk *walk, uint64_t entry, struct marks *marks)
+{
+	uint64_t marker = (entry - UWC_FIRST_MARKER) / UWC_MARKER_SIZE;
+	const struct uwc_mapping *mapping =
+		marker < UWC_MARKER_COUNT ? uwc_space_find(walk->space, entry) : NULL;
+
+	if (!mapping ||
+	    strcmp(uwc_module_identity(mapping->module)->id.path, uwc_markers[marker].name) != 0)
+		return false;
+	if (marker == UWC_MARKER_GAP) {
+		marks->flags = UNWCORE_FRAME_AFTER_GAP;
+		marks->has_gap = true;
+	} else {
+		marks->method = uwc_markers[marker].method;
+		marks->is_stitched |= marker == UWC_MARKER_STITCHED;
+	}
+	return true;
+}
+
 void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain)
 {
 	const struct unwcore_sample *sample = walk->sample;
+	struct marks marks = { .method = UNWCORE_METHOD_SAMPLE };
 	bool is_root = false;
 
 	for (size_t i = 0; i < sample->user_chain_count; i++) {
 		uint64_t entry = sample->user_chain[i];
 		bool is_site = i > 0 && sample->flags & UNWCORE_SAMPLE_CALL_SITES;
-		uint16_t method = i ? UNWCORE_METHOD_RECORDED : UNWCORE_METHOD_SAMPLE;
 		struct uwc_address_info info;
 
 		/* An unused entry of LBR, or one that simpleperf has erased. */
 		if (is_site && !entry)
 			break;
+		if (i > 0 && take_marker(walk, entry, &marks))
+			continue;
 
 		bool found = walk->arch && (is_site ? find_call_site(walk, entry, &info)
 						    : uwc_walk_find(walk, entry, i > 0, &info));
+		struct unwcore_frame frame =
+			found ? uwc_info_frame(&info, marks.method)
+			      : uwc_frame_without_lookup(walk, entry + is_site, i > 0);
 
 		is_root = found && uwc_is_root(&info);
-		if (!uwc_chain_add(chain,
-				   found ? uwc_info_frame(&info, method)
-					 : uwc_frame_without_lookup(walk, entry + is_site, i > 0)))
+		frame.method = marks.method;
+		frame.flags |= marks.flags;
+		if (!uwc_chain_add(chain, frame))
 			return;
+		marks.method =
+			marks.is_stitched ? UNWCORE_METHOD_STITCHED : UNWCORE_METHOD_RECORDED;
+		marks.flags = 0;
 	}
 	if (walk->arch)
-		chain->end = is_root ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
+		chain->end =
+			is_root && !marks.has_gap ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
 }

@@ -3,12 +3,16 @@
 #pragma once
 
 #include "input/perfdata/batch.h"
+#include "input/rewrite/losses.h"
 
 /* The first failure sticks, so that callers may check once, at their end. */
 struct uwc_byte_sink {
 	int fd;
 	bool is_pipe;
 	bool big_endian;
+	bool marks_guesses;
+	bool lacks_ids; /* an event had too many for a pipe */
+	struct uwc_losses losses;
 	int error; /* 0, or an enum unwcore_error */
 	int cause; /* the errno of UNWCORE_E_IO */
 	uint64_t offset;
@@ -36,6 +40,19 @@ void uwc_write_header_start(struct uwc_byte_sink *sink);
 void uwc_write_pipe_metadata(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata);
 /* Appends a file's features and events, and fills in its header. */
 void uwc_write_file_metadata(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata);
+
+/* A recording that has markers keeps them when it is rewritten again. */
+static inline bool uwc_is_marked(const struct uwc_byte_sink *sink, const uint8_t *attr)
+{
+	return sink->marks_guesses ||
+	       uwc_load64(attr + UWC_ATTR_SIGNAL_DATA, sink->big_endian) == UWC_MARKED_MAGIC;
+}
+
+/* LBR's stack of calls has become the chain, and perf would show it in place of that. */
+static inline bool uwc_keeps_branches(uint64_t fields, uint64_t branch_format)
+{
+	return fields & UWC_FIELD_BRANCH_STACK && !(branch_format & UWC_BRANCH_CALL_STACK);
+}
 
 static inline void uwc_store_number(uint8_t *bytes, uint64_t number, size_t size, bool big_endian)
 {

@@ -8,13 +8,26 @@
 #define FIRST_NEW_FEATURE 32
 #define FIRST_NEW_FLAG 38
 #define FLAG_COUNT 64
+#define OLD_BRANCH_FORMATS (UWC_BRANCH_COUNTERS - 1)
 #define DROPPED_FIELDS                                                                             \
-	(UWC_FIELD_REGS_USER | UWC_FIELD_STACK_USER | UWC_FIELD_REGS_INTR | UWC_FIELD_AUX |        \
-	 UWC_FIELD_BRANCH_STACK)
+	(UWC_FIELD_REGS_USER | UWC_FIELD_STACK_USER | UWC_FIELD_REGS_INTR | UWC_FIELD_AUX)
 
 static void write_word(struct uwc_byte_sink *sink, uint64_t word)
 {
 	uwc_write_number(sink, word, UWC_WORD);
+}
+
+/* Registers that came with a dump, or AArch64's link register alone, only served the chain. */
+static unsigned losses_of(uint64_t fields, uint64_t branch_format, uint64_t user_regs)
+{
+	bool has_own_regs = fields & UWC_FIELD_REGS_USER && !(fields & UWC_FIELD_STACK_USER) &&
+			    user_regs != UWC_BIT(UNWCORE_AARCH64_LR);
+
+	return (has_own_regs ? UWC_LOST_USER_REGS : 0) |
+	       (fields & UWC_FIELD_REGS_INTR ? UWC_LOST_INTERRUPT_REGS : 0) |
+	       (fields & UWC_FIELD_AUX ? UWC_LOST_TRACE : 0) |
+	       (fields & ~(uint64_t)UWC_KNOWN_FIELDS ? UWC_LOST_NEW_FIELDS : 0) |
+	       (branch_format & UWC_BRANCH_COUNTERS ? UWC_LOST_BRANCH_COUNTERS : 0);
 }
 
 /* Whatever size the attr had, it gets the one that perf 6.1 and all later versions read. */
@@ -26,7 +39,15 @@ static void write_attr(struct uwc_byte_sink *sink, const uint8_t *recorded, size
 	memcpy(attr, recorded, UWC_MIN(size, sizeof(attr)));
 
 	uint64_t fields = uwc_load64(attr + UWC_ATTR_SAMPLE_TYPE, big_endian);
+	uint64_t branch_format = uwc_load64(attr + UWC_ATTR_BRANCH_FORMAT, big_endian);
+	uint64_t magic = uwc_is_marked(sink, attr) ? UWC_MARKED_MAGIC : UWC_REWRITTEN_MAGIC;
 
+	sink->losses.kinds |=
+		losses_of(fields, branch_format, uwc_load64(attr + UWC_ATTR_REGS_USER, big_endian));
+	if (!uwc_keeps_branches(fields, branch_format)) {
+		fields &= ~(uint64_t)UWC_FIELD_BRANCH_STACK;
+		branch_format = 0;
+	}
 	uwc_store_number(attr + UWC_ATTR_SIZE, sizeof(attr), sizeof(uint32_t), big_endian);
 	uwc_store_number(attr + UWC_ATTR_SAMPLE_TYPE,
 			 (fields & UWC_KNOWN_FIELDS & ~DROPPED_FIELDS) | UWC_FIELD_CALLCHAIN,
@@ -34,11 +55,12 @@ static void write_attr(struct uwc_byte_sink *sink, const uint8_t *recorded, size
 	for (unsigned flag = 0; flag < FLAG_COUNT; flag++)
 		if (flag == UWC_FLAG_EXCLUDE_CALLCHAIN_USER || flag >= FIRST_NEW_FLAG)
 			attr[UWC_ATTR_FLAGS + flag / 8] &= ~uwc_flag_mask(flag, big_endian);
-	memset(attr + UWC_ATTR_BRANCH_FORMAT, 0, UWC_WORD);
+	uwc_store_number(attr + UWC_ATTR_BRANCH_FORMAT, branch_format & OLD_BRANCH_FORMATS,
+			 UWC_WORD, big_endian);
 	memset(attr + UWC_ATTR_REGS_USER, 0, UWC_WORD);
 	memset(attr + UWC_ATTR_STACK_USER, 0, sizeof(uint32_t));
 	memset(attr + UWC_ATTR_REGS_INTR, 0, sizeof(attr) - UWC_ATTR_REGS_INTR);
-	uwc_store_number(attr + UWC_ATTR_SIGNAL_DATA, UWC_REWRITTEN_MAGIC, UWC_WORD, big_endian);
+	uwc_store_number(attr + UWC_ATTR_SIGNAL_DATA, magic, UWC_WORD, big_endian);
 	uwc_write_bytes(sink, attr, sizeof(attr));
 }
 
@@ -115,6 +137,7 @@ static void announce_event(struct uwc_byte_sink *sink, const struct uwc_perf_eve
 	/* A lone event needs no ids; perf itself cannot pipe several with so many. */
 	if (id_count > (UWC_MAX_RECORD_SIZE - head) / UWC_WORD) {
 		id_count = 0;
+		sink->lacks_ids = true;
 		if (event->index > 0 && !sink->error)
 			sink->error = UNWCORE_E_LIMIT;
 	}
@@ -170,8 +193,10 @@ static void announce_feature(struct uwc_byte_sink *sink, const struct uwc_featur
 
 	/* perf tells the versions of a topology by their size, which a record's padding hides. */
 	if (size == 0 || feature->id >= FIRST_NEW_FEATURE ||
-	    feature->id == UWC_FEATURE_CPU_TOPOLOGY)
+	    feature->id == UWC_FEATURE_CPU_TOPOLOGY) {
+		sink->losses.features[feature->id] |= size > 0;
 		return;
+	}
 	if (feature->id == UWC_FEATURE_EVENT_DESC)
 		announce_names(sink, feature);
 	if (feature->id == UWC_FEATURE_BUILD_ID) {
@@ -185,6 +210,8 @@ static void announce_feature(struct uwc_byte_sink *sink, const struct uwc_featur
 		uwc_write_record_header(sink, UWC_RECORD_FEATURE, 0, head + size);
 		write_word(sink, feature->id);
 		write_feature(sink, feature);
+	} else {
+		sink->losses.features[feature->id] = true;
 	}
 }
 

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: MIT */
+/* The inside of a writer. */
+#pragma once
+
+#include "input/perfdata/reader.h"
+#include "input/rewrite/byte_sink.h"
+
+#define UWC_MARKED_THREAD_BITS 10
+
+/* The frames that a caller gave for a sample. */
+struct uwc_given_chain {
+	const struct unwcore_frame *frames;
+	size_t count;
+	size_t stride;
+};
+
+/* A chain as perf stores it. */
+struct uwc_stored_chain {
+	size_t count;
+	bool is_cut;
+	unsigned markers; /* a bit for each enum uwc_marker that it has */
+	uint8_t entries[UWC_MAX_RECORD_SIZE];
+};
+
+/* The markers that a thread is known to have mappings for. */
+struct uwc_marked_thread {
+	uint64_t key;
+	unsigned markers;
+};
+
+/* A sample's record, which waits until all the samples that it stands for have been seen. */
+struct uwc_pending_record {
+	const struct uwc_perf_event *event;
+	size_t size; /* 0 if there is none */
+	uint8_t bytes[UWC_MAX_RECORD_SIZE];
+};
+
+struct unwcore_writer {
+	const unwcore_reader *reader;
+	struct uwc_byte_sink sink;
+	bool finished;
+	uint64_t round_offset;
+	uint64_t batch_serial;
+	size_t kept_done; /* of that batch */
+
+	bool keeps_data_mappings;
+	bool has_dropped_data_mapping;
+	size_t judged_event_count; /* those that have had their say in that */
+
+	struct uwc_map omitted_counts;
+	struct uwc_marked_thread marked[1 << UWC_MARKED_THREAD_BITS]; /* a cache, by hash */
+	struct uwc_stored_chain chain;
+	struct uwc_pending_record pending;
+};
+
+/* side_records.c: the records between samples. */
+
+/* Decides by a new batch's events and samples whether data mappings are worth keeping. */
+void uwc_judge_data_mappings(unwcore_writer *writer, const unwcore_batch *batch);
+void uwc_write_side_records(unwcore_writer *writer, const uint8_t *records, size_t size);
+
+/* stored_chain.c */
+
+/* Fills `writer->chain` with at most `capacity` entries. */
+void uwc_store_chain(unwcore_writer *writer, const struct uwc_batch_sample *raw,
+		     const struct uwc_sample_parts *parts, struct uwc_given_chain given,
+		     size_t capacity);
+/* Writes the mappings that the markers in `writer->chain` need, unless the thread has them. */
+void uwc_write_marker_mappings(unwcore_writer *writer, const struct uwc_batch_sample *raw);
+
+/* write_sample.c */
+
+/* Fills `writer->pending`. Returns 0 or an enum unwcore_error. */
+int uwc_rewrite_sample(unwcore_writer *writer, const struct uwc_batch_sample *raw,
+		       struct uwc_given_chain given);
+
+/*
+ * counts.c. With leader sampling, a period is the rise of a count since the record before. So that
+ * the periods of samples that are left out do not pass to later ones, the counts go without them.
+ */
+
+/* False if out of memory. */
+bool uwc_omit_count(struct uwc_map *omitted, const struct uwc_metadata *metadata,
+		    const struct uwc_batch_sample *raw);
+void uwc_lower_counts(struct uwc_map *omitted, struct uwc_pending_record *record);
+
+static inline bool uwc_perf_event_has_counts(const struct uwc_perf_event *event)
+{
+	return event->fields & UWC_FIELD_READ && event->read_format & UWC_READ_ID;
+}
