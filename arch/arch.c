@@ -82,15 +82,6 @@ uint64_t uwc_arch_translate_perf_regs(const struct uwc_arch *arch,
 	return known;
 }
 
-void uwc_arch_import_perf_regs(const struct uwc_arch *arch, const struct uwc_perf_regs *sampled,
-			       struct uwc_regs *regs)
-{
-	uint64_t values[UWC_SAMPLE_REGS] = { 0 };
-
-	regs->known = uwc_arch_translate_perf_regs(arch, sampled, values) & ~UWC_BIT(UWC_REG_VG);
-	memcpy(regs->value, values, sizeof(regs->value));
-}
-
 bool uwc_arch_frame_record(const struct uwc_arch *arch, unsigned choice, uint16_t state,
 			   struct uwc_rule *rule)
 {

@@ -231,8 +231,6 @@ static inline bool uwc_arch_tracks(const struct uwc_arch *arch, uint64_t reg)
 uint64_t uwc_arch_translate_perf_regs(const struct uwc_arch *arch,
 				      const struct uwc_perf_regs *sampled,
 				      uint64_t regs[UWC_SAMPLE_REGS]);
-void uwc_arch_import_perf_regs(const struct uwc_arch *arch, const struct uwc_perf_regs *sampled,
-			       struct uwc_regs *regs);
 
 /* The rule through a frame record of that mode. `choice` counts from 0; false after the last. */
 bool uwc_arch_frame_record(const struct uwc_arch *arch, unsigned choice, uint16_t state,
