@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+#include "base/log.h"
+#include "elf/decompress.h"
+
 void *uwc_binary_part(struct uwc_binary *binary, enum uwc_part_kind kind, size_t size,
 		      void (*clear)(void *data))
 {
@@ -32,6 +35,24 @@ struct uwc_elf *uwc_binary_debug_file(struct uwc_binary *binary)
 	return file;
 }
 
+struct uwc_elf *uwc_binary_minidebug(struct uwc_binary *binary)
+{
+	if (binary->has_sought_minidebug || !binary->file)
+		return binary->minidebug;
+	binary->has_sought_minidebug = true;
+
+	int error = uwc_decompress_minidebug(binary->file, &binary->minidebug);
+
+	if (!error)
+		uwc_charge(&binary->account, 0, binary->minidebug->heap_bytes);
+	else if (uwc_allocated(&binary->account, error != UNWCORE_E_NO_MEMORY) &&
+		 error != UNWCORE_E_NOT_FOUND)
+		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING,
+			"%s: cannot read its MiniDebugInfo (xz): %s", binary->id->path,
+			unwcore_strerror(error));
+	return binary->minidebug;
+}
+
 void uwc_binary_forget(struct uwc_binary *binary)
 {
 	for (struct uwc_part *part = binary->parts; part < binary->parts + UWC_PART_COUNT; part++) {
@@ -41,8 +62,9 @@ void uwc_binary_forget(struct uwc_binary *binary)
 		part->data = NULL;
 	}
 	uwc_elf_close(binary->debug_file);
-	binary->dwz_file = binary->debug_file = NULL;
-	binary->has_sought_debug_file = false;
+	uwc_elf_close(binary->minidebug);
+	binary->dwz_file = binary->minidebug = binary->debug_file = NULL;
+	binary->has_sought_minidebug = binary->has_sought_debug_file = false;
 	binary->descriptors = 0;
 	binary->account = (struct uwc_account){ 0 };
 }

@@ -62,8 +62,10 @@ struct uwc_binary {
 	struct uwc_part parts[UWC_PART_COUNT];
 	struct uwc_elf *debug_file;
 	bool has_sought_debug_file;
+	struct uwc_elf *minidebug;
+	bool has_sought_minidebug;
 	const struct uwc_elf *dwz_file; /* which a part has open, or NULL */
-	unsigned descriptors; /* of the debug file and the parts */
+	unsigned descriptors;		/* of the debug file and the parts */
 };
 
 /*
@@ -74,6 +76,8 @@ void *uwc_binary_part(struct uwc_binary *binary, enum uwc_part_kind kind, size_t
 		      void (*clear)(void *data));
 /* The separate debug file, searched for on first use, or NULL. */
 struct uwc_elf *uwc_binary_debug_file(struct uwc_binary *binary);
+/* The file's MiniDebugInfo, decompressed on first use, or NULL. */
+struct uwc_elf *uwc_binary_minidebug(struct uwc_binary *binary);
 /* Drops the parts and the debug file, and starts the account anew. */
 void uwc_binary_forget(struct uwc_binary *binary);
 

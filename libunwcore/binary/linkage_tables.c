@@ -4,9 +4,6 @@
 
 #include <stdlib.h>
 
-#include "base/log.h"
-#include "elf/decompress.h"
-
 #define MAX_HASH_CANDIDATES 256
 #define MAX_LOCAL_LABELS 256 /* in one function */
 
@@ -17,7 +14,6 @@ static void clear(void *data)
 	for (size_t i = 0; i < UWC_SYMTAB_COUNT; i++)
 		uwc_symtab_close(&linkage->symtabs[i]);
 	uwc_section_close(&linkage->loaded);
-	uwc_elf_close(linkage->minidebug);
 	free(linkage->relocs.items);
 	free(linkage->imports.items);
 	free(linkage->stubs.items);
@@ -61,22 +57,6 @@ static void complete_dynamic(struct uwc_linkage *linkage, struct uwc_symtab *tab
 	table->versions = dynamic->versions;
 }
 
-static void open_minidebug(struct uwc_linkage *linkage, struct uwc_symtab *table)
-{
-	const struct uwc_binary *binary = linkage->binary;
-	int error = uwc_decompress_minidebug(binary->file, &linkage->minidebug);
-
-	if (!error) {
-		uwc_charge(linkage->account, 0, linkage->minidebug->heap_bytes);
-		uwc_symtab_open_section(table, linkage->account, linkage->minidebug, SHT_SYMTAB);
-	} else if (uwc_allocated(linkage->account, error != UNWCORE_E_NO_MEMORY) &&
-		   error != UNWCORE_E_NOT_FOUND) {
-		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING,
-			"%s: cannot read its MiniDebugInfo (xz): %s", binary->id->path,
-			unwcore_strerror(error));
-	}
-}
-
 struct uwc_symtab *uwc_linkage_symtab(struct uwc_linkage *linkage, enum uwc_symtab_kind kind)
 {
 	struct uwc_symtab *table = &linkage->symtabs[kind];
@@ -94,8 +74,8 @@ struct uwc_symtab *uwc_linkage_symtab(struct uwc_linkage *linkage, enum uwc_symt
 					kind == UWC_SYMTAB_DYNAMIC ? SHT_DYNSYM : SHT_SYMTAB);
 	if (kind == UWC_SYMTAB_DYNAMIC && file)
 		complete_dynamic(linkage, table);
-	else if (kind == UWC_SYMTAB_DEBUG && !table->file && binary->file)
-		open_minidebug(linkage, table);
+	else if (kind == UWC_SYMTAB_DEBUG && !table->file && uwc_binary_minidebug(binary))
+		uwc_symtab_open_section(table, linkage->account, binary->minidebug, SHT_SYMTAB);
 	return table;
 }
 

@@ -39,7 +39,6 @@ struct uwc_linkage {
 	struct uwc_section loaded;
 	struct uwc_symtab symtabs[UWC_SYMTAB_COUNT];
 	bool opened[UWC_SYMTAB_COUNT];
-	struct uwc_elf *minidebug;
 
 	UWC_ARRAY(struct uwc_reloc) relocs;   /* by address, without the leading relative ones */
 	UWC_ARRAY(struct uwc_import) imports; /* by hash */

@@ -124,7 +124,7 @@ int uwc_decompress_minidebug(const struct uwc_elf *file, struct uwc_elf **inner)
 
 	lzma_end(&stream);
 	if (fitted)
-		return uwc_elf_from_heap(fitted, size, inner);
+		return uwc_elf_from_heap(fitted, size, NULL, inner);
 	free(bytes);
 	return status ? status : UNWCORE_E_NO_MEMORY;
 }

@@ -41,9 +41,22 @@ bool uwc_elf_check_changed(const struct uwc_elf *file)
 		return false;
 	if (!atomic_exchange((atomic_bool *)&file->has_changed, true) && file->log)
 		uwc_log(file->log, UNWCORE_LOG_WARNING,
-			"%s: it changed while it was being read, so frames and names may be missing",
+			"%s: it changed while it was being read, so frames and names may be missing or false",
 			file->path ? file->path : "a file that was supplied");
 	return true;
+}
+
+/* A check after every read would add about 2% to a replay of a large program. */
+static bool is_check_due(const struct uwc_elf *file)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+
+	unsigned tick = (unsigned)(uwc_nanoseconds(now) / 1000);
+
+	return file->checked_at != tick &&
+	       atomic_exchange((atomic_uint *)&file->checked_at, tick) != tick;
 }
 
 size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer, size_t size)
@@ -58,8 +71,9 @@ size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer,
 
 	int64_t count = uwc_read_at(file->fd, buffer, size, file_off);
 
-	/* Linux dates a file before it writes to it, so a check after the read misses no write. */
-	return count < 0 || uwc_elf_check_changed(file) ? 0 : (size_t)count;
+	if (count != (int64_t)size || is_check_due(file))
+		uwc_elf_check_changed(file);
+	return count < 0 || file->has_changed ? 0 : (size_t)count;
 }
 
 static bool read_id_note(struct uwc_elf *file, uint64_t file_off, uint64_t size, uint64_t align)
@@ -176,7 +190,7 @@ int uwc_elf_from_fd(int fd, const char *path, struct uwc_elf **file)
 	return open_from((struct uwc_elf){ .fd = fd, .owns_fd = true }, path, file);
 }
 
-int uwc_elf_from_heap(void *bytes, size_t size, struct uwc_elf **file)
+int uwc_elf_from_heap(void *bytes, size_t size, const char *path, struct uwc_elf **file)
 {
 	struct uwc_elf source = { .fd = -1,
 				  .bytes = bytes,
@@ -185,7 +199,7 @@ int uwc_elf_from_heap(void *bytes, size_t size, struct uwc_elf **file)
 				  .release = free,
 				  .context = bytes };
 
-	return open_from(source, NULL, file);
+	return open_from(source, path, file);
 }
 
 int uwc_elf_from_caller(const struct unwcore_file *given, struct uwc_elf **file)
@@ -219,6 +233,7 @@ int uwc_elf_borrow(const struct uwc_elf *first, struct uwc_elf **file)
 				  .bytes = first->bytes,
 				  .size = first->size,
 				  .is_borrowed = true,
+				  .live_pid = first->live_pid,
 				  .stamp = first->stamp,
 				  .log = first->log };
 
@@ -227,9 +242,19 @@ int uwc_elf_borrow(const struct uwc_elf *first, struct uwc_elf **file)
 
 void uwc_elf_close(struct uwc_elf *file)
 {
+	if (file && file->log)
+		uwc_elf_check_changed(file);
 	if (file)
 		release_parts(file);
 	free(file);
+}
+
+bool uwc_elf_is_whole(const struct uwc_elf *file)
+{
+	const GElf_Ehdr *header = &file->header;
+
+	return header->e_shoff <= file->size &&
+	       (uint64_t)header->e_shnum * header->e_shentsize <= file->size - header->e_shoff;
 }
 
 unsigned uwc_elf_word_size(const struct uwc_elf *file)

@@ -19,8 +19,9 @@ struct uwc_file_stamp {
 struct uwc_elf {
 	Elf *elf;
 	GElf_Ehdr header;
-	char *path; /* where it was found, or NULL */
-	int fd;	    /* -1 if it is in `bytes` */
+	char *path;	  /* where it was found, or NULL */
+	int32_t live_pid; /* the process under whose root it was sought, or 0 */
+	int fd;		  /* -1 if it is in `bytes` */
 	const uint8_t *bytes;
 	uint64_t size;
 	size_t heap_bytes; /* roughly, for the memory budget */
@@ -33,12 +34,13 @@ struct uwc_elf {
 
 	struct uwc_file_stamp stamp; /* when it was opened */
 	atomic_bool has_changed;     /* since then, and so nothing more is read from it */
+	atomic_uint checked_at;	     /* the tick of the clock at which a read last looked */
 	const struct unwcore_store_options *log; /* is warned of that, unless it is NULL */
 };
 
 /* Each returns 0 or an enum unwcore_error. The first two take over their argument in any case. */
 int uwc_elf_from_fd(int fd, const char *path, struct uwc_elf **file);
-int uwc_elf_from_heap(void *bytes, size_t size, struct uwc_elf **file);
+int uwc_elf_from_heap(void *bytes, size_t size, const char *path, struct uwc_elf **file);
 /* Calls the caller's `release` when the file is closed, or at once on failure. */
 int uwc_elf_from_caller(const struct unwcore_file *given, struct uwc_elf **file);
 /* A second handle, for use beside the first by another thread. The first has to outlast it. */
@@ -48,12 +50,17 @@ void uwc_elf_close(struct uwc_elf *file);
 bool uwc_file_stamp_of(int fd, struct uwc_file_stamp *stamp);
 /* Looks whether the file has been written or cut since it was opened. `file` may be NULL. */
 bool uwc_elf_check_changed(const struct uwc_elf *file);
-/* Returns how many of the bytes there were, which is 0 once the file has changed. */
+/*
+ * Returns how many of the bytes there were, which is 0 once the file is seen to have changed. Reads
+ * look for that once in each tick of the clock, and closing the file looks a last time.
+ */
 size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer, size_t size);
 /* Calls `visit` on each record of a table in the file. False as soon as `visit` returns false. */
 bool uwc_elf_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t count, size_t size,
 			 bool (*visit)(void *context, const uint8_t *record, uint64_t index),
 			 void *context);
+/* False if the file was cut: linkers put the section headers last. */
+bool uwc_elf_is_whole(const struct uwc_elf *file);
 /* 4 or 8, or 0 for a file that is not little-endian. */
 unsigned uwc_elf_word_size(const struct uwc_elf *file);
 /* The name of a section, or "" if it has none. */

@@ -1,58 +1,105 @@
 /* SPDX-License-Identifier: MIT */
-/* Where the files that a recording names are looked for. */
-#include <linux/fs.h>
+/* Where the binaries that a recording names are looked for. */
 #include <stdio.h>
-#include <sys/ioctl.h>
 
-#include "base/io.h"
 #include "find/search.h"
 
-#define INJECTED_GENERATION 1 /* what perf inject makes up for the files that it writes */
+/* A sysroot of "/" is the user's word that this machine's files are the recorded builds. */
+#define HOW_TO_VOUCH "(if it is the same build, set the sysroot to /)"
 
-/* Whether the file at a recorded path is no longer the one that was mapped. */
-static bool was_replaced(const struct unwcore_module_id *id, int fd)
+static bool is_vouched_for(const struct uwc_file_search *search)
 {
-	/* File systems write an int, although the request is declared with a long. */
-	union {
-		uint32_t value;
-		long room;
-	} generation = { .room = 0 };
-	struct stat status;
+	const char *sysroot = search->options->sysroot;
 
-	if (!id->inode || fstat(fd, &status) != 0)
-		return false;
-	/* Overlay file systems use the high bits. Another, older file is taken to be a copy. */
-	if ((uint32_t)status.st_ino != (uint32_t)id->inode)
-		return uwc_nanoseconds(status.st_ctim) >= id->recording_end;
-	if (id->inode_generation > INJECTED_GENERATION &&
-	    ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 && generation.value &&
-	    generation.value != (uint32_t)id->inode_generation)
-		return true;
-	return id->recording_end && uwc_nanoseconds(status.st_mtim) > id->recording_end;
+	return sysroot && *sysroot && !sysroot[strspn(sysroot, "/")];
 }
 
-/* With no build-id, only the file at the very path will do, if nothing speaks against it. */
+static bool admits_same_inode(struct uwc_file_search *search, int fd, const char *path)
+{
+	(void)path;
+	return uwc_file_is_same(uwc_compare_file(&search->id, fd));
+}
+
+static bool admits_unless_replaced(struct uwc_file_search *search, int fd, const char *path)
+{
+	(void)path;
+	if (search->options->sysroot || uwc_compare_file(&search->id, fd) != UWC_FILE_OTHER)
+		return true;
+	uwc_search_refuse(search, UNWCORE_E_MISMATCH,
+			  "it was rebuilt or replaced, or a container had another file there, and "
+			  "the recording has no build-id for it " HOW_TO_VOUCH);
+	return false;
+}
+
+/* A file that was moved keeps its inode. */
+static bool admits_elsewhere(struct uwc_file_search *search, int fd, const char *path)
+{
+	if (is_vouched_for(search) || admits_same_inode(search, fd, path))
+		return true;
+	uwc_search_refuse(search, UNWCORE_E_NOT_FOUND,
+			  "%s is passed over, since the recording has no build-id for it %s", path,
+			  search->options->sysroot
+				  ? "(if it is the same build, copy it to the recorded path "
+				    "under the sysroot)"
+				  : HOW_TO_VOUCH);
+	return false;
+}
+
+/* The last part of a path; for a library in an archive, from the archive's name on. */
+static const char *short_name(const char *path)
+{
+	const char *mark = strstr(path, UWC_ENTRY_MARK);
+	const char *slash = memrchr(path, '/', mark ? (size_t)(mark - path) : strlen(path));
+
+	return slash ? slash + 1 : path;
+}
+
+static void search_folder(struct uwc_file_search *search, const char *folder, const char *path)
+{
+	uwc_search_path(search, folder, "%s", path);
+	uwc_search_path(search, NULL, "%s/%s", folder, basename(path));
+	if (short_name(path) != basename(path))
+		uwc_search_path(search, NULL, "%s/%s", folder, short_name(path));
+}
+
+static void search_copies(struct uwc_file_search *search, const char *path)
+{
+	const struct unwcore_store_options *options = search->options;
+
+	if (options->recording_dir)
+		search_folder(search, options->recording_dir, path);
+	for (uint32_t i = 0; i < options->debug_dir_count; i++)
+		search_folder(search, options->debug_dirs[i], path);
+	if (options->sysroot)
+		uwc_search_path(search, options->sysroot, "%s", basename(path));
+}
+
+/* With no build-id, a file at the very path will do if nothing speaks against it. */
 static void search_without_id(struct uwc_file_search *search, const struct unwcore_module_id *id)
 {
-	char plain[PATH_MAX];
+	const struct unwcore_store_options *options = search->options;
+	char plain[PATH_MAX], root[UWC_PROCESS_PATH_SIZE];
+	bool was_deleted = uwc_undeleted_path(id->path, plain);
 
-	uwc_search_target(search, "%s", id->path);
-	if (!search->best && uwc_undeleted_path(id->path, plain))
+	search->admits = admits_same_inode;
+	if (search->live_pid)
+		uwc_search_path(search, uwc_process_path(search->live_pid, "root", root), "%s",
+				id->path);
+	uwc_search_deleted(search, plain);
+	search->admits = admits_unless_replaced;
+	if (!search->best && (options->sysroot || search->may_use_host))
+		uwc_search_path(search, options->sysroot, "%s", id->path);
+	search->admits = admits_elsewhere;
+	if (!search->best && was_deleted)
 		uwc_search_refuse(search, UNWCORE_E_NOT_FOUND,
 				  "it was deleted while in use, and no build-id was recorded");
-	if (search->best && !search->options->sysroot && was_replaced(id, search->best->fd)) {
-		uwc_elf_close(search->best);
-		search->best = NULL;
-		uwc_search_refuse(
-			search, UNWCORE_E_MISMATCH,
-			"it was rebuilt or replaced after the recording, which has no "
-			"build-id for it (if it is the same build, set the sysroot to /)");
-	}
+	else if (!search->best && *plain)
+		search_copies(search, plain);
+	search->admits = NULL;
 }
 
 static void search_with_id(struct uwc_file_search *search, const struct unwcore_module_id *id)
 {
-	const struct unwcore_store_options *options = search->options;
 	char path[PATH_MAX];
 
 	/* Only a matching id is accepted, so the order decides just ties and the message. */
@@ -63,33 +110,28 @@ static void search_with_id(struct uwc_file_search *search, const struct unwcore_
 	uwc_search_by_id(search, path);
 	if (!*path)
 		return;
-	if (options->recording_dir) {
-		uwc_search_path(search, options->recording_dir, "%s", path);
-		uwc_search_path(search, NULL, "%s/%s", options->recording_dir, basename(path));
-	}
-	for (uint32_t i = 0; i < options->debug_dir_count; i++) {
-		uwc_search_path(search, options->debug_dirs[i], "%s", path);
-		uwc_search_path(search, NULL, "%s/%s", options->debug_dirs[i], basename(path));
-	}
-	if (options->sysroot)
-		uwc_search_path(search, options->sysroot, "%s", basename(path));
+	search_copies(search, path);
+	uwc_search_deleted(search, path);
 }
 
 static void explain_absence(const struct uwc_file_search *search, char *problem)
 {
+	const char *where = search->options->sysroot ? " under the sysroot"
+			    : search->may_use_host   ? ""
+						     : " (the host's files are not searched)";
 	char hex[UWC_HEX_ID_SIZE];
 
 	uwc_hex_id(search->id.build_id, search->id.build_id_size, hex);
-	snprintf(problem, UNWCORE_MAX_MESSAGE, "not found%s%s%s",
-		 search->options->sysroot ? " under the sysroot" : "",
+	snprintf(problem, UNWCORE_MAX_MESSAGE, "not found%s%s%s", where,
 		 *hex ? ", nor by its build-id " : "", hex);
 }
 
-int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *id,
+int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *id, int32_t live_pid,
 		    struct uwc_elf **file, char *problem)
 {
 	struct uwc_file_search search = uwc_search_begin(finder, UNWCORE_ROLE_BINARY, id);
 
+	search.live_pid = live_pid;
 	if (!uwc_search_caller(&search)) {
 		if (id->kind == UNWCORE_MODULE_VDSO)
 			uwc_search_vdso(&search);
@@ -107,33 +149,4 @@ int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *i
 	else if (error)
 		explain_absence(&search, problem);
 	return error;
-}
-
-/* An empty file is passed over for a copy elsewhere. */
-static int open_filled(const struct unwcore_store_options *options, const char *root,
-		       const char *path)
-{
-	char resolved[PATH_MAX];
-	struct stat status;
-
-	if (!uwc_resolve_path(root, path, resolved) || stat(resolved, &status) != 0 ||
-	    status.st_size == 0)
-		return UNWCORE_E_NOT_FOUND;
-	return uwc_open_under(options, NULL, resolved);
-}
-
-int uwc_find_recorded(struct uwc_finder *finder, const char *path)
-{
-	const struct unwcore_store_options *options = finder->options;
-	char plain[PATH_MAX];
-	int fd = UNWCORE_E_NOT_FOUND;
-
-	uwc_undeleted_path(path, plain);
-	if (options->sysroot || !(options->flags & UNWCORE_STORE_NO_HOST_FILES))
-		fd = open_filled(options, options->sysroot, plain);
-	if (fd == UNWCORE_E_NOT_FOUND && options->recording_dir)
-		fd = open_filled(options, options->recording_dir, plain);
-	if (fd == UNWCORE_E_NOT_FOUND && options->recording_dir)
-		fd = open_filled(options, options->recording_dir, basename(plain));
-	return fd;
 }

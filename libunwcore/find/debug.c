@@ -101,11 +101,12 @@ static void search_disk(struct uwc_file_search *search, const struct uwc_elf *bi
 	}
 }
 
-int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id,
+int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id, int32_t live_pid,
 		   const struct uwc_elf *binary, struct uwc_elf **file)
 {
 	struct uwc_file_search search = begin_debug_search(finder, *id, binary);
 
+	search.live_pid = live_pid;
 	if (uwc_search_caller(&search))
 		return uwc_search_end(&search, file);
 	search_disk(&search, binary);
@@ -165,6 +166,7 @@ int uwc_find_alt(struct uwc_finder *finder, const struct uwc_elf *debug, struct 
 
 	struct uwc_file_search search = uwc_search_begin(finder, UNWCORE_ROLE_DEBUG, &id);
 
+	search.live_pid = debug->live_pid;
 	if (!uwc_search_caller(&search)) {
 		uwc_search_by_id(&search, "");
 		search_alt_name(&search, debug, id.path);

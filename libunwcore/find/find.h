@@ -2,8 +2,12 @@
 /* The search for a module's files. Any number of threads may search at once. */
 #pragma once
 
+#include "base/range.h"
 #include "elf/file.h"
 #include "find/debuginfod.h"
+
+/* Parts the path of an archive from that of a library in it, as simpleperf writes them. */
+#define UWC_ENTRY_MARK "!/"
 
 /* What the searches of one store share. */
 struct uwc_finder {
@@ -11,14 +15,16 @@ struct uwc_finder {
 	struct uwc_debuginfod debuginfod;
 };
 
+/* Each `live_pid` is 0, or a process of this machine that has the file mapped and still runs. */
+
 /*
  * The binary of a FILE or VDSO module, from the caller's callback or the built-in search. Returns
  * 0, or an enum unwcore_error that `problem` (UNWCORE_MAX_MESSAGE bytes) explains.
  */
-int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *id,
+int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *id, int32_t live_pid,
 		    struct uwc_elf **file, char *problem);
 /* The separate debug file of a module. `binary` is NULL if that is missing. */
-int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id,
+int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id, int32_t live_pid,
 		   const struct uwc_elf *binary, struct uwc_elf **file);
 /*
  * The size of the debug file on disk, or 0. No server or callback is asked. False if out of memory.
@@ -28,9 +34,41 @@ bool uwc_find_debug_size(struct uwc_finder *finder, const struct unwcore_module_
 /* The dwz file that the .gnu_debugaltlink of `debug` names. */
 int uwc_find_alt(struct uwc_finder *finder, const struct uwc_elf *debug, struct uwc_elf **file);
 
-/* These two return a descriptor, UNWCORE_E_NOT_FOUND or UNWCORE_E_NO_MEMORY. */
+/*
+ * A cached vdso for a recording that gives no id for it, if only one can be meant. `machine` and
+ * `release` are the recorded kernel's, or "". Writes its path, of at most PATH_MAX bytes.
+ */
+bool uwc_find_cached_vdso(struct uwc_finder *finder, const char *machine, const char *release,
+			  char *path);
 
-/* A recorded path that is no ELF file, such as a perf map. */
+/* How a file compares with the inode and the date in a module's identity. */
+enum uwc_likeness {
+	UWC_FILE_UNKNOWN,     /* the identity has no inode */
+	UWC_FILE_OTHER,	      /* it was rebuilt or replaced */
+	UWC_FILE_MAYBE_COPY,  /* another inode, but older than `recording_end` */
+	UWC_FILE_SAME_NUMBER, /* but a new file may have been given that number */
+	UWC_FILE_SAME	      /* also by its generation, but it may have been overwritten */
+};
+
+enum uwc_likeness uwc_compare_file(const struct unwcore_module_id *id, int fd);
+
+static inline bool uwc_file_is_same(enum uwc_likeness likeness)
+{
+	return likeness == UWC_FILE_SAME || likeness == UWC_FILE_SAME_NUMBER;
+}
+
+/* Whether a process runs in another mount namespace, or under another root, than this one. */
+bool uwc_process_has_other_root(int32_t pid);
+/* Whether a process has the file `path` mapped in this range, which tells it from a later one. */
+bool uwc_process_has_mapped(int32_t pid, struct uwc_range range, const char *path);
+
+/* These return a descriptor, UNWCORE_E_NOT_FOUND or UNWCORE_E_NO_MEMORY. */
+
+/* The file at a recorded path: as the process sees it, or else under any sysroot. */
+int uwc_find_in_place(struct uwc_finder *finder, int32_t live_pid, const char *path);
+/* A recorded path that is no ELF file, such as a perf map, or a copy beside the recording. */
 int uwc_find_recorded(struct uwc_finder *finder, const char *path);
+/* A mapped file of any build, to tell its format. It may also be a copy in a debug dir. */
+int uwc_find_mapped(struct uwc_finder *finder, int32_t live_pid, const char *path);
 /* A kallsyms that belongs to this KERNEL module's build. */
 int uwc_find_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id);

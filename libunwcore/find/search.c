@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "base/io.h"
@@ -44,6 +45,11 @@ int uwc_search_end(struct uwc_file_search *search, struct uwc_elf **file)
 		return search->error ? search->error : UNWCORE_E_NOT_FOUND;
 	if (search->best->path)
 		uwc_log(search->options, UNWCORE_LOG_DEBUG, "using %s", search->best->path);
+	if (search->best->path && !uwc_elf_is_whole(search->best))
+		uwc_log(search->options, UNWCORE_LOG_WARNING,
+			"%s: it is cut short or damaged, so frames and names may be missing",
+			search->best->path);
+	search->best->live_pid = search->live_pid;
 	search->best->log = search->options;
 	*file = search->best;
 	return 0;
@@ -85,21 +91,12 @@ static bool is_debug_only(const struct uwc_elf *file)
 	return hollow;
 }
 
-/* Linkers put the section headers last, so a file that was cut lacks them. */
-static bool is_whole(const struct uwc_elf *file)
-{
-	GElf_Ehdr header;
-
-	return gelf_getehdr(file->elf, &header) && header.e_shoff <= file->size &&
-	       (uint64_t)header.e_shnum * header.e_shentsize <= file->size - header.e_shoff;
-}
-
 static unsigned rank_of(const struct uwc_elf *file)
 {
 	return RANK_FITS | (uwc_elf_section(file, ".symtab") ? RANK_SYMBOLS : 0) |
 	       (uwc_elf_section(file, ".debug_frame") ? RANK_FRAMES : 0) |
 	       (uwc_elf_section(file, ".debug_info") ? RANK_DWARF : 0) |
-	       (is_whole(file) ? RANK_WHOLE : 0);
+	       (uwc_elf_is_whole(file) ? RANK_WHOLE : 0);
 }
 
 static uint32_t checksum(const struct uwc_elf *file)
@@ -180,6 +177,17 @@ static const char *name_of(const struct uwc_file_search *search, const char *pat
 static void offer_fd(struct uwc_file_search *search, int fd, const char *path)
 {
 	struct uwc_elf *file = NULL;
+	char magic[4] = "";
+
+	/* The reader has already turned a mapping of a library in an archive into ARCHIVE!/ENTRY.
+	 */
+	uwc_read_at(fd, magic, sizeof(magic), 0);
+	if (memcmp(magic, "PK\3\4", sizeof(magic)) == 0)
+		uwc_search_refuse(
+			search, UNWCORE_E_FORMAT,
+			"%s is a zip archive, in which no entry was found at the mapped offset",
+			name_of(search, path));
+
 	int error = uwc_elf_from_fd(fd, path, &file);
 
 	uwc_search_offer(search, error, file, name_of(search, path));
@@ -221,7 +229,8 @@ static void refuse_unreadable(struct uwc_file_search *search, const char *path)
 			  strerror_r(cause, text, sizeof(text)));
 }
 
-static void offer_path(struct uwc_file_search *search, const char *path)
+/* With an `entry`, the path is that of an archive. */
+static void offer_path(struct uwc_file_search *search, const char *path, const char *entry)
 {
 	const char *name = name_of(search, path);
 	struct stat status;
@@ -240,8 +249,23 @@ static void offer_path(struct uwc_file_search *search, const char *path)
 		uwc_search_refuse(search, UNWCORE_E_FORMAT, "%s is empty", name);
 	else if ((fd = uwc_open_regular(path)) < 0)
 		refuse_unreadable(search, path);
+	else if (search->admits && !search->admits(search, fd, path))
+		close(fd);
+	else if (entry)
+		uwc_search_offer_entry(search, fd, path, entry);
 	else
 		offer_fd(search, fd, path);
+}
+
+static void offer_under(struct uwc_file_search *search, const char *root, const char *path,
+			const char *entry)
+{
+	char resolved[PATH_MAX];
+
+	if (uwc_resolve_path(root, path, resolved))
+		offer_path(search, resolved, entry);
+	else
+		refuse_unreadable(search, resolved);
 }
 
 __attribute__((format(printf, 3, 0))) static void offer_formatted(struct uwc_file_search *search,
@@ -249,15 +273,19 @@ __attribute__((format(printf, 3, 0))) static void offer_formatted(struct uwc_fil
 								  const char *format,
 								  va_list arguments)
 {
-	char path[PATH_MAX], resolved[PATH_MAX];
+	char path[PATH_MAX];
 
 	if (uwc_search_is_settled(search) ||
 	    vsnprintf(path, sizeof(path), format, arguments) >= PATH_MAX)
 		return;
-	if (uwc_resolve_path(root, path, resolved))
-		offer_path(search, resolved);
-	else
-		refuse_unreadable(search, resolved);
+	offer_under(search, root, path, NULL);
+
+	char *mark = strstr(path, UWC_ENTRY_MARK);
+
+	if (mark && search->role == UNWCORE_ROLE_BINARY && !search->among_debug_files) {
+		*mark = '\0';
+		offer_under(search, root, path, mark + strlen(UWC_ENTRY_MARK));
+	}
 }
 
 void uwc_search_path(struct uwc_file_search *search, const char *root, const char *format, ...)
@@ -271,8 +299,15 @@ void uwc_search_path(struct uwc_file_search *search, const char *root, const cha
 
 void uwc_search_target(struct uwc_file_search *search, const char *format, ...)
 {
+	char root[UWC_PROCESS_PATH_SIZE];
 	va_list arguments;
 
+	if (search->live_pid) {
+		va_start(arguments, format);
+		offer_formatted(search, uwc_process_path(search->live_pid, "root", root), format,
+				arguments);
+		va_end(arguments);
+	}
 	if (!search->options->sysroot && !search->may_use_host)
 		return;
 	va_start(arguments, format);

@@ -17,6 +17,9 @@ struct uwc_file_search {
 	uint32_t role; /* enum unwcore_file_role */
 	struct unwcore_module_id id;
 	bool may_use_host;
+	int32_t live_pid;
+	/* Unless NULL, is asked before a file is read, and may say why it refuses it. */
+	bool (*admits)(struct uwc_file_search *search, int fd, const char *path);
 	bool has_crc; /* a file without a build-id fits if it has this checksum */
 	uint32_t crc;
 	bool is_unverifiable;	/* with no id and no checksum, no file fits */
@@ -43,6 +46,20 @@ void uwc_hex_id(const uint8_t *id, size_t size, char hex[UWC_HEX_ID_SIZE]);
 /* The size of an id before perf padded it with zeros. */
 size_t uwc_unpadded_id_size(const struct unwcore_module_id *id);
 
+/* ---- live.c ---- */
+
+#define UWC_PROCESS_PATH_SIZE 32
+/* Writes and returns /proc/PID/NAME. */
+const char *uwc_process_path(int32_t pid, const char *name, char path[UWC_PROCESS_PATH_SIZE]);
+/* The file that the live process has mapped from the path `plain`, which has been deleted. */
+void uwc_search_deleted(struct uwc_file_search *search, const char *plain);
+
+/* ---- archive.c ---- */
+
+/* Takes over the archive's descriptor. */
+void uwc_search_offer_entry(struct uwc_file_search *search, int fd, const char *archive,
+			    const char *name);
+
 /* ---- search.c ---- */
 
 /* A descriptor for a regular file; or UNWCORE_E_NOT_FOUND, or UNWCORE_E_NO_MEMORY. */
@@ -62,7 +79,7 @@ void uwc_search_offer(struct uwc_file_search *search, int error, struct uwc_elf 
 		      const char *name);
 __attribute__((format(printf, 3, 4))) void
 uwc_search_path(struct uwc_file_search *search, const char *root, const char *format, ...);
-/* A path of the recorded machine: under the sysroot if there is one, or else on the host. */
+/* A path of the recorded machine: under the live process's root, and the sysroot or the host's. */
 __attribute__((format(printf, 2, 3))) void uwc_search_target(struct uwc_file_search *search,
 							     const char *format, ...);
 /* `name`, relative to the folder in which `file` was found. */

@@ -60,7 +60,7 @@ static void search_trees(struct uwc_file_search *search, size_t id_size, const c
 {
 	const struct unwcore_store_options *options = search->options;
 	const char *roots[] = { options->sysroot, options->recording_dir };
-	char hex[UWC_HEX_ID_SIZE];
+	char hex[UWC_HEX_ID_SIZE], live_root[UWC_PROCESS_PATH_SIZE];
 
 	uwc_hex_id(search->id.build_id, id_size, hex);
 	if (options->buildid_dir)
@@ -74,6 +74,9 @@ static void search_trees(struct uwc_file_search *search, size_t id_size, const c
 		search_tree(search, roots[i], "/", hex, path);
 		search_tree(search, roots[i], UWC_SYSTEM_DEBUG_DIR, hex, "");
 	}
+	if (search->live_pid)
+		search_tree(search, uwc_process_path(search->live_pid, "root", live_root),
+			    UWC_SYSTEM_DEBUG_DIR, hex, "");
 	/* With a sysroot the host lends debug files, but does not stand in for the binaries. */
 	if (search->may_use_host && (!options->sysroot || search->role == UNWCORE_ROLE_DEBUG))
 		search_tree(search, NULL, UWC_SYSTEM_DEBUG_DIR, hex, "");

@@ -6,33 +6,82 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 
+#include "base/array.h"
 #include "base/io.h"
 #include "find/search.h"
 
-static void offer_own_vdso(struct uwc_file_search *search)
+#define MAX_NOTE_BYTES 512
+
+static int open_own_vdso(struct uwc_elf **file)
 {
 	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
-	struct uwc_elf *file = NULL;
 
 	if (!header || !header->e_shoff)
-		return;
+		return UNWCORE_E_NOT_FOUND;
 
 	/* The kernel maps the whole file, which ends with its section headers. */
 	size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
 	void *copy = malloc(size);
-	int error = copy ? uwc_elf_from_heap(memcpy(copy, header, size), size, &file)
-			 : UNWCORE_E_NO_MEMORY;
 
-	uwc_search_offer(search, error, file, "this machine's vdso");
+	return copy ? uwc_elf_from_heap(memcpy(copy, header, size), size, NULL, file)
+		    : UNWCORE_E_NO_MEMORY;
 }
 
-/* The 32-bit images that the caches hold. */
-struct compat_vdsos {
+static void offer_own_vdso(struct uwc_file_search *search)
+{
+	struct uwc_elf *file = NULL;
+	int error = open_own_vdso(&file);
+
+	if (error != UNWCORE_E_NOT_FOUND)
+		uwc_search_offer(search, error, file, "this machine's vdso");
+}
+
+/* The images in the caches that may be the one that was mapped. */
+struct cached_vdsos {
+	const char *folder;  /* in which perf files them */
+	const char *machine; /* of the kernel; or NULL for the images of its 32-bit tasks */
+	const char *release; /* that an image has to be of, or NULL */
+	const struct uwc_elf *excluded;
 	struct uwc_elf *first;
 	bool has_several;
 };
 
-static void count_image(struct compat_vdsos *seen, const char *root, const char *path)
+static bool is_for_machine(const struct uwc_elf *file, const char *machine)
+{
+	if (!machine || strncmp(machine, "armv", 4) == 0 || strcmp(machine, "arm") == 0)
+		return gelf_getclass(file->elf) == ELFCLASS32;
+	return gelf_getclass(file->elf) == ELFCLASS64 &&
+	       file->header.e_machine == (strcmp(machine, "x86_64") == 0 ? EM_X86_64 : EM_AARCH64);
+}
+
+/* A note has the kernel's version. Distributions write 0 for its third part in their releases. */
+static bool is_of_release(const struct uwc_elf *file, const char *release)
+{
+	static const uint8_t head[20] = "\6\0\0\0\4\0\0\0\0\0\0\0Linux";
+	unsigned long parts[3] = { 0 };
+	uint8_t notes[MAX_NOTE_BYTES];
+	GElf_Phdr segment;
+
+	if (!uwc_elf_segment(file, PT_NOTE, &segment))
+		return false;
+
+	size_t size = uwc_elf_read(file, segment.p_offset, notes, sizeof(notes));
+	const uint8_t *note = size > 4 ? memmem(notes, size - 4, head, sizeof(head)) : NULL;
+	const uint8_t *version = note ? note + sizeof(head) : NULL;
+	char *next;
+
+	for (size_t i = 0; i < UWC_COUNT(parts); i++, release = next + (*next == '.'))
+		parts[i] = strtoul(release, &next, 10);
+	return version && version[2] == parts[0] && version[1] == parts[1] &&
+	       (!parts[2] || version[0] == UWC_MIN(parts[2], UINT8_MAX));
+}
+
+static bool is_same_image(const struct uwc_elf *file, const struct uwc_elf *other)
+{
+	return other && uwc_elf_has_id(other, file->build_id, file->build_id_size);
+}
+
+static void count_image(struct cached_vdsos *seen, const char *root, const char *path)
 {
 	char resolved[PATH_MAX];
 	struct uwc_elf *file;
@@ -40,18 +89,20 @@ static void count_image(struct compat_vdsos *seen, const char *root, const char 
 
 	if (fd < 0 || uwc_elf_from_fd(fd, resolved, &file) != 0)
 		return;
-	if (gelf_getclass(file->elf) == ELFCLASS32 && !seen->first) {
+
+	bool fits = is_for_machine(file, seen->machine) && !is_same_image(file, seen->excluded) &&
+		    (!seen->release || is_of_release(file, seen->release));
+
+	if (fits && !seen->first) {
 		seen->first = file;
 		return;
 	}
-	if (gelf_getclass(file->elf) == ELFCLASS32)
-		seen->has_several |=
-			!uwc_elf_has_id(seen->first, file->build_id, file->build_id_size);
+	seen->has_several |= fits && !is_same_image(file, seen->first);
 	uwc_elf_close(file);
 }
 
 /* Counts the files named "vdso" that are `depth` folders below `folder`. */
-static void count_below(struct compat_vdsos *seen, const char *root, const char *folder,
+static void count_below(struct cached_vdsos *seen, const char *root, const char *folder,
 			unsigned depth)
 {
 	char path[PATH_MAX];
@@ -72,13 +123,13 @@ static void count_below(struct compat_vdsos *seen, const char *root, const char 
 	closedir(stream);
 }
 
-static void count_cache(struct compat_vdsos *seen, const char *root, const char *cache)
+static void count_cache(struct cached_vdsos *seen, const char *root, const char *cache)
 {
 	char folder[PATH_MAX];
 
 	if (snprintf(folder, sizeof(folder), "%s/.build-id", cache) < PATH_MAX)
 		count_below(seen, root, folder, 2);
-	if (snprintf(folder, sizeof(folder), "%s/[vdso32]", cache) < PATH_MAX)
+	if (snprintf(folder, sizeof(folder), "%s/%s", cache, seen->folder) < PATH_MAX)
 		count_below(seen, root, folder, 1);
 }
 
@@ -86,7 +137,7 @@ static void count_cache(struct compat_vdsos *seen, const char *root, const char 
 static void offer_lone_compat_vdso(struct uwc_file_search *search)
 {
 	const struct unwcore_store_options *options = search->options;
-	struct compat_vdsos seen = { 0 };
+	struct cached_vdsos seen = { .folder = "[vdso32]" };
 
 	if (options->sysroot)
 		count_cache(&seen, options->sysroot, "/.debug");
@@ -99,6 +150,42 @@ static void offer_lone_compat_vdso(struct uwc_file_search *search)
 	} else if (seen.first) {
 		uwc_search_offer(search, 0, seen.first, seen.first->path);
 	}
+}
+
+/*
+ * A sysroot is the recorded machine's. Other caches may hold the images of many kernels, and most
+ * likely that of this one, so there the version has to agree.
+ */
+bool uwc_find_cached_vdso(struct uwc_finder *finder, const char *machine, const char *release,
+			  char *path)
+{
+	const struct unwcore_store_options *options = finder->options;
+	struct cached_vdsos seen = { .folder = "[vdso]", .machine = machine };
+	struct uwc_elf *own = NULL;
+
+	if (options->sysroot && options->sysroot[strspn(options->sysroot, "/")])
+		count_cache(&seen, options->sysroot, "/.debug");
+	if (!seen.first || seen.has_several) {
+		uwc_elf_close(seen.first);
+		open_own_vdso(&own);
+		seen = (struct cached_vdsos){ "[vdso]", machine, release, .excluded = own };
+		if (options->sysroot)
+			count_cache(&seen, options->sysroot, "/.debug");
+		if (options->recording_dir) {
+			count_cache(&seen, options->recording_dir, "/.debug");
+			count_cache(&seen, options->recording_dir, "");
+		}
+		if (options->buildid_dir && !seen.first)
+			count_cache(&seen, NULL, options->buildid_dir);
+	}
+
+	bool found = seen.first && !seen.has_several;
+
+	if (found)
+		snprintf(path, PATH_MAX, "%s", seen.first->path);
+	uwc_elf_close(seen.first);
+	uwc_elf_close(own);
+	return found;
 }
 
 void uwc_search_vdso(struct uwc_file_search *search)

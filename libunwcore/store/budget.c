@@ -49,6 +49,14 @@ static void unlock_both(struct uwc_contents *contents)
 	pthread_mutex_unlock(&contents->naming.lock);
 }
 
+void uwc_budget_try_evict(unwcore_store *store, struct uwc_contents *contents)
+{
+	if (try_both_locks(contents)) {
+		uwc_contents_drop(store, contents);
+		unlock_both(contents);
+	}
+}
+
 /* Locks the contents that have been idle longest, or returns NULL if all are busy. */
 static struct uwc_contents *lock_victim(unwcore_store *store, const struct uwc_contents *spared)
 {

@@ -119,12 +119,25 @@ struct uwc_contents *uwc_contents_for(unwcore_module *module, const struct uwc_e
 static int open_debug_file(struct uwc_binary *binary, struct uwc_elf **file)
 {
 	const struct uwc_view *view = (struct uwc_view *)binary;
+	const unwcore_module *loader = view->contents->loader;
 	int error = uwc_supply_open(view->module, UNWCORE_ROLE_DEBUG, file);
 
 	if (!error || error == UNWCORE_E_NO_MEMORY)
 		return error;
-	return uwc_find_debug(binary->finder, &view->contents->loader->identity.id, binary->file,
-			      file);
+	error = uwc_find_debug(binary->finder, &loader->identity.id, loader->live_pid, binary->file,
+			       file);
+	if (error == UNWCORE_E_NO_MEMORY)
+		return error;
+
+	uint64_t size = error ? 0 : (*file)->size;
+	uint64_t earlier_size = atomic_exchange(&view->contents->debug_file_size, size);
+
+	if (earlier_size && earlier_size != size)
+		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING,
+			"%s: its debug file changed or went away while in use, so frames and names "
+			"may be missing",
+			loader->identity.id.path);
+	return error;
 }
 
 static struct uwc_binary *open_view(struct uwc_view *view, unwcore_module *module,

@@ -6,21 +6,45 @@
 
 #define TRIES_BEFORE_SLEEP 1000
 
-static int open_binary(unwcore_module *module, struct uwc_elf **file, char *problem)
+/* After an eviction: whether `file` is the build that the module had before. */
+static bool is_as_before(unwcore_module *module, const struct uwc_elf *file)
 {
 	const struct uwc_build *found = module->found;
+
+	if (found)
+		return uwc_elf_has_id(file, found->build_id, found->build_id_size);
+	/* A callback may hand out a new copy each time. */
+	if (!module->stamp.size || module->identity.store->options.find)
+		module->stamp = file->stamp;
+	return uwc_same_stamp(&module->stamp, &file->stamp);
+}
+
+static int open_binary(unwcore_module *module, struct uwc_elf **file, char *problem)
+{
+	unwcore_store *store = module->identity.store;
+	const struct unwcore_module_id *id = &module->identity.id;
 	int error = uwc_supply_open(module, UNWCORE_ROLE_BINARY, file);
 
 	if (!error || error == UNWCORE_E_NO_MEMORY)
 		return error;
-	error = uwc_find_binary(&module->identity.store->finder, &module->identity.id, file,
-				problem);
-	if (!error && found && !uwc_elf_has_id(*file, found->build_id, found->build_id_size)) {
+	error = uwc_find_binary(&store->finder, id, module->live_pid, file, problem);
+
+	bool was_spoilt = (error == UNWCORE_E_FORMAT || error == UNWCORE_E_DAMAGED) &&
+			  (module->found || module->stamp.size);
+
+	if (was_spoilt || (!error && !is_as_before(module, *file))) {
 		uwc_elf_close(*file);
-		snprintf(problem, UNWCORE_MAX_MESSAGE, "replaced by another build while in use");
-		error = UNWCORE_E_MISMATCH;
+		snprintf(problem, UNWCORE_MAX_MESSAGE, "it was changed or replaced while in use");
+		return UNWCORE_E_MISMATCH;
 	}
-	return error;
+	if (error)
+		return error;
+
+	const char *doubt = atomic_exchange(&module->doubt, NULL);
+
+	if (doubt && (*file)->path && strstr((*file)->path, id->path))
+		uwc_log(&store->options, UNWCORE_LOG_WARNING, "%s: %s", id->path, doubt);
+	return 0;
 }
 
 /* Sets *file, to NULL if there is none. False if out of memory. */
@@ -157,8 +181,13 @@ bool uwc_module_unlock(struct uwc_binary *binary)
 		return false;
 
 	unwcore_store *store = view->module->identity.store;
+	bool has_changed = (binary->file && binary->file->has_changed) ||
+			   (binary->debug_file && binary->debug_file->has_changed);
 	bool succeeded = leave(store, view);
 
+	/* The next use then finds another copy of the build, or reports the module as missing. */
+	if (has_changed)
+		uwc_budget_try_evict(store, view->contents);
 	uwc_budget_enforce(store, view->contents);
 	return succeeded;
 }

@@ -28,6 +28,23 @@ int unwcore_module_get_info(unwcore_module *module, struct unwcore_module_info *
 	return uwc_sized_out(info, &now, sizeof(now));
 }
 
+void uwc_module_doubt(unwcore_module *module, const char *reason)
+{
+	module->doubt = reason;
+}
+
+void uwc_module_set_live_pid(unwcore_module *module, int32_t pid)
+{
+	if (module->live_pid == pid || atomic_exchange(&module->live_pid, pid))
+		return;
+	pthread_mutex_lock(&module->lock);
+	bool was_missing = module->status;
+	pthread_mutex_unlock(&module->lock);
+
+	if (was_missing)
+		unwcore_module_retry(module);
+}
+
 int64_t unwcore_module_read(unwcore_module *module, uint64_t file_offset, void *buffer, size_t size)
 {
 	if (!module || (size && !buffer))

@@ -27,6 +27,14 @@ struct uwc_identity {
 int uwc_store_get_module(unwcore_store *store, const struct unwcore_module_id *id,
 			 struct uwc_recorded_symbols symbols, unwcore_module **module);
 
+/*
+ * Says that the file at the module's path may be another build, for a warning if it is used.
+ * `reason` is a static string.
+ */
+void uwc_module_doubt(unwcore_module *module, const char *reason);
+/* Lets searches look under the root of a process that has the module mapped and still runs. */
+void uwc_module_set_live_pid(unwcore_module *module, int32_t pid);
+
 static inline const struct uwc_identity *uwc_module_identity(const unwcore_module *module)
 {
 	return (const struct uwc_identity *)module;

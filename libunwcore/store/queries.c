@@ -4,6 +4,8 @@
 
 #include "store/store.h"
 
+#define LEAST_MAPPED_FILE_BYTES (8 << 20) /* see UNWCORE_STORE_MAP_DWARF */
+
 /* False if memory has run out. `binary` may be NULL. */
 static bool unlock(struct uwc_account *account, struct uwc_binary *binary)
 {
@@ -102,6 +104,15 @@ bool uwc_module_jit_rule(struct uwc_account *account, unwcore_module *module, ui
 {
 	struct uwc_binary *binary = uwc_module_lock(module);
 	bool found = binary && uwc_jit_rule(binary, addr, time, row, timeless);
+
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module,
+			     struct uwc_range range)
+{
+	struct uwc_binary *binary = uwc_module_lock(module);
+	bool found = binary && uwc_jit_has_code(binary, range);
 
 	return unlock(account, binary) && found;
 }
@@ -235,12 +246,30 @@ bool uwc_module_jit_function(struct uwc_arena *arena, unwcore_module *module, ui
 	return unlock(arena->account, binary) && found;
 }
 
+/* Mapped DWARF is not read through uwc_elf_read(), which would notice a change by itself. */
+static bool has_mapped_file_changed(const struct uwc_binary *binary)
+{
+	const struct uwc_elf *files[] = { binary->file, binary->debug_file, binary->dwz_file };
+	bool has_changed = false;
+
+	if (binary->finder->options->flags & UNWCORE_STORE_MAP_DWARF)
+		for (size_t i = 0; i < UWC_COUNT(files); i++)
+			has_changed |= files[i] && files[i]->size >= LEAST_MAPPED_FILE_BYTES &&
+				       uwc_elf_check_changed(files[i]);
+	return has_changed;
+}
+
 bool uwc_module_visit_for_naming(unwcore_module *module,
 				 void (*visit)(struct uwc_binary *binary, void *context),
 				 void *context)
 {
 	struct uwc_binary *binary = uwc_module_lock_for_naming(module);
 
+	while (binary && has_mapped_file_changed(binary)) {
+		uwc_binary_forget(binary);
+		uwc_module_unlock(binary);
+		binary = uwc_module_lock_for_naming(module);
+	}
 	if (binary)
 		visit(binary, context);
 	return uwc_module_unlock(binary);

@@ -58,6 +58,9 @@ bool uwc_module_table_entry(struct uwc_account *account, unwcore_module *module,
 /* As uwc_jit_rule(). */
 bool uwc_module_jit_rule(struct uwc_account *account, unwcore_module *module, uint64_t addr,
 			 uint64_t time, struct uwc_row *row, bool *timeless);
+/* As uwc_jit_has_code(). */
+bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module,
+			     struct uwc_range range);
 
 /* Each of these is as the uwc_binary_ function of the same name. */
 bool uwc_module_vaddr(struct uwc_account *account, unwcore_module *module, uint64_t file_off,

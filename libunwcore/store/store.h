@@ -52,6 +52,8 @@ struct uwc_contents {
 	atomic_uint readers; /* of the file, without a lock; it stays open for them */
 
 	unwcore_module *loader; /* whose file is open */
+	/* Of the debug file that was last opened, or 0. It outlasts evictions. */
+	atomic_uint_fast64_t debug_file_size;
 
 	/* Guarded by the store. */
 	uint64_t file_size;
@@ -68,11 +70,14 @@ struct unwcore_module {
 	struct uwc_build *build;
 	unwcore_module *next_in_build;
 	_Atomic(struct uwc_contents *) contents;
+	_Atomic(const char *) doubt;
+	_Atomic int32_t live_pid;
 
 	pthread_mutex_t lock; /* held through the search, and guards what follows */
 	int status;	      /* of the last search; a failed one is not repeated */
 	char *problem;
 	struct uwc_build *found;       /* of the first file found, which later ones have to match */
+	struct uwc_file_stamp stamp;   /* of that file, if it has no build-id to go by */
 	struct uwc_contents *unshared; /* for when there is no file, or it has no build-id */
 };
 
@@ -114,6 +119,8 @@ void uwc_contents_drop(unwcore_store *store, struct uwc_contents *contents);
 
 /* Brings the store's totals up to date with a locked view. */
 void uwc_budget_charge(unwcore_store *store, struct uwc_view *view);
+/* Evicts these contents unless they are busy. Needs no view locked. */
+void uwc_budget_try_evict(unwcore_store *store, struct uwc_contents *contents);
 /* Evicts idle contents until the totals are within the limits. Needs no view locked. */
 void uwc_budget_enforce(unwcore_store *store, const struct uwc_contents *spared);
 

@@ -70,10 +70,12 @@ static bool forget(unwcore_module *module)
 	module->status = 0;
 	free(module->problem);
 	module->problem = NULL;
+	module->stamp = (struct uwc_file_stamp){ 0 };
 	if (contents) {
 		pthread_mutex_lock(&contents->naming.lock);
 		pthread_mutex_lock(&contents->unwinding.lock);
 		uwc_contents_drop(module->identity.store, contents);
+		contents->debug_file_size = 0;
 		pthread_mutex_unlock(&contents->unwinding.lock);
 		pthread_mutex_unlock(&contents->naming.lock);
 	}

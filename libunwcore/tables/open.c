@@ -60,6 +60,13 @@ static struct uwc_table *open_debug_frame(struct uwc_binary *binary, const struc
 	return uwc_table_open_cfi(&binary->account, &source);
 }
 
+static struct uwc_table *open_separate_debug_frame(struct uwc_binary *binary)
+{
+	struct uwc_table *table = open_debug_frame(binary, uwc_binary_debug_file(binary));
+
+	return table ? table : open_debug_frame(binary, uwc_binary_minidebug(binary));
+}
+
 struct uwc_table *uwc_table_open(struct uwc_binary *binary, enum uwc_source source)
 {
 	if (!binary->file || !binary->arch)
@@ -70,7 +77,7 @@ struct uwc_table *uwc_table_open(struct uwc_binary *binary, enum uwc_source sour
 	case UWC_SOURCE_DEBUG_FRAME:
 		return open_debug_frame(binary, binary->file);
 	case UWC_SOURCE_SEPARATE_DEBUG_FRAME:
-		return open_debug_frame(binary, uwc_binary_debug_file(binary));
+		return open_separate_debug_frame(binary);
 	default:
 		return uwc_table_open_arch_index(binary);
 	}

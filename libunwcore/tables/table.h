@@ -15,7 +15,7 @@ enum uwc_table_kind {
 enum uwc_source {
 	UWC_SOURCE_EH_FRAME,
 	UWC_SOURCE_DEBUG_FRAME,
-	UWC_SOURCE_SEPARATE_DEBUG_FRAME,
+	UWC_SOURCE_SEPARATE_DEBUG_FRAME, /* the debug file's, or else that of MiniDebugInfo */
 	UWC_SOURCE_ARCH_INDEX,
 	UWC_SOURCE_COUNT
 };

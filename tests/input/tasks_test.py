@@ -5,6 +5,7 @@ import sys
 import unittest
 
 import builder as b
+import harness
 from builder import KERNEL, KERNEL_TEXT, Recording, column, read
 
 REC = Recording()
@@ -60,6 +61,48 @@ class Processes(unittest.TestCase):
                                REC.mmap(1, 0x1000, 0, "/empty"), REC.sample(2),
                                REC.sample(3, 2**64 - 9000, misc=KERNEL)], "module"),
                          [(None,), ("[kernel.kallsyms]",)])
+
+
+class MovedText(unittest.TestCase):
+    """The library's text is at 15 to 21 MiB, and its data follow."""
+    MIB = 1 << 20
+    JIT = "/tmp/perf-1.map"
+
+    def module_after(self, *mappings, at=16 * MIB):
+        records = [REC.mmap(2, 2 * self.MIB + 4096, 3 * self.MIB, "/bin/server"),
+                   REC.mmap(3, 15 * self.MIB, 6 * self.MIB, "/lib/big.so"),
+                   REC.mmap(3, 21 * self.MIB, self.MIB, "/lib/big.so", prot=1),
+                   *(REC.mmap(4 + n, int(start * self.MIB), int(size * self.MIB), name, prot=prot)
+                     for n, (start, size, name, prot) in enumerate(mappings)), REC.sample(99, at)]
+        return seen(records, "module")[0][0]
+
+    def test_huge_pages_over_a_part_of_a_library(self):
+        for name in "//anon", "/anon_hugepage (deleted)", "/mnt/libhugetlbfs.tmp.x (deleted)":
+            self.assertEqual(self.module_after((16, 4, name, 3), (16, 4, name, 5)), "/lib/big.so")
+
+    def test_a_move_in_steps_that_the_kernel_merges(self):
+        self.assertEqual(self.module_after((16, 2, "//anon", 7), (16, 4, "//anon", 7),
+                                           (17, 1 / 256, "//anon", 5), at=17 * self.MIB),
+                         "/lib/big.so")
+
+    def test_huge_pages_may_reach_beyond_the_programs_text(self):
+        self.assertEqual(self.module_after((2, 4, "/dev/hugepages/x", 5), at=3 * self.MIB),
+                         "/bin/server")
+
+    def test_jit_code_where_a_library_was(self):
+        for mappings in ([(16, 0.25, "//anon", 7)], [(14, 4, "//anon", 7)],
+                         [(14, 8, "//anon", 0), (16, 2, "//anon", 7)],
+                         [(21, 1, "//anon", 3), (16, 2, "//anon", 7)],
+                         [(16, 4, "//anon", 5), (16, 6, "//anon", 7)]):
+            self.assertEqual(self.module_after(*mappings), self.JIT, mappings)
+
+    def test_a_perf_map_shows_code_to_be_jit_code(self):
+        folder = harness.scratch()
+        (folder / "perf-1.map").write_text(f"{17 * self.MIB:x} 10 compiled\n")
+        (folder / "perf.data").write_bytes(REC.file([
+            REC.mmap(1, 15 * self.MIB, 6 * self.MIB, "/lib/big.so"),
+            REC.mmap(2, 16 * self.MIB, 2 * self.MIB, "//anon"), REC.sample(3, 17 * self.MIB)]))
+        self.assertEqual(harness.symbols(harness.replay(folder / "perf.data")[0]), ["compiled"])
 
 
 class Modules(unittest.TestCase):

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "input/process/evidence.h"
 #include "store/store.h"
 
 struct substring {
@@ -95,21 +96,20 @@ static bool is_foreign_vdso(const struct uwc_provenance *provenance, const struc
 		key->is_32_bit_vdso != (sizeof(void *) == sizeof(uint32_t)));
 }
 
-static void add_evidence(const struct uwc_provenance *provenance, const struct uwc_dso_key *key,
-			 struct unwcore_module_id *id)
+static int module_without_id(struct uwc_dsos *dsos, const struct uwc_dso_key *key, int32_t live_pid,
+			     struct unwcore_module_id *id, unwcore_module **module)
 {
-	if (key->kind == UNWCORE_MODULE_FILE && !provenance->other_host) {
-		id->inode = key->inode;
-		id->inode_generation = key->inode_generation;
-		/* Without a date, no other inode passes for a copy. */
-		id->recording_end = key->path->is_ambiguous ? 0 : provenance->recording_end;
-	} else if (key->kind == UNWCORE_MODULE_KERNEL && provenance->same_kernel) {
-		/* A pipe has no date, and is mostly live. The anchor tells other boots apart. */
+	const struct uwc_provenance *provenance = &dsos->provenance;
+
+	if (key->kind == UNWCORE_MODULE_FILE)
+		return uwc_module_of_unknown_file(dsos, key, live_pid, id, module);
+	if (is_foreign_vdso(provenance, key))
+		return uwc_module_of_foreign_vdso(dsos, key, id, module);
+	/* A pipe has no date, and is mostly live. The anchor tells other boots apart. */
+	if (key->kind == UNWCORE_MODULE_KERNEL && provenance->same_kernel)
 		id->recording_end =
 			provenance->recording_end ? provenance->recording_end : INT64_MAX;
-	} else if (is_foreign_vdso(provenance, key)) {
-		id->kind = UNWCORE_MODULE_SPECIAL;
-	}
+	return uwc_store_get_module(dsos->store, id, key->path->symbols, module);
 }
 
 /* perf reads one id for each path, at the end, although the path may have led to several files. */
@@ -131,11 +131,8 @@ static void check_same_file(const struct uwc_dsos *dsos, const struct uwc_dso_ke
 			path->text);
 }
 
-int uwc_dsos_resolve(struct uwc_dsos *dsos, struct uwc_dso *dso)
+static int make_module(struct uwc_dsos *dsos, struct uwc_dso *dso, int32_t live_pid)
 {
-	if (dso->module && dso->generation == dsos->generation)
-		return 0;
-
 	const struct uwc_dso_key *key = &dso->key;
 	struct uwc_string *path = is_compat_vdso(&dsos->provenance, key)
 					  ? uwc_dsos_intern(dsos, "[vdso32]", strlen("[vdso32]"))
@@ -157,16 +154,25 @@ int uwc_dsos_resolve(struct uwc_dsos *dsos, struct uwc_dso *dso)
 	};
 
 	path->resolved |= !key->build_id.size;
-	if (build_id->size) {
-		id.build_id = build_id->bytes;
-		id.build_id_size = build_id->size;
-		check_same_file(dsos, key);
-	} else {
-		add_evidence(&dsos->provenance, key, &id);
-	}
 	dso->module = NULL;
 	dso->generation = dsos->generation;
+	if (!build_id->size ||
+	    (live_pid && key->inode && uwc_live_file_has_other_id(dsos, key, live_pid)))
+		return module_without_id(dsos, key, live_pid, &id, &dso->module);
+	id.build_id = build_id->bytes;
+	id.build_id_size = build_id->size;
+	check_same_file(dsos, key);
 	return uwc_store_get_module(dsos->store, &id, path->symbols, &dso->module);
+}
+
+int uwc_dsos_resolve(struct uwc_dsos *dsos, struct uwc_dso *dso, int32_t live_pid)
+{
+	bool is_current = dso->module && dso->generation == dsos->generation;
+	int error = is_current ? 0 : make_module(dsos, dso, live_pid);
+
+	if (!error && live_pid && dso->key.kind == UNWCORE_MODULE_FILE)
+		uwc_module_set_live_pid(dso->module, live_pid);
+	return error;
 }
 
 void uwc_dsos_clear(struct uwc_dsos *dsos)

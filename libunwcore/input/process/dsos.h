@@ -46,6 +46,12 @@ struct uwc_dso {
 	struct uwc_string *jitdump;
 	unwcore_module *module;
 	uint64_t generation; /* at which `module` was made */
+
+	/* What the file holds at the offset `key.anchor_addr`, if it is no ELF file. */
+	bool is_examined;
+	bool is_dotnet;
+	struct uwc_dso *member; /* of an archive */
+	uint64_t member_offset;
 };
 
 /* Where and when a recording was made, which is all there is to go by without a build-id. */
@@ -79,6 +85,7 @@ struct uwc_dso *uwc_dsos_get(struct uwc_dsos *dsos, const struct uwc_dso_key *ke
 /* Announces the build-id of a path. False if out of memory. */
 bool uwc_dsos_set_build_id(struct uwc_dsos *dsos, const char *path, size_t length, bool in_kernel,
 			   const struct uwc_recorded_id *id);
-/* Brings dso->module up to date. Returns 0 or an enum unwcore_error. */
-int uwc_dsos_resolve(struct uwc_dsos *dsos, struct uwc_dso *dso);
+/* Brings dso->module up to date. Returns 0 or an enum unwcore_error. See find/find.h for
+ * `live_pid`. */
+int uwc_dsos_resolve(struct uwc_dsos *dsos, struct uwc_dso *dso, int32_t live_pid);
 void uwc_dsos_clear(struct uwc_dsos *dsos);

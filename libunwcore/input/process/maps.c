@@ -51,6 +51,13 @@ static void forget_space(struct uwc_maps *maps)
 	maps->changed = NULL;
 }
 
+void uwc_maps_set_live_pid(struct uwc_maps *maps, int32_t pid)
+{
+	maps->live_pid = pid;
+	if (pid)
+		forget_space(maps);
+}
+
 static bool note_change(struct uwc_maps_context *context, struct uwc_maps *maps, uint64_t start,
 			uint64_t end)
 {
@@ -103,9 +110,10 @@ int uwc_maps_change(struct uwc_maps_context *context, struct uwc_maps *maps,
 }
 
 /* An entry with no image is a hole. */
-static int add_mapping(struct uwc_maps_context *context, struct uwc_range_entry entry)
+static int add_mapping(struct uwc_maps_context *context, const struct uwc_maps *maps,
+		       struct uwc_range_entry entry)
 {
-	int error = entry.dso ? uwc_dsos_resolve(&context->dsos, entry.dso) : 0;
+	int error = entry.dso ? uwc_dsos_resolve(&context->dsos, entry.dso, maps->live_pid) : 0;
 	struct unwcore_mapping mapping = { entry.start, entry.end, entry.start + entry.to_offset,
 					   entry.dso ? entry.dso->module : NULL };
 
@@ -122,7 +130,8 @@ static int flatten(struct uwc_maps_context *context, const struct uwc_maps *maps
 		return 0;
 	/* A patch has to hide what was there. */
 	if (layer == UWC_LAYER_DATA)
-		return add_mapping(context, (struct uwc_range_entry){ .start = start, .end = end });
+		return add_mapping(context, maps,
+				   (struct uwc_range_entry){ .start = start, .end = end });
 
 	uwc_range_list *parts = &context->parts[layer];
 	int error = 0;
@@ -133,7 +142,7 @@ static int flatten(struct uwc_maps_context *context, const struct uwc_maps *maps
 	for (size_t i = 0; i < parts->count && !error; i++) {
 		error = flatten(context, maps, layer - 1, start, parts->items[i].start);
 		if (!error)
-			error = add_mapping(context, parts->items[i]);
+			error = add_mapping(context, maps, parts->items[i]);
 		start = parts->items[i].end;
 	}
 	return error ? error : flatten(context, maps, layer - 1, start, end);
@@ -247,6 +256,7 @@ void uwc_maps_copy(struct uwc_maps *copy, const struct uwc_maps *maps)
 	for (unsigned i = 0; i < UWC_LAYER_COUNT; i++)
 		uwc_ranges_ref(copy->layers[i]);
 	uwc_ranges_ref(copy->changed);
+	uwc_ranges_ref(copy->moved_text);
 	uwc_snapshot_ref(copy->snapshot);
 	unwcore_space_ref(copy->space);
 }
@@ -256,6 +266,7 @@ void uwc_maps_clear(struct uwc_maps *maps)
 	forget_space(maps);
 	for (unsigned i = 0; i < UWC_LAYER_COUNT; i++)
 		uwc_ranges_unref(maps->layers[i]);
+	uwc_ranges_unref(maps->moved_text);
 	*maps = (struct uwc_maps){ 0 };
 }
 

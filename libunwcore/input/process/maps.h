@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "base/range.h"
 #include "input/process/dsos.h"
 #include "input/process/ranges.h"
 
@@ -29,6 +30,16 @@ struct uwc_snapshot {
 	bool is_32_bit;
 };
 
+/* The latest mapping of a process, against which moved_text.c reads the next. */
+struct uwc_last_mapping {
+	struct uwc_range range;
+	uint64_t file_off;
+	struct uwc_dso_key file; /* has no path if it is anonymous */
+	bool executable;
+	bool may_be_copy;      /* of a file's text */
+	bool is_first_of_file; /* the mapping before it was of something else */
+};
+
 /* Zeroed, it is an empty address space. */
 struct uwc_maps {
 	struct uwc_ranges *layers[UWC_LAYER_COUNT];
@@ -38,6 +49,13 @@ struct uwc_maps {
 	unwcore_space *space;	       /* the latest snapshot of the code, or NULL */
 	struct uwc_ranges *changed;    /* where that is out of date */
 	uint64_t generation;	       /* of the images in them */
+
+	bool has_file;			/* some file has been mapped as code */
+	bool has_deleted_file;		/* one of them had been deleted */
+	struct uwc_range_entry program; /* the first of them; has no dso if that was a library */
+	struct uwc_ranges *moved_text;	/* where a file's text has been replaced with a copy */
+	struct uwc_last_mapping last;
+	int32_t live_pid; /* as in find/find.h */
 };
 
 /* What all the maps of a recording share. Zero it, then set up `dsos`. */
@@ -60,6 +78,8 @@ int uwc_maps_snapshot(struct uwc_maps_context *context, struct uwc_maps *maps,
 		      struct uwc_snapshot **snapshot);
 /* The end of the anonymous mapping that holds `sp`, or 0. */
 uint64_t uwc_maps_stack_top(struct uwc_maps *maps, uint64_t sp);
+/* Makes the next snapshot anew, so that all its modules learn of the process. */
+void uwc_maps_set_live_pid(struct uwc_maps *maps, int32_t pid);
 /* Takes constant time. `copy` must be empty. */
 void uwc_maps_copy(struct uwc_maps *copy, const struct uwc_maps *maps);
 void uwc_maps_clear(struct uwc_maps *maps);

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Tells from a mapping's name what it holds, and what it replaces. */
+#include "input/process/mmap.h"
+
 #include <stdio.h>
 #include <string.h>
-
-#include "base/array.h"
-#include "input/process/tasks.h"
 
 #define FOUR_GIB (UINT64_C(1) << 32)
 
@@ -41,14 +40,6 @@ static bool is_anonymous(const struct uwc_mmap *map)
 	       (name_starts(map, "/memfd:") && !map->build_id.size);
 }
 
-static struct uwc_range_entry range_of(const struct uwc_mmap *map)
-{
-	return (struct uwc_range_entry){
-		.start = map->start,
-		.end = map->start + UWC_MIN(map->length, UINT64_MAX - map->start),
-	};
-}
-
 static struct uwc_dso *dso_of(struct uwc_tasks *tasks, struct uwc_dso_key key, const char *path,
 			      size_t length)
 {
@@ -56,7 +47,7 @@ static struct uwc_dso *dso_of(struct uwc_tasks *tasks, struct uwc_dso_key key, c
 	return key.path ? uwc_dsos_get(&tasks->context.dsos, &key) : NULL;
 }
 
-static struct uwc_dso *jit_dso(struct uwc_tasks *tasks, int32_t pid)
+struct uwc_dso *uwc_tasks_jit_dso(struct uwc_tasks *tasks, int32_t pid)
 {
 	char path[32];
 	int length = snprintf(path, sizeof(path), "/tmp/perf-%d.map", (int)pid);
@@ -68,7 +59,7 @@ static struct uwc_dso *jit_dso(struct uwc_tasks *tasks, int32_t pid)
 static int announce_jitdump(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 {
 	struct uwc_dsos *dsos = &tasks->context.dsos;
-	struct uwc_dso *dso = jit_dso(tasks, map->task.pid);
+	struct uwc_dso *dso = uwc_tasks_jit_dso(tasks, map->task.pid);
 	struct uwc_string *path = uwc_dsos_intern(dsos, map->name, map->name_length);
 
 	if (!dso || !path)
@@ -89,7 +80,7 @@ static bool is_inside_jit(const struct uwc_maps *maps, struct uwc_range_entry en
 
 static int map_anonymous(struct uwc_tasks *tasks, struct uwc_maps *maps, const struct uwc_mmap *map)
 {
-	struct uwc_range_entry entry = range_of(map);
+	struct uwc_range_entry entry = uwc_mmap_range(map);
 	unsigned clear = UWC_LAYER_BIT(UWC_LAYER_FILES);
 	unsigned put = UWC_LAYER_BIT(UWC_LAYER_DATA);
 
@@ -98,7 +89,7 @@ static int map_anonymous(struct uwc_tasks *tasks, struct uwc_maps *maps, const s
 	 * its functions are still callers meanwhile. An executable stack is no code.
 	 */
 	if (map->executable && !name_starts(map, "[stack")) {
-		entry.dso = jit_dso(tasks, map->task.pid);
+		entry.dso = uwc_tasks_jit_dso(tasks, map->task.pid);
 		if (!entry.dso)
 			return UNWCORE_E_NO_MEMORY;
 		put = UWC_LAYER_BIT(UWC_LAYER_JIT);
@@ -112,56 +103,112 @@ static int map_anonymous(struct uwc_tasks *tasks, struct uwc_maps *maps, const s
 	return uwc_maps_change(&tasks->context, maps, entry, clear, put);
 }
 
-static int map_code(struct uwc_tasks *tasks, struct uwc_maps *maps, const struct uwc_mmap *map)
+/* Such as [vdso], which the kernel makes. */
+static int map_special(struct uwc_tasks *tasks, struct uwc_maps *maps, const struct uwc_mmap *map)
 {
-	struct uwc_range_entry entry = range_of(map);
-	struct uwc_dso_key key = { .build_id = map->build_id };
-	bool injected = is_numbered(map, "jitted-", ".so");
+	struct uwc_range_entry entry = uwc_mmap_range(map);
+	bool is_vdso = name_starts(map, "[vdso");
+	struct uwc_dso_key key = { .build_id = map->build_id,
+				   .kind = is_vdso ? UNWCORE_MODULE_VDSO : UNWCORE_MODULE_SPECIAL,
+				   .is_32_bit_vdso = is_vdso && entry.end <= FOUR_GIB };
 
-	if (name_starts(map, "[")) {
-		bool is_vdso = name_starts(map, "[vdso");
-
-		/* A 64-bit task gets these far higher. */
-		if (entry.end <= FOUR_GIB && (is_vdso || name_starts(map, "[sigpage]")))
-			maps->is_32_bit = true;
-		key.kind = is_vdso ? UNWCORE_MODULE_VDSO : UNWCORE_MODULE_SPECIAL;
-		key.is_32_bit_vdso = is_vdso && entry.end <= FOUR_GIB;
-		entry.to_offset = -map->start; /* the recorded offset is junk */
-	} else {
-		key.inode = map->inode;
-		key.inode_generation = map->inode_generation;
-		entry.to_offset = map->file_off - map->start;
-	}
+	/* A 64-bit task gets these far higher. */
+	if (entry.end <= FOUR_GIB && (is_vdso || name_starts(map, "[sigpage]")))
+		maps->is_32_bit = true;
+	entry.to_offset = -map->start; /* the recorded offset is junk */
 	entry.dso = dso_of(tasks, key, map->name, map->name_length);
 	if (!entry.dso)
 		return UNWCORE_E_NO_MEMORY;
-	return uwc_maps_change(&tasks->context, maps, entry, injected ? 0 : UWC_ALL_LAYERS,
-			       UWC_LAYER_BIT(injected ? UWC_LAYER_INJECTED : UWC_LAYER_FILES));
+	return uwc_maps_change(&tasks->context, maps, entry, UWC_ALL_LAYERS,
+			       UWC_LAYER_BIT(UWC_LAYER_FILES));
+}
+
+static void note_file(struct uwc_process *process, const struct uwc_mmap *map,
+		      struct uwc_range_entry entry)
+{
+	struct uwc_maps *maps = &process->maps;
+	bool is_deleted = uwc_mmap_name_ends(map, " (deleted)");
+
+	if (!maps->has_file && !uwc_mmap_is_named_so(map))
+		maps->program = entry;
+	if (!maps->has_file || is_deleted > maps->has_deleted_file)
+		process->knows_live_pid = false;
+	maps->has_file = true;
+	maps->has_deleted_file |= is_deleted;
+}
+
+static int map_file(struct uwc_tasks *tasks, struct uwc_process *process,
+		    const struct uwc_mmap *map, const struct uwc_dso_key *file)
+{
+	struct uwc_range_entry entry = uwc_mmap_range(map);
+	struct uwc_maps *maps = &process->maps;
+
+	entry.to_offset = map->file_off - map->start;
+	entry.dso = uwc_dsos_get(&tasks->context.dsos, file);
+	if (!entry.dso)
+		return UNWCORE_E_NO_MEMORY;
+	if (is_numbered(map, "jitted-", ".so"))
+		return uwc_maps_change(&tasks->context, maps, entry, 0,
+				       UWC_LAYER_BIT(UWC_LAYER_INJECTED));
+	note_file(process, map, entry);
+
+	int error = uwc_look_into_file(tasks, process, map, &entry);
+
+	if (error)
+		return error;
+	/* .NET's precompiled code has frame pointers and names in the perf map, like its JIT code.
+	 */
+	if (!entry.dso)
+		return map_anonymous(tasks, maps, map);
+	return uwc_maps_change(&tasks->context, maps, entry, UWC_ALL_LAYERS,
+			       UWC_LAYER_BIT(UWC_LAYER_FILES));
+}
+
+static int apply(struct uwc_tasks *tasks, struct uwc_process *process, const struct uwc_mmap *map,
+		 const struct uwc_dso_key *file)
+{
+	struct uwc_maps *maps = &process->maps;
+	int error = 0;
+
+	if (!file->path)
+		return map_anonymous(tasks, maps, map);
+	if (is_numbered(map, "jit-", ".dump"))
+		error = announce_jitdump(tasks, map);
+	else if (map->executable && name_starts(map, "["))
+		return map_special(tasks, maps, map);
+	else if (map->executable)
+		return map_file(tasks, process, map, file);
+	if (error)
+		return error;
+	return uwc_maps_change(&tasks->context, maps, uwc_mmap_range(map), UWC_ALL_LAYERS, 0);
 }
 
 int uwc_tasks_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 {
-	struct uwc_range_entry range = range_of(map);
+	struct uwc_range_entry range = uwc_mmap_range(map);
+	struct uwc_dso_key file = { .inode = map->inode,
+				    .inode_generation = map->inode_generation,
+				    .build_id = map->build_id };
 	struct uwc_thread *thread;
 	int error = uwc_tasks_thread(tasks, map->task, &thread);
 
 	if (error || range.start == range.end)
 		return error;
-
-	struct uwc_maps *maps = &thread->process->maps;
-
-	if (is_anonymous(map))
-		return map_anonymous(tasks, maps, map);
-	if (is_numbered(map, "jit-", ".dump"))
-		error = announce_jitdump(tasks, map);
-	else if (map->executable)
-		return map_code(tasks, maps, map);
-	return error ? error : uwc_maps_change(&tasks->context, maps, range, UWC_ALL_LAYERS, 0);
+	if (!is_anonymous(map) &&
+	    !(file.path = uwc_dsos_intern(&tasks->context.dsos, map->name, map->name_length)))
+		return UNWCORE_E_NO_MEMORY;
+	/* These lie over other mappings, and replace nothing. */
+	if (is_numbered(map, "jitted-", ".so") && map->executable)
+		return apply(tasks, thread->process, map, &file);
+	error = uwc_moved_text_note(tasks, &thread->process->maps, map, &file);
+	if (!error)
+		error = apply(tasks, thread->process, map, &file);
+	return error ? error : uwc_moved_text_restore(tasks, thread->process, map, &file);
 }
 
 int uwc_tasks_kernel_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 {
-	struct uwc_range_entry entry = range_of(map);
+	struct uwc_range_entry entry = uwc_mmap_range(map);
 	struct uwc_dso_key key = { .kind = UNWCORE_MODULE_KERNEL,
 				   .anchor_addr = map->start,
 				   .build_id = map->build_id };

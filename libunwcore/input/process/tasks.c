@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "find/find.h"
+
 void uwc_tasks_init(struct uwc_tasks *tasks, unwcore_store *store)
 {
 	tasks->context.dsos.store = store;
@@ -119,6 +121,35 @@ static int set_default_comm(struct uwc_tasks *tasks, struct uwc_thread *thread)
 	return set_comm(tasks, thread, name, length);
 }
 
+static bool leads_to_files(const struct uwc_dsos *dsos, const struct uwc_process *process)
+{
+	const struct uwc_maps *maps = &process->maps;
+
+	if (dsos->provenance.other_host ||
+	    uwc_store_options(dsos->store)->flags & UNWCORE_STORE_NO_HOST_FILES ||
+	    (!maps->has_deleted_file && !uwc_process_has_other_root(process->pid)))
+		return false;
+
+	const struct uwc_range_entry *known =
+		maps->program.dso ? &maps->program
+				  : uwc_ranges_find(maps->layers[UWC_LAYER_FILES], 0, UINT64_MAX);
+
+	return known &&
+	       uwc_process_has_mapped(process->pid, (struct uwc_range){ known->start, known->end },
+				      known->dso->key.path->text);
+}
+
+int32_t uwc_process_live_pid(const struct uwc_tasks *tasks, struct uwc_process *process)
+{
+	if (!process->knows_live_pid) {
+		bool is_live = leads_to_files(&tasks->context.dsos, process);
+
+		uwc_maps_set_live_pid(&process->maps, is_live ? process->pid : 0);
+		process->knows_live_pid = true;
+	}
+	return process->maps.live_pid;
+}
+
 int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, uint64_t sp,
 		    struct uwc_task_state *state)
 {
@@ -127,9 +158,10 @@ int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, uint64_t sp,
 
 	if (!error && !thread->comm)
 		error = set_default_comm(tasks, thread);
-	if (!error)
-		error = uwc_maps_snapshot(&tasks->context, &thread->process->maps,
-					  &state->snapshot);
+	if (error)
+		return error;
+	uwc_process_live_pid(tasks, thread->process);
+	error = uwc_maps_snapshot(&tasks->context, &thread->process->maps, &state->snapshot);
 	if (error)
 		return error;
 	state->key = thread->key;

@@ -12,6 +12,7 @@
 struct uwc_process {
 	int32_t pid;
 	uint32_t thread_count;
+	bool knows_live_pid; /* of its maps */
 	struct uwc_maps maps;
 };
 
@@ -79,5 +80,10 @@ int uwc_tasks_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map);
 /* A mapping that is not executable removes the kernel's code in its range. */
 int uwc_tasks_kernel_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map);
 void uwc_tasks_exit(struct uwc_tasks *tasks, int32_t tid);
+/*
+ * The process's pid, if it still runs on this machine and has files that this one cannot reach by
+ * their paths: they are in another mount namespace, or deleted. Otherwise 0.
+ */
+int32_t uwc_process_live_pid(const struct uwc_tasks *tasks, struct uwc_process *process);
 /* NULL if no thread has this number. */
 struct uwc_thread *uwc_tasks_find(const struct uwc_tasks *tasks, int32_t tid);

@@ -89,6 +89,25 @@ bool uwc_jit_function(struct uwc_binary *binary, uint64_t addr, uint64_t time,
 	return true;
 }
 
+static bool overlaps(const struct uwc_jit_file *table, struct uwc_range range)
+{
+	for (size_t i = 0; i < table->loads.count; i++)
+		if (table->loads.items[i].range.start < range.end &&
+		    table->loads.items[i].range.end > range.start)
+			return true;
+	return false;
+}
+
+bool uwc_jit_has_code(struct uwc_binary *binary, struct uwc_range range)
+{
+	if (look_up(binary, range.start, 0).load)
+		return true;
+
+	const struct jit *jit = binary->parts[UWC_PART_JIT].data;
+
+	return jit && (overlaps(&jit->dump, range) || overlaps(&jit->map, range));
+}
+
 bool uwc_jit_rule(struct uwc_binary *binary, uint64_t addr, uint64_t time, struct uwc_row *row,
 		  bool *timeless)
 {

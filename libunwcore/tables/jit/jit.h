@@ -17,6 +17,8 @@ struct uwc_jit_function {
 /* The function at `addr` at that time, or with time 0 the latest. */
 bool uwc_jit_function(struct uwc_binary *binary, uint64_t addr, uint64_t time,
 		      struct uwc_jit_function *function);
+/* Whether any function, at any time, overlaps the range. It looks at all of them. */
+bool uwc_jit_has_code(struct uwc_binary *binary, struct uwc_range range);
 /*
  * As uwc_rules_find(), from the jitdump's unwind data; `row->function` is set, or zero, even where
  * there is no rule. *timeless tells whether the answer is the same at every time.

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+/* A process that still runs, and the files that only it leads to. */
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "find/search.h"
+
+const char *uwc_process_path(int32_t pid, const char *name, char path[UWC_PROCESS_PATH_SIZE])
+{
+	snprintf(path, UWC_PROCESS_PATH_SIZE, "/proc/%d/%s", (int)pid, name);
+	return path;
+}
+
+static bool differs_from_ours(int32_t pid, const char *name, const char *our_path)
+{
+	char path[UWC_PROCESS_PATH_SIZE];
+	struct stat theirs, ours;
+
+	return stat(uwc_process_path(pid, name, path), &theirs) == 0 &&
+	       stat(our_path, &ours) == 0 &&
+	       (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino);
+}
+
+bool uwc_process_has_other_root(int32_t pid)
+{
+	return differs_from_ours(pid, "ns/mnt", "/proc/self/ns/mnt") ||
+	       differs_from_ours(pid, "root", "/");
+}
+
+bool uwc_process_has_mapped(int32_t pid, struct uwc_range range, const char *path)
+{
+	char maps_path[UWC_PROCESS_PATH_SIZE], plain[PATH_MAX], line[PATH_MAX + 128];
+	FILE *maps = fopen(uwc_process_path(pid, "maps", maps_path), "re");
+	bool found = false;
+
+	if (!maps)
+		return false;
+	uwc_undeleted_path(path, plain);
+	while (!found && fgets(line, sizeof(line), maps)) {
+		char *dash;
+		uint64_t start = strtoull(line, &dash, 16);
+
+		found = *dash == '-' && start < range.end &&
+			strtoull(dash + 1, NULL, 16) > range.start && strstr(line, plain);
+	}
+	fclose(maps);
+	return found;
+}
+
+/* Whether a link of /proc leads to a file that was deleted from the path `plain`. */
+static bool leads_to_deleted(const char *link, const char *plain)
+{
+	char target[PATH_MAX] = "", undeleted[PATH_MAX];
+
+	return readlink(link, target, sizeof(target) - 1) > 0 &&
+	       uwc_undeleted_path(target, undeleted) && strcmp(undeleted, plain) == 0;
+}
+
+/* Anyone may follow `exe` of their own process, but `map_files` takes privileges. */
+void uwc_search_deleted(struct uwc_file_search *search, const char *plain)
+{
+	char folder[UWC_PROCESS_PATH_SIZE], link[PATH_MAX];
+
+	if (!search->live_pid || search->best)
+		return;
+	if (leads_to_deleted(uwc_process_path(search->live_pid, "exe", link), plain))
+		uwc_search_path(search, NULL, "%s", link);
+
+	DIR *stream = opendir(uwc_process_path(search->live_pid, "map_files", folder));
+
+	if (!stream)
+		return;
+	for (const struct dirent *found; !search->best && (found = readdir(stream));) {
+		snprintf(link, sizeof(link), "%s/%s", folder, found->d_name);
+		if (leads_to_deleted(link, plain))
+			uwc_search_path(search, NULL, "%s", link);
+	}
+	closedir(stream);
+}

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: MIT */
+/* Opening a recorded path whatever it holds, and telling by its inode if it is the same file. */
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+
+#include "base/io.h"
+#include "find/search.h"
+
+#define INJECTED_GENERATION 1 /* what perf inject makes up for the files that it writes */
+
+enum uwc_likeness uwc_compare_file(const struct unwcore_module_id *id, int fd)
+{
+	/* File systems write an int, although the request is declared with a long. */
+	union {
+		uint32_t value;
+		long room;
+	} generation = { .room = 0 };
+	struct stat status;
+
+	if (!id->inode || fstat(fd, &status) != 0)
+		return UWC_FILE_UNKNOWN;
+	/* Overlay file systems use the high bits. */
+	if ((uint32_t)status.st_ino != (uint32_t)id->inode)
+		return uwc_nanoseconds(status.st_ctim) >= id->recording_end ? UWC_FILE_OTHER
+									    : UWC_FILE_MAYBE_COPY;
+	if (id->recording_end && uwc_nanoseconds(status.st_mtim) > id->recording_end)
+		return UWC_FILE_OTHER;
+	if (id->inode_generation <= INJECTED_GENERATION ||
+	    ioctl(fd, FS_IOC_GETVERSION, &generation) != 0 || !generation.value)
+		return UWC_FILE_SAME_NUMBER;
+	return generation.value == (uint32_t)id->inode_generation ? UWC_FILE_SAME : UWC_FILE_OTHER;
+}
+
+/* An empty file is passed over for a copy elsewhere. */
+static int open_filled(const struct unwcore_store_options *options, const char *root,
+		       const char *path)
+{
+	char resolved[PATH_MAX];
+	struct stat status;
+
+	if (!uwc_resolve_path(root, path, resolved) || stat(resolved, &status) != 0 ||
+	    status.st_size == 0)
+		return UNWCORE_E_NOT_FOUND;
+	return uwc_open_under(options, NULL, resolved);
+}
+
+static int open_copy(const struct unwcore_store_options *options, const char *folder,
+		     const char *path)
+{
+	int fd = open_filled(options, folder, path);
+
+	return fd == UNWCORE_E_NOT_FOUND ? open_filled(options, folder, basename(path)) : fd;
+}
+
+int uwc_find_in_place(struct uwc_finder *finder, int32_t live_pid, const char *path)
+{
+	const struct unwcore_store_options *options = finder->options;
+	char root[UWC_PROCESS_PATH_SIZE];
+	int fd = UNWCORE_E_NOT_FOUND;
+
+	if (live_pid)
+		fd = open_filled(options, uwc_process_path(live_pid, "root", root), path);
+	if (fd == UNWCORE_E_NOT_FOUND &&
+	    (options->sysroot || !(options->flags & UNWCORE_STORE_NO_HOST_FILES)))
+		fd = open_filled(options, options->sysroot, path);
+	return fd;
+}
+
+int uwc_find_recorded(struct uwc_finder *finder, const char *path)
+{
+	const struct unwcore_store_options *options = finder->options;
+	char plain[PATH_MAX];
+
+	uwc_undeleted_path(path, plain);
+
+	int fd = uwc_find_in_place(finder, 0, plain);
+
+	if (fd == UNWCORE_E_NOT_FOUND && options->recording_dir)
+		fd = open_copy(options, options->recording_dir, plain);
+	return fd;
+}
+
+int uwc_find_mapped(struct uwc_finder *finder, int32_t live_pid, const char *path)
+{
+	const struct unwcore_store_options *options = finder->options;
+	int fd = live_pid ? uwc_find_in_place(finder, live_pid, path) : UNWCORE_E_NOT_FOUND;
+
+	if (fd == UNWCORE_E_NOT_FOUND)
+		fd = uwc_find_recorded(finder, path);
+	for (uint32_t i = 0; i < options->debug_dir_count && fd == UNWCORE_E_NOT_FOUND; i++)
+		fd = open_copy(options, options->debug_dirs[i], path);
+	return fd;
+}

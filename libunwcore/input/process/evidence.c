@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: MIT */
+/* Weighing inodes and dates. What proves a file wrong goes to the search, and the rest is a doubt.
+ */
+#include "input/process/evidence.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "store/store.h"
+
+#define SECOND INT64_C(1000000000)
+/* perf's clock starts a little apart from CLOCK_MONOTONIC, and drifts by up to 50 in a million. */
+#define CLOCK_SLACK (SECOND / 4)
+#define DRIFT_DIVISOR 20000
+
+#define DOUBT(reason)                                                                              \
+	reason ", and no build-id was recorded, so it may be another build (if it is the same, "   \
+	       "set the sysroot to /)"
+
+static int64_t read_clock(clockid_t clock)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(clock, &now);
+	return uwc_nanoseconds(now);
+}
+
+/*
+ * A date by which the latest sample had been taken, or 0. Its time counts from a boot, and taking
+ * that for the present one can only make the date later.
+ */
+static int64_t sample_date(const struct uwc_provenance *provenance)
+{
+	uint64_t time = provenance->sample_time;
+	int64_t uptime = read_clock(CLOCK_MONOTONIC);
+	int64_t boot = read_clock(CLOCK_REALTIME) - uptime;
+
+	if (time < SECOND)
+		return 0;
+	if (provenance->wall_clock_offset)
+		return (int64_t)((time + (uint64_t)provenance->wall_clock_offset) & INT64_MAX);
+	return time > (uint64_t)uptime + 60 * SECOND ? boot : boot + (int64_t)time;
+}
+
+static int64_t date_of(struct statx_timestamp time)
+{
+	return uwc_nanoseconds((struct timespec){ time.tv_sec, time.tv_nsec });
+}
+
+static bool has_changed_since_sample(const struct uwc_provenance *provenance, int fd,
+				     bool is_same_inode)
+{
+	int64_t date = sample_date(provenance);
+	int64_t slack = CLOCK_SLACK;
+	struct statx status;
+
+	if (!date || statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status) != 0)
+		return false;
+	/* The inode that was mapped is older than the sample, so this shows the date to be wrong.
+	 */
+	if (is_same_inode && status.stx_mask & STATX_BTIME &&
+	    date_of(status.stx_btime) - slack > date)
+		return false;
+	if (!is_same_inode && !provenance->wall_clock_offset)
+		slack += (int64_t)(provenance->sample_time / DRIFT_DIVISOR);
+	/* `cp -p` sets the mtime back; but the ctime also changes when perf links to a file. */
+	return date_of(status.stx_nlink > 1 ? status.stx_mtime : status.stx_ctime) - slack > date;
+}
+
+static bool was_here_for_sample(const struct uwc_provenance *provenance, int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && uwc_nanoseconds(status.st_ctim) < sample_date(provenance);
+}
+
+/* There, stat() and the kernel's records can give one file different inodes. */
+static bool is_on_overlay(int fd)
+{
+	struct statfs status;
+
+	return fstatfs(fd, &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+/* Returns the reason to doubt the file, or NULL. May change what the search will refuse. */
+static const char *weigh(const struct uwc_provenance *provenance, int fd,
+			 struct unwcore_module_id *id)
+{
+	enum uwc_likeness likeness = uwc_compare_file(id, fd);
+
+	if (likeness == UWC_FILE_MAYBE_COPY && !is_on_overlay(fd)) {
+		/*
+		 * A file that was here at the time is no copy made since: the process saw another
+		 * at this path, as in a container. Without a date, the search refuses it.
+		 */
+		if (provenance->same_kernel && was_here_for_sample(provenance, fd))
+			id->recording_end = 0;
+		return DOUBT("it is not the inode that was mapped");
+	}
+	if (has_changed_since_sample(provenance, fd, likeness == UWC_FILE_SAME))
+		return DOUBT("it has changed since the samples were taken");
+	return NULL;
+}
+
+/* The file at the key's path, or the archive that holds it. */
+static int open_in_place(struct uwc_dsos *dsos, const struct uwc_dso_key *key, int32_t live_pid)
+{
+	const char *text = key->path->text, *mark = strstr(text, UWC_ENTRY_MARK);
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%.*s", mark ? (int)(mark - text) : PATH_MAX - 1, text);
+	return uwc_find_in_place(&dsos->store->finder, live_pid, path);
+}
+
+int uwc_module_of_unknown_file(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
+			       int32_t live_pid, struct unwcore_module_id *id,
+			       unwcore_module **module)
+{
+	const struct uwc_provenance *provenance = &dsos->provenance;
+	/* A sysroot is the user's word for its files. */
+	bool is_vouched_for = uwc_store_options(dsos->store)->sysroot;
+	const char *doubt = NULL;
+	int fd = UNWCORE_E_NOT_FOUND;
+
+	if (!provenance->other_host) {
+		id->inode = key->inode;
+		id->inode_generation = key->inode_generation;
+		id->recording_end = key->path->is_ambiguous ? 0 : provenance->recording_end;
+	}
+	if (!is_vouched_for && provenance->other_host)
+		doubt = DOUBT("the recording is from another machine");
+	else if (!is_vouched_for)
+		fd = open_in_place(dsos, key, live_pid);
+	if (fd == UNWCORE_E_NO_MEMORY)
+		return fd;
+	if (fd >= 0) {
+		doubt = weigh(provenance, fd, id);
+		close(fd);
+	}
+
+	int error = uwc_store_get_module(dsos->store, id, key->path->symbols, module);
+
+	if (!error && doubt)
+		uwc_module_doubt(*module, doubt);
+	return error;
+}
+
+int uwc_module_of_foreign_vdso(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
+			       struct unwcore_module_id *id, unwcore_module **module)
+{
+	const struct uwc_provenance *provenance = &dsos->provenance;
+	char path[PATH_MAX];
+	struct unwcore_file image = { .size = sizeof(image), .path = path };
+	bool is_cached = provenance->machine && provenance->release &&
+			 uwc_find_cached_vdso(&dsos->store->finder, provenance->machine,
+					      provenance->release, path);
+
+	/* The anchor keeps the module apart from that of this machine's vdso. */
+	if (is_cached)
+		id->anchor = path;
+	else
+		id->kind = UNWCORE_MODULE_SPECIAL;
+
+	int error = uwc_store_get_module(dsos->store, id, key->path->symbols, module);
+
+	id->anchor = NULL;
+	return error || !is_cached ? error
+				   : unwcore_module_supply(*module, UNWCORE_ROLE_BINARY, &image);
+}
+
+bool uwc_live_file_has_other_id(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
+				int32_t live_pid)
+{
+	const struct uwc_recorded_id *noted = &key->path->build_id;
+	struct unwcore_module_id id = { .inode = key->inode,
+					.inode_generation = key->inode_generation,
+					.recording_end = dsos->provenance.recording_end };
+	int fd = open_in_place(dsos, key, live_pid);
+	struct uwc_elf *file;
+
+	if (fd < 0 || uwc_elf_from_fd(fd, NULL, &file) != 0)
+		return false;
+
+	bool is_other = uwc_file_is_same(uwc_compare_file(&id, fd)) &&
+			!uwc_elf_has_id(file, noted->bytes, noted->size);
+
+	uwc_elf_close(file);
+	return is_other;
+}
