@@ -33,7 +33,7 @@ struct seen_values {
 
 struct refused_samples {
 	struct seen_values values[FILTER_KINDS]; /* but for times */
-	struct number_range times;		 /* empty while `first` is above `last` */
+	struct number_range times;
 };
 
 static void count_text(struct seen_values *values, const char *text)
@@ -79,10 +79,8 @@ void filter_hints_add(struct filter_hints *hints, const struct filter *filter,
 		count_text(&refused->values[FILTER_EVENT], sample->event->name);
 	if (kinds & 1 << FILTER_CPU && record->cpu != UNWCORE_CPU_UNKNOWN)
 		count_number(&refused->values[FILTER_CPU], record->cpu);
-	if (uwc_has_true_time(record)) {
-		refused->times.first = UWC_MIN(refused->times.first, record->time);
-		refused->times.last = UWC_MAX(refused->times.last, record->time);
-	}
+	refused->times.first = UWC_MIN(refused->times.first, record->time);
+	refused->times.last = UWC_MAX(refused->times.last, record->time);
 }
 
 /* Appends an argument so that it can be pasted into a shell. */
@@ -137,8 +135,7 @@ static void add_seconds(struct uwc_text *text, uint64_t time)
 
 static bool has_values(const struct refused_samples *refused, enum filter_kind kind)
 {
-	return kind == FILTER_TIME ? refused->times.first <= refused->times.last
-				   : refused->values[kind].counted.count != 0;
+	return kind == FILTER_TIME || refused->values[kind].counted.count;
 }
 
 static void say_group(struct refused_samples *refused, unsigned kinds, struct uwc_text *text)
@@ -162,8 +159,6 @@ static void say_group(struct refused_samples *refused, unsigned kinds, struct uw
 	}
 	if (left_out)
 		uwc_text_printf(text, " (and %zu more)", left_out);
-	if (kinds & 1 << FILTER_TIME && !has_values(refused, FILTER_TIME))
-		uwc_text_string(text, " without --time (they have no true times)");
 	if (kinds & 1 << FILTER_CPU && !has_values(refused, FILTER_CPU))
 		uwc_text_string(text, " without --cpu (it needs perf record --sample-cpu)");
 	uwc_text_char(text, '\n');

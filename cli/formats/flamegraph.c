@@ -246,11 +246,10 @@ static void write_header(struct flame_graph *graph)
 	escaped->size = 0;
 	uwc_text_escaped(escaped, title ? title : "Flame graph");
 	uwc_text_xml(svg, escaped->bytes, escaped->size);
-	uwc_text_printf(svg,
-			"<tspan class=\"faint\" dx=\"14\">%" PRIu64 " samples, %.1f%% complete"
-			"</tspan></text>\n",
-			summary->samples,
-			percent(summary->ends[UNWCORE_END_COMPLETE], summary->samples));
+	uwc_text_printf(svg, "<tspan class=\"faint\" dx=\"14\">%" PRIu64 " samples, ",
+			summary->samples);
+	summary_say_shares(summary, svg);
+	uwc_text_string(svg, "</tspan></text>\n");
 	write_legend(svg);
 	uwc_text_printf(svg, "<text id=\"details\" x=\"%d\" y=\"82\"></text>\n</g>\n", MARGIN);
 }

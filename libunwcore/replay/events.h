@@ -51,12 +51,3 @@ struct uwc_event_map {
 int uwc_replay_events_update(struct uwc_replay_events *events, const unwcore_reader *reader,
 			     struct uwc_event_map *map);
 void uwc_replay_events_free(struct uwc_replay_events *events);
-
-/*
- * False if no time was recorded, and for the off-CPU samples that perf adds at the end of a
- * recording, whose times it makes up from 0xffffffff00000000.
- */
-static inline bool uwc_has_true_time(const struct unwcore_record *record)
-{
-	return record->time && record->time <= INT64_MAX;
-}

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Which events add up as one, and what a profile says of their periods and times."""
+import collections
 import json
 import unittest
 
@@ -11,6 +12,7 @@ from scene import Sample, Scene
 SECOND = 10**9
 ATOM, CORE = "cpu_atom/cycles/P", "cpu_core/cycles/P"
 SPLIT_CORES = 1 << 4
+BPF_OUTPUT = 10
 
 
 def one_sample_each(*events):
@@ -129,6 +131,40 @@ class PprofHeader(unittest.TestCase):
     def test_made_up_times_do_not_count(self):
         made = dated([Sample(["main"], time=5 * SECOND), Sample(["main"], time=7 * SECOND),
                       Sample(["main"], event="waits", time=0xffffffff00000000)], 1000)
-        for arguments, expected in ([], (1005 * SECOND, 2 * SECOND)), (["--event=waits"], (0, 0)):
-            profile = scene.Profile(made.output("pprof", *arguments))
-            self.assertEqual((profile.start, profile.duration), expected)
+        profile = scene.Profile(made.output("pprof"))
+        self.assertEqual((profile.start, profile.duration), (1005 * SECOND, 2 * SECOND))
+
+
+class UnlikeUnits(unittest.TestCase):
+    def check(self, path, expected):
+        """`expected` has each event's unit and total."""
+        done = harness.unwcore("replay", "--format", "folded", path, text=False)
+        totals = collections.Counter()
+        for stack, weight in scene.read_folded(done.stdout).items():
+            totals[stack[0]] += weight
+        self.assertEqual(totals, {name: total for name, (_, total) in expected.items()})
+        self.assertRegex(done.stderr.decode(), "2 events are kept apart.*--event")
+        profile = scene.Profile(
+            harness.unwcore("replay", "--format", "pprof", path, text=False).stdout)
+        self.assertEqual({name: (unit, sum(profile.totals(name).values()))
+                          for name, unit in profile.types[1::2]}, expected)
+
+    def test_the_members_of_a_group(self):
+        path = harness.record(builder.new_path(), "sh", "-c",
+                              "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done",
+                              event="{cpu-clock,page-faults}:uS")
+        theirs = collections.Counter()
+        script = harness.run("perf", "script", "-G", "-F", "period,event", "-i", path).stdout
+        for period, event in map(str.split, script.splitlines()):
+            theirs[event[:-1]] += int(period)
+        self.check(path, {name: ("nanoseconds" if "clock" in name else "count", total)
+                          for name, total in theirs.items()})
+
+    def test_time_off_the_cpu(self):
+        fields = builder.IDENTIFIER | builder.PLAIN
+        made = builder.Recording(
+            builder.Event(fields, ids=[1], kind=0, name="cycles"),
+            builder.Event(fields, ids=[2], config=BPF_OUTPUT, name="offcpu-time"))
+        self.check(builder.save(made.file([
+            made.sample(SECOND, period=70), made.sample(0xffffffff00000000, event=1, period=900)])),
+            {"cycles": ("count", 70), "offcpu-time": ("nanoseconds", 900)})

@@ -2,11 +2,13 @@
 """Each format can show which frames are guesses, and where frames may be missing."""
 import collections
 import json
+import platform
 import re
 import unittest
 
 import harness
 import scene
+import truth
 from consumers import perl_script, pprof
 from scene import Sample, Scene
 
@@ -23,9 +25,10 @@ def script_totals(data):
 
 
 def totals_by_format(output):
+    profile = scene.Profile(output("pprof"))
     return {"script": script_totals(output("script")),
             "folded": scene.read_folded(output("folded")),
-            "pprof": scene.Profile(output("pprof")).totals("cpu-clock")}
+            "pprof": profile.totals(profile.default_type)}
 
 
 class Guesses(unittest.TestCase):
@@ -66,6 +69,12 @@ class Guesses(unittest.TestCase):
                           if path[-1].endswith("main")],
                          ["300 samples, 75.00%, JIT", "100 samples, 25.00%, JIT, 100.0% stitched"])
 
+    def test_the_flame_graphs_heading_counts_guesses_apart(self):
+        program = truth.build(harness.SOURCE / "tests/history/deep.c", "-O1", "-Wl,-z,now")
+        done = harness.unwcore("replay", "--format", "flamegraph",
+                               truth.step(program, period=10, dump_size=1024).recording())
+        self.assertRegex(done.stdout, r" samples, [\d.]+% complete by unwinding, .*% by a guess")
+
     def test_frames_without_symbols_are_marked(self):
         for name, totals in totals_by_format(
                 lambda name: self.scene.output(name, "--mark-guesses", "--no-symbols")).items():
@@ -92,3 +101,47 @@ class Guesses(unittest.TestCase):
             self.scene.run("-o", path, *options)
             done = harness.run(pprof(), "-top", "-unit=ns", choice, path)
             self.assertEqual(re.findall(r"accounting for (\d+)ns", done.stdout), [str(expected)])
+
+
+class Gaps(unittest.TestCase):
+    """The true chain is main, ancestor, owner, inlined, lost, spin. owner is inferred."""
+
+    @classmethod
+    def setUpClass(cls):
+        if platform.machine() != "x86_64":
+            raise unittest.SkipTest("other CPUs make a frame record in every caller")
+        cls.folder = harness.scratch()
+        program = harness.compile_program(cls.folder / "gap", "-O1", "-g",
+                                          "-fno-omit-frame-pointer",
+                                          harness.SOURCE / "tests/cli/gap.c")
+        cls.recording = harness.record(cls.folder / "gap.data", program, call_graph="fp")
+
+    def output(self, name, *arguments):
+        return harness.unwcore("replay", "--format", name, *arguments, self.recording,
+                               text=False).stdout
+
+    @staticmethod
+    def below_main(stacks):
+        return {stack[stack.index("main") + 1:] for stack in stacks if stack[-1] == "spin"}
+
+    def test_a_frame_stands_in_the_gap(self):
+        for options, expected in [
+                ([], ("ancestor", "owner", "inlined", "spin")),
+                (["--mark-guesses"],
+                 ("ancestor", "[guess] owner", "[guess] inlined", "[gap]", "spin"))]:
+            stacks = totals_by_format(lambda name: self.output(name, *options))
+            stacks["flamegraph"] = scene.read_flamegraph(self.output("flamegraph", *options))
+            for name in stacks:
+                self.assertEqual(self.below_main(stacks[name]), {expected}, name)
+
+    def test_jsonl_always_shows_it(self):
+        self.assertEqual({tuple(frame["symbol"] for frame in sample["frames"]
+                                if frame.get("after_gap"))[:2]
+                          for sample in harness.replay(self.recording)
+                          if harness.symbols(sample)[:1] == ["spin"]}, {("inlined", "owner")})
+
+    def test_pprof_always_has_a_label(self):
+        path = self.folder / "gap.pb.gz"
+        path.write_bytes(self.output("pprof"))
+        for choice, has_spin in ("-tagfocus=gap=true", True), ("-tagignore=gap=true", False):
+            self.assertEqual("spin" in harness.run(pprof(), "-top", choice, path).stdout, has_spin)

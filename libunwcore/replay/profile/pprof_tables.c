@@ -193,7 +193,7 @@ int uwc_pprof_plan(struct uwc_profile *profile, const struct uwc_replay_sample *
 	int error = uwc_call_tree_descend(&profile->tree, &base,
 					  uwc_intern(&pprof->origins, &origin, sizeof(origin)));
 
-	if (uwc_has_true_time(record)) {
+	if (record->time) {
 		if (!pprof->first_time || record->time < pprof->first_time)
 			pprof->first_time = record->time;
 		pprof->last_time = UWC_MAX(pprof->last_time, record->time);
