@@ -5,7 +5,7 @@
 right     the whole chain down to the root; an inferred frame need only lie in the true function
 silent    not right, yet complete and without an inferred frame
 inferred  has an inferred frame
-false     is not even the inner part of the true chain
+false     is not even the inner part of the true chain, less the frames in its marked gaps
 """
 from __future__ import annotations
 
@@ -58,6 +58,7 @@ class Frame(NamedTuple):
     method: str = ""
     symbol: str = ""
     path: str | None = None
+    after_gap: bool = False
 
 
 class Chain(NamedTuple):
@@ -133,7 +134,8 @@ class Truth:
 
 def read_jsonl(lines: Iterable[str]) -> Iterator[tuple[int, Chain]]:
     for item in map(json.loads, filter(None, lines)):
-        frames = [Frame(int(frame["ip"], 16), frame["method"], frame.get("symbol") or "")
+        frames = [Frame(int(frame["ip"], 16), frame["method"], frame.get("symbol") or "",
+                        after_gap=frame.get("after_gap", False))
                   for frame in item["frames"]
                   if frame["method"] != "kernel" and not frame.get("inlined")]
         yield item["time"], Chain(frames, item["end"])
@@ -247,9 +249,13 @@ def score(truth: Truth, chains: dict[int, Chain]) -> Score:
     result = Score()
     for sample in truth.samples:
         found = chains.get(sample.time, Chain([], "missing"))
-        agreeing = 0
-        for true, frame in zip(sample.chain, found.frames):
-            if not truth.agrees(sample, true, frame):
+        agreeing, depths = 0, [0]  # those that the next frame may have in the true chain
+        for frame in found.frames:
+            if frame.after_gap:
+                depths = list(range(depths[0], len(sample.chain)))
+            depths = [depth + 1 for depth in depths if depth < len(sample.chain)
+                      and truth.agrees(sample, sample.chain[depth], frame)]
+            if not depths:
                 break
             agreeing += 1
         result.verdicts.append((truth, Verdict(sample, found, agreeing)))
