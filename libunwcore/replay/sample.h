@@ -29,6 +29,8 @@ struct uwc_replay_sample {
 	uint64_t number;     /* in time order, from 0, whether or not earlier ones are selected */
 	uint64_t sp;	     /* 0 if not sampled */
 	uint64_t dump_bytes; /* that the kernel copied */
+	uint64_t reg_mask;   /* as in struct unwcore_sample */
+	uint32_t flags;	     /* enum unwcore_sample_flags */
 	struct uwc_replay_event *event;
 	struct unwcore_record record; /* its `space` is valid only with `keeps_spaces` */
 	unwcore_batch *batch;	      /* valid only with `keeps_batches` */

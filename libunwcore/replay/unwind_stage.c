@@ -107,6 +107,8 @@ static int keep_chain(struct uwc_unwind_batch *batch, unwcore_worker *worker,
 	sample->skew = raw->skew;
 	sample->sp = stack_pointer(raw);
 	sample->dump_bytes = raw->stack_size;
+	sample->reg_mask = raw->reg_mask;
+	sample->flags = raw->flags;
 	sample->is_dump_cut =
 		raw->stack_size < sample->event->dump_size &&
 		(!raw->stack_size || (sample->sp + raw->stack_size) % LEAST_PAGE_BYTES == 0);

@@ -35,7 +35,8 @@ static int use_sample(unwcore_batch *batch, size_t index, unwcore_writer *writer
 static int64_t replay(unwcore_store *store, int input, int output, uint32_t flags)
 {
 	struct unwcore_reader_options options = { .size = sizeof(options),
-						  .flags = flags | UNWCORE_READER_KEEP_RECORDS,
+						  .flags = flags | UNWCORE_READER_KEEP_RECORDS |
+							   UNWCORE_READER_FIELDS,
 						  .fd = input };
 	unwcore_reader *reader;
 	unwcore_writer *writer = NULL;

@@ -62,11 +62,12 @@ class RealPerf(unittest.TestCase):
                                          "--sample-cpu", "--data-page-size", "-W"))
         self.assertEqual(set(column(samples, "event")), {0, 1})
 
-    def test_a_group_with_counts_has_one_sample_for_each_record(self):
-        path = real.record("--no-inherit", event="{cpu-clock,task-clock}:Su")
-        samples, end = read(path)
-        self.assertEqual(end["error"], 0)
-        self.assertEqual(column(samples, "time"), sorted({head[0] for head in real.heads(path)}))
+    def test_a_group_with_counts_has_samples_of_each_member(self):
+        samples = self.check(real.record("--no-inherit", event="{cpu-clock,task-clock}:Su"))
+        self.assertEqual(set(column(samples, "event")), {0, 1})
+
+    def test_a_lone_event_with_counts(self):
+        self.check(real.record("--no-inherit", event="cpu-clock:Su"))
 
     def test_kernel_samples(self):
         samples = read(real.record(event="page-faults:k"))[0]

@@ -1,10 +1,16 @@
 # SPDX-License-Identifier: MIT
-"""seeds.py FOLDER: write a small recording of each form, for the fuzzer to start from."""
+"""seeds.py FOLDER: write a small recording of each form, for the fuzzer to start from.
+
+The seed of the fuzzer of tracepoints goes into the folder tracepoint beside it.
+"""
 import pathlib
 import sys
 
 sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "support"))
 import builder as b  # noqa: E402
+import simpleperf_test  # noqa: E402
+import tracepoints_test  # noqa: E402
+import tracing  # noqa: E402
 
 
 def records(rec):
@@ -36,8 +42,22 @@ def seeds():
     stream = b.ZSTD_START + b"".join(map(b.zstd_raw, records(rec)[:12]))
     for kind in 81, 83:
         yield f"compressed-{kind}", rec.file(rec.compressed(stream, 500, kind))
+    for form in simpleperf_test.OLD_FILES, simpleperf_test.FILES:
+        rec, body = simpleperf_test.Symbols().phone(form)
+        rec.features[simpleperf_test.FIRST_RECORDS] = body[0]
+        yield f"simpleperf-{form}", rec.file([rec.record(32774, rec.words(1, 0, 9)), *body[1:]])
+    yield "tracepoint", tracepoints_test.build([tracing.format_file(tracepoints_test.PRINT)])
+    rec = b.Recording(b.Event(b.PLAIN | b.ID | b.READ, [1], read_format=12, flags=[1], name="a"),
+                      b.Event(b.PLAIN | b.ID | b.RAW, [2], config=10, name="offcpu-time"))
+    yield "counts", rec.file([
+        rec.sample(1, counts=rec.words(2, 5, 1, 6, 2)), rec.exit(2, 1),
+        rec.sample(3, event=1, raw=rec.words(1, 5, 2, b.IN_USER, 6, 0) + bytes(4))])
 
 
 if __name__ == "__main__":
     for name, data in seeds():
         pathlib.Path(sys.argv[1], name).write_bytes(data)
+    beside = pathlib.Path(sys.argv[1], "../tracepoint")
+    beside.mkdir(exist_ok=True)
+    text = tracing.format_file(tracepoints_test.PRINT).split(b"\n", 2)[2]
+    (beside / "probe").write_bytes(text + b"\0" + tracing.raw(b.Recording())[1:])

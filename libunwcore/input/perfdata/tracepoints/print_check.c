@@ -44,7 +44,7 @@ static size_t token_length(const char *at)
 		return at[length] ? length + 1 : 1;
 	}
 	if (at[0] == '\'')
-		return isgraph((unsigned char)at[1]) && !strchr("\\'", at[1]) && at[2] == '\'' ? 3
+		return isprint((unsigned char)at[1]) && !strchr("\\'", at[1]) && at[2] == '\'' ? 3
 											       : 1;
 	if (at[0] == '-' && at[1] == '>')
 		return 2;
@@ -308,9 +308,12 @@ static bool take_conversion(struct print_checker *checker, const char **text)
 	return take_expression(checker);
 }
 
-/* The library replaces names that end so with strings of its own. */
-static bool has_macro(const struct uwc_trace_format *format)
+/* The library takes a byte beyond ASCII for the end, and has strings of its own for some names. */
+static bool would_be_misread(const struct uwc_trace_format *format)
 {
+	for (const char *at = format->print; *at; at++)
+		if (!isascii((unsigned char)*at))
+			return true;
 	for (size_t i = 0; i < format->field_count; i++)
 		if (strstr(format->fields[i].name, "_PR_FMT"))
 			return true;
@@ -323,7 +326,7 @@ bool uwc_print_format_is_safe(struct uwc_trace_format *format)
 	unsigned arguments = 0;
 
 	advance(&checker);
-	if (!is_quoted(&checker, '"') || has_macro(format))
+	if (!is_quoted(&checker, '"') || would_be_misread(format))
 		return false;
 
 	const char *at = checker.token + 1;

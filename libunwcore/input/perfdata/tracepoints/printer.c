@@ -76,9 +76,18 @@ static char *resolve_function(void *context, unsigned long long *addr, char **mo
 	return function->name[0] ? function->name : NULL;
 }
 
-/* Each line is like `0xffffffff82825f24 : "thaw_processes"`. False if out of memory. */
-static bool add_strings(struct tep_handle *tep, struct uwc_tracing_file rest)
+/* The library loads the address of a string in this machine's byte order. */
+static uint64_t as_loaded(const struct uwc_tracing_data *data, uint64_t addr)
 {
+	if (data->big_endian == tep_is_bigendian())
+		return addr;
+	return __builtin_bswap64(addr) >> 8 * (sizeof(addr) - data->long_size);
+}
+
+/* Each line is like `0xffffffff82825f24 : "thaw_processes"`. False if out of memory. */
+static bool add_strings(struct tep_handle *tep, const struct uwc_tracing_data *data)
+{
+	struct uwc_tracing_file rest = data->strings;
 	char line[512];
 
 	while (uwc_take_line(&rest, line, sizeof(line))) {
@@ -86,7 +95,8 @@ static bool add_strings(struct tep_handle *tep, struct uwc_tracing_file rest)
 
 		/* The library would read before the start of a shorter one. */
 		if (quoted && strlen(quoted) >= strlen("\"ab\"") &&
-		    tep_register_print_string(tep, quoted, strtoull(line, NULL, 16)) != 0)
+		    tep_register_print_string(tep, quoted,
+					      as_loaded(data, strtoull(line, NULL, 16))) != 0)
 			return false;
 	}
 	return true;
@@ -101,7 +111,7 @@ int uwc_trace_printer_new(const struct uwc_tracing_data *data, struct uwc_trace_
 	trace_seq_init(&made->text);
 	made->tep = tep_alloc();
 	if (!made->tep || tep_set_function_resolver(made->tep, resolve_function, made) != 0 ||
-	    !add_strings(made->tep, data->strings)) {
+	    !add_strings(made->tep, data)) {
 		uwc_trace_printer_free(made);
 		return UNWCORE_E_NO_MEMORY;
 	}
