@@ -11,7 +11,8 @@ struct uwc_byte_sink {
 	bool is_pipe;
 	bool big_endian;
 	bool marks_guesses;
-	bool lacks_ids; /* an event had too many for a pipe */
+	bool is_about_branches; /* it keeps the feature that says so */
+	bool lacks_ids;		/* an event had too many for a pipe */
 	struct uwc_losses losses;
 	int error; /* 0, or an enum unwcore_error */
 	int cause; /* the errno of UNWCORE_E_IO */
@@ -38,6 +39,8 @@ void uwc_byte_sink_rewind(struct uwc_byte_sink *sink);
 void uwc_write_header_start(struct uwc_byte_sink *sink);
 /* Gives a pipe the events and features that it has not had yet. */
 void uwc_write_pipe_metadata(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata);
+/* Names the events by records, for a source that names them in no way that perf reads. */
+void uwc_write_event_names(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata);
 /* Appends a file's features and events, and fills in its header. */
 void uwc_write_file_metadata(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata);
 

@@ -30,7 +30,7 @@ static const struct {
 	  "perf does not read the symbols that simpleperf recorded, and needs the binaries" },
 };
 
-static void warn_of_features(const bool *features, const unwcore_store *store, bool is_pipe)
+static void warn_of_features(const bool *features, const unwcore_store *store)
 {
 	char numbers[UWC_FEATURE_COUNT * sizeof(", 255")];
 	int size = 0;
@@ -40,11 +40,12 @@ static void warn_of_features(const bool *features, const unwcore_store *store, b
 			size += snprintf(numbers + size, sizeof(numbers) - size, "%s%u",
 					 size ? ", " : "", id);
 	if (size)
-		WARN(store, "the output%s leaves out these features of the header: %s",
-		     is_pipe ? ", being a pipe," : "", numbers);
+		WARN(store,
+		     "the output is in pipe mode, which cannot carry the header's features %s; a file keeps them",
+		     numbers);
 }
 
-void uwc_warn_of_losses(const struct uwc_losses *losses, const unwcore_store *store, bool is_pipe)
+void uwc_warn_of_losses(const struct uwc_losses *losses, const unwcore_store *store)
 {
 	for (size_t i = 0; i < UWC_COUNT(messages); i++)
 		if (losses->kinds & messages[i].kind)
@@ -57,5 +58,5 @@ void uwc_warn_of_losses(const struct uwc_losses *losses, const unwcore_store *st
 	if (losses->records)
 		WARN(store, "the output leaves out %" PRIu64 " record%s that perf 6.1 cannot read",
 		     losses->records, losses->records == 1 ? "" : "s");
-	warn_of_features(losses->features, store, is_pipe);
+	warn_of_features(losses->features, store);
 }

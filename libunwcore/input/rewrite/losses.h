@@ -19,8 +19,8 @@ enum uwc_loss {
 struct uwc_losses {
 	unsigned kinds; /* enum uwc_loss */
 	uint64_t cut_chains;
-	uint64_t records; /* of types that perf 6.1 would stop at */
-	bool features[UWC_FEATURE_COUNT];
+	uint64_t records;		  /* of types that perf 6.1 would stop at */
+	bool features[UWC_FEATURE_COUNT]; /* that a pipe cannot carry */
 };
 
-void uwc_warn_of_losses(const struct uwc_losses *losses, const unwcore_store *store, bool is_pipe);
+void uwc_warn_of_losses(const struct uwc_losses *losses, const unwcore_store *store);

@@ -113,7 +113,21 @@ static bool is_wanted(unwcore_writer *writer, uint32_t type, uint16_t misc, cons
 	}
 }
 
-void uwc_write_side_records(unwcore_writer *writer, const uint8_t *records, size_t size)
+/* An id of 0 stands for the first event. All events have their ids at the same place. */
+static void write_without_id(struct uwc_byte_sink *sink, size_t id_from_end, const uint8_t *record,
+			     size_t size)
+{
+	if (!id_from_end || size < UWC_RECORD_HEADER_SIZE + id_from_end) {
+		uwc_write_bytes(sink, record, size);
+		return;
+	}
+	uwc_write_bytes(sink, record, size - id_from_end);
+	uwc_write_number(sink, 0, UWC_WORD);
+	uwc_write_bytes(sink, record + size - id_from_end + UWC_WORD, id_from_end - UWC_WORD);
+}
+
+void uwc_write_side_records(unwcore_writer *writer, const struct uwc_perf_event *first_event,
+			    const uint8_t *records, size_t size)
 {
 	struct uwc_byte_sink *sink = &writer->sink;
 	struct uwc_cursor rest = uwc_cursor_over(records, size, sink->big_endian);
@@ -127,7 +141,11 @@ void uwc_write_side_records(unwcore_writer *writer, const uint8_t *records, size
 
 		if (!record || !length)
 			return;
-		if (is_wanted(writer, type, misc, record, length))
+		if (!is_wanted(writer, type, misc, record, length))
+			continue;
+		if (writer->replaces_ids && type <= UWC_RECORD_LAST_OF_KERNEL)
+			write_without_id(sink, first_event->id_from_end, record, length);
+		else
 			uwc_write_bytes(sink, record, length);
 	}
 }

@@ -101,18 +101,20 @@ static void write_task(struct uwc_byte_sink *sink, struct uwc_task_id task)
 }
 
 /* The mapping is given the time and the event of the sample, so that it stays just before it. */
-static void write_mapping(struct uwc_byte_sink *sink, const struct uwc_batch_sample *raw,
+static void write_mapping(unwcore_writer *writer, const struct uwc_batch_sample *raw,
 			  enum uwc_marker marker)
 {
+	struct uwc_byte_sink *sink = &writer->sink;
 	const struct uwc_perf_event *event = raw->event;
+	uint64_t id = uwc_written_id(writer, raw);
 	const struct {
 		uint64_t field;
-		unsigned at;
-	} trailer[] = { { UWC_FIELD_TIME, event->time_at },
-			{ UWC_FIELD_ID, event->id_at },
-			{ UWC_FIELD_STREAM_ID, event->id_at },
-			{ UWC_FIELD_CPU, event->cpu_at },
-			{ UWC_FIELD_IDENTIFIER, event->id_at } };
+		uint64_t value;
+	} trailer[] = { { UWC_FIELD_TIME, uwc_sample_word(event, raw->bytes, event->time_at, 0) },
+			{ UWC_FIELD_ID, id },
+			{ UWC_FIELD_STREAM_ID, id },
+			{ UWC_FIELD_CPU, uwc_sample_word(event, raw->bytes, event->cpu_at, 0) },
+			{ UWC_FIELD_IDENTIFIER, id } };
 	uint64_t fields = uwc_perf_event_flag(event, UWC_FLAG_SAMPLE_ID_ALL) ? event->fields : 0;
 	size_t size = UWC_RECORD_HEADER_SIZE + 4 * UWC_WORD + sizeof(uwc_markers[marker].name) +
 		      (fields & UWC_FIELD_TID ? UWC_WORD : 0);
@@ -129,8 +131,7 @@ static void write_mapping(struct uwc_byte_sink *sink, const struct uwc_batch_sam
 		write_task(sink, raw->meaning.task);
 	for (size_t i = 0; i < UWC_COUNT(trailer); i++)
 		if (fields & trailer[i].field)
-			uwc_write_number(sink, uwc_sample_word(event, raw->bytes, trailer[i].at, 0),
-					 UWC_WORD);
+			uwc_write_number(sink, trailer[i].value, UWC_WORD);
 }
 
 void uwc_write_marker_mappings(unwcore_writer *writer, const struct uwc_batch_sample *raw)
@@ -145,6 +146,6 @@ void uwc_write_marker_mappings(unwcore_writer *writer, const struct uwc_batch_sa
 		*thread = (struct uwc_marked_thread){ .key = raw->task.key };
 	for (unsigned marker = 0; marker < UWC_MARKER_COUNT; marker++)
 		if ((writer->chain.markers & ~thread->markers) >> marker & 1)
-			write_mapping(&writer->sink, raw, marker);
+			write_mapping(writer, raw, marker);
 	thread->markers |= writer->chain.markers;
 }

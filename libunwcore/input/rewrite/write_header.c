@@ -99,6 +99,8 @@ static size_t feature_size(const struct uwc_byte_sink *sink, const struct uwc_fe
 {
 	switch (feature->id) {
 	case UWC_FEATURE_BRANCH_STACK:
+		return sink->is_about_branches ? feature->size : 0;
+	case UWC_FEATURE_SIMPLEPERF_FIRST_RECORDS:
 	case UWC_FEATURE_AUXTRACE:
 	case UWC_FEATURE_DIR_FORMAT:
 	case UWC_FEATURE_COMPRESSED:
@@ -165,25 +167,40 @@ static void announce_build_ids(struct uwc_byte_sink *sink, const struct uwc_feat
 	}
 }
 
+static void announce_name(struct uwc_byte_sink *sink, const uint8_t *id, const char *name,
+			  size_t length)
+{
+	size_t size = UWC_RECORD_HEADER_SIZE + 2 * UWC_WORD + PADDED(length + 1);
+
+	if (size > UWC_MAX_RECORD_SIZE)
+		return;
+	uwc_write_record_header(sink, UWC_RECORD_EVENT_UPDATE, 0, size);
+	write_word(sink, UWC_EVENT_UPDATE_NAME);
+	uwc_write_bytes(sink, id, UWC_WORD);
+	uwc_write_bytes(sink, name, length);
+	uwc_write_bytes(sink, "", 1);
+	uwc_write_padding(sink, length + 1);
+}
+
+void uwc_write_event_names(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata)
+{
+	if (sink->is_pipe)
+		uwc_write_pipe_metadata(sink, metadata);
+	for (const struct uwc_perf_event *event = metadata->events; event; event = event->next)
+		if (event->id_count && !sink->lacks_ids)
+			announce_name(sink, event->ids, event->name, strlen(event->name));
+}
+
 /* By the time that perf sees a pipe's descriptions, it has made up names of its own. */
 static void announce_names(struct uwc_byte_sink *sink, const struct uwc_feature *feature)
 {
 	struct uwc_event_descs descs = uwc_event_descs_of(feature, sink->big_endian);
 	struct uwc_event_desc desc;
 
-	while (uwc_event_descs_next(&descs, &desc)) {
-		size_t length = strnlen((const char *)desc.name, desc.name_size);
-		size_t size = UWC_RECORD_HEADER_SIZE + 2 * UWC_WORD + PADDED(length + 1);
-
-		if (desc.id_count == 0 || size > UWC_MAX_RECORD_SIZE)
-			continue;
-		uwc_write_record_header(sink, UWC_RECORD_EVENT_UPDATE, 0, size);
-		write_word(sink, UWC_EVENT_UPDATE_NAME);
-		uwc_write_bytes(sink, desc.ids, UWC_WORD);
-		uwc_write_bytes(sink, desc.name, length);
-		uwc_write_bytes(sink, "", 1);
-		uwc_write_padding(sink, length + 1);
-	}
+	while (uwc_event_descs_next(&descs, &desc))
+		if (desc.id_count)
+			announce_name(sink, desc.ids, (const char *)desc.name,
+				      strnlen((const char *)desc.name, desc.name_size));
 }
 
 static void announce_feature(struct uwc_byte_sink *sink, const struct uwc_feature *feature)
@@ -191,12 +208,8 @@ static void announce_feature(struct uwc_byte_sink *sink, const struct uwc_featur
 	size_t head = UWC_RECORD_HEADER_SIZE + UWC_WORD;
 	size_t size = PADDED(feature_size(sink, feature));
 
-	/* perf tells the versions of a topology by their size, which a record's padding hides. */
-	if (size == 0 || feature->id >= FIRST_NEW_FEATURE ||
-	    feature->id == UWC_FEATURE_CPU_TOPOLOGY) {
-		sink->losses.features[feature->id] |= size > 0;
+	if (size == 0)
 		return;
-	}
 	if (feature->id == UWC_FEATURE_EVENT_DESC)
 		announce_names(sink, feature);
 	if (feature->id == UWC_FEATURE_BUILD_ID) {
@@ -206,19 +219,33 @@ static void announce_feature(struct uwc_byte_sink *sink, const struct uwc_featur
 		uwc_write_number(sink, size, sizeof(uint32_t));
 		uwc_write_padding(sink, sizeof(uint32_t));
 		write_feature(sink, feature);
-	} else if (head + size <= UWC_MAX_RECORD_SIZE) {
+	} else if (feature->id >= FIRST_NEW_FEATURE || head + size > UWC_MAX_RECORD_SIZE) {
+		sink->losses.features[feature->id] = true;
+	} else if (feature->id == UWC_FEATURE_CPU_TOPOLOGY) {
+		/* perf tells the versions of a topology by their size, which padding would hide. */
+		uwc_write_record_header(sink, UWC_RECORD_FEATURE, 0, head + feature->size);
+		write_word(sink, feature->id);
+		uwc_write_bytes(sink, feature->bytes, feature->size);
+	} else {
 		uwc_write_record_header(sink, UWC_RECORD_FEATURE, 0, head + size);
 		write_word(sink, feature->id);
 		write_feature(sink, feature);
-	} else {
-		sink->losses.features[feature->id] = true;
 	}
+}
+
+/* With this feature, perf report shows branches in place of the chains that were unwound. */
+static void judge_branch_feature(struct uwc_byte_sink *sink, const struct uwc_perf_event *event,
+				 const struct uwc_metadata *metadata)
+{
+	sink->is_about_branches |=
+		!metadata->has_dumps && uwc_keeps_branches(event->fields, event->branch_format);
 }
 
 void uwc_write_pipe_metadata(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata)
 {
 	for (; sink->event_count < metadata->event_count; sink->event_count++) {
 		sink->last_event = sink->last_event ? sink->last_event->next : metadata->events;
+		judge_branch_feature(sink, sink->last_event, metadata);
 		announce_event(sink, sink->last_event);
 	}
 	for (; sink->feature_count < metadata->feature_count; sink->feature_count++) {
@@ -278,6 +305,8 @@ void uwc_write_file_metadata(struct uwc_byte_sink *sink, const struct uwc_metada
 	uint64_t bitmap[UWC_FEATURE_COUNT / 64] = { 0 };
 	uint64_t data_end = sink->offset;
 
+	for (const struct uwc_perf_event *event = metadata->events; event; event = event->next)
+		judge_branch_feature(sink, event, metadata);
 	append_features(sink, metadata, bitmap);
 
 	uint64_t attrs_at = append_events(sink, metadata);

@@ -135,6 +135,8 @@ int uwc_rewrite_sample(unwcore_writer *writer, const struct uwc_batch_sample *ra
 	writer->sink.losses.cut_chains += writer->chain.is_cut;
 	put_record(&rewriting);
 	set_head(record, UWC_RECORD_HEADER_SIZE - sizeof(uint16_t), record->size, sizeof(uint16_t));
+	if (writer->replaces_ids)
+		set_head(record, raw->event->id_at, uwc_written_id(writer, raw), UWC_WORD);
 	if (raw->is_off_cpu)
 		set_head_of_wait(writer, &raw->meaning);
 	return 0;

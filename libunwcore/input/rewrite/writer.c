@@ -22,6 +22,19 @@ static bool can_rewind(int fd)
 	       !(fcntl(fd, F_GETFL) & O_APPEND);
 }
 
+/* Its interpreted frames are in data mappings, and only it and we read its names. */
+static void start_from_simpleperf(unwcore_writer *writer, const struct uwc_metadata *metadata)
+{
+	writer->keeps_data_mappings = true;
+	writer->replaces_ids = metadata->event_count > 1;
+	uwc_write_event_names(&writer->sink, metadata);
+	for (const struct uwc_feature *feature = metadata->features; feature;
+	     feature = feature->next)
+		if (feature->id == UWC_FEATURE_SIMPLEPERF_FILES ||
+		    feature->id == UWC_FEATURE_SIMPLEPERF_OLD_FILES)
+			writer->sink.losses.kinds |= UWC_LOST_SIMPLEPERF_SYMBOLS;
+}
+
 int unwcore_writer_open(unwcore_reader *reader, int fd,
 			const struct unwcore_writer_options *options, unwcore_writer **writer)
 {
@@ -35,6 +48,7 @@ int unwcore_writer_open(unwcore_reader *reader, int fd,
 	if (!reader || !writer || fd < 0 || !(reader->flags & UNWCORE_READER_KEEP_RECORDS))
 		return UNWCORE_E_INVALID;
 
+	const struct uwc_metadata *metadata = &reader->recording.header.metadata;
 	unwcore_writer *made = calloc(1, sizeof(*made));
 
 	if (!made)
@@ -43,8 +57,10 @@ int unwcore_writer_open(unwcore_reader *reader, int fd,
 	made->sink.fd = fd;
 	made->sink.marks_guesses = own.flags & UNWCORE_WRITER_MARK_GUESSES;
 	made->sink.is_pipe = !can_rewind(fd);
-	made->sink.big_endian = reader->recording.header.metadata.big_endian;
+	made->sink.big_endian = metadata->big_endian;
 	uwc_write_header_start(&made->sink);
+	if (metadata->recorder.is_simpleperf)
+		start_from_simpleperf(made, metadata);
 	*writer = made;
 	return 0;
 }
@@ -76,7 +92,7 @@ static void write_kept(unwcore_writer *writer, const struct uwc_metadata *metada
 	if (writer->sink.is_pipe)
 		uwc_write_pipe_metadata(&writer->sink, metadata);
 	if (at < end)
-		uwc_write_side_records(writer, kept->items + at, end - at);
+		uwc_write_side_records(writer, metadata->events, kept->items + at, end - at);
 }
 
 static void write_pending(unwcore_writer *writer)
@@ -169,6 +185,6 @@ int unwcore_writer_finish(unwcore_writer *writer)
 	uwc_byte_sink_flush(sink);
 	sink->losses.records += reader->order.unknown_records;
 	if (!sink->error)
-		uwc_warn_of_losses(&sink->losses, reader->store, sink->is_pipe);
+		uwc_warn_of_losses(&sink->losses, reader->store);
 	return result_of(writer);
 }

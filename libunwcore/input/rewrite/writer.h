@@ -43,6 +43,9 @@ struct unwcore_writer {
 	uint64_t batch_serial;
 	size_t kept_done; /* of that batch */
 
+	/* simpleperf adds ids as CPUs come online, which perf has no record for. */
+	bool replaces_ids;
+
 	bool keeps_data_mappings;
 	bool has_dropped_data_mapping;
 	size_t judged_event_count; /* those that have had their say in that */
@@ -57,7 +60,8 @@ struct unwcore_writer {
 
 /* Decides by a new batch's events and samples whether data mappings are worth keeping. */
 void uwc_judge_data_mappings(unwcore_writer *writer, const unwcore_batch *batch);
-void uwc_write_side_records(unwcore_writer *writer, const uint8_t *records, size_t size);
+void uwc_write_side_records(unwcore_writer *writer, const struct uwc_perf_event *first_event,
+			    const uint8_t *records, size_t size);
 
 /* stored_chain.c */
 
@@ -83,6 +87,17 @@ int uwc_rewrite_sample(unwcore_writer *writer, const struct uwc_batch_sample *ra
 bool uwc_omit_count(struct uwc_map *omitted, const struct uwc_metadata *metadata,
 		    const struct uwc_batch_sample *raw);
 void uwc_lower_counts(struct uwc_map *omitted, struct uwc_pending_record *record);
+
+/* The id that the output has for a sample's event. */
+static inline uint64_t uwc_written_id(const unwcore_writer *writer,
+				      const struct uwc_batch_sample *raw)
+{
+	const struct uwc_perf_event *event = raw->event;
+
+	return writer->replaces_ids && event->id_count
+		       ? uwc_load64(event->ids, event->big_endian)
+		       : uwc_sample_word(event, raw->bytes, event->id_at, 0);
+}
 
 static inline bool uwc_perf_event_has_counts(const struct uwc_perf_event *event)
 {
