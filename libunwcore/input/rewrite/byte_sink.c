@@ -61,3 +61,17 @@ void uwc_write_padding(struct uwc_byte_sink *sink, size_t size)
 {
 	uwc_write_bytes(sink, &(uint64_t){ 0 }, -size % sizeof(uint64_t));
 }
+
+void uwc_write_padded_record(struct uwc_byte_sink *sink, uint32_t type, uint16_t misc,
+			     const uint8_t *body, size_t size)
+{
+	size_t padded = UWC_RECORD_HEADER_SIZE + size + -size % UWC_WORD;
+
+	if (padded > UWC_MAX_RECORD_SIZE) {
+		sink->losses.records++;
+		return;
+	}
+	uwc_write_record_header(sink, type, misc, padded);
+	uwc_write_bytes(sink, body, size);
+	uwc_write_padding(sink, size);
+}

@@ -31,6 +31,9 @@ void uwc_write_number(struct uwc_byte_sink *sink, uint64_t number, size_t size);
 void uwc_write_record_header(struct uwc_byte_sink *sink, uint32_t type, uint16_t misc, size_t size);
 /* Writes zeros up to a multiple of 8, after `size` bytes. */
 void uwc_write_padding(struct uwc_byte_sink *sink, size_t size);
+/* One of perf's own records. perf 6.1 does not pad them all, and perf 7.2 stops at those. */
+void uwc_write_padded_record(struct uwc_byte_sink *sink, uint32_t type, uint16_t misc,
+			     const uint8_t *body, size_t size);
 void uwc_byte_sink_flush(struct uwc_byte_sink *sink);
 /* Flushes, and goes on writing at the start of the file. */
 void uwc_byte_sink_rewind(struct uwc_byte_sink *sink);

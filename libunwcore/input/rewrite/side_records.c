@@ -139,11 +139,14 @@ void uwc_write_side_records(unwcore_writer *writer, const struct uwc_perf_event 
 		uint16_t length = uwc_take_u16(&header);
 		const uint8_t *record = uwc_take(&rest, length);
 
-		if (!record || !length)
+		if (!record || length < UWC_RECORD_HEADER_SIZE)
 			return;
 		if (!is_wanted(writer, type, misc, record, length))
 			continue;
-		if (writer->replaces_ids && type <= UWC_RECORD_LAST_OF_KERNEL)
+		if (type > UWC_RECORD_LAST_OF_KERNEL)
+			uwc_write_padded_record(sink, type, misc, header.at,
+						length - UWC_RECORD_HEADER_SIZE);
+		else if (writer->replaces_ids)
 			write_without_id(sink, first_event->id_from_end, record, length);
 		else
 			uwc_write_bytes(sink, record, length);

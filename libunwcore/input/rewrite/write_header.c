@@ -160,10 +160,9 @@ static void announce_build_ids(struct uwc_byte_sink *sink, const struct uwc_feat
 		uint64_t size = uwc_take_u16(&table);
 		const uint8_t *body = uwc_take(&table, size - UWC_RECORD_HEADER_SIZE);
 
-		if (body) {
-			uwc_write_record_header(sink, UWC_RECORD_BUILD_ID, misc, size);
-			uwc_write_bytes(sink, body, size - UWC_RECORD_HEADER_SIZE);
-		}
+		if (body)
+			uwc_write_padded_record(sink, UWC_RECORD_BUILD_ID, misc, body,
+						size - UWC_RECORD_HEADER_SIZE);
 	}
 }
 
