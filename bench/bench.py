@@ -24,6 +24,9 @@ SOURCE = pathlib.Path(__file__).resolve().parents[1]
 WORKLOADS = {"python": "/usr/bin/python3", "clang8k": "clang++", "clang32k": "clang++",
              "make": "make", "node": "node", "rust": "rustc"}
 CUTS = {"clang32k": (8192, "95, 0.5"), "node": (2048, "-, 1")}
+# Variants of workloads/handlers.c, whose dumps are cut to 8 KiB. Only the last can be stitched.
+HANDLERS = ["LAYERS=0", "LAYERS=3", "PHASE=200", "ONE_IN=25", "THREADS=3", "ONE_SITE=1",
+            "INDIRECT=1", "RECURSIVE=1", "VARIED=1", "SEEN_ONE_IN=100", "ONE_CALLER=1"]
 STARTUP_REPEATS = 30
 
 BARE = "unwcore folded, no symbols"
@@ -176,8 +179,9 @@ class Bench:
         """The share of exact chains is of those that the whole dump takes to a root."""
         rows = []
         cut = self.scratch / "cut.data"
-        for name in (name for name in self.names if name in CUTS):
-            size, targets = CUTS[name]
+        cuts = {name: CUTS[name] for name in self.names if name in CUTS}
+        cuts.update({f"handlers-{variant}": (8192, "-, 1") for variant in HANDLERS})
+        for name, (size, targets) in cuts.items():
             progress(f"cutting the dumps of {name}")
             reshape(self.recording(name), cut, dump_size=size)
             counts = chains.compare_cut(chains.replay(self.unwcore, self.path(name)),

@@ -57,8 +57,12 @@ def records(source: BinaryIO, start: int, size: int) -> Iterator[tuple[int, byte
         size -= length
 
 
-def reshape(path: pathlib.Path, output: pathlib.Path, dump_size: int = 0, copies: int = 1) -> None:
-    """Each copy replays the whole run, starting when the previous one has ended."""
+def reshape(path: pathlib.Path, output: pathlib.Path, dump_size: int = 0, copies: int = 1,
+            times: set[int] | None = None) -> None:
+    """Each copy replays the whole run, starting when the previous one has ended.
+
+    With `times`, only the samples that were taken at those are kept.
+    """
     with open(path, "rb") as source, open(output, "wb") as out:
         _, _, _, attrs, _, start, size, features = HEADER.unpack(source.read(HEADER.size))
         source.seek(0)
@@ -71,6 +75,9 @@ def reshape(path: pathlib.Path, output: pathlib.Path, dump_size: int = 0, copies
         for _ in range(copies):
             shift = latest
             for kind, record in records(source, start, size):
+                if (kind == RECORD_SAMPLE and times is not None
+                        and word(record, layout.sample_time) not in times):
+                    continue
                 if kind == RECORD_SAMPLE and dump_size:
                     layout.cut(record, dump_size)
                 if kind < FIRST_RECORD_OF_PERF_ITSELF:

@@ -20,11 +20,14 @@ struct uwc_activation {
 	uint32_t changed; /* likewise, when its caller last did, if `has_changed` */
 	uint16_t caller;  /* an activation, or 0 */
 	uint16_t caller_flags;
-	uint8_t end;   /* with no caller: why chains end here */
-	uint8_t depth; /* from 1 at a root, for a few frames; otherwise 0 */
+	uint8_t end;	       /* with no caller: why chains end here */
+	uint8_t depth;	       /* from 1 at a root, for a few frames; otherwise 0 */
+	uint8_t former_caller; /* a hash of the function that called it before this one, or 0 */
 	bool has_changed : 1;
 	bool was_needed : 1;   /* a truncated chain has needed it */
 	bool is_confirmed : 1; /* this caller has been seen more than once */
+	bool is_trusted : 1; /* the link to this caller was not in doubt when it was last judged */
+	bool is_shared : 1;  /* its caller has come back, after another function called it */
 };
 
 struct uwc_activation_bucket {

@@ -72,7 +72,7 @@ void uwc_call_counts_learn(struct uwc_call_counts *counts, const struct unwcore_
 		struct uwc_call_count *call;
 		uint32_t tag;
 
-		if (!uwc_frame_is_certain(callee) || !uwc_frame_is_certain(caller))
+		if (!uwc_link_is_certain(callee, caller))
 			continue;
 		call = slot_of(counts, callee, caller, &tag);
 		if (call->tag != tag)

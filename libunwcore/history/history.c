@@ -4,12 +4,15 @@
 
 #include "base/map.h"
 #include "base/sized.h"
+#include "code/code.h"
 #include "history/choose.h"
+#include "history/links.h"
 #include "history/stitch.h"
 
 enum {
 	DEFAULT_LOOKAHEAD = 1024,
 	MAX_LOOKAHEAD = 1 << 20,
+	CODE_CACHE_BYTES = 2 << 20,
 	THREAD_BITS = 7,
 	MAX_REMEMBERED_FRAMES = 1024,
 	FRAMES_AHEAD = 3, /* in chains */
@@ -51,6 +54,7 @@ struct unwcore_history {
 	uint32_t lookahead;
 	uint32_t window_mask;
 	struct previous_chain previous_chains[1 << THREAD_BITS]; /* by a hash of the thread */
+	struct uwc_links links;
 	struct waiting_chain window[];
 };
 
@@ -80,11 +84,18 @@ int unwcore_history_new(const struct unwcore_history_options *options, unwcore_h
 	return 0;
 }
 
+bool uwc_history_read_code(unwcore_history *history)
+{
+	history->links.code = uwc_code_new(&history->changed.account, CODE_CACHE_BYTES);
+	return history->links.code;
+}
+
 void unwcore_history_free(unwcore_history *history)
 {
 	if (!history)
 		return;
 	uwc_stitcher_clear(&history->stitcher);
+	uwc_code_free(history->links.code);
 	uwc_call_counts_clear(&history->counts);
 	for (size_t i = 0; i < UWC_COUNT(history->previous_chains); i++)
 		free(history->previous_chains[i].frames);
@@ -141,7 +152,7 @@ static void remember_frames(struct previous_chain *previous, const struct unwcor
 	while (previous->count < count) {
 		const struct unwcore_frame *frame = uwc_chain_frame(chain, --end);
 
-		if (!uwc_frame_is_certain(frame))
+		if (!uwc_frame_is_certain(frame) || frame->flags & UNWCORE_FRAME_AFTER_GAP)
 			break;
 		previous->frames[previous->count++] = (struct frame_id){ frame->ip, frame->cfa };
 	}
@@ -180,6 +191,7 @@ static void learn(unwcore_history *history, const struct unwcore_chain *chain)
 	if (history->counts.slots)
 		uwc_call_counts_learn(&history->counts, chain, changed);
 	remember_frames(previous, chain, changed);
+	uwc_links_learn(&history->links, chain);
 }
 
 int unwcore_history_push(unwcore_history *history, const struct unwcore_chain *chain)
@@ -226,16 +238,21 @@ static void use_changed(const unwcore_history *history, struct unwcore_chain *ch
 /* `changed` is empty, or holds the chain already. */
 static void stitch(unwcore_history *history, struct unwcore_chain *chain)
 {
+	size_t unwound = chain->frame_count;
+	bool is_trusted;
 	uint32_t activation =
 		uwc_stitcher_find(&history->stitcher, chain->thread,
-				  uwc_chain_frame(chain, chain->frame_count - 1), history->popped);
+				  uwc_chain_frame(chain, unwound - 1), history->popped);
 
-	if (!activation || (!history->changed.count &&
-			    !uwc_frames_copy(&history->changed, chain, 0, chain->frame_count)))
+	if (!activation ||
+	    (!history->changed.count && !uwc_frames_copy(&history->changed, chain, 0, unwound)))
 		return;
 	chain->end = uwc_stitcher_extend(&history->stitcher, activation, history->popped,
-					 &history->changed);
+					 &history->changed, &is_trusted);
 	use_changed(history, chain);
+	if (!is_trusted || uwc_links_is_review(history->popped))
+		uwc_links_cut_doubtful(&history->links, &history->stitcher.table, activation, chain,
+				       unwound, history->popped);
 }
 
 /* Truncated chains come in runs, and by now their data has left the CPU's cache. */

@@ -7,6 +7,12 @@
 #include "base/array.h"
 #include "base/frame.h"
 
+/*
+ * Lets stitching read the code of the frames' modules, whose store must then outlive the last pop.
+ * False if out of memory.
+ */
+bool uwc_history_read_code(unwcore_history *history);
+
 static inline const struct unwcore_frame *uwc_chain_frame(const struct unwcore_chain *chain,
 							  size_t index)
 {
@@ -17,6 +23,14 @@ static inline const struct unwcore_frame *uwc_chain_frame(const struct unwcore_c
 static inline bool uwc_frame_is_certain(const struct unwcore_frame *frame)
 {
 	return frame->method != UNWCORE_METHOD_KERNEL && !uwc_frame_is_guess(frame);
+}
+
+/* Whether one frame was really seen to be called by the next. */
+static inline bool uwc_link_is_certain(const struct unwcore_frame *callee,
+				       const struct unwcore_frame *caller)
+{
+	return uwc_frame_is_certain(callee) && uwc_frame_is_certain(caller) &&
+	       !(caller->flags & UNWCORE_FRAME_AFTER_GAP);
 }
 
 struct uwc_frame_array {

@@ -8,6 +8,8 @@
  *      0x8000   parse               parse     <- stitched
  *      0x7000   expr                expr      the last frame in the dump: same function, same CFA
  *      0x5000                       term
+ *
+ * links.c then judges whether the deep sample may have had other callers.
  */
 #include "history/stitch.h"
 
@@ -102,7 +104,8 @@ static bool is_unstable(const struct uwc_stitcher *stitcher,
 {
 	uint32_t age = (uint32_t)stitcher->latest - activation->changed;
 
-	return activation->has_changed && stitcher->latest - age + UNSTABLE_SAMPLES > now;
+	return activation->has_changed &&
+	       (activation->is_shared || stitcher->latest - age + UNSTABLE_SAMPLES > now);
 }
 
 static void learn_end(struct uwc_activation *activation, uint32_t end, uint64_t now)
@@ -121,6 +124,19 @@ static void learn_end(struct uwc_activation *activation, uint32_t end, uint64_t 
 	activation->depth = end == UNWCORE_END_COMPLETE;
 }
 
+/* Never 0. */
+static uint8_t function_tag(uint64_t function)
+{
+	return (uint8_t)(1 + (uwc_mix(function) >> 32) % UINT8_MAX);
+}
+
+/* Callers that take turns will go on doing so, however seldom one of them is sampled. */
+static void replace_calling_function(struct uwc_activation *activation, uint64_t function)
+{
+	activation->is_shared = activation->former_caller == function_tag(function);
+	activation->former_caller = function_tag(activation->caller_function);
+}
+
 static void learn_caller(struct uwc_activations *table, struct uwc_activation *activation,
 			 uint32_t caller, const struct unwcore_frame *frame, uint64_t now)
 {
@@ -134,7 +150,10 @@ static void learn_caller(struct uwc_activations *table, struct uwc_activation *a
 
 	if (activation->caller || activation->end == UNWCORE_END_COMPLETE)
 		mark_changed(activation, now);
+	if (activation->caller && activation->caller_function != frame->function)
+		replace_calling_function(activation, frame->function);
 	activation->is_confirmed = false;
+	activation->is_trusted = false;
 	activation->caller = (uint16_t)caller;
 	activation->end = UNWCORE_END_TRUNCATED;
 	activation->depth = depth && depth < NEAR_ROOT ? depth + 1 : 0;
@@ -161,7 +180,8 @@ static void learn_chain(struct uwc_activations *table, struct uwc_queued_chain c
 		 * Links lead only up the stack, or to an activation that has none: there is no
 		 * cycle.
 		 */
-		if (activation && caller && (outer->cfa > cfa || !outer->cfa))
+		if (activation && caller && !(outer->flags & UNWCORE_FRAME_AFTER_GAP) &&
+		    (outer->cfa > cfa || !outer->cfa))
 			learn_caller(table, &table->items[activation], caller, outer, chain.time);
 		caller = activation;
 	}
@@ -277,13 +297,14 @@ size_t uwc_stitcher_last_callers(const struct uwc_stitcher *stitcher, uint64_t t
 }
 
 enum unwcore_end uwc_stitcher_extend(struct uwc_stitcher *stitcher, uint32_t number, uint64_t now,
-				     struct uwc_frame_array *frames)
+				     struct uwc_frame_array *frames, bool *is_trusted)
 {
 	const struct uwc_activation *table = stitcher->table.items;
 	const struct uwc_activation *activation = &table[number];
 	size_t count = frames->count;
 	size_t confirmed = count;
 
+	*is_trusted = true;
 	for (; !is_unstable(stitcher, activation, now); activation = &table[activation->caller]) {
 		if (!activation->caller) {
 			frames->count = count;
@@ -291,6 +312,7 @@ enum unwcore_end uwc_stitcher_extend(struct uwc_stitcher *stitcher, uint32_t num
 		}
 		if (!UWC_RESERVE(&frames->account, frames->items, frames->capacity, count + 1))
 			break;
+		*is_trusted &= activation->is_trusted;
 		confirmed += activation->is_confirmed & (confirmed == count);
 		write_caller(table, activation, UNWCORE_METHOD_STITCHED, &frames->items[count++]);
 	}

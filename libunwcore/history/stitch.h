@@ -57,9 +57,13 @@ void uwc_stitch_prefetch_step(const struct uwc_stitcher *stitcher,
 /* The activation of a frame if the table says what lies beyond it at that time, or else 0. */
 uint32_t uwc_stitcher_find(struct uwc_stitcher *stitcher, uint64_t thread,
 			   const struct unwcore_frame *frame, uint64_t now);
-/* Appends the frames beyond an activation, and returns why they end. */
+/*
+ * Appends the frames beyond an activation, and returns why they end. Sets *is_trusted to whether
+ * all their links were trusted when they were last judged.
+ */
 enum unwcore_end uwc_stitcher_extend(struct uwc_stitcher *stitcher, uint32_t activation,
-				     uint64_t now, struct uwc_frame_array *frames);
+				     uint64_t now, struct uwc_frame_array *frames,
+				     bool *is_trusted);
 /*
  * Writes up to `capacity` of the callers that a frame had when it was last seen, whether or not
  * they have been stable. Returns how many.

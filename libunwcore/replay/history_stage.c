@@ -2,6 +2,8 @@
 /* The history stage, which also makes chains strict. */
 #include "replay/history_stage.h"
 
+#include "history/history.h"
+
 #define OUTPUT_BATCH_FRAMES 4096
 #define OUTPUT_BATCH_SAMPLES 1024
 /* Beyond this, samples wait for fewer later ones, so that very deep stacks do not fill memory. */
@@ -14,7 +16,10 @@ int uwc_history_stage_init(struct uwc_history_stage *stage,
 		.is_strict = settings->flags & UNWCORE_REPLAY_STRICT,
 		.stitches = !(settings->flags & (UNWCORE_REPLAY_STRICT | UNWCORE_REPLAY_NO_STITCH)),
 	};
-	return unwcore_history_new(NULL, &stage->history);
+
+	int error = unwcore_history_new(NULL, &stage->history);
+
+	return error || uwc_history_read_code(stage->history) ? error : UNWCORE_E_NO_MEMORY;
 }
 
 void uwc_history_stage_free(struct uwc_history_stage *stage)

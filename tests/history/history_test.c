@@ -205,6 +205,71 @@ static void nothing_is_learnt_from_a_guess(void)
 	CHECK_STR(through(1, stack_of("abcd", 2)), "...cd");
 }
 
+static void nothing_is_learnt_across_a_gap(void)
+{
+	struct stack gapped = stack_of("abcd", 0);
+
+	start();
+	gapped.frames[2].flags = UNWCORE_FRAME_AFTER_GAP;
+	through(1, gapped);
+	CHECK_STR(through(1, stack_of("abcde", 3)), "...cde");
+	/* The same frames without the gap are news. */
+	through(1, gapped);
+	through(1, stack_of("abcd", 0));
+	CHECK_STR(through(1, stack_of("abcde", 3)), "abcde");
+}
+
+/* Pushes 400 whole and 400 cut chains, in runs of `run`. Returns how many come out as `wanted`. */
+static size_t count_results(const char *const *whole, const char *deep, size_t cut, size_t run,
+			    const char *wanted)
+{
+	const size_t count = 400;
+	const char *const *next = whole;
+	size_t found = 0;
+
+	start_with(0);
+	for (size_t i = 0; i < 2 * count; i++) {
+		if (!*next)
+			next = whole;
+		REQUIRE(push(1, i / run % 2 ? stack_of(deep, cut) : stack_of(*next++, 0)) == 0);
+		while (pop(i + 1 == 2 * count))
+			found += !strcmp(popped_path(), wanted);
+	}
+	return found;
+}
+
+/* These frames have no module, so only the samples can tell. `p` and `x` both call `r`. */
+static void a_caller_with_few_paths_is_not_given_another(void)
+{
+	const char *const direct[] = { "abcprs", NULL };
+	const char *const layered[] = { "abcpqrs", "abcpqrt", "abcpqrtu", NULL };
+
+	for (size_t run = 1; run <= 400; run *= 20) {
+		CHECK_EQ(count_results(direct, "abcxRzs", 4, run, "...Rzs"), 400);
+		CHECK_EQ(count_results(direct, "abcxrzs", 4, run, "...rzs"), 400);
+		CHECK_EQ(count_results(layered, "abcxqrzs", 5, run, "...rzs"), 400);
+	}
+}
+
+static void samples_along_the_path_vouch_for_its_caller(void)
+{
+	const char *const along[] = { "abcpq", "abcpqr", "abcpqrs", NULL };
+	const char *const beside[] = { "abcpq", "abcpqt", "abcpqtu", NULL };
+
+	CHECK_EQ(count_results(along, "abcpqrsz", 4, 1, "abcpqrsz"), 400);
+	CHECK_EQ(count_results(beside, "abcxqrsz", 4, 1, "...qrsz"), 400);
+}
+
+static void callers_that_took_turns_stay_in_doubt(void)
+{
+	start();
+	through(1, stack_of("apr", 0));
+	through(1, stack_of("axr", 0));
+	for (int i = 0; i < 2 * BLOCKED; i++)
+		through(1, stack_of("apr", 0));
+	CHECK_STR(through(1, stack_of("axrz", 2)), "...rz");
+}
+
 static void a_root_in_use_outlives_many_threads(void)
 {
 	start();
@@ -367,6 +432,10 @@ int main(void)
 	RUN(below_a_change_only_callers_seen_twice_count);
 	RUN(recursion_is_told_apart_by_depth);
 	RUN(nothing_is_learnt_from_a_guess);
+	RUN(nothing_is_learnt_across_a_gap);
+	RUN(a_caller_with_few_paths_is_not_given_another);
+	RUN(samples_along_the_path_vouch_for_its_caller);
+	RUN(callers_that_took_turns_stay_in_doubt);
 	RUN(a_root_in_use_outlives_many_threads);
 	RUN(a_cycle_of_callers_ends);
 	RUN(the_rival_whose_calls_were_seen_wins);

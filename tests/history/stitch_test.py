@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: MIT
 """Stitching in the command, against single-stepped truth."""
+import sys
 import unittest
 
 import harness
 import truth
+
+sys.path.insert(0, str(harness.SOURCE / "bench"))
+import score  # noqa: E402
+from reshape import reshape  # noqa: E402
 
 
 class ShortDumps(unittest.TestCase):
@@ -31,3 +36,49 @@ class ShortDumps(unittest.TestCase):
             self.assertEqual(whole["frames"][:count], cut["frames"])
             self.assertLessEqual({frame["method"] for frame in whole["frames"][count:]},
                                  {"stitched"})
+
+
+class SharedCallee(unittest.TestCase):
+    """The recordings keep only the samples in `spin`, as a real profile all but would."""
+
+    def score(self, *flags):
+        program = truth.build(harness.SOURCE / "tests/history/shared.c", "-O1", "-Wl,-z,now",
+                              *flags)
+        stepped = truth.step(program, period=10, dump_size=1024)
+        recording = stepped.recording()
+        times = {sample["time"] for sample in harness.replay(recording)
+                 if harness.symbols(sample)[:1] == ["spin"]}
+        reshape(recording, recording.with_suffix(".spin"), times=times)
+        done = harness.unwcore("replay", "--format", "jsonl", recording.with_suffix(".spin"))
+        stepped.truth.samples = [item for item in stepped.truth.samples if item.time in times]
+        self.assertGreater(len(times), 300)
+        return score.score(stepped.truth, score.read_chains(done.stdout))
+
+    def expect_cut(self, *flags):
+        result = self.score(*flags)
+        self.assertEqual(result.count("false"), 0)
+        self.assertAlmostEqual(result.percent("right"), 50, delta=5)
+
+    def test_the_code_shows_the_other_handler(self):
+        self.expect_cut()
+
+    def test_with_frame_pointers(self):
+        self.expect_cut("-fno-omit-frame-pointer")
+
+    def test_handlers_in_a_table(self):
+        self.expect_cut("-DTABLE")
+
+    def test_two_frames_in_the_place_of_one(self):
+        self.expect_cut("-DSPLIT")
+
+    def test_in_a_large_program(self):
+        self.expect_cut("-DPADDED", "-DTABLE")
+
+    def test_where_the_code_cannot_tell(self):
+        self.expect_cut("-DINDIRECT", "-DDEPTHS=1")
+
+    def test_a_single_caller_is_stitched(self):
+        truth.expect(self.score("-DONE_CALLER", "-DDEPTHS=1"), right=100, false=0)
+
+    def test_a_caller_at_another_depth_is_no_rival(self):
+        truth.expect(self.score("-DONE_CALLER", "-DDEPTHS=1", "-DELSEWHERE"), right=100, false=0)
