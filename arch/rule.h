@@ -82,6 +82,15 @@ static inline bool uwc_same_location(struct uwc_location left, struct uwc_locati
 	return left.where == right.where && left.base == right.base && left.offset == right.offset;
 }
 
+/* Whether the rule is for a frame with SVE vectors, and cannot be applied without their length. */
+static inline bool uwc_rule_needs_vg(const struct uwc_rule *rule)
+{
+	for (size_t i = 0; i < rule->slot_count; i++)
+		if (rule->slots[i].where == UWC_EXPR_OP && rule->slots[i].base == UWC_REG_VG)
+			return true;
+	return false;
+}
+
 static inline void uwc_rule_init(struct uwc_rule *rule, struct uwc_location cfa,
 				 struct uwc_location ra)
 {
