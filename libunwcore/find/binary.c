@@ -7,13 +7,6 @@
 /* A sysroot of "/" is the user's word that this machine's files are the recorded builds. */
 #define HOW_TO_VOUCH "(if it is the same build, set the sysroot to /)"
 
-static bool is_vouched_for(const struct uwc_file_search *search)
-{
-	const char *sysroot = search->options->sysroot;
-
-	return sysroot && *sysroot && !sysroot[strspn(sysroot, "/")];
-}
-
 static bool admits_same_inode(struct uwc_file_search *search, int fd, const char *path)
 {
 	(void)path;
@@ -34,7 +27,7 @@ static bool admits_unless_replaced(struct uwc_file_search *search, int fd, const
 /* A file that was moved keeps its inode. */
 static bool admits_elsewhere(struct uwc_file_search *search, int fd, const char *path)
 {
-	if (is_vouched_for(search) || admits_same_inode(search, fd, path))
+	if (uwc_is_host_root(search->options->sysroot) || admits_same_inode(search, fd, path))
 		return true;
 	uwc_search_refuse(search, UNWCORE_E_NOT_FOUND,
 			  "%s is passed over, since the recording has no build-id for it %s", path,
@@ -122,8 +115,12 @@ static void explain_absence(const struct uwc_file_search *search, char *problem)
 	char hex[UWC_HEX_ID_SIZE];
 
 	uwc_hex_id(search->id.build_id, search->id.build_id_size, hex);
-	snprintf(problem, UNWCORE_MAX_MESSAGE, "not found%s%s%s", where,
-		 *hex ? ", nor by its build-id " : "", hex);
+	if (search->has_met_debug_file)
+		snprintf(problem, UNWCORE_MAX_MESSAGE,
+			 "not found%s, and its build-id %s leads only to a debug file", where, hex);
+	else
+		snprintf(problem, UNWCORE_MAX_MESSAGE, "not found%s%s%s", where,
+			 *hex ? ", nor by its build-id " : "", hex);
 }
 
 int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *id, int32_t live_pid,

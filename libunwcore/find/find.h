@@ -34,11 +34,19 @@ bool uwc_find_debug_size(struct uwc_finder *finder, const struct unwcore_module_
 /* The dwz file that the .gnu_debugaltlink of `debug` names. */
 int uwc_find_alt(struct uwc_finder *finder, const struct uwc_elf *debug, struct uwc_elf **file);
 
+struct uwc_recorded_kernel {
+	const char *machine; /* these two are "" if not known */
+	const char *release;
+	const uint8_t *build_id;
+	uint32_t build_id_size;
+	bool may_be_ours; /* so that this process's own vdso will do */
+};
+
 /*
- * A cached vdso for a recording that gives no id for it, if only one can be meant. `machine` and
- * `release` are the recorded kernel's, or "". Writes its path, of at most PATH_MAX bytes.
+ * A cached vdso for a recording that gives no id for it, if only one can be meant. Writes its path,
+ * of at most PATH_MAX bytes.
  */
-bool uwc_find_cached_vdso(struct uwc_finder *finder, const char *machine, const char *release,
+bool uwc_find_cached_vdso(struct uwc_finder *finder, const struct uwc_recorded_kernel *kernel,
 			  char *path);
 
 /* How a file compares with the inode and the date in a module's identity. */

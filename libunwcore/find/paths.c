@@ -88,6 +88,11 @@ bool uwc_resolve_path(const char *root, const char *path, char resolved[PATH_MAX
 	return true;
 }
 
+bool uwc_is_host_root(const char *root)
+{
+	return root && *root && !root[strspn(root, "/")];
+}
+
 bool uwc_is_absence(int error)
 {
 	return error == ENOENT || error == ENOTDIR || error == ENAMETOOLONG;

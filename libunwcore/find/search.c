@@ -141,6 +141,7 @@ static void keep_if_best(struct uwc_file_search *search, struct uwc_elf *file, c
 		if (!search->among_debug_files)
 			uwc_search_refuse(search, UNWCORE_E_FORMAT,
 					  "%s holds only debug information, not the code", name);
+		search->has_met_debug_file = true;
 		rank = 0;
 	}
 	if (rank <= search->best_rank) {
@@ -185,7 +186,7 @@ static void offer_fd(struct uwc_file_search *search, int fd, const char *path)
 	if (memcmp(magic, "PK\3\4", sizeof(magic)) == 0)
 		uwc_search_refuse(
 			search, UNWCORE_E_FORMAT,
-			"%s is a zip archive, in which no entry was found at the mapped offset",
+			"%s is a zip archive, and no entry of it is known to be the mapped library",
 			name_of(search, path));
 
 	int error = uwc_elf_from_fd(fd, path, &file);
@@ -240,6 +241,8 @@ static void offer_path(struct uwc_file_search *search, const char *path, const c
 		refuse_unreadable(search, path);
 		return;
 	}
+	if (S_ISDIR(status.st_mode) && name != path)
+		uwc_search_refuse(search, UNWCORE_E_NOT_FOUND, "it is a folder");
 	if (S_ISDIR(status.st_mode) || (status.st_dev == search->best_status.st_dev &&
 					status.st_ino == search->best_status.st_ino))
 		return;

@@ -24,6 +24,7 @@ struct uwc_file_search {
 	uint32_t crc;
 	bool is_unverifiable;	/* with no id and no checksum, no file fits */
 	bool among_debug_files; /* meeting one in place of the binary is no problem to report */
+	bool has_met_debug_file;
 
 	struct uwc_elf *best;
 	unsigned best_rank;
@@ -36,6 +37,8 @@ struct uwc_file_search {
 
 /* Joins a root and a path into a name without links. Returns false with errno set. */
 bool uwc_resolve_path(const char *root, const char *path, char resolved[PATH_MAX]);
+/* Whether a root is "/". */
+bool uwc_is_host_root(const char *root);
 /* Whether an errno only says that there is no such file. */
 bool uwc_is_absence(int error);
 /* Copies a recorded path without its " (deleted)". Returns whether it had one. */

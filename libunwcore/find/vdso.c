@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/io.h"
@@ -50,13 +51,16 @@ static bool is_for_machine(const struct uwc_elf *file, const char *machine)
 {
 	if (!machine || strncmp(machine, "armv", 4) == 0 || strcmp(machine, "arm") == 0)
 		return gelf_getclass(file->elf) == ELFCLASS32;
-	return gelf_getclass(file->elf) == ELFCLASS64 &&
-	       file->header.e_machine == (strcmp(machine, "x86_64") == 0 ? EM_X86_64 : EM_AARCH64);
+	if (strcmp(machine, "aarch64") == 0 || strcmp(machine, "arm64") == 0)
+		return file->header.e_machine == EM_AARCH64;
+	return strcmp(machine, "x86_64") == 0 && file->header.e_machine == EM_X86_64 &&
+	       gelf_getclass(file->elf) == ELFCLASS64;
 }
 
 /* A note has the kernel's version. Distributions write 0 for its third part in their releases. */
 static bool is_of_release(const struct uwc_elf *file, const char *release)
 {
+	/* The sizes of its name and its value, its type, and its name. */
 	static const uint8_t head[20] = "\6\0\0\0\4\0\0\0\0\0\0\0Linux";
 	unsigned long parts[3] = { 0 };
 	uint8_t notes[MAX_NOTE_BYTES];
@@ -152,31 +156,56 @@ static void offer_lone_compat_vdso(struct uwc_file_search *search)
 	}
 }
 
-/*
- * A sysroot is the recorded machine's. Other caches may hold the images of many kernels, and most
- * likely that of this one, so there the version has to agree.
- */
-bool uwc_find_cached_vdso(struct uwc_finder *finder, const char *machine, const char *release,
+static bool is_in_cache(const char *cache, const char *hex)
+{
+	char path[PATH_MAX];
+
+	return snprintf(path, sizeof(path), "%s/[kernel.kallsyms]/%s", cache, hex) < PATH_MAX &&
+	       access(path, F_OK) == 0;
+}
+
+/* perf caches the kallsyms of each kernel that it records on. */
+static bool has_only_other_kernels(const char *cache, const struct uwc_recorded_kernel *kernel)
+{
+	char hex[UWC_HEX_ID_SIZE];
+
+	uwc_hex_id(kernel->build_id, kernel->build_id_size, hex);
+	return is_in_cache(cache, "") && !is_in_cache(cache, hex);
+}
+
+/* These caches may hold the images of many kernels, and most likely that of this one. */
+static void count_by_version(struct cached_vdsos *seen, const struct unwcore_store_options *options,
+			     const struct uwc_recorded_kernel *kernel)
+{
+	struct uwc_elf *own = NULL;
+
+	open_own_vdso(&own);
+	*seen = (struct cached_vdsos){ "[vdso]", kernel->machine, kernel->release,
+				       .excluded = own };
+	if (options->sysroot)
+		count_cache(seen, options->sysroot, "/.debug");
+	if (options->recording_dir) {
+		count_cache(seen, options->recording_dir, "/.debug");
+		count_cache(seen, options->recording_dir, "");
+	}
+	if (options->buildid_dir && !seen->first &&
+	    !has_only_other_kernels(options->buildid_dir, kernel))
+		count_cache(seen, NULL, options->buildid_dir);
+	uwc_elf_close(own);
+}
+
+bool uwc_find_cached_vdso(struct uwc_finder *finder, const struct uwc_recorded_kernel *kernel,
 			  char *path)
 {
 	const struct unwcore_store_options *options = finder->options;
-	struct cached_vdsos seen = { .folder = "[vdso]", .machine = machine };
-	struct uwc_elf *own = NULL;
+	struct cached_vdsos seen = { .folder = "[vdso]", .machine = kernel->machine };
 
-	if (options->sysroot && options->sysroot[strspn(options->sysroot, "/")])
+	/* A sysroot is the recorded machine's, so its only image needs no more proof. */
+	if (options->sysroot && !uwc_is_host_root(options->sysroot))
 		count_cache(&seen, options->sysroot, "/.debug");
-	if (!seen.first || seen.has_several) {
+	if (!kernel->may_be_ours && (!seen.first || seen.has_several)) {
 		uwc_elf_close(seen.first);
-		open_own_vdso(&own);
-		seen = (struct cached_vdsos){ "[vdso]", machine, release, .excluded = own };
-		if (options->sysroot)
-			count_cache(&seen, options->sysroot, "/.debug");
-		if (options->recording_dir) {
-			count_cache(&seen, options->recording_dir, "/.debug");
-			count_cache(&seen, options->recording_dir, "");
-		}
-		if (options->buildid_dir && !seen.first)
-			count_cache(&seen, NULL, options->buildid_dir);
+		count_by_version(&seen, options, kernel);
 	}
 
 	bool found = seen.first && !seen.has_several;
@@ -184,7 +213,6 @@ bool uwc_find_cached_vdso(struct uwc_finder *finder, const char *machine, const 
 	if (found)
 		snprintf(path, PATH_MAX, "%s", seen.first->path);
 	uwc_elf_close(seen.first);
-	uwc_elf_close(own);
 	return found;
 }
 
@@ -195,7 +223,7 @@ void uwc_search_vdso(struct uwc_file_search *search)
 	bool may_be_ours = id->build_id_size || !*id->path || strcmp(id->path, "[vdso]") == 0;
 
 	uwc_search_by_id(search, id->path);
-	if (!search->best && may_be_ours && search->may_use_host)
+	if (!search->best && may_be_ours && !id->anchor && search->may_use_host)
 		offer_own_vdso(search);
 	if (!id->build_id_size && strcmp(id->path, "[vdso32]") == 0)
 		offer_lone_compat_vdso(search);

@@ -29,7 +29,7 @@ int uwc_store_get_module(unwcore_store *store, const struct unwcore_module_id *i
 
 /*
  * Says that the file at the module's path may be another build, for a warning if it is used.
- * `reason` is a static string.
+ * `reason` is a static string, or NULL if there is no doubt.
  */
 void uwc_module_doubt(unwcore_module *module, const char *reason);
 /* Lets searches look under the root of a process that has the module mapped and still runs. */

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: MIT
 """Files that may be another build than the recorded one, or that only a live process leads to."""
 import os
+import pathlib
 import shutil
 import struct
 import time
 
+import builder
 import harness
 import loading
 from loading import OTHER_BUILD, program, record, replay
-from spinning import place, under
+from spinning import build_id, place, under
 
 CLOCK_SLACK = 0.3  # seconds by which a file has to be newer than the samples
 
@@ -99,7 +101,35 @@ class LiveProcess(loading.Case):
                 self.assertNotIn(str(self.path), result[1])
         self.assert_unused(replay(recordings[1]), self.path)
 
-    def test_so_is_its_debug_file(self):
+    def test_only_for_that_process_and_this_machine(self):
+        """These samples are built, so that they can claim the live process's number."""
+        with self.contained(program()) as live:
+            maps = pathlib.Path(f"/proc/{live.pid}/maps").read_text().splitlines()
+            text = next(line.split() for line in maps if " r-xp " in line)
+            start, offset = int(text[0].split("-")[0], 16), int(text[2], 16)
+            entry, = struct.unpack_from("<Q", program().read_bytes(), 24)
+
+            def leaf(host=os.uname().nodename, at=start, binary=program()):
+                rec = builder.Recording()
+                rec.features[builder.HOSTNAME] = rec.string(host)
+                data = builder.save(rec.file([
+                    rec.mmap(1, at, 4096, str(self.path), live.pid, offset,
+                             build_id=bytes.fromhex(build_id(binary))),
+                    rec.sample(2, at + entry - offset, live.pid)]))
+                return harness.symbols(harness.replay(data)[0])[0]
+            self.assertEqual(leaf(), "_start")
+            self.assertIsNone(leaf(host="far away"))
+            self.assertIsNone(leaf(at=start + 2**32))
+            self.assertIsNone(leaf(binary=loading.library()))
+
+    def test_an_id_that_perf_took_from_the_hosts_file_is_overruled(self):
+        with self.contained(program()) as live:
+            data = loading.attach(live, "--buildid-all")
+            true, hosts = (bytes.fromhex(build_id(path)) for path in (program(), self.path))
+            data.write_bytes(data.read_bytes().replace(true, hosts))
+            self.assert_whole(replay(data))
+
+    def test_its_debug_file_is_found_too(self):
         harness.need("objcopy")
         stripped = loading.folder() / "stripped"
         harness.run("objcopy", "-S", program(), stripped)

@@ -283,8 +283,11 @@ class SplitByBuildId(Split):
     def test_a_debug_file_is_not_the_binary(self):
         place(self.debug, self.path)
         self.assertIn("only debug information", self.recorded.replay()[1])
-        place(self.stripped, self.tree("/elf"))
+        self.path.unlink()
         place(self.debug, self.tree("/debug"))
+        self.assertIn("only to a debug file", self.recorded.replay("--buildid-dir", self.root)[1])
+        place(self.debug, self.path)
+        place(self.stripped, self.tree("/elf"))
         self.assert_unwinds(self.recorded.replay("--buildid-dir", self.root))
 
     def test_inline_names_come_from_the_dwz_file(self):

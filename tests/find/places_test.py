@@ -5,6 +5,7 @@ import shutil
 import struct
 import zipfile
 
+import builder
 import harness
 import loading
 import spinning
@@ -90,6 +91,29 @@ class Archives(loading.Case):
         samples, _ = replay(data, "--sysroot", root)
         self.assertIn(loading.CHAIN[:3], [harness.symbols(sample)[:3] for sample in samples])
 
+    def test_simpleperfs_paths_and_recorded_build_ids(self):
+        """These samples are built. The library's addresses are its offsets."""
+        root, rec, base = loading.folder(), builder.Recording(), 0x7f0000000000
+        start, = pack(root / "base.apk", {self.ENTRY: library()})
+        entry, = struct.unpack_from("<Q", library().read_bytes(), 24)
+        right, wrong = (bytes.fromhex(spinning.build_id(library(*flags)))
+                        for flags in ((), (loading.OTHER_BUILD,)))
+
+        def leaf(path, offset, build_id, *arguments):
+            data = builder.save(rec.file([
+                rec.mmap(1, base, 16 * PAGE, path, offset=offset, build_id=build_id),
+                rec.sample(2, base + entry)]))
+            samples, messages = replay(data, *arguments)
+            return harness.symbols(samples[0])[0] or messages
+        for path, offset in (f"/base.apk!/{self.ENTRY}", 0), ("/base.apk", start):
+            for build_id in right, None:
+                self.assertEqual(leaf(path, offset, build_id, "--sysroot", root), "outer")
+            self.assertEqual(leaf(f"/data/app{path}", offset, right, "--debug-dir", root), "outer")
+            self.assertIn(wrong.hex(), leaf(path, offset, wrong, "--sysroot", root))
+        self.assertIn("has no entry x.so", leaf("/base.apk!/x.so", 0, None, "--sysroot", root))
+        place(library(), spinning.by_id(root, right.hex()))
+        self.assertIn("not found", leaf("/gone.apk", PAGE, right, "--debug-dir", root))
+
     def test_a_rebuilt_archive_is_refused(self):
         data = self.record()
         pack(self.archive, {self.ENTRY: library(loading.OTHER_BUILD)})
@@ -146,8 +170,12 @@ class PrecompiledDotnet(loading.Case):
             self.image.unlink(missing_ok=True)
 
     def test_windows_code_is_not(self):
-        self.assertEqual({sample["end"] for sample in self.in_loop(self.record(self.WINDOWS_X86_64))},
-                         {"no-binary"})
+        samples = self.in_loop(self.record(self.WINDOWS_X86_64))
+        self.assertEqual({sample["end"] for sample in samples}, {"no-binary"})
+
+
+def addresses(sample):
+    return [frame["ip"] for frame in sample["frames"] if not frame.get("inlined")]
 
 
 class SeparateDebugFrame(spinning.Case):
@@ -182,9 +210,7 @@ class SeparateDebugFrame(spinning.Case):
         self.recorded.clear()
         after = {sample["time"]: sample for sample in self.recorded.replay("--cache-dir", cache)[0]}
         for sample in before:
-            self.assertEqual([frame["ip"] for frame in after[sample["time"]]["frames"]
-                              if not frame.get("inlined")],
-                             [frame["ip"] for frame in sample["frames"] if not frame.get("inlined")])
+            self.assertEqual(addresses(after[sample["time"]]), addresses(sample))
 
     def test_compressed_with_zstd(self):
         if "-zstd" in harness.unwcore("--version").stdout:

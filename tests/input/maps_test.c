@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Random mappings, forks and snapshots, against a model that keeps one entry for each page. */
+#include <limits.h>
+#include <unistd.h>
+
 #include "input/process/tasks.h"
 #include "store/module.h"
 #include "tests/support/check.h"
@@ -227,10 +230,40 @@ static void test_a_stack_top_follows_changes_to_its_mapping(void)
 	unwcore_store_free(store);
 }
 
+static void test_a_live_process_is_not_used_where_host_files_are_forbidden(void)
+{
+	char path[PATH_MAX] = "", name[PATH_MAX + 16];
+	struct uwc_mmap map = { .task = { getpid(), getpid() },
+				.start = (uintptr_t)random_mmap & -PAGE,
+				.length = PAGE,
+				.name = name,
+				.executable = true };
+
+	REQUIRE(readlink("/proc/self/exe", path, sizeof(path) - 1) > 0);
+	map.name_length = snprintf(name, sizeof(name), "%s (deleted)", path);
+	for (int forbidden = 0; forbidden <= 1; forbidden++) {
+		struct unwcore_store_options options = {
+			.size = sizeof(options),
+			.flags = forbidden ? UNWCORE_STORE_NO_HOST_FILES : 0
+		};
+		struct uwc_tasks tasks = { 0 };
+		unwcore_store *store;
+
+		REQUIRE(unwcore_store_new(&options, &store) == 0);
+		uwc_tasks_init(&tasks, store);
+		REQUIRE(uwc_tasks_mmap(&tasks, &map) == 0);
+		CHECK_EQ(uwc_process_live_pid(&tasks, uwc_tasks_find(&tasks, getpid())->process),
+			 forbidden ? 0 : getpid());
+		uwc_tasks_clear(&tasks);
+		unwcore_store_free(store);
+	}
+}
+
 int main(void)
 {
 	RUN(test_snapshots_follow_the_model_and_never_change);
 	RUN(test_a_stack_top_follows_changes_to_its_mapping);
 	RUN(test_a_child_shares_the_snapshot_and_exited_processes_go);
+	RUN(test_a_live_process_is_not_used_where_host_files_are_forbidden);
 	return check_done();
 }

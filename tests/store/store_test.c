@@ -206,6 +206,61 @@ static void a_file_that_shrinks_or_changes_does_no_harm(void)
 	}
 }
 
+static void note_warning(void *last, uint32_t level, const char *message)
+{
+	if (level == UNWCORE_LOG_WARNING)
+		snprintf(last, UNWCORE_MAX_MESSAGE, "%s", message);
+}
+
+/* Spoils the note of the file's build-id, and adds a tail so that copies differ in size. */
+static void write_copy_without_id(int number, size_t tail_size)
+{
+	static struct image image;
+	FILE *file = fopen(path_of(number), "wb");
+
+	read_frames(&image, frames_id);
+	memset(memmem(image.bytes, image.size, "GNU", sizeof("GNU")), 'x', 1);
+	REQUIRE(file && fwrite(image.bytes, image.size, 1, file) == 1 &&
+		fwrite(image.bytes, 1, tail_size, file) == tail_size && fclose(file) == 0);
+}
+
+static void a_file_without_an_id_that_changes_while_evicted_is_refused(void)
+{
+	char warning[UNWCORE_MAX_MESSAGE] = "";
+	uint8_t byte;
+
+	begin((struct unwcore_store_options){
+		.max_open_files = 1, .log = note_warning, .context = warning });
+	write_copy_without_id(0, 0);
+	write_copy(1, frames_id);
+
+	unwcore_module *module = get_module(store, path_of(0), NULL);
+	unwcore_module *rival = get_module(store, path_of(1), NULL);
+
+	for (int turn = 0; turn < 2; turn++) {
+		CHECK_EQ(unwcore_module_read(module, 0, &byte, 1), 1);
+		CHECK_EQ(unwcore_module_read(rival, 0, &byte, 1), 1);
+	}
+	CHECK_STR(warning, "");
+	write_copy_without_id(0, 1);
+	CHECK_EQ(unwcore_module_read(module, 0, &byte, 1), UNWCORE_E_NOT_FOUND);
+	CHECK_EQ(status_of(module), UNWCORE_E_MISMATCH);
+	CHECK(strstr(warning, path_of(0)));
+	end();
+}
+
+static void a_change_that_no_read_has_seen_is_named_at_the_end(void)
+{
+	char warning[UNWCORE_MAX_MESSAGE] = "";
+
+	begin((struct unwcore_store_options){ .log = note_warning, .context = warning });
+	write_copy(0, frames_id);
+	CHECK_EQ(status_of(get_module(store, path_of(0), NULL)), 0);
+	CHECK_EQ(truncate(path_of(0), 1), 0);
+	end();
+	CHECK(strstr(warning, path_of(0)));
+}
+
 static unwcore_space *churn_spaces[CHURN_MODULES];
 
 /* A new worker for each round, so that the store does the work. */
@@ -420,6 +475,8 @@ int main(void)
 	RUN(a_file_may_be_supplied_late_in_any_form);
 	RUN(the_finder_is_asked_again_on_request);
 	RUN(a_file_that_shrinks_or_changes_does_no_harm);
+	RUN(a_file_without_an_id_that_changes_while_evicted_is_refused);
+	RUN(a_change_that_no_read_has_seen_is_named_at_the_end);
 	RUN(the_budget_holds_under_churn);
 	RUN(the_descriptor_cap_holds_under_churn);
 	RUN(unwinding_never_waits_for_naming);

@@ -73,6 +73,7 @@ static int examine(struct uwc_dsos *dsos, int32_t live_pid, bool is_named_dll,
 		return fd;
 	place->is_examined = true;
 	if (fd < 0) {
+		place->is_missing = true;
 		place->is_dotnet = is_named_dll;
 		return 0;
 	}
@@ -113,6 +114,12 @@ int uwc_look_into_file(struct uwc_tasks *tasks, struct uwc_process *process,
 	} else if (place->member) {
 		entry->dso = place->member;
 		entry->to_offset -= place->member_offset;
+	} else if (place->is_missing && key.build_id.size) {
+		/* The id may lead to the library, but not to where it lay in the archive. */
+		key.anchor_addr = 0;
+		key.build_id = (struct uwc_recorded_id){ 0 };
+		entry->dso = uwc_dsos_get(dsos, &key);
+		return entry->dso ? 0 : UNWCORE_E_NO_MEMORY;
 	}
 	return 0;
 }

@@ -88,14 +88,6 @@ static bool is_compat_vdso(const struct uwc_provenance *provenance, const struct
 	return key->is_32_bit_vdso && provenance->kernel_is_64_bit;
 }
 
-/* With no id, a plain [vdso] is taken to be this process's. */
-static bool is_foreign_vdso(const struct uwc_provenance *provenance, const struct uwc_dso_key *key)
-{
-	return key->kind == UNWCORE_MODULE_VDSO && !is_compat_vdso(provenance, key) &&
-	       (provenance->other_kernel ||
-		key->is_32_bit_vdso != (sizeof(void *) == sizeof(uint32_t)));
-}
-
 static int module_without_id(struct uwc_dsos *dsos, const struct uwc_dso_key *key, int32_t live_pid,
 			     struct unwcore_module_id *id, unwcore_module **module)
 {
@@ -103,8 +95,8 @@ static int module_without_id(struct uwc_dsos *dsos, const struct uwc_dso_key *ke
 
 	if (key->kind == UNWCORE_MODULE_FILE)
 		return uwc_module_of_unknown_file(dsos, key, live_pid, id, module);
-	if (is_foreign_vdso(provenance, key))
-		return uwc_module_of_foreign_vdso(dsos, key, id, module);
+	if (key->kind == UNWCORE_MODULE_VDSO && !is_compat_vdso(provenance, key))
+		return uwc_module_of_unknown_vdso(dsos, key, id, module);
 	/* A pipe has no date, and is mostly live. The anchor tells other boots apart. */
 	if (key->kind == UNWCORE_MODULE_KERNEL && provenance->same_kernel)
 		id->recording_end =
@@ -127,7 +119,7 @@ static void check_same_file(const struct uwc_dsos *dsos, const struct uwc_dso_ke
 	if (path->has_warned)
 		uwc_log(uwc_store_options(dsos->store), UNWCORE_LOG_WARNING,
 			"%s: several files had this path, but perf noted one build-id, so frames may "
-			"be false; record with --buildid-mmap",
+			"be false; record with --buildid-mmap, and keep each build",
 			path->text);
 }
 

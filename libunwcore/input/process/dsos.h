@@ -49,6 +49,7 @@ struct uwc_dso {
 
 	/* What the file holds at the offset `key.anchor_addr`, if it is no ELF file. */
 	bool is_examined;
+	bool is_missing;
 	bool is_dotnet;
 	struct uwc_dso *member; /* of an archive */
 	uint64_t member_offset;

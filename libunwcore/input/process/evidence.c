@@ -146,32 +146,47 @@ int uwc_module_of_unknown_file(struct uwc_dsos *dsos, const struct uwc_dso_key *
 
 	int error = uwc_store_get_module(dsos->store, id, key->path->symbols, module);
 
-	if (!error && doubt)
+	if (!error)
 		uwc_module_doubt(*module, doubt);
 	return error;
 }
 
-int uwc_module_of_foreign_vdso(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
+int uwc_module_of_unknown_vdso(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
 			       struct unwcore_module_id *id, unwcore_module **module)
 {
 	const struct uwc_provenance *provenance = &dsos->provenance;
+	const struct uwc_string *kernel_path =
+		uwc_dsos_intern(dsos, UWC_KERNEL_PATH, strlen(UWC_KERNEL_PATH));
+
+	if (!kernel_path)
+		return UNWCORE_E_NO_MEMORY;
+
+	struct uwc_recorded_kernel kernel = {
+		.machine = provenance->machine ? provenance->machine : "",
+		.release = provenance->release ? provenance->release : "",
+		.build_id = kernel_path->build_id.bytes,
+		.build_id_size = kernel_path->build_id.size,
+		.may_be_ours = !provenance->other_kernel &&
+			       key->is_32_bit_vdso == (sizeof(void *) == sizeof(uint32_t)),
+	};
 	char path[PATH_MAX];
 	struct unwcore_file image = { .size = sizeof(image), .path = path };
-	bool is_cached = provenance->machine && provenance->release &&
-			 uwc_find_cached_vdso(&dsos->store->finder, provenance->machine,
-					      provenance->release, path);
+	bool is_cached = uwc_find_cached_vdso(&dsos->store->finder, &kernel, path);
 
-	/* The anchor keeps the module apart from that of this machine's vdso. */
+	/* A plain [vdso] is taken to be this process's, so an anchor keeps the module apart. */
 	if (is_cached)
 		id->anchor = path;
-	else
+	else if (!kernel.may_be_ours)
 		id->kind = UNWCORE_MODULE_SPECIAL;
 
 	int error = uwc_store_get_module(dsos->store, id, key->path->symbols, module);
 
 	id->anchor = NULL;
-	return error || !is_cached ? error
-				   : unwcore_module_supply(*module, UNWCORE_ROLE_BINARY, &image);
+	if (error || !is_cached)
+		return error;
+	/* If the image has just gone, the module is merely missing. */
+	error = unwcore_module_supply(*module, UNWCORE_ROLE_BINARY, &image);
+	return error == UNWCORE_E_NO_MEMORY ? error : 0;
 }
 
 bool uwc_live_file_has_other_id(struct uwc_dsos *dsos, const struct uwc_dso_key *key,

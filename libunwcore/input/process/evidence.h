@@ -5,13 +5,13 @@
 #include "input/process/dsos.h"
 
 /*
- * Each fills in the identity of a module and returns it, or else an enum unwcore_error. `live_pid`
- * is as in find/find.h.
+ * Each completes the identity and gets its module. They return 0 or an enum unwcore_error.
+ * `live_pid` is as in find/find.h.
  */
 int uwc_module_of_unknown_file(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
 			       int32_t live_pid, struct unwcore_module_id *id,
 			       unwcore_module **module);
-int uwc_module_of_foreign_vdso(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
+int uwc_module_of_unknown_vdso(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
 			       struct unwcore_module_id *id, unwcore_module **module);
 
 /*

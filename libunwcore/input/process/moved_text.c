@@ -174,6 +174,9 @@ static int adopt_by_neighbour(struct uwc_tasks *tasks, struct uwc_process *proce
 	if (!error)
 		error = uwc_find_binary(&dsos->store->finder, &uwc_module_identity(dso->module)->id,
 					live_pid, &file, problem);
+	/* Its identity is settled when a sample needs it, whose time is evidence too. */
+	if (dso)
+		dso->module = NULL;
 	if (error)
 		return error == UNWCORE_E_NO_MEMORY ? error : 0;
 	if (place_text(file, beside, copy))
