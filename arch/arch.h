@@ -137,10 +137,10 @@ struct uwc_arch {
 	uint8_t pc;
 	uint8_t fp; /* the usual frame pointer */
 	uint64_t callee_saved;
-	bool has_vg; /* UWC_REG_VG, which perf numbers as DWARF does */
 	/* By perf's number: the DWARF number, or UWC_NO_REG. If two map to one, the later wins. */
 	const uint8_t *from_perf;
 	uint8_t perf_reg_count;
+	bool has_vg; /* UWC_REG_VG, which perf numbers as DWARF does */
 	/* In a sample from the kernel, all-ones in a callee-saved register means "not saved". */
 	bool kernel_omits_saved_regs;
 	/* Whether such registers are this CPU's: by machine and word size, or else by the rest. */

@@ -50,9 +50,9 @@ const struct uwc_arch uwc_arch_aarch64 = {
 	.pc = A64_PC,
 	.fp = A64_FP,
 	.callee_saved = UINT64_C(0x3ff80000), /* x19 to x29 */
-	.has_vg = true,
 	.from_perf = from_perf,
 	.perf_reg_count = sizeof(from_perf),
+	.has_vg = true,
 	.owns_perf_regs = owns_perf_regs,
 
 	/* Code pointers. */

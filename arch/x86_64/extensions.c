@@ -53,7 +53,8 @@ enum {
 	SETCC = 0x0f90
 };
 
-struct rewriting {
+/* The older instruction, as far as it has been written. */
+struct older_insn {
 	struct uwc_bytes code;
 	size_t taken; /* the bytes of `code` that have been rewritten */
 	uint8_t bytes[2 * UWC_MAX_INSN_BYTES];
@@ -71,12 +72,12 @@ bool uwc_x86_64_run_zydis(struct uwc_bytes code, struct uwc_x86_decoded *decoded
 						   decoded->operands));
 }
 
-static void put(struct rewriting *older, uint8_t byte)
+static void put(struct older_insn *older, uint8_t byte)
 {
 	older->bytes[older->size++] = byte;
 }
 
-static void put_opcode(struct rewriting *older, uint8_t rex_bits, int opcode)
+static void put_opcode(struct older_insn *older, uint8_t rex_bits, int opcode)
 {
 	put(older, REX | rex_bits);
 	if (opcode >> 8)
@@ -129,7 +130,7 @@ static void raise_operands(struct uwc_x86_decoded *decoded, uint8_t fifth_bits)
 }
 
 /* Decodes what has been put and the rest of the code, and amends the length and the registers. */
-static bool decode_rewritten(struct rewriting *older, uint8_t fifth_bits,
+static bool decode_rewritten(struct older_insn *older, uint8_t fifth_bits,
 			     struct uwc_x86_decoded *decoded)
 {
 	size_t rest = older->code.size - older->taken;
@@ -155,7 +156,7 @@ static bool takes_rex2(int opcode)
 }
 
 /* jmpabs has the opcode of a load from an absolute address. It becomes a relative jump. */
-static bool decode_jmpabs(struct rewriting *older, struct uwc_x86_decoded *decoded)
+static bool decode_jmpabs(struct older_insn *older, struct uwc_x86_decoded *decoded)
 {
 	static const uint8_t jump[] = { 0xeb, 0 };
 	size_t length = older->taken + sizeof(uint64_t);
@@ -169,7 +170,7 @@ static bool decode_jmpabs(struct rewriting *older, struct uwc_x86_decoded *decod
 	return true;
 }
 
-static bool decode_rex2(struct rewriting *older, struct uwc_x86_decoded *decoded)
+static bool decode_rex2(struct older_insn *older, struct uwc_x86_decoded *decoded)
 {
 	const uint8_t *prefix = older->code.data + older->taken;
 	uint8_t payload = prefix[1];
@@ -337,7 +338,7 @@ static void amend_legacy(const struct evex *evex, int opcode, struct uwc_x86_dec
 }
 
 /* Decodes the instruction as the older one with that opcode. */
-static bool decode_as(struct rewriting *older, const struct evex *evex, int opcode,
+static bool decode_as(struct older_insn *older, const struct evex *evex, int opcode,
 		      struct uwc_x86_decoded *decoded)
 {
 	if (opcode == NO_OPCODE)
@@ -361,7 +362,7 @@ static bool decode_as(struct rewriting *older, const struct evex *evex, int opco
 }
 
 /* A vector instruction, whose general registers may be APX's. */
-static bool decode_vector(struct rewriting older, const struct evex *evex,
+static bool decode_vector(struct older_insn older, const struct evex *evex,
 			  struct uwc_x86_decoded *decoded)
 {
 	const uint8_t *prefix = older.code.data + older.taken;
@@ -378,7 +379,7 @@ static bool decode_vector(struct rewriting older, const struct evex *evex,
 	return evex->fifth_bits & R4 && decode_rewritten(&older, evex->fifth_bits, decoded);
 }
 
-static bool decode_evex(struct rewriting *older, struct uwc_x86_decoded *decoded)
+static bool decode_evex(struct older_insn *older, struct uwc_x86_decoded *decoded)
 {
 	struct evex evex = parse_evex(older->code.data + older->taken);
 	int opcode = evex.map == MAP_OF_LEGACY ? opcode_for_legacy(&evex) : opcode_for_vex(&evex);
@@ -389,7 +390,7 @@ static bool decode_evex(struct rewriting *older, struct uwc_x86_decoded *decoded
 	       decode_as(older, &evex, opcode_for_new_vector(&evex), decoded);
 }
 
-static bool decode_new_vex(struct rewriting *older, struct uwc_x86_decoded *decoded)
+static bool decode_new_vex(struct older_insn *older, struct uwc_x86_decoded *decoded)
 {
 	struct evex vex = parse_vex(older->code.data + older->taken);
 	int opcode = opcode_for_vex(&vex);
@@ -402,8 +403,8 @@ bool uwc_x86_64_run_zydis_extended(struct uwc_bytes code, struct uwc_x86_decoded
 {
 	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
 					    0x66, 0x67, 0xf0, 0xf2, 0xf3 };
-	struct rewriting older = { .code = { code.data, UWC_MIN(code.size, UWC_MAX_INSN_BYTES),
-					     code.vaddr } };
+	struct older_insn older = { .code = { code.data, UWC_MIN(code.size, UWC_MAX_INSN_BYTES),
+					      code.vaddr } };
 
 	decoded->new_destination = decoded->paired = ZYDIS_REGISTER_NONE;
 	while (older.taken < older.code.size &&
