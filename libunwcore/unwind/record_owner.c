@@ -9,18 +9,18 @@
 #define NO_SITE INT32_MIN
 #define NO_WAY_OUT (INT32_MIN + 1)
 
-struct call {
+struct callee_call {
 	int32_t site; /* its return pointer, as a distance from the recorded caller's vaddr */
 	bool is_indirect;
 	uint64_t target;
 };
 
 /* The calls in the function that a caller called, and in those that it ends by jumping to. */
-struct calls {
+struct callee_calls {
 	bool are_all;	       /* the frame can run no other code */
 	bool may_go_elsewhere; /* by a tail call to a function that is not known */
 	size_t count;
-	struct call items[MAX_CALLS];
+	struct callee_call items[MAX_CALLS];
 };
 
 /* An indirect jump is a call, and not a switch, if the frame has been taken down before it. */
@@ -33,7 +33,7 @@ static bool may_be_tail_call(struct uwc_walk *walk, uint64_t addr)
 }
 
 static void list_calls(struct uwc_walk *walk, const struct uwc_address_info *info,
-		       struct calls *calls)
+		       struct callee_calls *calls)
 {
 	struct uwc_code *code = walk->code;
 	const struct uwc_pc *caller = &info->pc;
@@ -70,8 +70,9 @@ static void list_calls(struct uwc_walk *walk, const struct uwc_address_info *inf
 
 			if (insn.flow == UWC_FLOW_CALL && site > NO_WAY_OUT && site <= INT32_MAX)
 				calls->items[calls->count++] =
-					(struct call){ site, insn.flags & UWC_INSN_INDIRECT,
-						       uwc_insn_target(caller->arch, &insn) };
+					(struct callee_call){ site, insn.flags & UWC_INSN_INDIRECT,
+							      uwc_insn_target(caller->arch,
+									      &insn) };
 		}
 	}
 	calls->are_all = reachable && !reachable->open && !reachable->slot_count;
@@ -100,7 +101,7 @@ static enum uwc_callee_kind find_kind(struct uwc_walk *walk, const struct uwc_ad
 {
 	enum uwc_verdict verdict = uwc_code_follows_call(walk->code, &caller->pc);
 	struct uwc_address_info found;
-	struct calls calls;
+	struct callee_calls calls;
 
 	if (verdict != UWC_CALL_POSSIBLE)
 		return verdict == UWC_CALL_NONE ? UWC_CALLEE_WITHOUT_RECORD : UWC_CALLEE_UNREADABLE;
@@ -137,11 +138,12 @@ static int32_t site_that_reaches(struct uwc_walk *walk, const struct uwc_address
 {
 	struct uwc_address_info found;
 	struct uwc_range function = { 0 };
-	struct calls calls;
+	struct callee_calls calls;
 	int32_t best = NO_SITE;
 
 	list_calls(walk, caller, &calls);
-	for (const struct call *call = calls.items; call < calls.items + calls.count; call++) {
+	for (const struct callee_call *call = calls.items; call < calls.items + calls.count;
+	     call++) {
 		struct uwc_pc site = uwc_pc_at(&caller->pc, caller->pc.vaddr + call->site);
 
 		site.is_return = true;
@@ -172,7 +174,7 @@ bool uwc_find_skipped_caller(struct uwc_walk *walk, const struct uwc_address_inf
 
 /* A module's functions are mostly built alike, so code without records is likely in another. */
 static bool may_leave_module(struct uwc_code *code, const struct uwc_pc *caller,
-			     const struct call *call)
+			     const struct callee_call *call)
 {
 	struct uwc_pc target = uwc_pc_at(caller, call->target);
 
@@ -183,7 +185,7 @@ static bool may_leave_module(struct uwc_code *code, const struct uwc_pc *caller,
 static bool leads_to_record(struct uwc_walk *walk, const struct uwc_address_info *site)
 {
 	struct uwc_address_info found;
-	struct calls calls;
+	struct callee_calls calls;
 
 	list_calls(walk, site, &calls);
 	for (size_t i = 0; i < calls.count && !calls.may_go_elsewhere; i++)
@@ -193,7 +195,7 @@ static bool leads_to_record(struct uwc_walk *walk, const struct uwc_address_info
 }
 
 static int32_t likeliest_site(struct uwc_walk *walk, const struct uwc_address_info *caller,
-			      const struct calls *calls)
+			      const struct callee_calls *calls)
 {
 	struct uwc_address_info found;
 
@@ -210,7 +212,7 @@ static int32_t likeliest_site(struct uwc_walk *walk, const struct uwc_address_in
 static int32_t site_in_owner(struct uwc_walk *walk, const struct uwc_address_info *caller)
 {
 	struct uwc_address_info found;
-	struct calls calls;
+	struct callee_calls calls;
 	uint64_t owner = 0;
 	size_t kept = 0;
 

@@ -20,14 +20,14 @@ static bool copies_register(const struct uwc_op *op)
 	return op->kind == UWC_OP_SET && op->index == UWC_NO_REG && op->base < UWC_MAX_REGS;
 }
 
-enum position {
+enum leaf_position {
 	IN_BODY,
 	BEFORE_LINK, /* fp is about to be pointed at a new record, by sp or a copy of it */
 	AFTER_UNLINK /* the function is about to return with fp as it is */
 };
 
 /* Where a leaf is, by its next few instructions. Tables do not always say. */
-static enum position position_of(struct uwc_walk *walk, const struct uwc_address_info *leaf)
+static enum leaf_position position_of(struct uwc_walk *walk, const struct uwc_address_info *leaf)
 {
 	struct uwc_insn insn;
 

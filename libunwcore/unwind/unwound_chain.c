@@ -75,7 +75,7 @@ static bool find_call_site(struct uwc_walk *walk, uint64_t site, struct uwc_addr
 }
 
 /* What the markers so far say of the next frame. */
-struct marks {
+struct marker_state {
 	uint16_t method;
 	uint16_t flags;
 	bool is_stitched;
@@ -83,7 +83,7 @@ struct marks {
 };
 
 /* False if the entry is a frame, and no marker. */
-static bool take_marker(const struct uwc_walk *walk, uint64_t entry, struct marks *marks)
+static bool take_marker(const struct uwc_walk *walk, uint64_t entry, struct marker_state *marks)
 {
 	uint64_t marker = (entry - UWC_FIRST_MARKER) / UWC_MARKER_SIZE;
 	const struct uwc_mapping *mapping =
@@ -105,7 +105,7 @@ static bool take_marker(const struct uwc_walk *walk, uint64_t entry, struct mark
 void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain)
 {
 	const struct unwcore_sample *sample = walk->sample;
-	struct marks marks = { .method = UNWCORE_METHOD_SAMPLE };
+	struct marker_state marks = { .method = UNWCORE_METHOD_SAMPLE };
 	bool is_root = false;
 
 	for (size_t i = 0; i < sample->user_chain_count; i++) {

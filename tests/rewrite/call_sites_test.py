@@ -6,7 +6,6 @@ import unittest
 
 import builder as b
 import harness
-import truth
 
 sys.path.insert(0, str(harness.SOURCE / "tests/arm"))
 import fixtures  # noqa: E402
@@ -39,7 +38,7 @@ class CallSites(unittest.TestCase):
             for before in distances:
                 with self.subTest(name, before=before):
                     result = with_call_sites(name, before)
-                    truth.expect(result, right=60)
+                    self.assertGreater(result.percent("right"), 60)
                     # Around a signal there is no call, and the given byte is still the one named.
                     for _, (sample, found, _) in result.verdicts:
                         self.assertEqual(len(found.frames), len(sample.chain))

@@ -3,7 +3,7 @@
 #include "input/perfdata/off_cpu.h"
 #include "input/rewrite/writer.h"
 
-struct rewriting {
+struct sample_rewriting {
 	unwcore_writer *writer;
 	const struct uwc_batch_sample *raw;
 	struct uwc_sample_parts parts;
@@ -26,7 +26,7 @@ static void put_number(struct uwc_pending_record *record, uint64_t number, size_
 	put(record, bytes, size);
 }
 
-static void put_recorded(const struct rewriting *rewriting, size_t from, size_t to)
+static void put_recorded(const struct sample_rewriting *rewriting, size_t from, size_t to)
 {
 	put(&rewriting->writer->pending, rewriting->raw->bytes + from, to - from);
 }
@@ -38,7 +38,7 @@ static void put_chain(unwcore_writer *writer)
 }
 
 /* Newer versions of perf take an off-CPU sample's chain from its raw bytes. */
-static void put_raw_of_wait(const struct rewriting *rewriting)
+static void put_raw_of_wait(const struct sample_rewriting *rewriting)
 {
 	unwcore_writer *writer = rewriting->writer;
 	const struct uwc_sample_parts *parts = &rewriting->parts;
@@ -77,7 +77,7 @@ static void set_head_of_wait(unwcore_writer *writer, const struct uwc_sample_mea
 }
 
 /* In the one layout that the new attr describes: with an index if it says so, and no counters. */
-static void put_branches(const struct rewriting *rewriting)
+static void put_branches(const struct sample_rewriting *rewriting)
 {
 	struct uwc_pending_record *record = &rewriting->writer->pending;
 	const struct uwc_sample_parts *parts = &rewriting->parts;
@@ -92,7 +92,7 @@ static void put_branches(const struct rewriting *rewriting)
 }
 
 /* With the chain that the writer has. */
-static void put_record(const struct rewriting *rewriting)
+static void put_record(const struct sample_rewriting *rewriting)
 {
 	unwcore_writer *writer = rewriting->writer;
 	const struct uwc_sample_parts *parts = &rewriting->parts;
@@ -115,7 +115,7 @@ static void put_record(const struct rewriting *rewriting)
 int uwc_rewrite_sample(unwcore_writer *writer, const struct uwc_batch_sample *raw,
 		       struct uwc_given_chain given)
 {
-	struct rewriting rewriting = { .writer = writer, .raw = raw };
+	struct sample_rewriting rewriting = { .writer = writer, .raw = raw };
 	struct uwc_pending_record *record = &writer->pending;
 
 	if (!uwc_sample_parse(raw->event, raw->bytes, raw->size, &rewriting.parts) ||
