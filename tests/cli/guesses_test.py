@@ -36,8 +36,8 @@ class Guesses(unittest.TestCase):
 
     @classmethod
     def setUpClass(cls):
-        cls.scene = Scene([Sample(list(SURE[1:]), 2500, dumped=int(i % 4 == 2))
-                           for i in range(16)])
+        cls.scene = Scene([Sample(list(SURE[1:]), 5000, dumped=int(i % 4 == 2))
+                           for i in range(8)])
 
     def test_marked_frames_are_kept_apart(self):
         for name, totals in totals_by_format(
@@ -68,7 +68,7 @@ class Guesses(unittest.TestCase):
         frames = scene.read_flamegraph(self.scene.output("flamegraph", "--mark-guesses"))
         self.assertEqual([facts for path, (facts, _) in sorted(frames.items(), reverse=True)
                           if path[-1].endswith("main")],
-                         ["12 samples, 75.00%, JIT", "4 samples, 25.00%, JIT, 100.0% stitched"])
+                         ["6 samples, 75.00%, JIT", "2 samples, 25.00%, JIT, 100.0% stitched"])
 
     def test_the_flame_graphs_heading_counts_guesses_apart(self):
         program = truth.build(harness.SOURCE / "tests/history/deep.c", "-O1", "-Wl,-z,now")
