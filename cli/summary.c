@@ -15,14 +15,14 @@
 
 static struct chain_marks marks_of(const struct uwc_replay_sample *sample)
 {
-	struct chain_marks marks = { sample->frame_count, sample->frame_count };
+	const struct unwcore_frame *frames = sample->frames;
+	size_t count = sample->frame_count, sure = uwc_count_before_guess(frames, count);
+	struct chain_marks marks = { sure, sure };
 
-	for (size_t i = sample->frame_count; i--;) {
-		if (uwc_frame_is_guess(&sample->frames[i]))
-			marks.guess = i;
-		if (sample->frames[i].flags & UNWCORE_FRAME_AFTER_GAP)
-			marks.gap = i;
-	}
+	while (marks.guess < count && !uwc_frame_is_guess(&frames[marks.guess]))
+		marks.guess++;
+	while (marks.gap < count && !(frames[marks.gap].flags & UNWCORE_FRAME_AFTER_GAP))
+		marks.gap++;
 	return marks;
 }
 

@@ -11,6 +11,12 @@ static bool was_given(const struct circumstances *chains, enum recorder_option o
 	return chains->recorder.options & option;
 }
 
+static bool has_chosen_registers(const struct circumstances *chains)
+{
+	return chains->recorder.has_command ? was_given(chains, RECORDER_USER_REGS)
+					    : chains->has_few_registers;
+}
+
 static bool lies_in(const struct circumstances *chains, uint32_t module_kind)
 {
 	return chains->module && chains->module->kind == module_kind;
@@ -75,7 +81,7 @@ static const char *on_unmapped_code(const struct circumstances *chains)
 	if (chains->recorder.has_lost_records)
 		return "no mmap record holds the code, and it may be among the lost records";
 	return chains->module ? "the return address is in no executable mapping"
-			      : "no mmap record holds the code, as during an exec";
+			      : "no mmap record holds the code, as happens during an exec";
 }
 
 static const char *on_guess(const struct circumstances *chains)
@@ -83,7 +89,7 @@ static const char *on_guess(const struct circumstances *chains)
 	if (chains->flaw == FLAW_GAP)
 		return "frames may be missing between two others";
 	if (chains->flaw == FLAW_SCAN)
-		return was_given(chains, RECORDER_USER_REGS)
+		return has_chosen_registers(chains)
 			       ? "the dump was searched for a caller; record without --user-regs"
 			       : "no rule gave a caller, so the dump was searched for one";
 	if (chains->has_skew)
@@ -97,12 +103,12 @@ static const char *on_recorded_chain(const struct circumstances *chains)
 {
 	bool is_short = chains->flaw == FLAW_END;
 
-	/* A recording that was made with dumps and has none is the output of an unwinder. */
-	if (was_given(chains, RECORDER_DWARF))
-		return is_short ? "the recorded chain has no more, and there is no dump to unwind"
-				: on_guess(chains);
 	if (was_given(chains, RECORDER_LBR))
 		return "LBR holds only the latest calls; record with --call-graph dwarf";
+	/* A recording that was made with dumps and has none is the output of an unwinder. */
+	if (chains->was_unwound || was_given(chains, RECORDER_DWARF))
+		return is_short ? "the recorded chain has no more, and there is no dump to unwind"
+				: on_guess(chains);
 	/* Go keeps its frame pointers, and a dump would end at every switch of stacks. */
 	if (chains->runtime == RUNTIME_GO)
 		return is_short ? "Go's frame pointers lead no further" : on_guess(chains);
@@ -115,7 +121,7 @@ static const char *on_no_stack(const struct circumstances *chains)
 		return "the dump is empty, as during an exec or a fault on a new page of the stack";
 	if (chains->event_has_dumps || chains->event_has_chains)
 		return "the task had no user stack, as in kernel threads and during an exit";
-	if (was_given(chains, RECORDER_DWARF))
+	if (chains->was_unwound || was_given(chains, RECORDER_DWARF))
 		return "the event has neither dumps nor user chains";
 	/* An ordinary user is refused a callchain that may hold kernel frames. */
 	return chains->has_kernel_samples || chains->recorder.is_simpleperf
@@ -160,11 +166,11 @@ static const char *on_native_end(const struct circumstances *chains)
 	case UNWCORE_END_NO_MAPPING:
 		return on_unmapped_code(chains);
 	case UNWCORE_END_NO_RULE:
-		return chains->runtime || !lies_in(chains, UNWCORE_MODULE_FILE)
-			       ? "the runtime's or the kernel's own code has no unwind table here"
-			       : NULL;
+		if (!lies_in(chains, UNWCORE_MODULE_FILE))
+			return "code that the kernel supplied has no unwind table";
+		return chains->runtime ? "the runtime's own code has no unwind table here" : NULL;
 	case UNWCORE_END_NO_REGISTER:
-		return was_given(chains, RECORDER_USER_REGS)
+		return has_chosen_registers(chains)
 			       ? "a rule needs a register that was left out; record without --user-regs"
 			       : "a rule needs a register whose value is not in the sample";
 	case UNWCORE_END_SKEW:
@@ -245,27 +251,29 @@ void advise_on_short_dumps(enum short_dump kind, const struct short_dump_totals 
  * perf notes build-ids in one of two ways. At the end it can read those of the mapped files, and
  * copy the files to ~/.debug, but not if it writes a pipe, compresses or switches files. Or the
  * kernel puts one in each mmap record. Before perf 6.19, asking for that with --buildid-mmap turns
- * the copying off, so that a rebuild loses the profile. It is therefore advised only where nothing
- * is copied anyway.
+ * the copying off, so that a rebuild loses the profile. For those versions it is advised only where
+ * nothing is copied anyway.
  */
 const char *advice_on_build_ids(const struct recorder *recorder)
 {
 	unsigned options = recorder->options;
+	bool has_no_table = options & (RECORDER_PIPE | RECORDER_COMPRESS | RECORDER_SWITCH_OUTPUT);
 
 	if (recorder->has_buildid_mmap)
 		return ", which could not be read at the time of the mapping";
 	if (recorder->is_simpleperf)
 		return "";
-	if (options & (RECORDER_PIPE | RECORDER_COMPRESS | RECORDER_SWITCH_OUTPUT)) {
-		if (!recorder->can_buildid_mmap)
-			return "; record with --buildid-all into one file, without -z";
+	if (has_no_table && !recorder->can_buildid_mmap)
+		return "; record with --buildid-all into one file, without -z";
+	if (has_no_table || (recorder->always_saves_binaries && recorder->can_buildid_mmap))
 		return options & RECORDER_NO_BUILDID_MMAP ? "; record without --no-buildid-mmap"
 							  : "; record with --buildid-mmap";
-	}
 	if (recorder->is_damaged)
 		return ", which perf writes at the end";
 	if (!recorder->has_command)
-		return "; record with --buildid-all, or into a pipe with --buildid-mmap";
+		return recorder->can_buildid_mmap
+			       ? "; record with --buildid-mmap, and keep the binaries"
+			       : "; record with --buildid-all into one file, without -z";
 	if (options & RECORDER_BUILDID_ALL)
 		return "";
 	return options & RECORDER_NO_BUILDID ? "; record with --buildid-all, without --no-buildid"
@@ -279,6 +287,8 @@ const char *advice_on_losses(const struct recorder *recorder)
 		return "";
 	if (recorder->options & RECORDER_COUNT)
 		return "; record with a larger -m or a larger -c";
-	return recorder->has_sampling_rate ? "; record with a larger -m or a lower -F"
-					   : "; record with a larger -m";
+	if (!recorder->has_sampling_rate)
+		return "; record with a larger -m";
+	return recorder->has_command ? "; record with a larger -m or a lower -F"
+				     : "; record with a larger -m, or sample less often";
 }

@@ -30,6 +30,8 @@ struct circumstances {
 	bool has_sp;
 	bool has_dump;
 	bool has_skew;
+	bool has_few_registers;
+	bool was_unwound; /* before: the recorded chain is not a walk of frame pointers */
 	bool is_precise;
 	bool event_has_dumps;
 	bool event_has_chains;

@@ -11,6 +11,8 @@
 
 /* Below one failure in so many samples of a process's JIT code, its frame pointers are kept. */
 #define RARE_IN_JIT 10
+/* Without --user-regs a sample has at least these: on x86_64, an NMI in the kernel lacks five. */
+#define LEAST_DEFAULT_REGISTERS 12
 
 struct flawed_chains {
 	struct circumstances circumstances;
@@ -84,7 +86,11 @@ static void add_flaw(struct causes *causes, const struct uwc_replay_sample *samp
 									    : NULL,
 					   .has_sp = has_sp,
 					   .has_dump = has_dump,
-					   .has_skew = has_skew },
+					   .has_skew = has_skew,
+					   .has_few_registers =
+						   __builtin_popcountll(sample->reg_mask) <
+						   LEAST_DEFAULT_REGISTERS,
+					   .was_unwound = sample->flags & UNWCORE_SAMPLE_UNWOUND },
 			.place = place,
 			.event = sample->record.event,
 			.pid = sample->record.pid,

@@ -140,11 +140,11 @@ static unsigned options_of(const char *command)
 	return options;
 }
 
-/* Mappings have had build-ids since version 5.12 of both perf and the kernel. */
-static bool predates_buildid_mmap(const char *version)
+/* `text` is such as "perf 6.1.187" or "5.4.0-42-generic". Without a number, the result is 0. */
+static int compare_version(const char *text, const char *version)
 {
-	version += strcspn(version, "0123456789");
-	return *version && strverscmp(version, "5.12") < 0;
+	text += strcspn(text, "0123456789");
+	return *text ? strverscmp(text, version) : 0;
 }
 
 struct recorder recorder_of(const unwcore_reader *reader)
@@ -155,9 +155,10 @@ struct recorder recorder_of(const unwcore_reader *reader)
 
 	struct recorder recorder = {
 		.is_simpleperf = !fnmatch("simpleperf*", info.recorder, 0),
-		.has_command = *info.command,
-		.can_buildid_mmap = !predates_buildid_mmap(info.recorder) &&
-				    !predates_buildid_mmap(info.kernel_release),
+		.has_command = strstr(info.command, " record"),
+		.can_buildid_mmap = compare_version(info.recorder, "5.12") >= 0 &&
+				    compare_version(info.kernel_release, "5.12") >= 0,
+		.always_saves_binaries = compare_version(info.recorder, "6.19") > 0,
 		.has_java_frame_pointers = strstr(info.command, "-XX:+PreserveFramePointer"),
 		.is_damaged = *info.problem,
 		.has_lost_records = info.lost_records,

@@ -23,11 +23,12 @@ enum recorder_option {
 
 struct recorder {
 	bool is_simpleperf;
-	bool has_command;	/* without it, nothing is known of the options */
-	unsigned options;	/* enum recorder_option */
-	bool can_buildid_mmap;	/* neither perf nor the kernel is known to be too old for it */
-	bool has_buildid_mmap;	/* asked for, or by default */
-	bool has_sampling_rate; /* some event is not a tracepoint */
+	bool has_command; /* which perf 7.2 does not record; nothing is then known of the options */
+	unsigned options; /* enum recorder_option */
+	bool can_buildid_mmap;	    /* neither perf nor the kernel is known to be too old for it */
+	bool always_saves_binaries; /* in ~/.debug, even with --buildid-mmap */
+	bool has_buildid_mmap;	    /* asked for, or by default */
+	bool has_sampling_rate;	    /* some event is not a tracepoint */
 	bool has_java_frame_pointers;
 	bool is_damaged;
 	bool has_lost_records;

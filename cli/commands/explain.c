@@ -40,8 +40,8 @@ static void write_dump(struct uwc_text *text, const struct uwc_replay_sample *sa
 		return;
 	if (sample->is_dump_cut)
 		uwc_text_printf(text,
-				"%" PRIu32 " bytes were asked for, but the page at %#" PRIx64
-				" was not in memory\n",
+				"%" PRIu32 " bytes were asked for, but the memory at %#" PRIx64
+				" was not paged in\n",
 				sample->event->dump_size, sample->sp + sample->dump_bytes);
 	if (top > sample->sp)
 		uwc_text_printf(text, "the stack's mapping ends %" PRIu64 " bytes above sp\n",

@@ -48,8 +48,14 @@ def stacks(*flags):
                                    harness.SOURCE / "tests/advice/stacks.c")
 
 
-def record(*command, **options):
-    return harness.record(builder.new_path(), *command, **options)
+def record(*command, flags=(), fills_cache=False, **options):
+    return harness.record(builder.new_path(), *command, flags=["-N"] * (not fills_cache) + [*flags],
+                          **options)
+
+
+def has_command(recording):
+    """Whether this perf notes its arguments."""
+    return b"record\0" in recording.read_bytes()[-(1 << 16):]
 
 
 def ends_in_leaf(recording, *arguments):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Advice on build-ids, on missing files and on code without tables."""
 import platform
+import re
 import shutil
 import unittest
 
@@ -24,32 +25,31 @@ class BuildIds(advised.Case):
     @classmethod
     def setUpClass(cls):
         harness.need("perf")
-        usage = harness.run("perf", "version").stdout.split()[2].split(".")
-        cls.old_way = ["--no-buildid-mmap"] * (tuple(map(int, usage[:2])) >= (6, 17))
+        version = tuple(map(int, harness.run("perf", "version").stdout.split()[2].split(".")[:2]))
+        cls.old_way = ["--no-buildid-mmap"] * (version >= (6, 17))
 
-    def advice_for(self, *flags):
-        return advised.advice_after(UNVERIFIED, summary(
+    def follow(self, *flags):
+        """The flags for the next recording, after one that has no build-ids."""
+        advice = advised.advice_after(UNVERIFIED, summary(
             record(stacks(), "small", flags=[*self.old_way, *flags])))
+        wanted, _, unwanted = advice.partition("without ")
+        return [flag for flag in [*self.old_way, *flags] if flag not in unwanted.split()
+                ] + re.findall(r"--[a-z-]+", wanted)
 
     def test_the_advised_recording_outlives_a_rebuild(self):
-        advice = self.advice_for("--no-buildid")
-        self.assertEqual(advice, "record with --buildid-all, without --no-buildid")
+        flags = [flag for flag in self.follow("--no-buildid") if flag != "--no-buildid"]
         program, home = own_copy(), {"HOME": str(harness.scratch())}
-        again = record(program, "small", flags=[*self.old_way, "--buildid-all"], env=home)
+        again = record(program, "small", flags=flags, fills_cache=True, env=home)
         program.unlink()
         shutil.copy(stacks(), program)
-        text = summary(again, env=home)
-        self.assertNotIn(UNVERIFIED, text)
-        self.assertNotIn("no-binary", text)
-        self.assertIn(";main;below;leaf ", harness.unwcore("replay", "--format", "folded", again,
-                                                           env=home).stdout)
+        done = harness.unwcore("replay", "--format", "folded", again, env=home)
+        self.assertNotIn(UNVERIFIED, done.stderr)
+        self.assertIn(";main;below;leaf ", done.stdout)
 
     def test_a_compressed_recording(self):
         if not builder.has_zstd():
             self.skipTest("built without zstd")
-        advice = self.advice_for("-z")
-        flags = [] if self.old_way else options_in(advice)
-        self.assertNotIn(UNVERIFIED, summary(record(stacks(), "small", flags=["-z", *flags])))
+        self.assertNotIn(UNVERIFIED, summary(record(stacks(), "small", flags=self.follow("-z"))))
 
     def test_each_recorder(self):
         program = stacks("-Wl,-z,noseparate-code")
@@ -65,6 +65,11 @@ class BuildIds(advised.Case):
                 ("perf record --switch-output=1s --buildid-all", {}, mmap),
                 ("perf record -z", {"version": "5.10.179"}, older),
                 ("perf record -z", {"release": "5.4.0-42-generic"}, older),
+                ("perf record ./app", {"version": "6.18.3"}, every),
+                ("perf record ./app", {"version": "6.19.0"}, mmap),
+                ("/usr/bin/perf", {"version": "7.2.13"}, mmap),
+                ("/usr/bin/perf", {"version": "7.2.13", "release": "5.4.0"}, older),
+                ("perf record --no-buildid", {}, f"{every}, without --no-buildid"),
                 ("perf record -z --no-buildid-mmap", {"version": "7.2"},
                  "record without --no-buildid-mmap"),
                 ("perf record --buildid-all ./app", {}, ""),
@@ -118,6 +123,19 @@ class MissingFiles(advised.Case):
         self.assertNotIn("no-binary", summary("--sysroot", root, path))
         (root / "opt/gone").write_text("Not a program.\n" * 400)
         self.assert_no_advice(self.commonest("--sysroot", root, path), "no-binary", "not an ELF")
+
+    def test_the_vdso_of_another_machine(self):
+        program = stacks("-Wl,-z,noseparate-code")
+        entry = advised.CODE + int.from_bytes(program.read_bytes()[24:28], "little") % 4096
+        build_id, cache = spinning.build_id(program), harness.scratch()
+        recording = advised.made_by("perf record")
+        path = builder.save(recording.file([
+            recording.mmap(1, advised.CODE, 4096, "[vdso]", build_id=bytes.fromhex(build_id)),
+            recording.sample(2, entry, stack=bytes(16), regs=advised.regs(entry))]))
+        cause = self.commonest(path, env={"HOME": str(harness.scratch())})
+        self.assertIn("vdso is missing", cause.why)
+        spinning.place(program, spinning.by_id(cache, build_id) / "vdso")
+        self.assertIn("100.0% complete", summary(*options_in(cause.advice), cache, path))
 
 
 @unittest.skipUnless(platform.machine() == "x86_64", "the program is x86_64 assembly")

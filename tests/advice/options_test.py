@@ -15,6 +15,11 @@ DEMO = harness.SOURCE / "testdata/samples.bin"
 x86_only = unittest.skipUnless(platform.machine() == "x86_64", "the host is not x86_64")
 
 
+def address_of(function, program):
+    harness.need("nm")
+    return int(re.search(rf"^(\w+) T {function}$", harness.run("nm", program).stdout, re.M)[1], 16)
+
+
 class Chains(advised.Case):
     def assert_helps(self, advice, *command):
         self.assertEqual(ends_in_leaf(record(*command, call_graph=None, flags=options_in(advice))),
@@ -46,6 +51,23 @@ class Chains(advised.Case):
                          {"record with --call-graph dwarf"})
         self.assert_helps(found[0].advice + " --user-callchains", program, "small")
 
+    @x86_only
+    def test_a_gap(self):
+        """Only the innermost two of the functions keep no frame pointer."""
+        program = harness.compile_program(harness.scratch() / "gap", "-O1",
+                                          "-fno-omit-frame-pointer", "-fno-inline",
+                                          harness.SOURCE / "tests/advice/gap.c")
+        recording = record(program, call_graph="fp")
+        gaps = sum(any(frame.get("after_gap") for frame in sample["frames"])
+                   for sample in harness.replay(recording))
+        self.assertGreater(gaps, 10)
+        self.assertEqual(stats(recording)["gaps"], gaps)
+        text = summary(recording)
+        self.assertIn(f", {gaps} with a gap", text.splitlines()[0])
+        (cause,) = [cause for cause in causes(text) if cause.reason == "gap"]
+        self.assertIn("a gap: frames may be missing", harness.run("sh", "-c", cause.command).stdout)
+        self.assert_helps(cause.advice + " --user-callchains", program)
+
     def test_chains_that_were_unwound_before(self):
         rewritten = builder.new_path()
         harness.unwcore("replay", "--no-stitch", "-o", rewritten, record(stacks(), "large"))
@@ -62,20 +84,30 @@ class Chains(advised.Case):
 
     @x86_only
     def test_user_regs_is_not_named_unless_it_was_given(self):
-        path = record(stacks(), "large", call_graph="dwarf,32768", flags=["--user-regs=sp,ip"])
-        path.write_bytes(path.read_bytes().replace(b"--user-regs=sp,ip", b"--sample-cpu\0\0\0\0\0"))
-        self.assert_no_advice(self.commonest(path), "no-register", "not in the sample")
+        program = stacks("-fno-omit-frame-pointer", "-no-pie", "-Wl,-z,noseparate-code")
+        body = address_of("below", program) + 16
+        for command, mask, advice in (
+                ("perf record -g", 3 << builder.X86_SP, ""),
+                ("/usr/bin/perf", 3 << builder.X86_SP, "record without --user-regs"),
+                ("/usr/bin/perf", builder.X86_64_MASK & ~(1 << advised.X86_BP), "")):
+            recording = advised.made_by(command, builder.Event(builder.DWARF, mask=mask))
+            path = builder.save(recording.file([
+                recording.mmap(1, 0x400000, 4096, str(program)),
+                recording.sample(2, body, regs=advised.regs(body), stack=bytes(8192))]))
+            cause = self.commonest(path)
+            self.assertEqual((cause.reason, cause.advice), ("no-register", advice), command)
 
+    @x86_only
     def test_each_kind_of_recorded_chain(self):
-        program = stacks("-static", "-Wl,-z,noseparate-code")
-        symbols = harness.run("nm", program).stdout
-        leaf = int(re.search(r"^(\w+) T leaf$", symbols, re.M)[1], 16)
+        program = stacks("-fno-omit-frame-pointer", "-no-pie", "-Wl,-z,noseparate-code")
+        leaf = address_of("leaf", program)
         for command, advice in (
                 ("perf record --call-graph lbr", "record with --call-graph dwarf"),
-                ("perf record -g ./app --call-graph dwarf", "record with --call-graph dwarf"),
+                ("perf record -g ./app", "record with --call-graph dwarf"),
                 ("simpleperf record --call-graph fp", "record with --call-graph dwarf"),
                 ("simpleperf record -f 100 -g", "")):
-            recording = advised.made_by(command, builder.Event(builder.PLAIN | builder.CALLCHAIN))
+            recording = advised.made_by(command, builder.Event(builder.PLAIN | builder.CALLCHAIN,
+                                                               mask=0))
             path = builder.save(recording.file([
                 recording.mmap(1, 0x400000, 1 << 20, str(program)),
                 recording.sample(2, leaf, chain=[builder.IN_USER, leaf])]))
@@ -92,7 +124,8 @@ class Chains(advised.Case):
                                   for more in (["--synth", "no"], []))
             finally:
                 shell.kill()
-        self.assertEqual(self.commonest(without).advice, "record without --synth")
+        self.assertEqual(self.commonest(without).advice,
+                         "record without --synth" * advised.has_command(without))
         self.assertEqual((stats(without)["complete"], stats(usual)["complete"] > 0), (0, True))
 
     def test_unmapped_code_is_put_down_only_to_options_that_were_given(self):
@@ -129,21 +162,29 @@ class Losses(advised.Case):
     def lost(self, pages, *rate):
         path = builder.new_path()
         harness.need("perf")
-        done = harness.run("perf", "record", "--no-bpf-event", "-e", "cpu-clock:u", "--call-graph",
-                           "dwarf,1024", "--user-callchains", "-m", pages, *rate, "-o", path,
-                           stacks(), "unattended", status=None)
+        done = harness.run("perf", "record", "--no-bpf-event", "-NB", "-e", "cpu-clock:u",
+                           "--call-graph=dwarf,1024", "--user-callchains", "-m", pages, *rate,
+                           "-o", path, stacks(), "unattended", status=None)
         if done.returncode:
             harness.perf_failed(done.stderr)
         got = stats(path)
-        return max(got["lost_records"], got["lost_samples"]), summary(path)
+        return max(got["lost_records"], got["lost_samples"]), path
 
     def test_a_larger_buffer_or_a_lower_rate(self):
         for rate, lower in (["-F", 4000], "a lower -F"), (["-c", 250000], "a larger -c"):
-            lost, text = self.lost(4, *rate)
-            self.assertEqual(advised.advice_after("perf lost", text),
-                             f"record with a larger -m or {lower}")
+            lost, path = self.lost(4, *rate)
+            self.assertEqual(advised.advice_after("perf lost", summary(path)),
+                             f"record with a larger -m or {lower}" if advised.has_command(path)
+                             else "record with a larger -m, or sample less often")
             self.assertLess(self.lost(4, rate[0], 200 if "-F" in lower else 5000000)[0], lost)
         self.assertLess(self.lost(128, *rate)[0], lost)
+
+    def test_what_a_filter_dropped_is_not_lost(self):
+        recording = advised.made_by("perf record --filter period>1")
+        path = builder.save(recording.file([
+            recording.sample(1), recording.side(13, recording.words(37), 3, misc=1 << 15)]))
+        self.assertNotIn("lost", summary(path))
+        self.assertEqual((stats(path)["lost_samples"], stats(path)["filtered_samples"]), (0, 37))
 
     def test_a_tracepoint_has_no_rate(self):
         recording = advised.made_by("perf record -e sched:sched_switch", builder.Event(kind=2))

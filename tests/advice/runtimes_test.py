@@ -47,7 +47,7 @@ class RealRuntimes(advised.Case):
 
         def run(*options, **more):
             return record("java", "-XX:-UsePerfData", *options, "Work", cwd=folder,
-                          flags=["-N", "-F", "500"], call_graph="dwarf,32768", **more)
+                          flags=["-F", "500"], call_graph="dwarf,32768", **more)
 
         def short_in_jit(recording):
             got = stats(recording)
@@ -64,7 +64,7 @@ class RealRuntimes(advised.Case):
 
     def test_luajit(self):
         harness.need("luajit")
-        cause = self.commonest(record("luajit", "-e", LUA, flags=["-N"]))
+        cause = self.commonest(record("luajit", "-e", LUA))
         self.assert_no_advice(cause, cause.reason, "LuaJIT's traces")
 
     def test_a_goroutine_is_not_measured_by_the_heap_that_it_lies_in(self):
@@ -72,9 +72,9 @@ class RealRuntimes(advised.Case):
         folder = harness.scratch()
         (folder / "main.go").write_text(GO)
         harness.run("go", "build", "-o", "deep", "main.go", cwd=folder)
-        found = causes(summary("--no-stitch", record(folder / "deep", flags=["-N"])))
+        found = causes(summary("--no-stitch", record(folder / "deep")))
         advice = next(cause.advice for cause in found if cause.reason == "truncated")
-        again = record(folder / "deep", flags=["-N", "-F", "500", *options_in(advice)[:2]])
+        again = record(folder / "deep", flags=["-F", "500", *options_in(advice)[:2]])
         self.assertEqual({sample["end"] for sample in harness.replay(again, "--strict")
                           if "main.main" in harness.symbols(sample)}, {"complete"})
 

@@ -68,7 +68,7 @@ class ShortDumps(advised.Case):
         self.assert_no_advice(below, "truncated", "cuts this stack further up")
         self.assert_no_advice(at, "truncated", "the kernel cut the dump")
         self.assertRegex(harness.run("sh", "-c", at.command).stdout,
-                         r"8192 bytes were asked for, but the page at 0x\w+000 was not in memory")
+                         r"8192 bytes were asked for, but the memory at 0x\w+000 was not paged in")
         largest = record(stacks(), "untouched", call_graph="dwarf,65528", flags=["-F", "500"])
         self.assertEqual(ends_in_leaf(largest), {"truncated"})
 

@@ -89,7 +89,7 @@ def record(output, *command, flags=(), call_graph="dwarf", event="cpu-clock:u", 
     """
     need("perf")
     chains = ["--call-graph", call_graph] if call_graph else []
-    if chains and re.search(r":[A-Za-z]?u$", event):
+    if chains and re.search(r"[:/][A-Za-z]?u$", event):
         chains.append("--user-callchains")
     done = run("perf", "record", "--no-bpf-event", "-e", event, "-F", "2000", *chains, *flags,
                "-o", output, "--", *command, status=None, **options)
