@@ -6,6 +6,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/commands/verify_libunwind.h"
+#include "cli/filter_hints.h"
 #include "cli/open.h"
 #include "replay/escape.h"
 #include "replay/read_stage.h"
@@ -53,6 +54,7 @@ struct chain_pair {
 
 struct verify {
 	const struct options *options;
+	struct filter_hints hints;
 	uint64_t example_limit;
 	struct libunwind *libunwind;
 	uint64_t compared, no_dump, foreign;
@@ -200,6 +202,7 @@ static enum uwc_selection select_sample(void *context, const struct uwc_replay_s
 {
 	struct verify *verify = context;
 
+	filter_hints_add(&verify->hints, &verify->options->filter, sample);
 	if (!filter_takes_sample(&verify->options->filter, &sample->record, sample->event->name))
 		return UWC_SKIPPED;
 	if (libunwind_accepts(raw))
@@ -291,6 +294,9 @@ static enum status run_verify(const struct options *options)
 
 	enum status status = verify_recording(verify, recording);
 
+	if (filter_hints_print(&verify->hints, true))
+		exit(STATUS_FAILED);
+	filter_hints_free(&verify->hints);
 	if (!verify->compared && verify->foreign)
 		fail("%s: libunwind unwinds only %s here, and the samples' architecture is %s",
 		     recording_name(recording), unwcore_arch_name(libunwind_arch()),
