@@ -886,11 +886,14 @@ enum unwcore_profile_flags {
 	 * Weigh each sample as 1, not by its period. pprof has both, and then shows counts first.
 	 */
 	UNWCORE_PROFILE_COUNT_SAMPLES = 1 << 0,
-	/* Folded: mark kernel, JIT and inlined frames, and say why a chain is incomplete. */
+	/*
+	 * Implies MARK_GUESSES. Folded: also mark kernel, JIT and inlined frames, and say why a
+	 * chain is incomplete.
+	 */
 	UNWCORE_PROFILE_ANNOTATE = 1 << 1,
 	/* Give modules and addresses only. */
 	UNWCORE_PROFILE_NO_SYMBOLS = 1 << 2,
-	/* Show which frames are guesses, and where frames may be missing. */
+	/* Name a guessed frame "[guess] NAME", and put "[gap]" where frames may be missing. */
 	UNWCORE_PROFILE_MARK_GUESSES = 1 << 3,
 	/* Keep apart the events of a hybrid CPU's kinds of core, which otherwise add up as one. */
 	UNWCORE_PROFILE_SPLIT_CORES = 1 << 4

@@ -86,6 +86,8 @@ static enum uwc_verdict check_target(struct check *check, const struct uwc_pc *t
 		return UWC_CALL_REACHES;
 	if (!uwc_code_executable(check->code, target->module, target->vaddr))
 		return UWC_CALL_NONE;
+	if (uwc_code_is_blank(check->code, target))
+		return UWC_CALL_UNKNOWN;
 	reachable = check->budget ? uwc_code_reachable(check->code, target) : NULL;
 	if (!reachable)
 		return UWC_CALL_POSSIBLE;
@@ -117,8 +119,9 @@ static enum uwc_verdict check_insn(struct check *check, const struct uwc_pc *cal
 
 static bool has_code_before(struct uwc_code *code, const struct uwc_pc *caller)
 {
-	return uwc_byte_cache_access(&code->bytes, caller->module, caller->vaddr - 1) != 0 ||
-	       uwc_byte_cache_access(&code->bytes, caller->module, caller->vaddr) != 0;
+	return (uwc_byte_cache_access(&code->bytes, caller->module, caller->vaddr - 1) != 0 ||
+		uwc_byte_cache_access(&code->bytes, caller->module, caller->vaddr) != 0) &&
+	       !uwc_code_is_blank(code, caller);
 }
 
 enum uwc_verdict uwc_code_follows_call(struct uwc_code *code, const struct uwc_pc *caller)

@@ -79,6 +79,9 @@ bool uwc_code_decode(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_
 
 	if (bytes.size < sizeof(copy))
 		bytes = uwc_code_around(code, pc, copy, 0, sizeof(copy));
+	/* Zeros are padding or wiped code, even on a CPU that can run them. */
+	if (bytes.size >= sizeof(uint32_t) && uwc_le32(bytes.data) == 0)
+		return false;
 	return pc->arch->decode(bytes, state, insn);
 }
 

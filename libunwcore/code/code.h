@@ -29,6 +29,11 @@ struct uwc_pc {
 	bool is_return; /* a return address: the frame is that of the call before it */
 };
 
+static inline uint32_t uwc_pc_kind(const struct uwc_pc *pc)
+{
+	return uwc_module_identity(pc->module)->id.kind;
+}
+
 /* Copies bytes of the module's image through the worker's cache. Returns how many there were. */
 size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, void *buffer,
 		     size_t size);
@@ -71,6 +76,24 @@ bool uwc_code_correct_rule(struct uwc_code *code, const struct uwc_pc *pc, struc
  */
 bool uwc_code_link_is_overwritten(struct uwc_code *code, const struct uwc_pc *pc,
 				  const struct uwc_rule *rule);
+
+/* What a function has done to sp, on its way to a pc, without its table saying so. */
+enum uwc_sp_state {
+	UWC_SP_DESCRIBED, /* nothing */
+	UWC_SP_REALIGNED, /* moved it by a varying amount */
+	UWC_SP_SWITCHED	  /* moved it to another stack */
+};
+
+#define UWC_MAX_SWITCH_BYTES 512
+
+/* `function` is the table's entry that holds the pc, of at most that many bytes. */
+enum uwc_sp_state uwc_code_sp_state(struct uwc_code *code, const struct uwc_pc *pc,
+				    struct uwc_range function);
+/*
+ * Whether the pc lies between a system call and the branch by which a new thread, whose result is
+ * 0, leaves for its root.
+ */
+bool uwc_code_is_after_clone(struct uwc_code *code, const struct uwc_pc *pc);
 
 /* Whether the frame at a pc, which has this rule, is being rewritten to deliver an exception. */
 bool uwc_code_delivers_exception(struct uwc_code *code, const struct uwc_pc *pc,

@@ -12,6 +12,7 @@
 enum uwc_question {
 	UWC_ASK_BINDING,
 	UWC_ASK_RETURNS,
+	UWC_ASK_REPLACES_SP,
 	UWC_ASK_REACHABLE,
 	UWC_ASK_FUNCTION_STARTS,
 	UWC_ASK_FUNCTION_RULES,
@@ -129,6 +130,12 @@ struct uwc_bounds {
 };
 
 struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_pc *pc);
+
+/*
+ * Whether the pc is in a function, by the tables, whose bytes are all alike. Such a copy of a
+ * binary has had its code wiped, and says nothing of it.
+ */
+bool uwc_code_is_blank(struct uwc_code *code, const struct uwc_pc *pc);
 
 /* perf inject --jit makes a file of each function, so direct calls lead from file to file. */
 bool uwc_is_jit_injected(const struct uwc_pc *pc);

@@ -150,6 +150,10 @@ bool uwc_code_correct_rule(struct uwc_code *code, const struct uwc_pc *pc, struc
 	}
 	if (!pc->is_return && !contradicts(code, &known, &candidate.rule, rule))
 		return false;
+	/* A retpoline's table is right if it counts the word that the thunk has pushed. */
+	if (uwc_infer_in_retpoline(code, &known, &candidate.rule) &&
+	    !uwc_same_location(candidate.rule.cfa, rule->cfa))
+		return false;
 	memcpy(rule, &candidate.rule, uwc_rule_size(&candidate.rule));
 	return true;
 }

@@ -74,7 +74,7 @@ bool uwc_code_signal_or_root_rule(struct uwc_code *code, const struct uwc_pc *pc
 	if (arch->signal_rule(uwc_code_around(code, pc, bytes, TRAMPOLINE_BYTES, TRAMPOLINE_BYTES),
 			      pc->vaddr, rule))
 		return true;
-	if (!uwc_is_root(code, &known))
+	if (!uwc_is_root(code, &known) || uwc_code_is_blank(code, &known))
 		return false;
 	uwc_rule_init(rule, uwc_is_reg(arch->sp, 0),
 		      (struct uwc_location){ .where = UWC_UNDEFINED });
@@ -152,7 +152,10 @@ static void infer_all(struct uwc_code *code, const struct uwc_pc *asked,
 	if (!uwc_code_executable(code, pc.module, uwc_pc_lookup_vaddr(&pc)) &&
 	    !uwc_code_executable(code, pc.module, pc.vaddr))
 		return;
-	if (uwc_code_signal_or_root_rule(code, &pc, &rule)) {
+	if (uwc_code_is_blank(code, &pc))
+		return;
+	if (uwc_code_signal_or_root_rule(code, &pc, &rule) ||
+	    uwc_infer_in_retpoline(code, &pc, &rule)) {
 		uwc_candidate_rules_add(candidates, &rule, UWC_TRUST_SURE, 0);
 		return;
 	}

@@ -51,6 +51,8 @@ void uwc_infer_from_near_start(struct uwc_code *code, const struct uwc_pc *pc,
 /* The same from whatever may start the function, even far away. */
 void uwc_infer_from_any_start(struct uwc_code *code, const struct uwc_pc *pc,
 			      struct uwc_candidate_rules *candidates);
+/* The rule at the last two instructions of a retpoline, whose caller is then the thunk itself. */
+bool uwc_infer_in_retpoline(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_rule *rule);
 /* Whether the pc is in the code that starts a process or a thread. */
 bool uwc_is_root(struct uwc_code *code, const struct uwc_pc *pc);
 /* Whether a return address that follows no call is one that a runtime puts under a new stack. */

@@ -7,6 +7,7 @@
 
 #define MODE_EVIDENCE_BYTES 128
 #define MAX_PLT_HEADER_BYTES 20
+#define MIN_BLANK_BYTES 4
 
 /* Functions of the C, C++, Objective-C, Fortran and Python runtimes that never return. */
 static const char *const never_return[] = {
@@ -144,6 +145,27 @@ struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_pc *pc
 		bounds.range.end = UWC_MIN(bounds.range.end, segment.vaddr + segment.file_size);
 	}
 	return bounds;
+}
+
+/* Whether the bytes from `vaddr` on are alike, as far as an instruction could reach. */
+static bool is_uniform(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, uint64_t end)
+{
+	uint8_t bytes[UWC_MAX_INSN_BYTES];
+	size_t size =
+		uwc_code_read(code, module, vaddr, bytes, UWC_MIN(end - vaddr, sizeof(bytes)));
+
+	return size >= MIN_BLANK_BYTES && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+bool uwc_code_is_blank(struct uwc_code *code, const struct uwc_pc *pc)
+{
+	uint64_t near = pc->vaddr - (pc->is_return ? MIN_BLANK_BYTES : 0);
+	struct uwc_range function;
+
+	return is_uniform(code, pc->module, near, near + MIN_BLANK_BYTES) &&
+	       uwc_module_table_entry(code->account, pc->module, uwc_pc_lookup_vaddr(pc),
+				      &function) &&
+	       is_uniform(code, pc->module, function.start, function.end);
 }
 
 size_t uwc_code_stubs(struct uwc_code *code, unwcore_module *module,

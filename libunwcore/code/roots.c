@@ -5,6 +5,31 @@
 #define ENTRY_BUDGET 200
 #define MAX_ENTRY_BYTES 512
 #define THREAD_BUDGET 16
+/* From the system call to the branch that parts the new thread from its parent. */
+#define MAX_CLONE_BYTES 12
+#define CLONE_BUDGET 12
+
+/*
+ * After a CALL in the entry code: whether what follows is entry code too. Often the callee never
+ * returns, and the next function begins right there.
+ */
+static bool entry_goes_on(struct uwc_explorer *explorer)
+{
+	struct uwc_code *code = explorer->program.code;
+	struct uwc_pc next = uwc_explorer_pc(explorer);
+	struct uwc_pc callee = uwc_pc_at(&next, uwc_insn_target(next.arch, &explorer->insn));
+	bool calls_library = explorer->insn.flags & UWC_INSN_INDIRECT
+				     ? uwc_explorer_binding(explorer) != NULL
+				     : uwc_code_stub_slot(code, &callee) != 0;
+	struct uwc_bounds bounds;
+
+	next.is_return = true;
+	bounds = uwc_code_bounds(code, &next);
+	if (bounds.exact)
+		return next.vaddr < bounds.range.end;
+	return !calls_library && next.vaddr < bounds.range.end &&
+	       !uwc_explorer_at_function_start(explorer) && uwc_explorer_call_returns(explorer);
+}
 
 /* The entry function lies at the ELF entry point and, unlike a library's, never returns. */
 static bool is_in_entry(struct uwc_code *code, const struct uwc_pc *pc)
@@ -29,7 +54,7 @@ static bool is_in_entry(struct uwc_code *code, const struct uwc_pc *pc)
 		event = uwc_explorer_step(explorer);
 		if (event == UWC_EVENT_RETURN && explorer->path.calls == 0)
 			return false;
-		if (event == UWC_EVENT_CALL && !uwc_explorer_call_returns(explorer))
+		if (event == UWC_EVENT_CALL && !entry_goes_on(explorer))
 			uwc_explorer_drop(explorer);
 		if (!(insn->flags & (UWC_INSN_INDIRECT | UWC_INSN_CONDITIONAL)) &&
 		    insn->flow == UWC_FLOW_CALL && insn->target > entry.vaddr &&
@@ -146,4 +171,51 @@ bool uwc_is_root(struct uwc_code *code, const struct uwc_pc *pc)
 	if (pc->is_return && !uwc_code_call_before(code, pc, 0, &call))
 		return uwc_is_synthetic_return(code, pc);
 	return is_in_entry(code, pc) || is_in_thread_start(code, pc);
+}
+
+static bool follows_syscall(struct uwc_code *code, const struct uwc_pc *pc)
+{
+	struct uwc_pc before = *pc;
+	struct uwc_insn insn;
+
+	while (pc->vaddr - before.vaddr < MAX_CLONE_BYTES) {
+		before.vaddr -= pc->arch->code_align;
+		if (uwc_code_decode(code, &before, &insn) && insn.flow == UWC_FLOW_SYSCALL)
+			return true;
+	}
+	return false;
+}
+
+static bool is_new_thread(struct uwc_code *code, const struct uwc_pc *pc)
+{
+	struct uwc_row row;
+
+	return (uwc_module_rule(code->account, pc->module, pc->vaddr, &row) &&
+		row.rule.ra.where == UWC_UNDEFINED) ||
+	       is_in_thread_start(code, pc);
+}
+
+bool uwc_code_is_after_clone(struct uwc_code *code, const struct uwc_pc *pc)
+{
+	struct uwc_pc at = uwc_pc_with_mode(code, pc);
+	struct uwc_insn insn;
+
+	if (pc->is_return || !follows_syscall(code, &at))
+		return false;
+	for (unsigned budget = CLONE_BUDGET; budget > 0 && uwc_code_decode(code, &at, &insn);
+	     budget--) {
+		bool is_branch = insn.flow == UWC_FLOW_JUMP && insn.flags == UWC_INSN_CONDITIONAL;
+		struct uwc_pc target = uwc_pc_at(&at, uwc_insn_target(at.arch, &insn));
+
+		if (is_branch && is_new_thread(code, &target))
+			return true;
+		if (!is_branch && insn.flow != UWC_FLOW_NEXT &&
+		    !(insn.flags & UWC_INSN_CONDITIONAL))
+			return false;
+		at.vaddr += insn.length;
+		at.state = insn.next_state;
+		if (insn.flags & UWC_INSN_CONDITIONAL && is_new_thread(code, &at))
+			return true;
+	}
+	return false;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Single steps up the stack, from registers that the search supposes. */
 #include "skew/repair.h"
+#include "walk/address_cache.h"
 #include "walk/full_step.h"
 
 /* Words that a prologue may push before the frame pointer. */
@@ -32,7 +33,8 @@ enum uwc_step uwc_leave_frame(struct uwc_walk *walk, const struct uwc_address_in
 	struct uwc_regs caller;
 	enum uwc_step step;
 
-	if (!info->rule || info->rule->flags & UWC_RULE_OVERWRITTEN)
+	if (!info->rule || info->rule->flags & UWC_RULE_OVERWRITTEN ||
+	    info->traits & UWC_ADDRESS_CHECK_RECORD)
 		return leave_without_rule(walk, info, state, cfa);
 	step = uwc_rule_apply(info->rule, walk->arch, &walk->stack, &state->regs, &caller, cfa);
 	state->is_return = !(info->rule->flags & UWC_RULE_SIGNAL);

@@ -33,8 +33,17 @@ enum uwc_address_traits {
 	UWC_ADDRESS_FOLLOWS_CALL = 1 << 2,
 	/* A caller found by its rule must follow a call; or must be able to lead here. */
 	UWC_ADDRESS_CHECK_CALL = 1 << 3,
-	UWC_ADDRESS_CHECK_TARGET = 1 << 4
+	UWC_ADDRESS_CHECK_TARGET = 1 << 4,
+	/* It is JIT code, and the frame record that its rule uses may be an ancestor's. */
+	UWC_ADDRESS_CHECK_RECORD = 1 << 5,
+	/* These two have no first rule. The function has moved sp to another stack; */
+	UWC_ADDRESS_SWITCHED = 1 << 6,
+	/* or a system call has just returned, perhaps in a new thread. */
+	UWC_ADDRESS_AFTER_CLONE = 1 << 7
 };
+
+#define UWC_ADDRESS_CHECKS                                                                         \
+	(UWC_ADDRESS_CHECK_CALL | UWC_ADDRESS_CHECK_TARGET | UWC_ADDRESS_CHECK_RECORD)
 
 #define UWC_NO_FUNCTION UINT32_MAX
 

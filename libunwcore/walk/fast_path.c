@@ -2,6 +2,8 @@
 /* Entering and leaving the fast path, and the rare cases of its steps. */
 #include "walk/fast_path.h"
 
+#include "walk/frame_pointer.h"
+
 /* A walk on its own would wait for each word of the dump, so it prefetches this many bytes. */
 #define PREFETCH_BYTES 3072
 /* Higher up, a CFA could wrap past the top, or UWC_NO_SLOT lead back into the dump. */
@@ -52,7 +54,8 @@ enum uwc_fast_status uwc_fast_find_next_pc(struct uwc_fast_walk *fast)
 			return uwc_fast_undo_frame(fast);
 		ra = state->regs.value[walk->arch->link];
 	} else if (!uwc_stack_word(&walk->stack, slot, &ra)) {
-		if (fast->method != UNWCORE_METHOD_CFI || slot < walk->stack.start)
+		if (fast->method != UNWCORE_METHOD_CFI ||
+		    slot - walk->stack.start >= UWC_OTHER_STACK_DISTANCE)
 			return uwc_fast_undo_frame(fast);
 		return end_chain(fast, UNWCORE_END_TRUNCATED);
 	}
@@ -98,6 +101,17 @@ static bool follows_call(struct uwc_walk *walk, struct uwc_address_entry *caller
 	return uwc_entry_follows_call(walk, caller);
 }
 
+/* Whether the full step would look twice at this step from JIT code by its frame pointer. */
+static bool doubts_record(const struct uwc_fast_walk *fast, const struct uwc_address_entry *caller)
+{
+	const struct uwc_cached_rule *rule =
+		uwc_addresses_rule(&fast->walk->worker->cache, fast->next_rule[-1]);
+
+	return caller->method == UNWCORE_METHOD_CFI ||
+	       uwc_is_hotspot_ancestor(fast->walk, fast->pc, last_sp(fast),
+				       fast->cfa - rule->cfa_offset);
+}
+
 const struct uwc_address_entry *uwc_fast_find_caller(struct uwc_fast_walk *fast)
 {
 	struct uwc_walk *walk = fast->walk;
@@ -108,6 +122,8 @@ const struct uwc_address_entry *uwc_fast_find_caller(struct uwc_fast_walk *fast)
 		walk->worker->counters.hits++;
 	else
 		caller = uwc_walk_add_entry(walk, walk->recent, fast->next_pc, true);
+	if (fast->checks & UWC_ADDRESS_CHECK_RECORD && doubts_record(fast, caller))
+		return NULL;
 	if (fast->checks & UWC_ADDRESS_CHECK_TARGET)
 		return can_lead_here(fast, caller) ? caller : NULL;
 	return !(fast->checks & UWC_ADDRESS_CHECK_CALL) || follows_call(walk, caller) ? caller

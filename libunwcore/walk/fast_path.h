@@ -152,7 +152,7 @@ uwc_fast_add_frame(struct uwc_fast_walk *fast, const struct uwc_address_cache *c
 	fast->frame = frame + 1;
 	*fast->next_rule++ = entry->rule;
 	fast->method = entry->method;
-	fast->checks = entry->traits & (UWC_ADDRESS_CHECK_CALL | UWC_ADDRESS_CHECK_TARGET);
+	fast->checks = entry->traits & UWC_ADDRESS_CHECKS;
 	if (UWC_RARELY(entry->traits & UWC_ADDRESS_CHECK_TARGET))
 		fast->callee = *entry;
 	return UWC_FAST_GOING;

@@ -1,21 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The order of methods: which rule an address gets first, and what to try if it fails. */
+/* The order of methods: what to try if an address's first rule fails. */
 #pragma once
 
-#include "tables/rules.h"
 #include "walk/walk.h"
 
-/* An address's first choice. It is cached, so it depends on the pc alone. */
-struct uwc_first_rule {
-	bool has_rule;
-	struct uwc_row row; /* the function's start is 0 where it is not known */
-	uint16_t frame_flags;
-	uint8_t checks; /* UWC_ADDRESS_CHECK_CALL, UWC_ADDRESS_CHECK_TARGET or neither */
-};
-
-/* `choice` comes with what the module's tables say, and leaves with the rule to use first. */
-void uwc_choose_first_rule(struct uwc_code *code, const struct uwc_pc *pc,
-			   struct uwc_first_rule *choice);
+/* Stacks are rarely even half as large, so a frame this far from sp is on another one. */
+#define UWC_OTHER_STACK_DISTANCE (16 << 20)
 
 struct uwc_step_outcome {
 	uint32_t end; /* without a caller: enum unwcore_end */
@@ -31,7 +21,13 @@ struct uwc_step_outcome {
  * restores registers from slots near a CFA based on sp or fp, the fast path itself
  *  - takes a caller that is mapped, above the callee, and passes the entry's checks;
  *  - ends as complete at a root;
- *  - ends as truncated if the return address is above the dump and the method is CFI.
+ *  - ends as truncated if the return address is not far above the dump and the method is CFI.
  */
 bool uwc_full_step(struct uwc_walk *walk, const struct uwc_frame_state *callee,
 		   const struct uwc_address_info *info, struct uwc_step_outcome *outcome);
+/*
+ * The step from a pc in no mapping. A call through a bad pointer faults at once, so its return
+ * address is still where the call left it. Returns whether there is such a caller.
+ */
+bool uwc_step_from_unmapped(struct uwc_walk *walk, const struct uwc_frame_state *callee,
+			    struct uwc_step_outcome *outcome);

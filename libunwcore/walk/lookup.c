@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Filling a worker's address cache from the store, and looking addresses up in it. */
-#include "walk/full_step.h"
+#include "walk/first_rule.h"
 #include "walk/worker.h"
 
 /* Finds the table's rule, and turns the pc's file offset into a vaddr where that can be done. */
@@ -53,7 +53,7 @@ struct uwc_address_entry *uwc_walk_add_entry(struct uwc_walk *walk,
 	struct uwc_first_rule choice;
 	bool timeless = true;
 
-	choice.row.function.start = choice.row.method = choice.frame_flags = choice.checks = 0;
+	choice.row.function.start = choice.row.method = choice.frame_flags = choice.traits = 0;
 	choice.has_rule = read_tables(walk, &pc, &choice, &timeless);
 	uwc_choose_first_rule(walk->code, &pc, &choice);
 	if (choice.has_rule && choice.row.rule.flags & UWC_RULE_SIGNAL)
@@ -71,7 +71,7 @@ struct uwc_address_entry *uwc_walk_add_entry(struct uwc_walk *walk,
 		.past_function =
 			start ? UWC_MIN(pc.vaddr - start, UWC_NO_FUNCTION) : UWC_NO_FUNCTION,
 		.method = choice.row.method,
-		.traits = choice.checks | (mode ? UWC_ADDRESS_MODE : 0),
+		.traits = choice.traits | (mode ? UWC_ADDRESS_MODE : 0),
 		.frame_flags = choice.frame_flags,
 	};
 	worker->counters.misses++;

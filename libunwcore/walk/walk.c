@@ -4,8 +4,8 @@
 #include "walk/fast_path.h"
 #include "walk/full_step.h"
 
-/* No dump is larger, so an sp this far past its end is on another stack. */
-#define OTHER_STACK_DISTANCE 65536
+/* No dump is larger, so a signal frame that leads this far past its end leaves the stack. */
+#define MAX_DUMP_BYTES 65536
 
 void uwc_walk_end(const struct uwc_walk *walk, struct uwc_chain *chain, uint32_t end)
 {
@@ -18,7 +18,7 @@ static bool has_left_stack(const struct uwc_walk *walk, const struct uwc_frame_s
 {
 	uint64_t sp = state->regs.value[walk->arch->sp];
 
-	return sp - walk->stack.start > walk->stack.size + OTHER_STACK_DISTANCE;
+	return sp - walk->stack.start > walk->stack.size + MAX_DUMP_BYTES;
 }
 
 bool uwc_walk_step(struct uwc_walk *walk, struct uwc_frame_state *state, struct uwc_chain *chain)
@@ -37,6 +37,12 @@ bool uwc_walk_step(struct uwc_walk *walk, struct uwc_frame_state *state, struct 
 	if (!uwc_walk_find(walk, pc, state->is_return, &info)) {
 		/* A leaf is where the thread was, even if nothing is mapped there. */
 		*frame = (struct unwcore_frame){ .ip = pc, .vaddr = pc, .method = state->method };
+		if (uwc_step_from_unmapped(walk, state, &outcome)) {
+			frame->cfa = outcome.cfa;
+			chain->count++;
+			*state = outcome.caller;
+			return true;
+		}
 		chain->count += state->method == UNWCORE_METHOD_SAMPLE;
 		uwc_walk_end(walk, chain, UNWCORE_END_NO_MAPPING);
 		return false;
