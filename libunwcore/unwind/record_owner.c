@@ -159,14 +159,50 @@ static int32_t site_that_reaches(struct uwc_walk *walk, const struct uwc_address
 	return best;
 }
 
+/* Finds the start of the function that holds a frame. A PLT's stubs each count as one. */
+static bool find_start(struct uwc_walk *walk, const struct uwc_address_info *frame,
+		       struct uwc_address_info *start)
+{
+	struct uwc_bounds bounds = uwc_code_bounds(walk->code, &frame->pc);
+	struct uwc_range stub;
+
+	return bounds.exact && bounds.first && !uwc_code_stub(walk->code, &frame->pc, &stub) &&
+	       uwc_walk_find(walk, frame->addr - frame->pc.vaddr + bounds.first, false, start) &&
+	       start->pc.module == frame->pc.module;
+}
+
+static struct uwc_call_verdict ask_skipped(const struct uwc_address_info *caller,
+					   const struct uwc_address_info *callee)
+{
+	return (struct uwc_call_verdict){ caller->key, callee->key, caller->serial,
+					  callee->serial | UWC_ASK_SKIPPED, 0 };
+}
+
+/* A leaf is sampled at many addresses, which share the search that is made for its start. */
+static int32_t site_for_function(struct uwc_walk *walk, const struct uwc_address_info *caller,
+				 const struct uwc_address_info *callee)
+{
+	struct uwc_address_info start;
+
+	if (!find_start(walk, callee, &start))
+		return site_that_reaches(walk, caller, callee);
+
+	struct uwc_call_verdict answer = ask_skipped(caller, &start);
+
+	if (!uwc_addresses_find_verdict(&walk->worker->cache, &answer)) {
+		answer.verdict = (uint32_t)site_that_reaches(walk, caller, &start);
+		uwc_addresses_add_verdict(&walk->worker->cache, &answer);
+	}
+	return (int32_t)answer.verdict;
+}
+
 bool uwc_find_skipped_caller(struct uwc_walk *walk, const struct uwc_address_info *caller,
 			     const struct uwc_address_info *callee, struct uwc_address_info *found)
 {
-	struct uwc_call_verdict answer = { caller->key, callee->key, caller->serial,
-					   callee->serial | UWC_ASK_SKIPPED, 0 };
+	struct uwc_call_verdict answer = ask_skipped(caller, callee);
 
 	if (!uwc_addresses_find_verdict(&walk->worker->cache, &answer)) {
-		answer.verdict = (uint32_t)site_that_reaches(walk, caller, callee);
+		answer.verdict = (uint32_t)site_for_function(walk, caller, callee);
 		uwc_addresses_add_verdict(&walk->worker->cache, &answer);
 	}
 	return find_site(walk, caller, (int32_t)answer.verdict, found);
