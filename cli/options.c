@@ -48,7 +48,7 @@ static const struct known_option {
 	{ OPTIONS_REPLAY, 0, "weight", "WHAT", INTO(weight, STRING),
 	  "what is added up: period (default) or samples" },
 	{ OPTIONS_REPLAY, 0, "annotate", NULL, INTO(annotate, NOTHING),
-	  "mark guesses; in folded also kinds of frames and ends" },
+	  "folded: mark kinds of frames and incomplete chains" },
 	{ OPTIONS_REPLAY, 0, "mark-guesses", NULL, INTO(mark_guesses, NOTHING),
 	  "show guessed frames, and where frames may be missing" },
 	{ OPTIONS_REPLAY, 0, "no-fields", NULL, INTO(no_fields, NOTHING),
@@ -242,7 +242,6 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 	}
 	if (options->output && !strcmp(options->output, "-"))
 		options->output = NULL;
-	options->mark_guesses |= options->annotate;
 	options->operands = argv + optind;
 	options->operand_count = (size_t)(argc - optind);
 	if (!options->jobs)

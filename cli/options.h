@@ -51,7 +51,7 @@ struct options {
 	const char *format;
 	const char *weight;
 	bool annotate;
-	bool mark_guesses; /* --annotate sets it too */
+	bool mark_guesses;
 	bool no_fields;
 	const char *title;
 	bool json;

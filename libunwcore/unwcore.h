@@ -886,10 +886,7 @@ enum unwcore_profile_flags {
 	 * Weigh each sample as 1, not by its period. pprof has both, and then shows counts first.
 	 */
 	UNWCORE_PROFILE_COUNT_SAMPLES = 1 << 0,
-	/*
-	 * Implies MARK_GUESSES. Folded: also mark kernel, JIT and inlined frames, and say why a
-	 * chain is incomplete.
-	 */
+	/* Folded: mark kernel, JIT and inlined frames, and say why a chain is incomplete. */
 	UNWCORE_PROFILE_ANNOTATE = 1 << 1,
 	/* Give modules and addresses only. */
 	UNWCORE_PROFILE_NO_SYMBOLS = 1 << 2,

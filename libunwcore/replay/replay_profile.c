@@ -40,8 +40,6 @@ int unwcore_profile_new(const struct unwcore_profile_options *options, unwcore_p
 	if (wanted.format > UNWCORE_PROFILE_FOLDED || wanted.flags & ~KNOWN_FLAGS ||
 	    wanted.naming & ~UWC_KNOWN_NAMING_FLAGS)
 		return UNWCORE_E_UNSUPPORTED;
-	if (wanted.flags & UNWCORE_PROFILE_ANNOTATE)
-		wanted.flags |= UNWCORE_PROFILE_MARK_GUESSES;
 
 	unwcore_profile *profile = calloc(1, sizeof(*profile));
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Stacks on which a table, a root or a link register misleads. Each is laid out from the leaf up."""
+"""Stacks on which a table, a root or a link register misleads. Each is listed from sp up."""
 import unittest
 
 import assembled

@@ -56,7 +56,8 @@ class Go(unittest.TestCase):
         harness.run("go", "build", "-o", program, HERE / "switch.go",
                     env={"GOTOOLCHAIN": "local", "GOPROXY": "off", "CGO_ENABLED": "1"})
         samples = harness.replay(record(program), "--no-stitch")
-        for inside, switch in [("c_spin", "asmcgocall"), (r"runtime\.callers\.func1", "systemstack"),
+        for inside, switch in [("c_spin", "asmcgocall"),
+                               (r"runtime\.callers\.func1", "systemstack"),
                                (r"runtime\.copystack", "morestack")]:
             chosen = [sample for sample in samples if re.search(f";{inside}(;|$)", names(sample))]
             self.assertGreater(len(chosen), 10)

@@ -49,13 +49,16 @@ class Guesses(unittest.TestCase):
             self.assertEqual(totals, {SURE: 40000}, name)
         self.assertNotIn(b"[guess]", self.scene.output("flamegraph"))
 
-    def test_annotate_marks_them_too(self):
-        totals = scene.read_folded(self.scene.output("folded", "--annotate"))
+    def test_the_marks_go_with_annotate_which_alone_changes_no_name(self):
+        totals = scene.read_folded(self.scene.output("folded", "--annotate", "--mark-guesses"))
         self.assertEqual({stack[-4:]: weight for stack, weight in totals.items()},
                          {tuple(name + "_[j]" for name in stack[1:]): weight
                           for stack, weight in ((SURE, 30000), (GUESSED, 10000))})
+        self.assertNotIn(b"[guess]", self.scene.output("folded", "--annotate"))
+
+    def test_the_marks_are_the_same_on_any_number_of_threads(self):
         for name in "script", "pprof", "flamegraph":
-            self.assertEqual(self.scene.output(name, "--annotate"),
+            self.assertEqual(self.scene.output(name, "--mark-guesses", "-j", 1),
                              self.scene.output(name, "--mark-guesses", "-j", 4))
 
     def test_jsonl(self):

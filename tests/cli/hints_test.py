@@ -98,3 +98,12 @@ class Hints(unittest.TestCase):
         self.assertRegex(unwcore("stats", "--comm", "x", scene.DEMO).stderr,
                          "no sample passes the filters\n  there are samples with --comm demo\n")
         self.assertEqual(unwcore("replay", "-q", "--comm", "x", scene.DEMO).stderr, "")
+
+    def test_verify_gives_them(self):
+        if "+libunwind" not in unwcore("--version").stdout:
+            self.skipTest("this build has no libunwind")
+        errors = unwcore("verify", "--comm", "x", scene.DEMO, status=1).stderr
+        if "needs libunwind" in errors:
+            self.skipTest("libunwind is not installed")
+        self.assertEqual(hints(errors), ["with --comm demo"])
+        self.assertNotIn("--call-graph", errors)

@@ -14,7 +14,7 @@ PROGRAMS = harness.BUILD / "tests" / "embed"
 # The values of the header's flags.
 STRICT, NO_STITCH = 1, 2
 INLINE, LINES, MANGLED = 1, 2, 4
-COUNT_SAMPLES, ANNOTATE, NO_SYMBOLS = 1, 2, 4
+COUNT_SAMPLES, ANNOTATE, NO_SYMBOLS, MARK_GUESSES = 1, 2, 4, 8
 # Options of the command, and the flags that mean the same.
 VARIANTS = {
     "": {},
@@ -22,6 +22,7 @@ VARIANTS = {
     "--no-stitch": {"replay": NO_STITCH},
     "--no-symbols": {"profile": NO_SYMBOLS},
     "--annotate --weight samples": {"profile": ANNOTATE | COUNT_SAMPLES},
+    "--mark-guesses": {"profile": MARK_GUESSES},
     "--no-inline --no-demangle": {"naming": LINES | MANGLED},
 }
 
