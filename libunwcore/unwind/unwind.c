@@ -98,6 +98,18 @@ static void drop_stray_frames(struct uwc_walk *walk, struct uwc_chain *chain)
 	}
 }
 
+/* Such a chain is mostly the kernel's, so only one that fails its checks gets a second look. */
+static void add_unmarked_chain(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	size_t kernel_frames = chain->count;
+
+	uwc_add_recorded_chain(walk, chain);
+	if (chain->end == UNWCORE_END_BAD_FRAME && uwc_callers_are_moved_back(walk)) {
+		chain->count = kernel_frames;
+		uwc_add_call_sites(walk, chain);
+	}
+}
+
 /* Returns true if the dump is still to be walked, from unwinding->fast.state. */
 static bool add_user_frames(struct uwc_unwinding *unwinding)
 {
@@ -114,7 +126,7 @@ static bool add_user_frames(struct uwc_unwinding *unwinding)
 	if (sample->user_chain_count && sample->flags & UNWCORE_SAMPLE_UNWOUND) {
 		uwc_add_unwound_chain(walk, chain);
 	} else if (sample->user_chain_count) {
-		uwc_add_recorded_chain(walk, chain);
+		add_unmarked_chain(walk, chain);
 	} else if (regs->known & UWC_BIT(arch->pc)) {
 		add_lone_leaf(walk, regs->value[arch->pc], chain);
 	} else {

@@ -23,6 +23,10 @@ int uwc_unwinding_run(struct uwc_unwinding *unwinding);
 void uwc_add_recorded_chain(struct uwc_walk *walk, struct uwc_chain *chain);
 /* The same for a chain with UNWCORE_SAMPLE_UNWOUND, of which all is kept. It needs no arch. */
 void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain);
+/* The same, with the callers taken for call sites whatever the sample's flags say. */
+void uwc_add_call_sites(struct uwc_walk *walk, struct uwc_chain *chain);
+/* Whether the callers in the user chain are return addresses less one, going by the code. */
+bool uwc_callers_are_moved_back(struct uwc_walk *walk);
 /* Finds an address's module and vaddr without reading its code or tables. */
 struct unwcore_frame uwc_frame_without_lookup(struct uwc_walk *walk, uint64_t addr, bool is_return);
 

@@ -102,7 +102,7 @@ static bool take_marker(const struct uwc_walk *walk, uint64_t entry, struct mark
 	return true;
 }
 
-void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain)
+static void add_entries(struct uwc_walk *walk, struct uwc_chain *chain, bool has_call_sites)
 {
 	const struct unwcore_sample *sample = walk->sample;
 	struct marker_state marks = { .method = UNWCORE_METHOD_SAMPLE };
@@ -110,7 +110,7 @@ void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain)
 
 	for (size_t i = 0; i < sample->user_chain_count; i++) {
 		uint64_t entry = sample->user_chain[i];
-		bool is_site = i > 0 && sample->flags & UNWCORE_SAMPLE_CALL_SITES;
+		bool is_site = i > 0 && has_call_sites;
 		struct uwc_address_info info;
 
 		/* An unused entry of LBR, or one that simpleperf has erased. */
@@ -137,4 +137,14 @@ void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain)
 	if (walk->arch)
 		chain->end =
 			is_root && !marks.has_gap ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
+}
+
+void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	add_entries(walk, chain, walk->sample->flags & UNWCORE_SAMPLE_CALL_SITES);
+}
+
+void uwc_add_call_sites(struct uwc_walk *walk, struct uwc_chain *chain)
+{
+	add_entries(walk, chain, true);
 }

@@ -61,28 +61,27 @@ class Lbr(unittest.TestCase):
 
 
 class Converted(unittest.TestCase):
-    def recording(self, command, *others):
-        rec = Recording(Event(b.PLAIN | b.ID | b.CALLCHAIN, [1]), *others)
-        words = ["perf", "record", *command.split()]
-        rec.features[b.CMDLINE] = rec.pack("I", len(words)) + b"".join(map(rec.string, words))
-        return rec
+    """perf inject --convert-callchain stores return addresses less one, and leaves no mark."""
 
-    def test_the_chain_comes_out_whole(self):
-        rec = self.recording("--call-graph dwarf,4096 ./calls")
-        chain = [IN_USER, program.inside_leaf(), *(after - 1 for _, after in program.calls())]
+    def replay(self, callers):
+        rec = Recording(Event(b.PLAIN | b.CALLCHAIN))
+        chain = [IN_KERNEL, KERNEL_TEXT, IN_USER, program.inside_leaf(), *callers]
         sample, = program.replay(rec.file([*program.setup(rec),
-                                           rec.sample(1, chain[1], chain=chain)]))
-        self.assertEqual(harness.symbols(sample), program.NAMES)
+                                           rec.sample(1, KERNEL_TEXT, misc=KERNEL, chain=chain)]))
+        self.assertEqual(sample["frames"][0]["method"], "kernel")
+        return sample
 
-    def test_only_where_dumps_were_asked_for_and_are_gone(self):
-        for command, others, flags in [
-                ("--call-graph=dwarf", [], CALL_SITES), ("-e a/call-graph=dwarf/", [], CALL_SITES),
-                ("-g", [], 0), ("-g -- perf record --call-graph dwarf", [], 0),
-                ("--call-graph dwarf --call-graph fp", [], 0),
-                ("--call-graph dwarf", [Event(b.DWARF | b.ID, [2])], 0)]:
-            rec = self.recording(command, *others)
-            samples, _ = read(rec.file([rec.sample(1, chain=[IN_USER, 5, 6])]))
-            self.assertEqual(column(samples, "flags"), [flags], command)
+    def test_the_chain_comes_out_whole_with_true_return_addresses(self):
+        returns = [after for _, after in program.calls()]
+        for count in 1, 3:
+            sample = self.replay([after - 1 for after in returns[:count]])
+            self.assertEqual(harness.symbols(sample), program.NAMES[:count + 1])
+            self.assertEqual([int(f["ip"], 16) for f in sample["frames"][2:]], returns[:count])
+
+    def test_one_such_address_among_others_is_junk(self):
+        first, second, third = (after for _, after in program.calls())
+        for callers, kept in ([first - 1, 77], 1), ([first, second - 1, third - 1], 2):
+            self.assertEqual(harness.symbols(self.replay(callers)), program.NAMES[:kept])
 
 
 class OffCpu(unittest.TestCase):

@@ -5,9 +5,10 @@
  *     the kernel, at once or deferred     return addresses, by frame pointers
  *     simpleperf --call-graph fp          the same, moved back into their calls
  *     simpleperf -g                       call sites, by its unwinder
- *     perf inject --convert-callchain     call sites, by its unwinder
  *     LBR                                 call sites, in the branch stack
  *     our writer                          return addresses less one, by our unwinder
+ *
+ * The chains of perf inject --convert-callchain pass for the kernel's; see unwind/moved_back.c.
  */
 #include "input/perfdata/decode_chains.h"
 
@@ -80,17 +81,10 @@ static uint32_t restore_simpleperf_chains(const struct uwc_metadata *metadata, s
 	unsigned distance = strstr(machine, "arm") || strstr(machine, "aarch64") ? 2 : 1;
 
 	move_forward(chains.kernel, 1, distance);
-	if (!metadata->recorder.asked_for_other)
+	if (!strstr(metadata->recorder.command, "--call-graph fp"))
 		return chains.user.count ? CALL_SITE_FLAGS : 0;
 	move_forward(chains.user, chains.kernel.count ? 0 : 1, distance);
 	return 0;
-}
-
-/* perf inject leaves no mark, but the command that it keeps asked for dumps, and there are none. */
-static bool is_converted(const struct uwc_metadata *metadata)
-{
-	return metadata->recorder.asked_for_dwarf && !metadata->recorder.asked_for_other &&
-	       !metadata->has_dumps;
 }
 
 /*
@@ -166,9 +160,6 @@ int uwc_decode_chains(unwcore_batch *batch, struct uwc_batch_sample *raw,
 		sample->flags |= use_lbr_stack(raw, parts, mode, &chains.user);
 	} else if (batch->metadata.recorder.is_simpleperf) {
 		sample->flags |= restore_simpleperf_chains(&batch->metadata, chains);
-	} else if (chains.user.count && !uwc_perf_event_is_bpf_output(raw->event) &&
-		   is_converted(&batch->metadata)) {
-		sample->flags |= CALL_SITE_FLAGS;
 	}
 	sample->kernel_chain = chains.kernel.items;
 	sample->kernel_chain_count = chains.kernel.count;

@@ -62,24 +62,6 @@ static int decode_version(struct uwc_header *header, struct uwc_cursor body)
 	return uwc_header_name_recorder(header, "perf", version, length);
 }
 
-/* It may be an option or a term of an event. What follows "--" is the workload's. */
-static void find_call_graph(struct uwc_recorder *recorder)
-{
-	const char *name = "call-graph";
-	const char *workload = strstr(recorder->command, " -- ");
-
-	for (const char *at = recorder->command;
-	     (at = strstr(at, name)) && (!workload || at < workload);) {
-		at += strlen(name);
-		if (*at != ' ' && *at != '=')
-			continue;
-		if (strncmp(at + 1, "dwarf", strlen("dwarf")) == 0)
-			recorder->asked_for_dwarf = true;
-		else if (strncmp(at + 1, "no", strlen("no")) != 0)
-			recorder->asked_for_other = true;
-	}
-}
-
 static int decode_command(struct uwc_header *header, struct uwc_cursor body)
 {
 	/* An argument's size takes more room than the space that replaces it. */
@@ -100,7 +82,6 @@ static int decode_command(struct uwc_header *header, struct uwc_cursor body)
 	}
 	*end = '\0';
 	header->metadata.recorder.command = command;
-	find_call_graph(&header->metadata.recorder);
 	return 0;
 }
 

@@ -37,8 +37,6 @@ struct uwc_recorder {
 	const char *name; /* with its version; each is "" if it was not recorded */
 	const char *command;
 	bool is_simpleperf;
-	bool asked_for_dwarf; /* these two are by the command's --call-graph */
-	bool asked_for_other;
 	int64_t wall_clock_offset; /* from a sample's time to nanoseconds since 1970, or 0 */
 	uint64_t end_seconds;	   /* since 1970, where only that was recorded; or 0 */
 };
