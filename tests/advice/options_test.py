@@ -150,7 +150,7 @@ class Skew(advised.Case):
     @x86_only
     def test_an_event_that_is_not_precise(self):
         run = truth.step(truth.build("plain.c", "-O2", "-Wl,-z,now"), 10, cases=["none", "ibs40"],
-                         steps=20000, period=10)
+                         steps=6000, period=3)
         precise, plain = run.recording("ibs40"), run.recording("none")
         self.assertEqual({cause.reason for cause in causes(summary(precise))
                           if "not precise" in cause.advice}, {"inferred", "skew"})
