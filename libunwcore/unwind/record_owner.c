@@ -97,6 +97,18 @@ static enum uwc_record_state state_at(struct uwc_walk *walk, const struct uwc_ad
 						    : UWC_RECORD_IS_ABSENT;
 }
 
+/* As the C library calls main() and a thread's function: through a pointer, and never to return. */
+static bool is_starter(struct uwc_code *code, const struct uwc_address_info *caller)
+{
+	struct uwc_pc start = uwc_pc_at(
+		&caller->pc, caller->function | (caller->pc.state & caller->pc.arch->mode_mask));
+	struct uwc_insn call;
+
+	return caller->function && uwc_code_call_before(code, &caller->pc, 0, &call) &&
+	       call.flags & UWC_INSN_INDIRECT && !uwc_insn_slot(&call) &&
+	       !uwc_callee_returns(code, &start);
+}
+
 static enum uwc_callee_kind find_kind(struct uwc_walk *walk, const struct uwc_address_info *caller)
 {
 	enum uwc_verdict verdict = uwc_code_follows_call(walk->code, &caller->pc);
@@ -105,6 +117,8 @@ static enum uwc_callee_kind find_kind(struct uwc_walk *walk, const struct uwc_ad
 
 	if (verdict != UWC_CALL_POSSIBLE)
 		return verdict == UWC_CALL_NONE ? UWC_CALLEE_WITHOUT_RECORD : UWC_CALLEE_UNREADABLE;
+	if (is_starter(walk->code, caller))
+		return UWC_CALLEE_OF_STARTER;
 	list_calls(walk, caller, &calls);
 
 	bool lacks_record = calls.are_all;

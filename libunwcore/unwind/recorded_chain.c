@@ -81,6 +81,7 @@ static unsigned evidence_of(struct uwc_walk *walk, const struct uwc_address_info
 		return 1;
 	case UWC_CALLEE_UNKNOWN:
 		return 2;
+	case UWC_CALLEE_OF_STARTER:
 	case UWC_CALLEE_WITH_RECORD:
 		/* Of a CPU's several layouts of record, the kernel reads only one. */
 		return walk->arch->frame_record_count > 1 ? 2 : ENOUGH_EVIDENCE;
@@ -172,13 +173,31 @@ static bool find_caller_by_link(const struct reading *reading, struct uwc_addres
 	       check_call(walk, caller, &reading->frame) >= UWC_CALL_UNKNOWN;
 }
 
-static void add_callers(struct reading *reading)
+/* These two add the leaf, and the frame after it if that needs care. False at the chain's end. */
+static bool add_leaf(struct reading *reading, const struct uwc_address_info *leaf)
 {
 	struct uwc_address_info caller;
 
-	if (find_caller_by_link(reading, &caller) &&
-	    !add(reading, &caller, UNWCORE_METHOD_RECORDED, false))
-		return;
+	return add(reading, leaf, UNWCORE_METHOD_SAMPLE, false) &&
+	       (!find_caller_by_link(reading, &caller) ||
+		add(reading, &caller, UNWCORE_METHOD_RECORDED, false));
+}
+
+/* Nothing says whether such code has a record, so there may be a gap. */
+static bool add_unmapped_leaf(struct reading *reading, uint64_t addr)
+{
+	struct uwc_walk *walk = reading->walk;
+	struct uwc_address_info ancestor;
+
+	reading->chain->end = UNWCORE_END_NO_MAPPING;
+	return uwc_chain_add(reading->chain, uwc_frame_without_lookup(walk, addr, false)) &&
+	       is_likely_ancestor(reading) &&
+	       find_caller(walk, *reading->next++, &reading->frame, &ancestor) &&
+	       add(reading, &ancestor, UNWCORE_METHOD_RECORDED, true);
+}
+
+static void add_callers(struct reading *reading)
+{
 	for (; reading->next < reading->end && !uwc_is_root(&reading->frame); reading->next++) {
 		/* A signal's frame has a record of the interrupted link register, which may be
 		 * stale. */
@@ -202,9 +221,7 @@ void uwc_add_recorded_chain(struct uwc_walk *walk, struct uwc_chain *chain)
 				   .end = entries + walk->sample->user_chain_count };
 	struct uwc_address_info leaf;
 
-	chain->end = UNWCORE_END_NO_MAPPING;
-	if (!uwc_walk_find(walk, entries[0], false, &leaf))
-		uwc_chain_add(chain, uwc_frame_without_lookup(walk, entries[0], false));
-	else if (add(&reading, &leaf, UNWCORE_METHOD_SAMPLE, false))
+	if (uwc_walk_find(walk, entries[0], false, &leaf) ? add_leaf(&reading, &leaf)
+							  : add_unmapped_leaf(&reading, entries[0]))
 		add_callers(&reading);
 }

@@ -20,6 +20,8 @@ enum uwc_callee_kind {
 	UWC_CALLEE_WITHOUT_RECORD, /* or there is no call */
 	UWC_CALLEE_UNREADABLE,	   /* the caller's bytes are not available */
 	UWC_CALLEE_UNKNOWN,	   /* as with an indirect call */
+	/* Unknown too, but called by a function that never returns, and so leaves nothing stale. */
+	UWC_CALLEE_OF_STARTER,
 	UWC_CALLEE_WITH_RECORD
 };
 

@@ -61,6 +61,22 @@ class Scenes(unittest.TestCase):
     def test_saving_the_register_makes_no_record(self):
         self.expect("saved_only", "spin ... calls_pointer? saved_only play main")
 
+    def test_the_caller_of_main_needs_no_further_entry(self):
+        run = walked(program(), "from_main", 2)
+        result = run.score("fp")
+        truth.expect(result, right=0, false=0)
+        self.assertEqual({tuple(frame.after_gap for frame in found.frames[:2])
+                          for _, (_, found, _) in result.verdicts
+                          if found.frames[0].symbol == "spin"}, {(False, True)})
+
+    def test_a_leaf_whose_mapping_was_lost(self):
+        rec = b.Recording(b.Event(b.PLAIN | b.CALLCHAIN))
+        frames = harness.SOURCE.resolve() / "tests/walk/frames.elf"
+        sample, = harness.replay(b.save(rec.file([
+            rec.mmap(1, 0x401000, 0x1000, str(frames), offset=0x1000, build_id=bytes(range(1, 21))),
+            rec.sample(2, 0x9000, chain=[b.IN_USER, 0x9000, 0x401440, 0x401040])])))
+        self.assertEqual(outline(sample), " ... on_rbp _start")
+
     def test_junk_is_no_ancestor(self):
         """A function's address, and return addresses of calls that have returned."""
         self.expect("junk_in_rbp", "spin")

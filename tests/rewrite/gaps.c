@@ -100,6 +100,9 @@ int main(int argc, char **argv)
 		return 2;
 	getppid();
 	for (long rounds = atol(argv[2]); rounds > 0; rounds--)
-		play(argv[1]);
+		if (strcmp(argv[1], "from_main") != 0)
+			play(argv[1]);
+		else
+			bare_outer();
 	_exit(0);
 }
