@@ -173,6 +173,13 @@ class Deferred(unittest.TestCase):
                               for cookie in expected])
             self.assertEqual(end["late_records"], 0)
 
+    def test_a_sample_on_the_way_out_follows_its_chain(self):
+        rounds = [self.REC.round()] * 2
+        samples, _ = read(self.REC.file([
+            self.chain(1, 7, 70), self.chain(2, 7, 70), self.chain(3, 8, 80), *rounds,
+            self.in_call(4, 7, 70), self.in_call(5, 7, 71), self.in_call(6, 8, 80)]))
+        self.assertEqual(column(samples, "user_chain"), [[5, 70], [], [5, 80]])
+
     def test_a_pipe_goes_on_once_a_chain_cannot_come(self):
         rounds = [self.REC.round()] * 2
         for proof in [self.REC.exit(2, 7)], [self.chain(2, 7, 71), *rounds, self.chain(9, 7, 72)]:

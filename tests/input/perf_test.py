@@ -83,7 +83,8 @@ class RealPerf(unittest.TestCase):
             shell.stdout.readline()
             program = os.readlink(f"/proc/{shell.pid}/exe")
             with subprocess.Popen(["perf", "record", "-NB", "--no-bpf-event", "-ecpu-clock:u",
-                                   "--call-graph=dwarf", f"-p{shell.pid}", f"-o{path}"],
+                                   "--call-graph=dwarf", "--user-callchains", f"-p{shell.pid}",
+                                   f"-o{path}"],
                                   stderr=subprocess.PIPE, text=True) as perf:
                 while perf.poll() is None and not (path.exists() and path.stat().st_size > 1 << 19):
                     time.sleep(0.01)

@@ -51,6 +51,19 @@ static int add_fields(unwcore_reader *reader, unwcore_batch *batch,
 	return 0;
 }
 
+/* False if out of memory. */
+static bool add_deferred(const unwcore_reader *reader, unwcore_batch *batch, uint64_t cookie,
+			 struct uwc_batch_sample *sample)
+{
+	const struct uwc_deferred_chain *chain = uwc_deferred_find(&reader->order.deferred, cookie);
+
+	if (!chain)
+		return true;
+	sample->deferred = uwc_arena_copy(&batch->chains, chain->entries, chain->count * UWC_WORD);
+	sample->deferred_count = sample->deferred ? chain->count : 0;
+	return sample->deferred;
+}
+
 static int add(unwcore_reader *reader, unwcore_batch *batch, const struct uwc_timed_record *timed,
 	       struct uwc_sample_meaning meaning)
 {
@@ -68,12 +81,12 @@ static int add(unwcore_reader *reader, unwcore_batch *batch, const struct uwc_ti
 		return uwc_fail_memory(&reader->recording.problem);
 	reader->kept.count = 0;
 
-	struct uwc_batch_sample *sample = uwc_batch_add(
-		batch, timed, &task,
-		timed->cookie ? uwc_deferred_find(&reader->order.deferred, timed->cookie) : NULL);
+	struct uwc_batch_sample *sample = uwc_batch_add(batch, timed, &task);
 
 	sample->meaning = meaning;
 	reader->samples++;
+	if (timed->cookie && !add_deferred(reader, batch, timed->cookie, sample))
+		return uwc_fail_memory(&reader->recording.problem);
 	return wants_fields(reader, sample) ? add_fields(reader, batch, timed, sample) : 0;
 }
 

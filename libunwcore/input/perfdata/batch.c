@@ -58,25 +58,8 @@ static void for_each_snapshot(unwcore_batch *batch, size_t index,
 		act(task->kernel);
 }
 
-static void attach_deferred(unwcore_batch *batch, struct uwc_batch_sample *sample,
-			    const struct uwc_record *record)
-{
-	struct uwc_cursor body = uwc_record_body(record, sample->event->big_endian);
-
-	uwc_take_u64(&body); /* the cookie */
-
-	uint64_t count = uwc_take_u64(&body);
-
-	if (count > body.left / sizeof(uint64_t))
-		return;
-	sample->deferred = body.at;
-	sample->deferred_count = count;
-	hold_chunk(batch, record->chunk);
-}
-
 struct uwc_batch_sample *uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
-				       const struct uwc_task_state *task,
-				       const struct uwc_record *deferred)
+				       const struct uwc_task_state *task)
 {
 	struct uwc_batch_sample *sample = &batch->samples[batch->count];
 
@@ -90,8 +73,6 @@ struct uwc_batch_sample *uwc_batch_add(unwcore_batch *batch, const struct uwc_ti
 	for_each_snapshot(batch, batch->count++, uwc_snapshot_ref);
 	hold_chunk(batch, timed->record.chunk);
 	batch->record_bytes += sample->size;
-	if (deferred)
-		attach_deferred(batch, sample, deferred);
 	return sample;
 }
 

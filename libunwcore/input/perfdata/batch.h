@@ -60,18 +60,14 @@ struct unwcore_batch {
 
 	struct uwc_batch_sample samples[UWC_BATCH_SAMPLES];
 	uint64_t regs[UWC_BATCH_SAMPLES][UWC_SAMPLE_REGS]; /* of the decoded samples */
-	struct uwc_chunk *chunks[2 * UWC_BATCH_SAMPLES];
+	struct uwc_chunk *chunks[UWC_BATCH_SAMPLES];
 };
 
 /* NULL if out of memory. */
 unwcore_batch *uwc_batch_new(uint64_t serial);
-/*
- * Returns the new sample, for the caller to set its meaning. The batch must not be full, and
- * `deferred` may be NULL.
- */
+/* Returns the new sample, for the caller to set its meaning. The batch must not be full. */
 struct uwc_batch_sample *uwc_batch_add(unwcore_batch *batch, const struct uwc_timed_record *timed,
-				       const struct uwc_task_state *task,
-				       const struct uwc_record *deferred);
+				       const struct uwc_task_state *task);
 bool uwc_batch_is_full(const unwcore_batch *batch);
 /* Hands over the memory of the samples' fields, so that they can outlast the batch. */
 struct uwc_arena uwc_batch_take_fields(unwcore_batch *batch);

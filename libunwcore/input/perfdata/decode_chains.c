@@ -144,6 +144,8 @@ int uwc_decode_chains(unwcore_batch *batch, struct uwc_batch_sample *raw,
 	size_t room =
 		parts->chain_count + raw->deferred_count + (has_lbr ? parts->branch_count + 1 : 0);
 
+	if (room == 0 && !raw->event->is_rewritten)
+		return 0;
 	if (room > raw->chain_room) {
 		raw->chain = uwc_arena_alloc(&batch->chains, room * UWC_WORD);
 		raw->chain_room = raw->chain ? room : 0;

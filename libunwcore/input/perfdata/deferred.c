@@ -6,6 +6,9 @@
 
 #include "base/array.h"
 
+/* Beyond this, a chain is dropped as it leaves the queue. */
+#define MAX_KEPT_BYTES ((size_t)256 << 20)
+
 /*
  * Times at which a thread left the kernel. Once all records up to such a time are read, its older
  * samples have nothing to wait for. A busy thread's latest time is always too recent for that, so
@@ -15,6 +18,7 @@ struct kernel_exits {
 	uint64_t passed;
 	uint64_t upcoming;
 	uint64_t latest;
+	uint64_t cookie; /* of its latest chain that has left the queue, or 0 */
 };
 
 static struct kernel_exits *exits_of(const struct uwc_deferred *deferred, int32_t tid)
@@ -60,6 +64,34 @@ static int32_t trailing_tid(const struct uwc_timed_record *entry)
 				   entry->event->big_endian);
 }
 
+/* Takes what follows the cookie. A chain that does not fit is empty. False if out of memory. */
+static bool add_chain(struct uwc_deferred *deferred, uint64_t cookie, struct uwc_cursor body)
+{
+	uint64_t count = uwc_take_u64(&body);
+	size_t size = count <= body.left / UWC_WORD ? count * UWC_WORD : 0;
+	struct uwc_deferred_chain *chain = malloc(sizeof(*chain) + size);
+
+	if (!chain || !uwc_map_add(&deferred->chains, cookie, chain)) {
+		free(chain);
+		return false;
+	}
+	chain->count = size / UWC_WORD;
+	memcpy(chain->entries, body.at, size);
+	deferred->bytes += size;
+	return true;
+}
+
+static void drop_chain(struct uwc_deferred *deferred, uint64_t cookie)
+{
+	struct uwc_deferred_chain *chain = uwc_map_find(&deferred->chains, cookie, NULL, NULL);
+
+	if (chain) {
+		deferred->bytes -= chain->count * UWC_WORD;
+		uwc_map_remove(&deferred->chains, cookie, chain);
+		free(chain);
+	}
+}
+
 bool uwc_deferred_add(struct uwc_deferred *deferred, struct uwc_timed_record *entry, uint64_t floor)
 {
 	struct uwc_cursor body = uwc_record_body(&entry->record, entry->event->big_endian);
@@ -68,7 +100,7 @@ bool uwc_deferred_add(struct uwc_deferred *deferred, struct uwc_timed_record *en
 	entry->tid = is_chain ? trailing_tid(entry) : uwc_exited_tid(body);
 	entry->cookie = is_chain ? uwc_take_u64(&body) : 0;
 	if (entry->cookie && !uwc_deferred_find(deferred, entry->cookie) &&
-	    !uwc_map_add(&deferred->chains, entry->cookie, &entry->record))
+	    !add_chain(deferred, entry->cookie, body))
 		return false;
 	return note_exit(deferred, entry, floor);
 }
@@ -77,9 +109,13 @@ void uwc_deferred_remove(struct uwc_deferred *deferred, const struct uwc_timed_r
 {
 	struct kernel_exits *exits = exits_of(deferred, entry->tid);
 
-	if (entry->cookie)
-		uwc_map_remove(&deferred->chains, entry->cookie, &entry->record);
-	if (exits && exits->latest <= entry->time) {
+	if (exits && exits->cookie != entry->cookie) {
+		drop_chain(deferred, exits->cookie);
+		exits->cookie = entry->cookie;
+	}
+	if (!exits || deferred->bytes > MAX_KEPT_BYTES)
+		drop_chain(deferred, entry->cookie);
+	if (exits && entry->record.type == UWC_RECORD_EXIT && exits->latest <= entry->time) {
 		uwc_map_remove(&deferred->threads, (uint32_t)entry->tid, exits);
 		free(exits);
 	}
@@ -94,13 +130,14 @@ bool uwc_deferred_is_awaited(const struct uwc_deferred *deferred,
 	       (!exits || latest_passed(exits, floor) <= sample->time);
 }
 
-const struct uwc_record *uwc_deferred_find(const struct uwc_deferred *deferred, uint64_t cookie)
+const struct uwc_deferred_chain *uwc_deferred_find(const struct uwc_deferred *deferred,
+						   uint64_t cookie)
 {
 	return uwc_map_find(&deferred->chains, cookie, NULL, NULL);
 }
 
 void uwc_deferred_clear(struct uwc_deferred *deferred)
 {
-	uwc_map_clear(&deferred->chains, NULL);
+	uwc_map_clear(&deferred->chains, free);
 	uwc_map_clear(&deferred->threads, free);
 }

@@ -3,16 +3,23 @@
  * Deferred user chains. A sample in the kernel ends in a cookie, and its user chain follows in a
  * record with that cookie when the thread returns to user mode, which can be much later. The sample
  * stays in the queue until that record is read, or until it is plain that none will come.
+ * A sample can also follow its chain, if it is taken during the rest of the way out of the kernel.
  */
 #pragma once
 
 #include "base/map.h"
 #include "input/perfdata/queue.h"
 
-/* What the queued records tell. Zeroed, it is empty. */
+struct uwc_deferred_chain {
+	size_t count;
+	uint8_t entries[]; /* as recorded */
+};
+
+/* The chains in the queue, and the latest of each thread that has left it. Zeroed, it is empty. */
 struct uwc_deferred {
 	struct uwc_map chains;	/* by cookie */
-	struct uwc_map threads; /* by tid: when each has left the kernel */
+	struct uwc_map threads; /* by tid */
+	size_t bytes;		/* of the chains */
 	uint64_t given_up;	/* samples that could not wait any longer */
 };
 
@@ -46,6 +53,7 @@ void uwc_deferred_remove(struct uwc_deferred *deferred, const struct uwc_timed_r
 /* Whether the chain of a sample with a cookie has yet to be read, and may still come. */
 bool uwc_deferred_is_awaited(const struct uwc_deferred *deferred,
 			     const struct uwc_timed_record *sample, uint64_t floor);
-/* The queued record with that cookie, or NULL. */
-const struct uwc_record *uwc_deferred_find(const struct uwc_deferred *deferred, uint64_t cookie);
+/* NULL if there is none. It lasts until a record leaves the queue. */
+const struct uwc_deferred_chain *uwc_deferred_find(const struct uwc_deferred *deferred,
+						   uint64_t cookie);
 void uwc_deferred_clear(struct uwc_deferred *deferred);

@@ -191,7 +191,7 @@ static int enqueue(struct uwc_order *order, const struct uwc_record *record)
 					uwc_user_regs(event, record->misc, &parts));
 	}
 	if (!chunk->queued && order->held_bytes >= REREAD_AFTER &&
-	    record->offset != UWC_NO_OFFSET && record->type != UWC_RECORD_CALLCHAIN_DEFERRED) {
+	    record->offset != UWC_NO_OFFSET) {
 		entry->record.chunk = NULL;
 	} else if (chunk->queued++ == 0) {
 		uwc_chunk_ref(chunk);
@@ -263,7 +263,7 @@ static bool can_release(const struct uwc_order *order)
 	const struct uwc_timed_record *oldest = uwc_queue_oldest(&order->queue);
 
 	return oldest && ((oldest->time <= order->floor && !awaits_chain(order, oldest)) ||
-			  order->held_bytes > UWC_MAX_BACKLOG_BYTES ||
+			  order->held_bytes + order->deferred.bytes > UWC_MAX_BACKLOG_BYTES ||
 			  order->queue.count > UWC_MAX_BACKLOG_RECORDS);
 }
 

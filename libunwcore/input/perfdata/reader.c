@@ -281,11 +281,10 @@ static void end_reading(unwcore_reader *reader)
 	reader->ended = true;
 	if (reader->order.deferred.given_up)
 		uwc_log(uwc_store_options(reader->store), UNWCORE_LOG_WARNING,
-			"%" PRIu64
-			" samples have no user chain, since their system calls outlasted "
-			"%zu MiB or %zu records of the recording",
-			reader->order.deferred.given_up, UWC_MAX_BACKLOG_BYTES >> 20,
-			UWC_MAX_BACKLOG_RECORDS);
+			"system calls that outlast %zu MiB or %zu records lose their deferred user "
+			"chains; samples affected: %" PRIu64,
+			UWC_MAX_BACKLOG_BYTES >> 20, UWC_MAX_BACKLOG_RECORDS,
+			reader->order.deferred.given_up);
 	if (incomplete->error)
 		uwc_fail(&reader->recording.problem, incomplete->error, "%s", incomplete->text);
 	if (reader->recording.header.metadata.event_count == 0)
