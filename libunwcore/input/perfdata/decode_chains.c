@@ -14,14 +14,14 @@
 
 #define CALL_SITE_FLAGS (UNWCORE_SAMPLE_UNWOUND | UNWCORE_SAMPLE_CALL_SITES)
 
-struct entries {
+struct chain_part {
 	uint64_t *items;
 	size_t count;
 };
 
-struct chains {
-	struct entries kernel;
-	struct entries user;
+struct chain_parts {
+	struct chain_part kernel;
+	struct chain_part user;
 };
 
 /* Copies the entries up to the next marker, and returns how many there were. */
@@ -39,10 +39,10 @@ static size_t copy_entries(const struct uwc_perf_event *event, const uint8_t *en
 }
 
 /* The parts of a hypervisor and of a guest are left out: their addresses are not this machine's. */
-static struct chains split_chain(const struct uwc_batch_sample *raw,
-				 const struct uwc_sample_parts *parts, unsigned mode)
+static struct chain_parts split_chain(const struct uwc_batch_sample *raw,
+				      const struct uwc_sample_parts *parts, unsigned mode)
 {
-	struct chains chains = { 0 };
+	struct chain_parts chains = { 0 };
 	uint64_t context = mode == UWC_MODE_USER     ? UWC_CONTEXT_USER
 			   : mode == UWC_MODE_KERNEL ? UWC_CONTEXT_KERNEL
 						     : 0;
@@ -53,9 +53,9 @@ static struct chains split_chain(const struct uwc_batch_sample *raw,
 					    parts->chain_count - at, copy);
 
 		if (context == UWC_CONTEXT_KERNEL && count && !chains.kernel.count)
-			chains.kernel = (struct entries){ copy, count };
+			chains.kernel = (struct chain_part){ copy, count };
 		else if (context == UWC_CONTEXT_USER && count && !chains.user.count)
-			chains.user = (struct entries){ copy, count };
+			chains.user = (struct chain_part){ copy, count };
 		at += count;
 		if (at < parts->chain_count)
 			context = copy[count];
@@ -68,14 +68,15 @@ static struct chains split_chain(const struct uwc_batch_sample *raw,
 	return chains;
 }
 
-static void move_forward(struct entries entries, size_t first, unsigned distance)
+static void move_forward(struct chain_part entries, size_t first, unsigned distance)
 {
 	for (size_t i = first; i < entries.count; i++)
 		entries.items[i] += distance;
 }
 
 /* simpleperf moves back all that the kernel gave it, but for the very first entry. */
-static uint32_t restore_simpleperf_chains(const struct uwc_metadata *metadata, struct chains chains)
+static uint32_t restore_simpleperf_chains(const struct uwc_metadata *metadata,
+					  struct chain_parts chains)
 {
 	const char *machine = metadata->host.machine;
 	unsigned distance = strstr(machine, "arm") || strstr(machine, "aarch64") ? 2 : 1;
@@ -91,12 +92,12 @@ static uint32_t restore_simpleperf_chains(const struct uwc_metadata *metadata, s
  * LBR has the calls that have not returned, newest first, as many as its registers hold. The leaf
  * is from the sample if that has it, or else the start of the function that was called last.
  */
-static struct entries copy_lbr_stack(const struct uwc_batch_sample *raw,
-				     const struct uwc_sample_parts *parts, uint64_t leaf,
-				     uint64_t *copy)
+static struct chain_part copy_lbr_stack(const struct uwc_batch_sample *raw,
+					const struct uwc_sample_parts *parts, uint64_t leaf,
+					uint64_t *copy)
 {
 	bool big_endian = raw->event->big_endian;
-	struct entries user = { copy, 1 };
+	struct chain_part user = { copy, 1 };
 
 	for (size_t i = 0; i < parts->branch_count; i++) {
 		const uint8_t *branch = parts->branches + i * UWC_BRANCH_ENTRY_SIZE;
@@ -119,13 +120,13 @@ static struct entries copy_lbr_stack(const struct uwc_batch_sample *raw,
 /* Replaces the user chain unless LBR has no caller, and returns the sample's flags. */
 static uint32_t use_lbr_stack(const struct uwc_batch_sample *raw,
 			      const struct uwc_sample_parts *parts, unsigned mode,
-			      struct entries *user)
+			      struct chain_part *user)
 {
 	uint64_t ip = uwc_sample_word(raw->event, raw->bytes, raw->event->ip_at, 0);
 	uint64_t leaf = mode == UWC_MODE_USER && ip && ip <= INT64_MAX ? ip
 			: user->count				       ? user->items[0]
 								       : 0;
-	struct entries stack = copy_lbr_stack(
+	struct chain_part stack = copy_lbr_stack(
 		raw, parts, leaf, raw->chain + parts->chain_count + raw->deferred_count);
 
 	if (stack.count == 1)
@@ -153,7 +154,7 @@ int uwc_decode_chains(unwcore_batch *batch, struct uwc_batch_sample *raw,
 			return UNWCORE_E_NO_MEMORY;
 	}
 
-	struct chains chains = split_chain(raw, parts, mode);
+	struct chain_parts chains = split_chain(raw, parts, mode);
 
 	if (raw->event->is_rewritten) {
 		move_forward(chains.user, 1, 1);

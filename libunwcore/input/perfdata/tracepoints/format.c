@@ -115,24 +115,26 @@ static struct uwc_cursor part_of(struct uwc_cursor raw, size_t offset, size_t si
 	return raw;
 }
 
-/* False if no integer has that size. */
-static bool take_integer(struct uwc_cursor *bytes, uint64_t *number)
+static bool is_integer(const struct uwc_trace_field *field)
 {
-	switch (bytes->left) {
+	return field->shape == UWC_SHAPE_SCALAR &&
+	       (field->size == 1 || field->size == 2 || field->size == 4 || field->size == 8);
+}
+
+static uint64_t take_integer(struct uwc_cursor *bytes, const struct uwc_trace_field *field)
+{
+	switch (field->size) {
 	case sizeof(uint8_t):
-		*number = uwc_take_u8(bytes);
-		return true;
+		return field->is_signed ? (uint64_t)uwc_sign_extend(uwc_take_u8(bytes), 8)
+					: uwc_take_u8(bytes);
 	case sizeof(uint16_t):
-		*number = uwc_take_u16(bytes);
-		return true;
+		return field->is_signed ? (uint64_t)(int16_t)uwc_take_u16(bytes)
+					: uwc_take_u16(bytes);
 	case sizeof(uint32_t):
-		*number = uwc_take_u32(bytes);
-		return true;
-	case sizeof(uint64_t):
-		*number = uwc_take_u64(bytes);
-		return true;
+		return field->is_signed ? (uint64_t)(int32_t)uwc_take_u32(bytes)
+					: uwc_take_u32(bytes);
 	default:
-		return false;
+		return uwc_take_u64(bytes);
 	}
 }
 
@@ -143,11 +145,10 @@ bool uwc_trace_field_read(const struct uwc_trace_field *field, struct uwc_cursor
 		part_of(raw, field->offset, field->size ? field->size : raw.left - field->offset);
 
 	*value = (struct unwcore_field){ .name = field->name };
-	if (field->shape == UWC_SHAPE_SCALAR && take_integer(&bytes, &value->number)) {
+	if (is_integer(field)) {
 		value->kind = field->is_signed ? UNWCORE_FIELD_SIGNED : UNWCORE_FIELD_UNSIGNED;
-		if (field->is_signed)
-			value->number = uwc_sign_extend(value->number, 8 * field->size);
-		return true;
+		value->number = take_integer(&bytes, field);
+		return !bytes.failed;
 	}
 	if (uwc_trace_field_is_dynamic(field) && !bytes.failed) {
 		uint32_t location = uwc_take_u32(&bytes);
