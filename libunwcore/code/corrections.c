@@ -70,6 +70,9 @@ static bool contradicts(struct uwc_code *code, const struct uwc_pc *pc, const st
 {
 	uint8_t base = table->cfa.base;
 
+	/* A frame that is a fixed distance from sp has no vectors left in it. */
+	if (uwc_rule_needs_vg(table))
+		return read->cfa.where == UWC_IS_REG && read->cfa.base == pc->arch->sp;
 	/* Usually a rule with an expression, such as a PLT's, is written to hold everywhere. */
 	if (table->cfa.where != UWC_IS_REG || !uwc_same_location(read->ra, table->ra))
 		return table->cfa.where == UWC_IS_REG || pc->arch->idioms.tables_cover_only_bodies;

@@ -25,6 +25,8 @@ void uwc_explain(const struct uwc_walk *walk, size_t frame, const char *topic, c
 
 static const char *register_name(const struct uwc_arch *arch, uint8_t reg)
 {
+	if (reg == UWC_REG_VG)
+		return "vg";
 	return reg < arch->reg_count ? arch->reg_names[reg] : "?";
 }
 

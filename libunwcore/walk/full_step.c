@@ -10,6 +10,7 @@
 #include "walk/address_cache.h"
 #include "walk/frame_pointer.h"
 #include "walk/other_stack.h"
+#include "walk/vector_length.h"
 #include "walk/worker.h"
 
 #define MAX_SCANNED_BYTES 8192
@@ -237,6 +238,8 @@ static bool try_other_methods(const struct uwc_step_context *step, struct uwc_st
 		return true;
 	if (failure->end == UNWCORE_END_COMPLETE || failure->end == UNWCORE_END_TRUNCATED)
 		return false;
+	if (has_table && uwc_rule_needs_vg(info->rule))
+		return uwc_try_vector_lengths(step);
 	if (!has_table && uwc_try_without_record(step, UWC_CHECK_REACHES_OR_NEXT))
 		return true;
 	if (try_frame_records(step, has_table ? UWC_CHECK_REACHES : UWC_CHECK_REACHES_OR_NEXT,

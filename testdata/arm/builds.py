@@ -67,6 +67,14 @@ ENDLESS = {
     "clang-endless": Build("endless.c", f"{ARM_CLANG} -mthumb -Oz -g"),
 }
 
+# Frames whose size depends on the length of SVE vectors.
+SVE = "-O2 -march=armv8.5-a+sve"
+VECTORS = {
+    "a64-sve": Build("vectors.c", f"{A64} {SVE} {PAC} -fstack-protector-strong"),
+    "a64-sve-no-fp": Build("vectors.c", f"{A64} {SVE} -fomit-frame-pointer"),
+    "a64-clang-sve": Build("vectors.c", f"{A64_CLANG} {SVE} -fomit-frame-pointer"),
+}
+
 # Programs on Debian's libraries.
 HOSTED = {
     "thumb-O0": Build("library.c", f"{ARM} -O0 -s"),

@@ -27,12 +27,13 @@ def build_stepper(library: pathlib.Path) -> None:
                     "-lelf", "-ldw", "-ldl"], check=True)
 
 
-def tracing_qemu(wide: bool) -> list[str]:
+def tracing_qemu(wide: bool, vg: int = 8) -> list[str]:
     """The start of a command that logs the registers before each instruction."""
     qemu = "qemu-aarch64" if wide else "qemu-arm"
     usage = subprocess.run([qemu, "-h"], capture_output=True, text=True, check=False).stdout
     # The architected algorithm for signing pointers is slow to emulate.
-    target = (["-cpu", "max,pauth-impdef=on", "-L", "/usr/aarch64-linux-gnu"] if wide
+    cpu = f"max,pauth-impdef=on,sve-default-vector-length={8 * vg}"
+    target = (["-cpu", cpu, "-L", "/usr/aarch64-linux-gnu"] if wide
               else ["-B", hex(BASE_32), "-L", "/usr/arm-linux-gnueabihf"])
     return [qemu, *target, "-one-insn-per-tb" if "-one-insn-per-tb" in usage else "-singlestep",
             "-seed", "1", "-d", "cpu,nochain"]
@@ -46,12 +47,14 @@ def step(options: argparse.Namespace) -> int:
                 "BASE": 0 if wide else BASE_32, "COMPAT": int(options.compat),
                 "SKIP_LOADER": int(b"/ld-" in head and not options.loader),
                 "STEPS": options.steps, "PERIOD": options.period, "VISITS": options.visits,
-                "INTERRUPT": options.interrupt, "DUMP_SIZE": options.dump_size}
+                "INTERRUPT": options.interrupt, "DUMP_SIZE": options.dump_size,
+                "VG": options.vg if options.sample_vg else 0}
     if not options.stepper.exists():
         build_stepper(options.stepper)
     ours = {"LD_PRELOAD": str(options.stepper.resolve()), "PATH": os.environ["PATH"],
             **{f"STEP_{name}": str(value) for name, value in settings.items()}}
-    done = subprocess.run([*tracing_qemu(wide), "-D", LOG_NAME, *options.command], check=False,
+    done = subprocess.run([*tracing_qemu(wide, options.vg), "-D", LOG_NAME, *options.command],
+                          check=False,
                           env={**ours, "QEMU_UNSET_ENV": ",".join([*ours, "QEMU_UNSET_ENV"])})
     if not os.path.exists(f"{options.output}.truth"):
         print("step.py: this qemu cannot be stepped; is it linked statically?", file=sys.stderr)
@@ -66,6 +69,8 @@ def main() -> int:
     add("--sysroot", default="", help="cut this from the start of recorded paths")
     add("--loader", action="store_true", help="sample the start of the dynamic loader too")
     add("--compat", action="store_true", help="record a 32-bit task as a 64-bit kernel does")
+    add("--vg", type=int, default=8, help="the length of an SVE vector, in units of 8 bytes")
+    add("--sample-vg", action="store_true", help="record that length with the registers")
     add("--steps", type=int, default=10**9, help="stop after so many instructions")
     add("--period", type=int, default=1, help="sample one instruction in so many, at random")
     add("--visits", type=int, default=0, help="sample no address more often than this")

@@ -112,7 +112,7 @@ class Vectors(Case):
         self.check(without_fp(stack))
 
     def test_without_the_length_only_a_frame_pointer_helps(self):
-        sample = without_fp(Stack()).unwind(has_vg=False)
+        sample = without_fp(without_fp(Stack())).unwind(has_vg=False)
         self.assertEqual((harness.symbols(sample), sample["end"]),
                          (["leaf", "vector_without_fp"], "no-register"))
         stack = Stack().record().vector().call("vector_below_record")

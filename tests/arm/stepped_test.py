@@ -26,6 +26,29 @@ class Stepped(unittest.TestCase):
         self.check("a64-O2-pac")
 
 
+class Vectors(unittest.TestCase):
+    def score(self, name, *options):
+        run = stepping.stepped(name, "--vg", "4", "--visits", "3", "--interrupt", "300", *options)
+        return run.score("none", "--no-symbols")
+
+    def test_gcc(self):
+        for name in "a64-sve", "a64-sve-no-fp":
+            truth.expect(self.score(name, "--sample-vg"), right=99.9, false=0.1, samples=2000)
+
+    def test_clang(self):
+        """Before release 15, its tables describe no prologue or epilogue."""
+        truth.expect(self.score("a64-clang-sve", "--sample-vg"), right=90, silent=0.1, false=0.1)
+
+    def test_frame_pointers_give_the_length(self):
+        truth.expect(self.score("a64-sve"), right=98, false=0.1)
+
+    def test_without_either_the_chain_says_so(self):
+        result = self.score("a64-sve-no-fp")
+        truth.expect(result, right=50, false=0.1)
+        self.assertEqual({verdict.found.end for _, verdict in result.verdicts
+                          if verdict.wrong and not verdict.false}, {"no-register"})
+
+
 class Endless(unittest.TestCase):
     def score(self, name):
         return stepping.stepped(name, "--visits", "1").score("none", "--no-symbols")

@@ -18,6 +18,7 @@
 #define PID 100
 #define PAGE 4096ULL
 #define TICK 1000
+#define PERF_REG_VG 46
 /* What lies above a thread's first sp is of no use, but a real dump holds some of it. */
 #define ABOVE_TOP 32
 
@@ -25,11 +26,12 @@ void record_open(struct recording *recording, const struct record_options *optio
 		 const struct guest *guest, const char *program)
 {
 	bool wide_kernel = guest->word == 8 || options->compat;
+	uint64_t vg_mask = options->vg ? 1ULL << PERF_REG_VG : 0;
 	struct perf_setup setup = { .arch = wide_kernel ? "aarch64" : "armv7l",
 				    .osrelease = "6.1.0",
 				    .event = "cpu-clock:u",
 				    .period = TICK,
-				    .regs_mask = wide_kernel ? 0x1ffffffff : 0xffff,
+				    .regs_mask = wide_kernel ? 0x1ffffffff | vg_mask : 0xffff,
 				    .regs_abi = guest->word / 4,
 				    .dump_size = options->dump_size,
 				    .trim_dumps = true };
@@ -144,13 +146,15 @@ void record_sample(struct recording *recording, const struct follower *follower)
 	const struct guest *guest = &follower->guest;
 	uint64_t size = (follower->stack_top + ABOVE_TOP - guest->sp) & ~7ULL;
 	uint64_t chain[DEPTH_MAX + 1];
+	uint64_t regs[PERF_REG_VG + 1] = { [PERF_REG_VG] = recording->options.vg };
 	struct perf_sample sample = { .pid = PID,
 				      .tid = follower->tid,
 				      .ip = guest->pc,
-				      .regs = guest->regs,
+				      .regs = regs,
 				      .stack = guest_memory(guest, guest->sp),
 				      .stack_size = MIN(size, recording->options.dump_size) };
 
+	memcpy(regs, guest->regs, sizeof(guest->regs));
 	chain[0] = guest->pc;
 	for (size_t i = 0; i < follower->depth; i++)
 		chain[follower->depth - i] = follower->links[i].addr;

@@ -13,6 +13,7 @@ struct record_options {
 	const char *prefix;
 	const char *sysroot; /* is cut from the start of recorded paths */
 	bool compat;	     /* a 32-bit task is recorded as by a 64-bit kernel */
+	uint32_t vg;	     /* the length of an SVE vector to record, or 0 */
 	uint32_t dump_size;
 };
 

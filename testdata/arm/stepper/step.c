@@ -42,6 +42,7 @@ static void begin(const struct guest *guest)
 	struct record_options options = { .prefix = setting("STEP_PREFIX"),
 					  .sysroot = setting("STEP_SYSROOT"),
 					  .compat = number("STEP_COMPAT"),
+					  .vg = number("STEP_VG"),
 					  .dump_size = number("STEP_DUMP_SIZE") };
 
 	run.base = number("STEP_BASE");
