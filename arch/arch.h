@@ -187,8 +187,8 @@ struct uwc_arch {
 	/* The kernel and the loader. */
 	uint8_t syscall_reg;   /* holds the number of a system call */
 	uint8_t result_reg;    /* and then its result */
-	uint32_t exit_syscall; /* ends one thread */
 	uint8_t exception_reg; /* carries an exception to its handler */
+	uint32_t exit_syscall; /* ends one thread */
 	uint32_t reloc_jump_slot;
 	uint32_t reloc_glob_dat;
 	uint32_t reloc_irelative;

@@ -12,7 +12,7 @@
 #define MAX_SLOTS 4
 
 /* Functions, stubs and bound words of one module, each of which leads to the callee. */
-struct entries {
+struct entry_points {
 	struct uwc_code *code;
 	struct uwc_pc in; /* any pc of that module */
 	size_t count;
@@ -20,7 +20,7 @@ struct entries {
 	struct uwc_range ranges[MAX_ENTRIES];
 };
 
-static bool has_entry(const struct entries *entries, uint64_t start)
+static bool has_entry(const struct entry_points *entries, uint64_t start)
 {
 	for (size_t i = 0; i < entries->count; i++)
 		if (entries->ranges[i].start == start)
@@ -28,7 +28,7 @@ static bool has_entry(const struct entries *entries, uint64_t start)
 	return false;
 }
 
-static void add_range(struct entries *entries, struct uwc_range range)
+static void add_range(struct entry_points *entries, struct uwc_range range)
 {
 	if (entries->count < MAX_ENTRIES && !has_entry(entries, range.start))
 		entries->ranges[entries->count++] = range;
@@ -40,7 +40,7 @@ static bool find_entry(struct uwc_code *code, const struct uwc_pc *pc, struct uw
 }
 
 /* Adds whatever jumps to the start of an entry, and so on. */
-static void add_jumpers(struct entries *entries)
+static void add_jumpers(struct entry_points *entries)
 {
 	while (entries->searched < entries->count && entries->count < MAX_ENTRIES) {
 		struct uwc_range range = entries->ranges[entries->searched++];
@@ -63,7 +63,7 @@ static void add_jumpers(struct entries *entries)
 }
 
 /* The PLT may be far from the slot, in a module that is too large to index. */
-static void add_slot(struct entries *importer, uint64_t slot)
+static void add_slot(struct entry_points *importer, uint64_t slot)
 {
 	const struct uwc_plt_stub *stubs;
 	size_t count = uwc_code_stubs(importer->code, importer->in.module, &stubs);
@@ -75,7 +75,7 @@ static void add_slot(struct entries *importer, uint64_t slot)
 }
 
 /* Adds the slots that `importer` binds to the names of a function of another module, or its own. */
-static void add_slots(struct entries *importer, unwcore_module *exporter, uint64_t start)
+static void add_slots(struct entry_points *importer, unwcore_module *exporter, uint64_t start)
 {
 	struct uwc_code *code = importer->code;
 	const char *names[MAX_NAMES];
@@ -114,7 +114,7 @@ static const uint64_t *resolvers_of_stubs(struct uwc_code *code, unwcore_module 
 }
 
 /* Adds the slots that hold what a resolver returns, with no name involved. */
-static void add_resolved_slots(struct entries *importer, uint64_t resolver)
+static void add_resolved_slots(struct entry_points *importer, uint64_t resolver)
 {
 	const struct uwc_plt_stub *stubs;
 	size_t count = uwc_code_stubs(importer->code, importer->in.module, &stubs);
@@ -136,7 +136,8 @@ static bool is_ifunc(struct uwc_code *code, unwcore_module *module, uint64_t sta
 }
 
 /* An IFUNC resolver computes the address of each implementation. */
-static void add_ifunc_slots(struct entries *importer, const struct entries *own, uint64_t start)
+static void add_ifunc_slots(struct entry_points *importer, const struct entry_points *own,
+			    uint64_t start)
 {
 	struct uwc_pc function = uwc_pc_at(&own->in, start);
 	uint64_t users[MAX_RESOLVERS];
@@ -157,7 +158,7 @@ static void add_ifunc_slots(struct entries *importer, const struct entries *own,
 	}
 }
 
-static void add_imports(struct entries *importer, const struct entries *own)
+static void add_imports(struct entry_points *importer, const struct entry_points *own)
 {
 	for (size_t i = 0, count = own->count; i < count; i++) {
 		add_slots(importer, own->in.module, own->ranges[i].start);
@@ -177,9 +178,9 @@ static const uint64_t *entries_of(struct uwc_code *code, unwcore_module *in,
 	if (known)
 		return known;
 
-	struct entries own = { .code = code, .in = *callee, .count = 1 };
-	struct entries foreign = { .code = code, .in = *callee };
-	struct entries *entries = in == callee->module ? &own : &foreign;
+	struct entry_points own = { .code = code, .in = *callee, .count = 1 };
+	struct entry_points foreign = { .code = code, .in = *callee };
+	struct entry_points *entries = in == callee->module ? &own : &foreign;
 	uint64_t starts[MAX_ENTRIES];
 
 	if (!find_entry(code, callee, &own.ranges[0]))

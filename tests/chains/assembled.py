@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
 """Samples that the tests lay out word by word, in programs that are assembled from this folder."""
+import copy
 import functools
 import pathlib
-import re
 
 import builder
 import harness
+import linked
 
 HERE = pathlib.Path(__file__).parent
 STACK = 0x7ffd00000000
@@ -17,28 +18,23 @@ REGISTERS = {"x86_64": {"result": 0, "rbx": 1, "fp": 6, "sp": 7, "pc": 8},
 MASKS = {"x86_64": builder.X86_64_MASK, "aarch64": 2**33 - 1}
 
 
-class Program(dict):
-    """Maps each symbol to its address."""
-
-    def __init__(self, path, machine):
-        rows = (line.split() for line in harness.run("readelf", "-sW", path).stdout.splitlines())
-        super().__init__((row[7], int(row[1], 16)) for row in rows
-                         if len(row) == 8 and row[0][:-1].isdigit())
-        self.path, self.machine = path, machine
-        self.offset, self.start, self.size = (int(field, 16) for field in re.search(
-            r"LOAD +(\w+) (\w+) \w+ (\w+) \w+ R E",
-            harness.run("readelf", "-lW", path).stdout).groups())
+class Program(linked.Program):
+    def __init__(self, source, *flags, machine):
+        harness.need("ld.lld")
+        super().__init__(HERE.resolve() / source, f"--target={machine}-linux-gnu", "-fuse-ld=lld", *flags,
+                         compiler="clang")
+        self.machine = machine
 
     def copy_with(self, *options, name="copy"):
         """The same program after objcopy, with the same symbols for the test's use."""
-        other = Program(self.path, self.machine)
-        other.path = harness.scratch() / name
         harness.need("llvm-objcopy")
+        other = copy.copy(self)
+        other.path = harness.scratch() / name
         harness.run("llvm-objcopy", *options, self.path, other.path)
         return other
 
     def address(self, word):
-        return self[word] if isinstance(word, str) else word
+        return self.at(word) if isinstance(word, str) else word
 
     def unwind(self, pc, stack, *arguments, perf_map="", **registers):
         """The sample as jsonl has it. A word of the stack, or a register, may name a symbol."""
@@ -50,7 +46,7 @@ class Program(dict):
         data = harness.scratch() / "perf.data"
         data.with_name("perf-1.map").write_text(perf_map)
         data.write_bytes(recording.file([
-            recording.mmap(1, self.start, self.size, str(self.path), offset=self.offset),
+            self.mmap(recording),
             recording.mmap(1, JIT, 16 * PAGE, "//anon"),
             recording.sample(2, self.address(pc), regs=values,
                              stack=recording.words(*map(self.address, stack)))]))
@@ -59,18 +55,15 @@ class Program(dict):
     def chain(self, *arguments, **options):
         """The addresses of the frames, as symbols where one is equal, and then the end."""
         sample = self.unwind(*arguments, **options)
-        names = {address: name for name, address in self.items() if name.startswith("in_")}
+        names = {address: name for name, address in self.symbols.items()
+                 if name.startswith("in_")}
         ips = (int(frame["ip"], 16) for frame in sample["frames"])
         return [*(names.get(ip, ip) for ip in ips), sample["end"]]
 
 
 @functools.cache
-def build(source, *flags, machine="x86_64", name="program"):
-    harness.need("clang", "ld.lld", "readelf")
-    path = harness.scratch() / name
-    harness.run("clang", f"--target={machine}-linux-gnu", "-nostdlib", "-fuse-ld=lld", "-no-pie",
-                "-Wl,--eh-frame-hdr", "-o", path, HERE / source, *flags)
-    return Program(path, machine)
+def build(source, *flags, machine="x86_64"):
+    return Program(source, *flags, machine=machine)
 
 
 def methods(sample):

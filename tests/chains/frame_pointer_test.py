@@ -120,7 +120,7 @@ class HotSpot(unittest.TestCase):
         self.assertEqual(stack.chain(INNER), [INNER, INTERPRETER, JIT + 0x500, *ROOT])
 
     def test_compiled_code_below_the_call_stub_has_no_known_caller(self):
-        jvm = assembled.build("x86_64.S", name="libjvm.so")
+        jvm = assembled.build("x86_64.S").copy_with(name="libjvm.so")
         stack = Stack().enter("in_main_indirect").push(*[0] * 12)
         self.assertEqual(stack.chain(JIT + 0x500, program=jvm), [JIT + 0x500, *ROOT])
         stack.push(JIT + 0x500, stack.fp, 0, 0)
