@@ -47,7 +47,7 @@ bool uwc_elf_check_changed(const struct uwc_elf *file)
 }
 
 /* A check after every read would add about 2% to a replay of a large program. */
-static bool is_check_due(const struct uwc_elf *file)
+bool uwc_elf_poll_changed(const struct uwc_elf *file)
 {
 	struct timespec now = { 0 };
 
@@ -55,8 +55,10 @@ static bool is_check_due(const struct uwc_elf *file)
 
 	unsigned tick = (unsigned)(uwc_nanoseconds(now) / 1000);
 
-	return file->checked_at != tick &&
-	       atomic_exchange((atomic_uint *)&file->checked_at, tick) != tick;
+	if (file->checked_at == tick)
+		return file->has_changed;
+	atomic_store((atomic_uint *)&file->checked_at, tick);
+	return uwc_elf_check_changed(file);
 }
 
 size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer, size_t size)
@@ -70,10 +72,10 @@ size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer,
 	}
 
 	int64_t count = uwc_read_at(file->fd, buffer, size, file_off);
+	bool has_changed =
+		count == (int64_t)size ? uwc_elf_poll_changed(file) : uwc_elf_check_changed(file);
 
-	if (count != (int64_t)size || is_check_due(file))
-		uwc_elf_check_changed(file);
-	return count < 0 || file->has_changed ? 0 : (size_t)count;
+	return count < 0 || has_changed ? 0 : (size_t)count;
 }
 
 static bool read_id_note(struct uwc_elf *file, uint64_t file_off, uint64_t size, uint64_t align)

@@ -50,9 +50,11 @@ void uwc_elf_close(struct uwc_elf *file);
 bool uwc_file_stamp_of(int fd, struct uwc_file_stamp *stamp);
 /* Looks whether the file has been written or cut since it was opened. `file` may be NULL. */
 bool uwc_elf_check_changed(const struct uwc_elf *file);
+/* The same for frequent use: it looks at most once in each tick of the clock. */
+bool uwc_elf_poll_changed(const struct uwc_elf *file);
 /*
  * Returns how many of the bytes there were, which is 0 once the file is seen to have changed. Reads
- * look for that once in each tick of the clock, and closing the file looks a last time.
+ * poll for that, and closing the file looks a last time.
  */
 size_t uwc_elf_read(const struct uwc_elf *file, uint64_t file_off, void *buffer, size_t size);
 /* Calls `visit` on each record of a table in the file. False as soon as `visit` returns false. */

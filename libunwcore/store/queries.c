@@ -255,7 +255,7 @@ static bool has_mapped_file_changed(const struct uwc_binary *binary)
 	if (binary->finder->options->flags & UNWCORE_STORE_MAP_DWARF)
 		for (size_t i = 0; i < UWC_COUNT(files); i++)
 			has_changed |= files[i] && files[i]->size >= LEAST_MAPPED_FILE_BYTES &&
-				       uwc_elf_check_changed(files[i]);
+				       uwc_elf_poll_changed(files[i]);
 	return has_changed;
 }
 

@@ -143,7 +143,7 @@ static int prepare(int argc, char **argv, code **entries)
 
 		if (library)
 			entries[0] = (code *)checked(dlsym(library, "outer"));
-		if (!strcmp(way, "reuse"))
+		if (library && !strcmp(way, "reuse"))
 			entries[0] = reuse(library, entries[0]);
 		else
 			move(way, text_of(entries[0]));

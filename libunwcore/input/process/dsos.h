@@ -63,6 +63,7 @@ struct uwc_provenance {
 	int64_t recording_end;
 	uint64_t sample_time;	   /* of the latest sample, or 0 */
 	int64_t wall_clock_offset; /* from that to nanoseconds since 1970, or 0 if not recorded */
+	struct uwc_recorded_id kernel_id; /* if the kernel's mapping gave one */
 	bool kernel_is_64_bit;
 	bool other_host;   /* known to be: its inodes mean nothing here */
 	bool other_kernel; /* known to be: its vdso is not this process's */

@@ -161,11 +161,13 @@ int uwc_module_of_unknown_vdso(struct uwc_dsos *dsos, const struct uwc_dso_key *
 	if (!kernel_path)
 		return UNWCORE_E_NO_MEMORY;
 
+	const struct uwc_recorded_id *kernel_id =
+		provenance->kernel_id.size ? &provenance->kernel_id : &kernel_path->build_id;
 	struct uwc_recorded_kernel kernel = {
 		.machine = provenance->machine ? provenance->machine : "",
 		.release = provenance->release ? provenance->release : "",
-		.build_id = kernel_path->build_id.bytes,
-		.build_id_size = kernel_path->build_id.size,
+		.build_id = kernel_id->bytes,
+		.build_id_size = kernel_id->size,
 		.may_be_ours = !provenance->other_kernel &&
 			       key->is_32_bit_vdso == (sizeof(void *) == sizeof(uint32_t)),
 	};

@@ -222,6 +222,7 @@ int uwc_tasks_kernel_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 	/* The kernel's name ends in that of a symbol, whose address stands in for the offset. */
 	if (name_starts(map, UWC_KERNEL_PATH)) {
 		length = strlen(UWC_KERNEL_PATH);
+		tasks->context.dsos.provenance.kernel_id = map->build_id;
 		tasks->context.dsos.provenance.kernel_is_64_bit |= map->start >= FOUR_GIB;
 	}
 	if (length < map->name_length) {
