@@ -69,6 +69,8 @@ static inline bool uwc_file_is_same(enum uwc_likeness likeness)
 bool uwc_process_has_other_root(int32_t pid);
 /* Whether a process has the file `path` mapped in this range, which tells it from a later one. */
 bool uwc_process_has_mapped(int32_t pid, struct uwc_range range, const char *path);
+/* Whether a process has mapped the file that is at `path` now, and not one deleted from there. */
+bool uwc_process_maps_path(int32_t pid, const char *path);
 
 /* These return a descriptor, UNWCORE_E_NOT_FOUND or UNWCORE_E_NO_MEMORY. */
 

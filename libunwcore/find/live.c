@@ -25,28 +25,47 @@ static bool differs_from_ours(int32_t pid, const char *name, const char *our_pat
 
 bool uwc_process_has_other_root(int32_t pid)
 {
+	/* Most processes have ended, which this tells far sooner than a look into /proc. */
+	if (getpgid(pid) < 0)
+		return false;
 	return differs_from_ours(pid, "ns/mnt", "/proc/self/ns/mnt") ||
 	       differs_from_ours(pid, "root", "/");
 }
 
-bool uwc_process_has_mapped(int32_t pid, struct uwc_range range, const char *path)
+/* Whether a line of the process's maps overlaps the range and holds the text. */
+static bool has_line(int32_t pid, struct uwc_range range, const char *text)
 {
-	char maps_path[UWC_PROCESS_PATH_SIZE], plain[PATH_MAX], line[PATH_MAX + 128];
-	FILE *maps = fopen(uwc_process_path(pid, "maps", maps_path), "re");
+	char path[UWC_PROCESS_PATH_SIZE], line[PATH_MAX + 128];
+	FILE *maps = fopen(uwc_process_path(pid, "maps", path), "re");
 	bool found = false;
 
 	if (!maps)
 		return false;
-	uwc_undeleted_path(path, plain);
 	while (!found && fgets(line, sizeof(line), maps)) {
 		char *dash;
 		uint64_t start = strtoull(line, &dash, 16);
 
 		found = *dash == '-' && start < range.end &&
-			strtoull(dash + 1, NULL, 16) > range.start && strstr(line, plain);
+			strtoull(dash + 1, NULL, 16) > range.start && strstr(line, text);
 	}
 	fclose(maps);
 	return found;
+}
+
+bool uwc_process_has_mapped(int32_t pid, struct uwc_range range, const char *path)
+{
+	char plain[PATH_MAX];
+
+	uwc_undeleted_path(path, plain);
+	return has_line(pid, range, plain);
+}
+
+bool uwc_process_maps_path(int32_t pid, const char *path)
+{
+	char ending[PATH_MAX];
+
+	return snprintf(ending, sizeof(ending), "%s\n", path) < PATH_MAX &&
+	       has_line(pid, (struct uwc_range){ 0, UINT64_MAX }, ending);
 }
 
 /* Whether a link of /proc leads to a file that was deleted from the path `plain`. */

@@ -124,10 +124,11 @@ class LiveProcess(loading.Case):
 
     def test_an_id_that_perf_took_from_the_hosts_file_is_overruled(self):
         with self.contained(program()) as live:
-            data = loading.attach(live, "--buildid-all")
             true, hosts = (bytes.fromhex(build_id(path)) for path in (program(), self.path))
-            data.write_bytes(data.read_bytes().replace(true, hosts))
-            self.assert_whole(replay(data))
+            for flag in "--buildid-all", "--buildid-mmap":
+                data = loading.attach(live, flag)
+                data.write_bytes(data.read_bytes().replace(true, hosts))
+                self.assert_whole(replay(data))
 
     def test_its_debug_file_is_found_too(self):
         harness.need("objcopy")

@@ -2,6 +2,7 @@
 """Files that change while a replay is using them. The samples are built, and fed through a pipe."""
 import json
 import os
+import re
 import shutil
 import subprocess
 import unittest
@@ -87,8 +88,22 @@ class Changes(unittest.TestCase):
                       self.replay_around(path, lambda: os.truncate(debug, 0), "--lines")[1])
 
 
-class CutBeforehand(loading.Case):
-    def test_it_is_named(self):
+class Cut(loading.Case):
+    def test_dwarf_that_is_cut_while_libdw_reads_it_is_no_crash(self):
+        if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 14):
+            self.skipTest("this kernel has no MADV_POPULATE_WRITE")
+        folder = loading.folder()
+        (folder / "padding.s").write_text(f'.section .debug_str,"",@progbits\n.skip {PADDING}\n')
+        padding = harness.compile_program(folder / "padding.o", "-c", folder / "padding.s")
+        path = spinning.build(folder / "spin", "-gdwarf-4", padding)
+        cutter = harness.compile_program(folder / "cut.so", "-shared", "-fPIC", "-D_GNU_SOURCE",
+                                         loading.HERE / "cut_on_map.c")
+        done = harness.unwcore("replay", loading.record(path), env={
+            "LD_PRELOAD": str(cutter), "CUT_FILE": str(path),
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"})
+        self.assertIn(f"{path}: it changed", done.stderr)
+
+    def test_a_file_that_was_cut_beforehand_is_named(self):
         path = spinning.place(loading.program(), loading.folder() / "server")
         data = loading.record(path, "stay", flags=("--buildid-mmap",))
         os.truncate(path, path.stat().st_size // 2)

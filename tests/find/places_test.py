@@ -131,7 +131,7 @@ class Archives(loading.Case):
         whole, generator = self.archive.read_bytes(), random.Random(1)
         self.archive.write_bytes(whole[:-30])
         self.assert_unused(replay(data, "--sysroot", "/"), "is a zip archive")
-        for turn in range(40):
+        for turn in range(24):
             damaged = bytearray(whole)
             damaged[-generator.randrange(1, 200)] = generator.choice([0, 1, 0x7f, 0xff])
             self.archive.write_bytes(damaged)

@@ -148,9 +148,13 @@ static int make_module(struct uwc_dsos *dsos, struct uwc_dso *dso, int32_t live_
 	path->resolved |= !key->build_id.size;
 	dso->module = NULL;
 	dso->generation = dsos->generation;
+
+	struct uwc_dso_key actual = *key;
+
 	if (!build_id->size ||
-	    (live_pid && key->inode && uwc_live_file_has_other_id(dsos, key, live_pid)))
-		return module_without_id(dsos, key, live_pid, &id, &dso->module);
+	    (live_pid && key->kind == UNWCORE_MODULE_FILE &&
+	     (actual.inode = uwc_inode_of_mistaken_file(dsos, key, build_id, live_pid))))
+		return module_without_id(dsos, &actual, live_pid, &id, &dso->module);
 	id.build_id = build_id->bytes;
 	id.build_id_size = build_id->size;
 	check_same_file(dsos, key);

@@ -191,22 +191,31 @@ int uwc_module_of_unknown_vdso(struct uwc_dsos *dsos, const struct uwc_dso_key *
 	return error == UNWCORE_E_NO_MEMORY ? error : 0;
 }
 
-bool uwc_live_file_has_other_id(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
-				int32_t live_pid)
+/* Returns the file's inode if it has the build-id or lacks it, as `wanted` says; or else 0. */
+static uint64_t inode_if_has_id(int fd, const struct uwc_recorded_id *id, bool wanted)
 {
-	const struct uwc_recorded_id *noted = &key->path->build_id;
-	struct unwcore_module_id id = { .inode = key->inode,
-					.inode_generation = key->inode_generation,
-					.recording_end = dsos->provenance.recording_end };
-	int fd = open_in_place(dsos, key, live_pid);
 	struct uwc_elf *file;
 
 	if (fd < 0 || uwc_elf_from_fd(fd, NULL, &file) != 0)
-		return false;
+		return 0;
 
-	bool is_other = uwc_file_is_same(uwc_compare_file(&id, fd)) &&
-			!uwc_elf_has_id(file, noted->bytes, noted->size);
+	uint64_t inode =
+		uwc_elf_has_id(file, id->bytes, id->size) == wanted ? file->stamp.inode : 0;
 
 	uwc_elf_close(file);
-	return is_other;
+	return inode;
+}
+
+uint64_t uwc_inode_of_mistaken_file(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
+				    const struct uwc_recorded_id *noted, int32_t live_pid)
+{
+	uint64_t inode = inode_if_has_id(open_in_place(dsos, key, live_pid), noted, false);
+
+	if (!inode || key->inode)
+		return (uint32_t)inode == (uint32_t)key->inode ? inode : 0;
+	/* A mapping with a build-id has no inode to go by. */
+	if (inode_if_has_id(open_in_place(dsos, key, 0), noted, true) &&
+	    uwc_process_maps_path(live_pid, key->path->text))
+		return inode;
+	return 0;
 }

@@ -15,8 +15,8 @@ int uwc_module_of_unknown_vdso(struct uwc_dsos *dsos, const struct uwc_dso_key *
 			       struct unwcore_module_id *id, unwcore_module **module);
 
 /*
- * Whether the file that a live process has mapped is another build than perf's table says. perf
- * notes the host's file of that name if it cannot enter the process's mount namespace.
+ * If perf cannot enter a process's mount namespace, it notes the build-id of the host's file of the
+ * same name. Returns the inode of the file that the live process has mapped instead, or else 0.
  */
-bool uwc_live_file_has_other_id(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
-				int32_t live_pid);
+uint64_t uwc_inode_of_mistaken_file(struct uwc_dsos *dsos, const struct uwc_dso_key *key,
+				    const struct uwc_recorded_id *noted, int32_t live_pid);
