@@ -98,7 +98,7 @@ class Cut(loading.Case):
         path = spinning.build(folder / "spin", "-gdwarf-4", padding)
         cutter = harness.compile_program(folder / "cut.so", "-shared", "-fPIC", "-D_GNU_SOURCE",
                                          loading.HERE / "cut_on_map.c")
-        done = harness.unwcore("replay", loading.record(path), env={
+        done = harness.unwcore("replay", "--lines", loading.record(path), env={
             "LD_PRELOAD": str(cutter), "CUT_FILE": str(path),
             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"})
         self.assertIn(f"{path}: it changed", done.stderr)
