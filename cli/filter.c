@@ -108,6 +108,12 @@ static bool has_string(const string_list *list, const char *name)
 	return has_name(list, name, strlen(name));
 }
 
+bool filter_is_empty(const struct filter *filter)
+{
+	return !filter->pids.count && !filter->tids.count && !filter->cpus.count &&
+	       !filter->times.count && !filter->comms.count && !filter->events.count;
+}
+
 bool filter_takes_thread(const struct filter *filter, const struct unwcore_record *record)
 {
 	return has_number(&filter->pids, (uint32_t)record->pid) &&

@@ -37,6 +37,7 @@ enum filter_kind {
 bool filter_add_numbers(range_list *list, const char *argument);
 bool filter_add_times(range_list *list, const char *argument);
 
+bool filter_is_empty(const struct filter *filter);
 bool filter_takes_thread(const struct filter *filter, const struct unwcore_record *record);
 bool filter_takes_event(const struct filter *filter, const char *name);
 /* Whether the event was asked for by its own kind of core, and not just as "cycles". */

@@ -68,7 +68,9 @@ static void begin(struct command_run *run)
 		.is_skew_forced = run->options->force_skew,
 		.keeps_spaces = run->profile.pprof != NULL,
 		.keeps_batches = format->keeps_batches,
-		.select = select_sample,
+		.select = filter_is_empty(&run->options->filter) && !run->only_sample
+				  ? NULL
+				  : select_sample,
 		.inspect = format->inspect,
 		.context = run,
 	};

@@ -16,9 +16,13 @@
 static struct chain_marks marks_of(const struct uwc_replay_sample *sample)
 {
 	const struct unwcore_frame *frames = sample->frames;
-	size_t count = sample->frame_count, sure = uwc_count_before_guess(frames, count);
+	size_t count = sample->frame_count, sure = sample->sure_frame_count;
 	struct chain_marks marks = { sure, sure };
 
+	/* Stitched frames come last, and have no gaps. */
+	if (sure == count || (frames[sure].method == UNWCORE_METHOD_STITCHED &&
+			      !(frames[sure].flags & UNWCORE_FRAME_AFTER_GAP)))
+		return (struct chain_marks){ sure, count };
 	while (marks.guess < count && !uwc_frame_is_guess(&frames[marks.guess]))
 		marks.guess++;
 	while (marks.gap < count && !(frames[marks.gap].flags & UNWCORE_FRAME_AFTER_GAP))

@@ -457,6 +457,7 @@ struct unwcore_result {
 	 * History.
 	 */
 	uint32_t rival_frame_count;
+	uint32_t sure_frame_count; /* before the first guess or gap: what strict mode keeps */
 };
 
 enum unwcore_worker_flags {

@@ -25,20 +25,31 @@ struct flawed_chains {
 struct module_facts {
 	bool is_known;
 	enum runtime runtime;
+	int32_t noticed_pid; /* the last process that was seen to have this runtime */
 	/* For JIT code, which is a module for each process: */
 	uint64_t leaves;
 	uint64_t short_chains;
 };
 
-static struct module_facts *facts_of(struct causes *causes, const struct uwc_frame_location *place)
+static struct module_facts *learn_facts(struct causes *causes,
+					const struct uwc_frame_location *place)
 {
 	EXTEND(causes->modules, (size_t)place->module_info->index + 1);
 
 	struct module_facts *facts = &causes->modules.items[place->module_info->index];
 
-	if (!facts->is_known)
-		*facts = (struct module_facts){ true, runtime_of_module(place), 0, 0 };
+	*facts = (struct module_facts){ .is_known = true, .runtime = runtime_of_module(place) };
 	return facts;
+}
+
+static inline struct module_facts *facts_of(struct causes *causes,
+					    const struct uwc_frame_location *place)
+{
+	size_t index = place->module_info->index;
+
+	return index < causes->modules.count && causes->modules.items[index].is_known
+		       ? &causes->modules.items[index]
+		       : learn_facts(causes, place);
 }
 
 static bool is_jit(const struct uwc_frame_location *place)
@@ -47,13 +58,15 @@ static bool is_jit(const struct uwc_frame_location *place)
 }
 
 /* JIT code does not say what made it, but other frames of its process lie in the runtime. */
-static enum runtime notice_runtime(struct causes *causes, int32_t pid,
-				   const struct uwc_frame_location *place)
+static inline enum runtime notice_runtime(struct causes *causes, int32_t pid,
+					  const struct uwc_frame_location *place)
 {
-	enum runtime runtime = facts_of(causes, place)->runtime;
+	struct module_facts *facts = facts_of(causes, place);
+	enum runtime runtime = facts->runtime;
 
-	if (!runtime)
+	if (!runtime || facts->noticed_pid == pid)
 		return runtime;
+	facts->noticed_pid = pid;
 
 	enum runtime *known = uwc_map_find(&causes->runtime_by_pid, (uint32_t)pid, NULL, NULL);
 

@@ -25,7 +25,8 @@ enum {
 	/* Each of the first chains is surveyed, and then one in so many: fewer if few are cut. */
 	FULL_SURVEY_CHAINS = 512,
 	SURVEY_STEP = 32,
-	IDLE_SURVEY_STEP = 64,
+	SLOW_SURVEY_STEP = 64,
+	IDLE_SURVEY_STEP = 256,
 	/* An activation whose link was trusted is judged again for one chain in so many. */
 	REVIEW_STEP = 16,
 	PATH_BITS = 5,
@@ -160,6 +161,7 @@ void uwc_links_learn(struct uwc_links *links, const struct unwcore_chain *chain)
 {
 	uint32_t step = ++links->chain_count <= FULL_SURVEY_CHAINS ? 1
 			: is_many(links, links->cut_count)	   ? SURVEY_STEP
+			: is_some(links, links->cut_count)	   ? SLOW_SURVEY_STEP
 								   : IDLE_SURVEY_STEP;
 
 	if (is_chosen(links->chain_count, step))

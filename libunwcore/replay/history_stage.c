@@ -48,13 +48,11 @@ static int push(struct uwc_history_stage *stage, struct uwc_replay_sample *sampl
 }
 
 /* A strict worker is not enough, since the history may mark more frames as inferred. */
-static void cut_before_first_guess(struct unwcore_chain *chain)
+static void cut_before_first_guess(struct unwcore_chain *chain, uint32_t sure_count)
 {
-	size_t count = uwc_count_before_guess(chain->frames, chain->frame_count);
-
-	if (count < chain->frame_count)
+	if (sure_count < chain->frame_count)
 		chain->end = UNWCORE_END_STRICT;
-	chain->frame_count = (uint32_t)count;
+	chain->frame_count = sure_count;
 }
 
 /*
@@ -90,8 +88,12 @@ static int pop_ready(struct uwc_history_stage *stage, bool flush, struct uwc_out
 		stage->held_frames -= (size_t)sample->frame_count + sample->rival_frame_count;
 		if (!stage->stitches)
 			chain.end = sample->end;
+		/* Without skew, the history only adds stitched frames. */
+		if (sample->skew)
+			sample->sure_frame_count =
+				(uint32_t)uwc_count_before_guess(chain.frames, chain.frame_count);
 		if (stage->is_strict)
-			cut_before_first_guess(&chain);
+			cut_before_first_guess(&chain, sample->sure_frame_count);
 		if ((sample->is_selected && !take_chain(output, sample, &chain)) ||
 		    !UWC_ARRAY_ADD(NULL, output->samples, sample))
 			return UNWCORE_E_NO_MEMORY;

@@ -20,6 +20,7 @@ struct uwc_replay_sample {
 	struct uwc_frame_location **locations; /* one for each frame, once they are looked up */
 	uint32_t frame_count;
 	uint32_t rival_frame_count; /* of the other candidate chains, which follow the frames */
+	uint32_t sure_frame_count;  /* before the first guess or gap */
 	uint32_t end;		    /* enum unwcore_end */
 	uint32_t skew;		    /* enum unwcore_skew */
 	uint32_t repair;	    /* enum unwcore_repair */

@@ -101,6 +101,7 @@ static int keep_chain(struct uwc_unwind_batch *batch, unwcore_worker *worker,
 	sample->frames = frames;
 	sample->frame_count = result->frame_count;
 	sample->rival_frame_count = result->rival_frame_count;
+	sample->sure_frame_count = result->sure_frame_count;
 	sample->end = result->end;
 	sample->repair = result->repair;
 	sample->skid = result->skid;

@@ -135,13 +135,12 @@ static bool add_user_frames(struct uwc_unwinding *unwinding)
 	return false;
 }
 
-static void cut_before_first_guess(struct uwc_chain *chain)
+/* A plain walk of the dump knows whether it has guessed, which spares a pass over the frames. */
+static size_t count_sure_frames(const struct uwc_walk *walk, const struct uwc_chain *chain)
 {
-	size_t count = uwc_count_before_guess(chain->frames, chain->count);
-
-	if (count < chain->count)
-		chain->end = UNWCORE_END_STRICT;
-	chain->count = count;
+	if (walk->stack.size && !walk->sample->skew && !walk->has_guessed)
+		return chain->count;
+	return uwc_count_before_guess(chain->frames, chain->count);
 }
 
 bool uwc_unwinding_begin(struct uwc_unwinding *unwinding)
@@ -180,8 +179,11 @@ int uwc_unwinding_end(struct uwc_unwinding *unwinding)
 		if (chain->count != count)
 			result->rival_frame_count = 0;
 	}
+	result->sure_frame_count = (uint32_t)count_sure_frames(walk, chain);
 	if (worker->flags & UNWCORE_WORKER_STRICT) {
-		cut_before_first_guess(chain);
+		if (result->sure_frame_count < chain->count)
+			chain->end = UNWCORE_END_STRICT;
+		chain->count = result->sure_frame_count;
 		result->rival_frame_count = 0;
 	}
 	result->frame_count = (uint32_t)chain->count;

@@ -2,8 +2,6 @@
 /* Entering and leaving the fast path, and the rare cases of its steps. */
 #include "walk/fast_path.h"
 
-#include "walk/frame_pointer.h"
-
 /* A walk on its own would wait for each word of the dump, so it prefetches this many bytes. */
 #define PREFETCH_BYTES 3072
 /* Higher up, a CFA could wrap past the top, or UWC_NO_SLOT lead back into the dump. */
@@ -12,13 +10,6 @@
 static size_t frame_count(const struct uwc_fast_walk *fast)
 {
 	return (size_t)(fast->next_rule - fast->rules);
-}
-
-/* The sp of the last frame that was entered. */
-static uint64_t last_sp(const struct uwc_fast_walk *fast)
-{
-	return frame_count(fast) > 1 ? fast->frame[-2].cfa
-				     : fast->state.regs.value[fast->walk->arch->sp];
 }
 
 static enum uwc_fast_status end_chain(struct uwc_fast_walk *fast, enum unwcore_end end)
@@ -30,7 +21,7 @@ static enum uwc_fast_status end_chain(struct uwc_fast_walk *fast, enum unwcore_e
 
 enum uwc_fast_status uwc_fast_undo_frame(struct uwc_fast_walk *fast)
 {
-	fast->cfa = last_sp(fast);
+	fast->cfa = fast->sp;
 	fast->next_pc = fast->pc;
 	fast->method = (--fast->frame)->method;
 	fast->next_rule--;
@@ -60,8 +51,7 @@ enum uwc_fast_status uwc_fast_find_next_pc(struct uwc_fast_walk *fast)
 		return end_chain(fast, UNWCORE_END_TRUNCATED);
 	}
 	/* Only a leaf can have no frame at all. */
-	if (fast->cfa < last_sp(fast) ||
-	    (fast->cfa == last_sp(fast) && (!is_first || state->is_return)))
+	if (fast->cfa < fast->sp || (fast->cfa == fast->sp && (!is_first || state->is_return)))
 		return uwc_fast_undo_frame(fast);
 	fast->next_pc = ra & fast->pointer_mask;
 	return UWC_FAST_GOING;
@@ -108,7 +98,7 @@ static bool doubts_record(const struct uwc_fast_walk *fast, const struct uwc_add
 		uwc_addresses_rule(&fast->walk->worker->cache, fast->next_rule[-1]);
 
 	return caller->method == UNWCORE_METHOD_CFI ||
-	       uwc_is_hotspot_ancestor(fast->walk, fast->pc, last_sp(fast),
+	       uwc_is_hotspot_ancestor(fast->walk, fast->pc, fast->sp,
 				       fast->cfa - rule->cfa_offset);
 }
 

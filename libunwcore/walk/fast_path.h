@@ -12,6 +12,7 @@
 #pragma once
 
 #include "base/cpu.h"
+#include "walk/frame_pointer.h"
 #include "walk/worker.h"
 
 #define UWC_MAX_FAST_FRAMES 256
@@ -25,6 +26,7 @@ enum uwc_fast_status {
 struct uwc_fast_walk {
 	/* The last frame that was added. It is undone if finding its caller needs the full step. */
 	uint64_t pc;
+	uint64_t sp;
 	uint64_t cfa;
 	uint64_t fp_at;		/* the offset in the dump of the last saved fp, or UWC_FP_UNSAVED */
 	const uint8_t *ra_slot; /* NULL unless the return address is simply there */
@@ -140,6 +142,7 @@ uwc_fast_add_frame(struct uwc_fast_walk *fast, const struct uwc_address_cache *c
 	/* A slot below the dump has been popped. As a branch, this would often be mispredicted. */
 	fast->fp_at ^= (fast->fp_at ^ (uint64_t)fp_at) & ((uint64_t)(fp_at < 0) - 1);
 	fast->pc = fast->next_pc;
+	fast->sp = fast->cfa;
 	fast->cfa = cfa;
 	frame->ip = fast->pc & fast->addr_mask;
 	frame->vaddr = entry->vaddr;
@@ -179,6 +182,16 @@ uwc_fast_read_return(struct uwc_fast_walk *fast, const struct uwc_address_cache 
 	return UWC_FAST_GOING;
 }
 
+/* Whether what is cached of a caller is enough for the last frame's checks. */
+static UWC_ALWAYS_INLINE bool uwc_fast_passes_at_once(const struct uwc_fast_walk *fast,
+						      const struct uwc_address_entry *caller)
+{
+	return caller->traits & UWC_ADDRESS_FOLLOWS_CALL &&
+	       (fast->checks == UWC_ADDRESS_CHECK_CALL ||
+		(fast->checks & UWC_ADDRESS_CHECK_RECORD && caller->method != UNWCORE_METHOD_CFI &&
+		 fast->cfa - fast->sp < UWC_LEAST_HOTSPOT_ANCESTOR_BYTES));
+}
+
 /* The second half: checks the caller, and enters it. */
 static UWC_ALWAYS_INLINE enum uwc_fast_status
 uwc_fast_add_caller(struct uwc_fast_walk *fast, const struct uwc_address_cache *cache)
@@ -188,8 +201,7 @@ uwc_fast_add_caller(struct uwc_fast_walk *fast, const struct uwc_address_cache *
 
 	entry += entry->key != key;
 	if (UWC_RARELY(entry->key != key || entry->serial != fast->serial) ||
-	    (UWC_RARELY(fast->checks) && (fast->checks != UWC_ADDRESS_CHECK_CALL ||
-					  !(entry->traits & UWC_ADDRESS_FOLLOWS_CALL)))) {
+	    (UWC_RARELY(fast->checks) && !uwc_fast_passes_at_once(fast, entry))) {
 		entry = uwc_fast_find_caller(fast);
 		if (!entry)
 			return uwc_fast_undo_frame(fast);

@@ -40,6 +40,7 @@ bool uwc_walk_step(struct uwc_walk *walk, struct uwc_frame_state *state, struct 
 		if (uwc_step_from_unmapped(walk, state, &outcome)) {
 			frame->cfa = outcome.cfa;
 			chain->count++;
+			walk->has_guessed |= outcome.caller.method == UNWCORE_METHOD_SCAN;
 			*state = outcome.caller;
 			return true;
 		}
@@ -64,6 +65,7 @@ bool uwc_walk_step(struct uwc_walk *walk, struct uwc_frame_state *state, struct 
 			(frame->flags | UNWCORE_FRAME_SIGNAL) & ~UNWCORE_FRAME_RETURN_ADDRESS;
 		walk->left_stack = has_left_stack(walk, &outcome.caller);
 	}
+	walk->has_guessed |= outcome.caller.method == UNWCORE_METHOD_SCAN;
 	*state = outcome.caller;
 	return true;
 }

@@ -16,6 +16,7 @@ struct uwc_walk {
 	struct uwc_stack stack;
 	const struct uwc_mapping *recent; /* the mapping of the last address looked up */
 	bool left_stack;		  /* a signal frame has led to another stack */
+	bool has_guessed;		  /* a step has given a frame that is only likely */
 	/* Set only under unwcore_explain(). */
 	void (*explain)(void *context, uint32_t frame, const char *topic, const char *text);
 	void *explain_context;

@@ -34,6 +34,7 @@ struct uwc_string *uwc_dsos_intern(struct uwc_dsos *dsos, const char *text, size
 	memset(string, 0, sizeof(*string));
 	memcpy(string->text, text, length);
 	string->text[length] = '\0';
+	string->is_named_huge = uwc_names_huge_pages(text, length);
 	return uwc_map_add(&dsos->strings, hash, string) ? string : NULL;
 }
 

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "base/arena.h"
 #include "base/map.h"
 #include "store/module.h"
@@ -23,10 +25,17 @@ struct uwc_string {
 	bool resolved;			 /* a module was made with what is known so far */
 	bool is_ambiguous; /* files with different ids had this path, as in two containers */
 	bool has_warned;
+	bool is_named_huge;
 	uint64_t file; /* the inode and generation that first took the id, or 0 */
 	struct uwc_recorded_symbols symbols; /* that the recording holds for this path */
 	char text[];
 };
+
+static inline bool uwc_names_huge_pages(const char *name, size_t length)
+{
+	return memmem(name, length, "huge", strlen("huge")) ||
+	       memmem(name, length, "Huge", strlen("Huge"));
+}
 
 /* Compared as bytes, so it has no padding. */
 struct uwc_dso_key {

@@ -16,14 +16,17 @@
 
 static bool is_named_huge(const struct uwc_mmap *map)
 {
-	return uwc_mmap_name_has(map, "huge") || uwc_mmap_name_has(map, "Huge");
+	return uwc_names_huge_pages(map->name, map->name_length);
 }
 
 /* A file of hugetlbfs can have any path, but is mostly deleted at once. */
 static bool may_be_copy(const struct uwc_mmap *map, const struct uwc_dso_key *file)
 {
-	return !file->path || (!file->build_id.size && !uwc_mmap_is_named_so(map) &&
-			       (is_named_huge(map) || uwc_mmap_name_ends(map, " (deleted)")));
+	if (!file->path)
+		return true;
+	return !file->build_id.size &&
+	       (file->path->is_named_huge || uwc_mmap_name_ends(map, " (deleted)")) &&
+	       !uwc_mmap_is_named_so(map);
 }
 
 static const struct uwc_range_entry *text_at(const struct uwc_maps *maps, uint64_t addr)
