@@ -7,6 +7,7 @@
 #define MORE_CANDIDATES_BUDGET 300
 #define MAX_STUB_INSNS 6
 #define MAX_PROBE_LOOP_BYTES 24
+#define MAX_POPPED_RETURN_INSNS 2
 
 enum return_marks {
 	MARK_GUESSED = 1 << 0,	   /* the path went on after an unknown jump */
@@ -206,6 +207,17 @@ static bool is_stub_jump(struct uwc_explorer *explorer)
 	       uwc_code_stub(explorer->program.code, &jump, &stub);
 }
 
+/* Code hardened against speculation returns by `pop %rcx; lfence; jmp *%rcx`. */
+static bool may_return_by_register(struct uwc_explorer *explorer)
+{
+	const struct uwc_arch *arch = explorer->program.arch;
+	const struct uwc_value *target = uwc_explorer_reg(explorer, UWC_REG_TARGET);
+
+	return arch->call_push && explorer->path.steps <= MAX_POPPED_RETURN_INSNS &&
+	       explorer->path.calls == 0 && uwc_value_is_initial(target, target->root) &&
+	       uwc_value_is_initial(uwc_explorer_reg(explorer, arch->sp), arch->sp);
+}
+
 static void leave(struct forward *forward)
 {
 	struct uwc_explorer *explorer = forward->explorer;
@@ -221,6 +233,8 @@ static void leave(struct forward *forward)
 				      UWC_TRUST_DOUBTFUL + (explorer->path.calls == 0));
 		return;
 	}
+	if (may_return_by_register(explorer) && make_return_rule(explorer, &rule))
+		add_candidate(forward, &rule, UWC_TRUST_GUESS);
 	if (make_tail_rule(explorer, &rule))
 		add_candidate(forward, &rule, bound || popped ? UWC_TRUST_SURE : UWC_TRUST_GUESS);
 	/* What follows the jump of a switch is one of its cases. */

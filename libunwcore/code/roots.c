@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The code that has no caller: where a process and a thread begin. */
+#include "base/array.h"
 #include "code/infer.h"
 
 #define ENTRY_BUDGET 200
@@ -31,6 +32,22 @@ static bool entry_goes_on(struct uwc_explorer *explorer)
 	       !uwc_explorer_at_function_start(explorer) && uwc_explorer_call_returns(explorer);
 }
 
+/*
+ * Whether the last step, which came after a call, was more like a function than like entry code: it
+ * returned, built a frame, or closed a loop around the pc.
+ */
+static bool acts_as_function(struct uwc_explorer *explorer, const struct uwc_pc *pc)
+{
+	const struct uwc_insn *insn = &explorer->insn;
+	const struct uwc_value *before = &explorer->path.sp_at_call;
+	const struct uwc_value *sp = uwc_explorer_reg(explorer, pc->arch->sp);
+
+	if (insn->flow == UWC_FLOW_JUMP && !(insn->flags & UWC_INSN_INDIRECT))
+		return insn->target <= pc->vaddr && pc->vaddr <= explorer->insn_vaddr;
+	return insn->flow == UWC_FLOW_RETURN ||
+	       (uwc_value_is_reg(sp, before->root) && sp->offset < before->offset);
+}
+
 /* The entry function lies at the ELF entry point and, unlike a library's, never returns. */
 static bool is_in_entry(struct uwc_code *code, const struct uwc_pc *pc)
 {
@@ -38,9 +55,11 @@ static bool is_in_entry(struct uwc_code *code, const struct uwc_pc *pc)
 	struct uwc_explorer *explorer;
 	uint64_t next_function = entry.vaddr + MAX_ENTRY_BYTES;
 	bool reached = false;
+	bool has_bounds;
 
 	if (!entry.vaddr || uwc_pc_lookup_vaddr(pc) - entry.vaddr >= MAX_ENTRY_BYTES)
 		return false;
+	has_bounds = uwc_code_bounds(code, &entry).exact;
 	explorer = uwc_explorer_start(code, UWC_EXPLORER_FRAME, &entry, ENTRY_BUDGET);
 	while (explorer && uwc_explorer_next(explorer)) {
 		const struct uwc_insn *insn = &explorer->insn;
@@ -54,14 +73,21 @@ static bool is_in_entry(struct uwc_code *code, const struct uwc_pc *pc)
 		event = uwc_explorer_step(explorer);
 		if (event == UWC_EVENT_RETURN && explorer->path.calls == 0)
 			return false;
-		if (event == UWC_EVENT_CALL && !entry_goes_on(explorer))
-			uwc_explorer_drop(explorer);
+		/* The path's `marks` hold how far its last call ends from the entry point. */
+		if (explorer->path.marks && !has_bounds && acts_as_function(explorer, pc))
+			next_function = UWC_MIN(next_function, entry.vaddr + explorer->path.marks);
+		if (event == UWC_EVENT_CALL) {
+			explorer->path.marks = (uint32_t)(explorer->path.vaddr - entry.vaddr);
+			explorer->path.sp_at_call = *uwc_explorer_reg(explorer, pc->arch->sp);
+			if (!entry_goes_on(explorer))
+				uwc_explorer_drop(explorer);
+		}
 		if (!(insn->flags & (UWC_INSN_INDIRECT | UWC_INSN_CONDITIONAL)) &&
 		    insn->flow == UWC_FLOW_CALL && insn->target > entry.vaddr &&
 		    insn->target < next_function)
 			next_function = insn->target;
 	}
-	return reached;
+	return reached && uwc_pc_lookup_vaddr(pc) < next_function;
 }
 
 /* Whether a call goes through a pointer, at once or by way of a stub that only jumps. */

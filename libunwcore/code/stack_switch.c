@@ -11,7 +11,8 @@
 #include "base/array.h"
 #include "code/explorer.h"
 
-#define SWITCH_BUDGET 400
+#define SWITCH_BUDGET 2000
+#define MAX_FUNCTION_BYTES 8192
 
 /* Whether an instruction gives sp a value that is no fixed distance from the one it had. */
 static bool replaces_sp(const struct uwc_arch *arch, const struct uwc_insn *insn)
@@ -91,7 +92,7 @@ static bool may_replace_sp(struct uwc_code *code, const struct uwc_pc *start,
 			   const struct uwc_pc *pc, uint64_t end)
 {
 	const struct uwc_scanner *scanner = start->arch->scanner;
-	uint8_t bytes[UWC_MAX_SWITCH_BYTES];
+	uint8_t bytes[MAX_FUNCTION_BYTES];
 	size_t size = UWC_MIN(pc->vaddr - start->vaddr, sizeof(bytes));
 
 	return (!scanner ||
@@ -107,7 +108,8 @@ enum uwc_sp_state uwc_code_sp_state(struct uwc_code *code, const struct uwc_pc *
 	struct uwc_explorer *explorer;
 
 	uwc_memo_trim(&code->memo);
-	if (!may_replace_sp(code, &start, pc, function.end))
+	if (function.end - function.start > MAX_FUNCTION_BYTES ||
+	    !may_replace_sp(code, &start, pc, function.end))
 		return UWC_SP_DESCRIBED;
 	explorer = uwc_explorer_start(code, UWC_EXPLORER_FRAME, &start, SWITCH_BUDGET);
 	while (explorer && uwc_explorer_next(explorer)) {
@@ -120,4 +122,25 @@ enum uwc_sp_state uwc_code_sp_state(struct uwc_code *code, const struct uwc_pc *
 			step(explorer);
 	}
 	return UWC_SP_DESCRIBED;
+}
+
+bool uwc_code_has_switched_stacks(struct uwc_code *code, const struct uwc_pc *pc)
+{
+	struct uwc_memo_key key =
+		uwc_question_key(UWC_ASK_SWITCHED, pc->module, pc->vaddr << 1 | pc->is_return);
+	const bool *known = uwc_memo_find(&code->memo, key);
+	struct uwc_range function;
+	bool has_switched;
+	bool *kept;
+
+	if (known)
+		return *known;
+	uwc_memo_trim(&code->memo);
+	has_switched = uwc_module_table_entry(code->account, pc->module, uwc_pc_lookup_vaddr(pc),
+					      &function) &&
+		       uwc_code_sp_state(code, pc, function) == UWC_SP_SWITCHED;
+	kept = uwc_memo_add(&code->memo, key, sizeof(*kept));
+	if (kept)
+		*kept = has_switched;
+	return has_switched;
 }

@@ -4,6 +4,7 @@
 
 #include "base/frame.h"
 #include "skew/skew.h"
+#include "walk/frame_pointer.h"
 
 #define LOWEST_CODE_ADDR 4096
 
@@ -83,16 +84,44 @@ static bool follows_no_call(struct uwc_walk *walk, const struct unwcore_frame *f
 	return true;
 }
 
+/* The index of the first frame whose table has led past a switch of stacks, or else the count. */
+static size_t find_stack_switch(struct uwc_walk *walk, const struct uwc_chain *chain)
+{
+	for (size_t i = 0; i < chain->count; i++) {
+		const struct unwcore_frame *frame = &chain->frames[i];
+		struct uwc_address_info info;
+
+		if (frame->method != UNWCORE_METHOD_KERNEL &&
+		    (i + 1 == chain->count || frame[1].method == UNWCORE_METHOD_CFI) &&
+		    uwc_walk_find(walk, frame->ip, frame->flags & UNWCORE_FRAME_RETURN_ADDRESS,
+				  &info) &&
+		    uwc_has_elf_table(&info) && !(info.traits & UWC_ADDRESS_CHECK_TARGET) &&
+		    uwc_code_has_switched_stacks(walk->code, &info.pc))
+			return i;
+	}
+	return chain->count;
+}
+
 /*
  * A table's callers are taken on trust, unless the chain ends badly. Then its last frames may be
- * mere pointers to code, such as lie above a fiber's stack.
+ * what lay above a fiber's stack: stale return addresses, or mere pointers to code.
  */
 static void drop_stray_frames(struct uwc_walk *walk, struct uwc_chain *chain)
 {
 	if (chain->end != UNWCORE_END_NO_MAPPING && chain->end != UNWCORE_END_BAD_FRAME &&
-	    chain->end != UNWCORE_END_NO_RULE)
+	    chain->end != UNWCORE_END_NO_RULE && chain->end != UNWCORE_END_OTHER_STACK)
 		return;
-	while (chain->count > 1 && follows_no_call(walk, &chain->frames[chain->count - 1])) {
+
+	size_t last = find_stack_switch(walk, chain);
+
+	if (last < chain->count) {
+		chain->frames[last].cfa = 0;
+		chain->count = last + 1;
+		chain->end = UNWCORE_END_OTHER_STACK;
+		return;
+	}
+	while (chain->end != UNWCORE_END_OTHER_STACK && chain->count > 1 &&
+	       follows_no_call(walk, &chain->frames[chain->count - 1])) {
 		chain->count--;
 		chain->end = UNWCORE_END_BAD_FRAME;
 	}

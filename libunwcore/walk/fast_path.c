@@ -2,6 +2,8 @@
 /* Entering and leaving the fast path, and the rare cases of its steps. */
 #include "walk/fast_path.h"
 
+#include "walk/full_step.h"
+
 /* A walk on its own would wait for each word of the dump, so it prefetches this many bytes. */
 #define PREFETCH_BYTES 3072
 /* Higher up, a CFA could wrap past the top, or UWC_NO_SLOT lead back into the dump. */
@@ -97,9 +99,9 @@ static bool doubts_record(const struct uwc_fast_walk *fast, const struct uwc_add
 	const struct uwc_cached_rule *rule =
 		uwc_addresses_rule(&fast->walk->worker->cache, fast->next_rule[-1]);
 
-	return caller->method == UNWCORE_METHOD_CFI ||
-	       uwc_is_hotspot_ancestor(fast->walk, fast->pc, fast->sp,
-				       fast->cfa - rule->cfa_offset);
+	return uwc_fast_borders_on_table(fast, caller) ||
+	       uwc_is_below_hotspot_interpreter(fast->walk, fast->pc, fast->sp,
+						fast->cfa - rule->cfa_offset);
 }
 
 const struct uwc_address_entry *uwc_fast_find_caller(struct uwc_fast_walk *fast)

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "base/cpu.h"
-#include "walk/frame_pointer.h"
+#include "walk/hotspot.h"
 #include "walk/worker.h"
 
 #define UWC_MAX_FAST_FRAMES 256
@@ -182,14 +182,23 @@ uwc_fast_read_return(struct uwc_fast_walk *fast, const struct uwc_address_cache 
 	return UWC_FAST_GOING;
 }
 
+/* Whether the last frame's caller or callee has CFI. Steps out of JIT code are checked more there.
+ */
+static UWC_ALWAYS_INLINE bool uwc_fast_borders_on_table(const struct uwc_fast_walk *fast,
+							const struct uwc_address_entry *caller)
+{
+	return caller->method == UNWCORE_METHOD_CFI || fast->frame[-1].method == UNWCORE_METHOD_CFI;
+}
+
 /* Whether what is cached of a caller is enough for the last frame's checks. */
 static UWC_ALWAYS_INLINE bool uwc_fast_passes_at_once(const struct uwc_fast_walk *fast,
 						      const struct uwc_address_entry *caller)
 {
 	return caller->traits & UWC_ADDRESS_FOLLOWS_CALL &&
 	       (fast->checks == UWC_ADDRESS_CHECK_CALL ||
-		(fast->checks & UWC_ADDRESS_CHECK_RECORD && caller->method != UNWCORE_METHOD_CFI &&
-		 fast->cfa - fast->sp < UWC_LEAST_HOTSPOT_ANCESTOR_BYTES));
+		(fast->checks & UWC_ADDRESS_CHECK_RECORD &&
+		 !uwc_fast_borders_on_table(fast, caller) &&
+		 fast->cfa - fast->sp < UWC_LEAST_BYTES_BELOW_INTERPRETER));
 }
 
 /* The second half: checks the caller, and enters it. */

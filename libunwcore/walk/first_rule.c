@@ -6,7 +6,9 @@
 
 /* A synthetic return address is at most one instruction into its function. */
 #define MAX_SYNTHETIC_OFFSET 4
-#define MAX_SWITCH_SLOTS 2
+#define FEW_SLOTS 2
+#define MAX_SWITCH_BYTES 512
+#define MAX_BARE_SWITCH_BYTES 128
 
 static void choose_by_code(struct uwc_code *code, const struct uwc_pc *pc,
 			   struct uwc_first_rule *choice)
@@ -41,7 +43,8 @@ static bool needs_no_correction(const struct uwc_pc *pc, const struct uwc_row *r
 
 /*
  * Reading the code of every function would slow every replay. One that switches stacks
- * behind its table's back is written by hand: it is short, and saves a register or two at most.
+ * behind its table's back is written by hand: it is short, and saves few registers or does little
+ * else.
  */
 static bool may_switch_stacks(const struct uwc_pc *pc, const struct uwc_row *row)
 {
@@ -49,8 +52,8 @@ static bool may_switch_stacks(const struct uwc_pc *pc, const struct uwc_row *row
 
 	return rule->cfa.where == UWC_IS_REG && rule->cfa.base == pc->arch->sp &&
 	       rule->ra.where != UWC_UNDEFINED && !rule->flags &&
-	       rule->slot_count <= MAX_SWITCH_SLOTS &&
-	       row->function.end - row->function.start <= UWC_MAX_SWITCH_BYTES;
+	       row->function.end - row->function.start <=
+		       (rule->slot_count <= FEW_SLOTS ? MAX_SWITCH_BYTES : MAX_BARE_SWITCH_BYTES);
 }
 
 /* Returns whether the table has lost track of sp, and then replaces its rule. */

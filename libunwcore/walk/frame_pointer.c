@@ -12,16 +12,12 @@
  */
 #include "walk/frame_pointer.h"
 
+#include "walk/hotspot.h"
+
 /* In a larger frame, a return address is more likely stale than a sign of a skipped caller. */
-#define MAX_STUB_FRAME_BYTES 64
+#define MAX_STUB_FRAME_BYTES 128
 #define MAX_SEARCHED_BYTES 8192
 #define MAX_PROLOGUE_BYTES 24
-
-/* Words below fp in a frame of HotSpot's interpreter, on x86_64 and AArch64. */
-#define HOTSPOT_LAST_SP_SLOT 2
-#define HOTSPOT_FIXED_SLOTS 7
-/* An adapter copies the arguments of a compiled method below that sp. */
-#define MAX_ADAPTER_BYTES 256
 
 static bool read_fp(const struct uwc_step_context *step, uint64_t *fp)
 {
@@ -32,21 +28,32 @@ static bool read_fp(const struct uwc_step_context *step, uint64_t *fp)
 }
 
 /* Once a function has called another, the link register points into the function itself. */
-static bool link_leads_out(const struct uwc_step_context *step)
+static bool link_leads_out(const struct uwc_step_context *step, uint64_t link)
 {
-	struct uwc_walk *walk = step->walk;
-	const struct uwc_regs *regs = &step->callee->regs;
-	struct uwc_address_info link;
+	struct uwc_address_info caller;
+
+	return step->info->function && uwc_walk_find(step->walk, link, true, &caller) &&
+	       (caller.pc.module != step->info->pc.module ||
+		(caller.function && caller.function != step->info->function));
+}
+
+static bool try_link_register(const struct uwc_step_context *step, enum uwc_caller_check check)
+{
+	const struct uwc_arch *arch = step->walk->arch;
+	uint64_t link = step->callee->regs.value[arch->link];
 	uint64_t fp;
 	uint64_t saved;
 
-	return step->info->function && regs->known & UWC_BIT(walk->arch->link) &&
-	       uwc_walk_find(walk, regs->value[walk->arch->link], true, &link) &&
-	       (link.pc.module != step->info->pc.module ||
-		(link.function && link.function != step->info->function)) &&
-	       read_fp(step, &fp) &&
-	       !(uwc_stack_word(&walk->stack, fp + walk->arch->word_size, &saved) &&
-		 saved == regs->value[walk->arch->link]);
+	uwc_set_entry_rule(step, 0);
+	if (step->info->function == step->info->pc.vaddr)
+		return uwc_try_rule(step, UNWCORE_METHOD_FP, check);
+	/* A record that holds the link register is the leaf's own. */
+	if (!(step->callee->regs.known & UWC_BIT(arch->link)) || !read_fp(step, &fp) ||
+	    (uwc_stack_word(&step->walk->stack, fp + arch->word_size, &saved) && saved == link))
+		return false;
+	return link_leads_out(step, link)
+		       ? uwc_try_rule(step, UNWCORE_METHOD_FP, check)
+		       : uwc_try_rule(step, UNWCORE_METHOD_SCAN, UWC_CHECK_REACHES_AND_NEXT);
 }
 
 static bool is_near_start(const struct uwc_address_info *info)
@@ -88,25 +95,19 @@ bool uwc_try_without_record(const struct uwc_step_context *step, enum uwc_caller
 
 	if (step->callee->is_return)
 		return false;
-	if (arch->link != UWC_NO_REG) {
-		uwc_set_entry_rule(step, 0);
-		return (step->info->function == step->info->pc.vaddr || link_leads_out(step)) &&
-		       uwc_try_rule(step, UNWCORE_METHOD_FP, check);
-	}
+	if (arch->link != UWC_NO_REG)
+		return try_link_register(step, check);
 	/* Between the push of fp and its change, fp and the top of the stack are equal. */
 	if (has_fp && uwc_stack_word(&step->walk->stack, sp, &top) && top == fp) {
 		uwc_set_entry_rule(step, arch->word_size);
-		return uwc_try_rule(step, UNWCORE_METHOD_FP, check);
+		return uwc_try_rule(
+			step, is_near_start(step->info) ? UNWCORE_METHOD_FP : UNWCORE_METHOD_SCAN,
+			check);
 	}
 	return !(has_fp && fp == sp) && try_top_of_stack(step, check);
 }
 
-/*
- * The address of the first record between `from` and fp that a callee of fp's owner may have
- * pushed, or else 0. It may well be stale. One that returns to `pc` is of an earlier call from
- * there.
- */
-static uint64_t find_pushed_record(struct uwc_walk *walk, uint64_t pc, uint64_t from, uint64_t fp)
+uint64_t uwc_find_pushed_record(struct uwc_walk *walk, uint64_t pc, uint64_t from, uint64_t fp)
 {
 	const struct uwc_stack *stack = &walk->stack;
 	uint64_t word;
@@ -120,53 +121,6 @@ static uint64_t find_pushed_record(struct uwc_walk *walk, uint64_t pc, uint64_t 
 	return 0;
 }
 
-/*
- * Where the callees of HotSpot's interpreter begin, if fp is a frame of it that is in a call:
- *
- *      fp      | the interpreter's record |
- *      fp - 16 | last sp                  | --.   0 outside a call; since JDK 21, words from fp
- *              | ...                      | <-'
- *              | copied arguments         |
- *              | return address           |
- *              | fp                       |  <- pushed by compiled code
- */
-static uint64_t interpreter_last_sp(const struct uwc_stack *stack, uint64_t fp)
-{
-	uint64_t last_sp;
-
-	if (!uwc_stack_word(stack, fp - HOTSPOT_LAST_SP_SLOT * stack->word_size, &last_sp))
-		return 0;
-	if ((int64_t)last_sp < 0)
-		last_sp = fp + last_sp * stack->word_size;
-	return last_sp < fp - HOTSPOT_FIXED_SLOTS * stack->word_size ? last_sp : 0;
-}
-
-static bool returns_to_hotspot(struct uwc_walk *walk, uint64_t fp)
-{
-	const struct uwc_mapping *mapping;
-	uint64_t ra;
-
-	return uwc_stack_word(&walk->stack, fp + walk->stack.word_size, &ra) &&
-	       (mapping = uwc_space_find(walk->space, ra)) != NULL &&
-	       strstr(uwc_module_identity(mapping->module)->id.path, "/libjvm.so");
-}
-
-/*
- * HotSpot's compiled code pushes fp, but sets it only under -XX:+PreserveFramePointer. Otherwise it
- * often still points at a frame of the interpreter, or of the stub by which the VM calls Java.
- */
-bool uwc_is_hotspot_ancestor(struct uwc_walk *walk, uint64_t pc, uint64_t sp, uint64_t fp)
-{
-	uint64_t last_sp = interpreter_last_sp(&walk->stack, fp);
-	uint64_t record;
-
-	if (last_sp > sp) {
-		record = find_pushed_record(walk, pc, UWC_MAX(sp, last_sp - MAX_ADAPTER_BYTES), fp);
-		return record && record < last_sp;
-	}
-	return false;
-}
-
 /* A prologue may push fp, and other registers, well before it sets fp. */
 static bool try_prologue(const struct uwc_step_context *step, uint64_t fp)
 {
@@ -174,9 +128,9 @@ static bool try_prologue(const struct uwc_step_context *step, uint64_t fp)
 	uint64_t sp = uwc_callee_sp(step);
 	uint64_t record;
 
-	if (step->callee->is_return || !step->walk->arch->call_push || !is_near_start(info))
+	if (!step->walk->arch->call_push)
 		return false;
-	record = find_pushed_record(step->walk, info->addr, sp, fp);
+	record = uwc_find_pushed_record(step->walk, info->addr, sp, fp);
 	uwc_set_entry_rule(step, (int32_t)(record - sp) + step->walk->arch->word_size);
 	return record && uwc_try_rule(step, UNWCORE_METHOD_SCAN, UWC_CHECK_CALL);
 }
@@ -202,7 +156,7 @@ static bool try_frame_below(const struct uwc_step_context *step, uint64_t fp, ui
 	return false;
 }
 
-static bool try_frame_records(const struct uwc_step_context *step)
+static bool try_frame_records(const struct uwc_step_context *step, uint16_t method)
 {
 	struct uwc_walk *walk = step->walk;
 	struct uwc_step_outcome *outcome = step->outcome;
@@ -212,7 +166,7 @@ static bool try_frame_records(const struct uwc_step_context *step)
 	for (unsigned choice = 0;
 	     uwc_arch_frame_record(walk->arch, choice, step->info->pc.state, &outcome->rule);
 	     choice++) {
-		if (uwc_try_rule(step, UNWCORE_METHOD_FP, UWC_CHECK_CALL))
+		if (uwc_try_rule(step, method, UWC_CHECK_CALL))
 			return true;
 		if (!cfa && outcome->end == UNWCORE_END_TRUNCATED &&
 		    outcome->cfa - uwc_callee_sp(step) < UWC_MAX_FP_DISTANCE) {
@@ -225,24 +179,77 @@ static bool try_frame_records(const struct uwc_step_context *step)
 	return false;
 }
 
-bool uwc_step_from_jit_code(const struct uwc_step_context *step)
+/* Whether the process has a runtime whose records are known, so that other words are stale. */
+static bool has_known_runtime(const unwcore_space *space)
+{
+	for (size_t i = 0; i < space->count; i++) {
+		const char *path = uwc_module_identity(space->mappings[i].module)->id.path;
+
+		if (strstr(path, "/libjvm.so") || strstr(path, "/libcoreclr.so"))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Whether the innermost of several JIT frames holds what may be its true return address, into other
+ * JIT code. Where all code keeps records, a stale one still has a saved fp below it.
+ */
+static bool may_skip_jit_caller(const struct uwc_step_context *step, uint64_t fp)
+{
+	struct uwc_walk *walk = step->walk;
+	const struct uwc_arch *arch = walk->arch;
+	uint64_t sp = uwc_callee_sp(step);
+	uint64_t end = UWC_MIN(fp, sp + MAX_STUB_FRAME_BYTES);
+
+	if ((step->callee->is_return && step->callee->method != UNWCORE_METHOD_CFI) ||
+	    !arch->call_push || sp % arch->stack_align != 0)
+		return false;
+	for (uint64_t at = sp + arch->call_push; at < end; at += arch->stack_align) {
+		struct uwc_address_info caller;
+		uint64_t below;
+		uint64_t ra;
+
+		if (uwc_stack_word(&walk->stack, at - arch->word_size, &below) &&
+		    below - sp >= UWC_MAX_FP_DISTANCE && uwc_stack_word(&walk->stack, at, &ra) &&
+		    uwc_walk_find(walk, ra, false, &caller) &&
+		    uwc_pc_kind(&caller.pc) == UNWCORE_MODULE_JIT &&
+		    caller.function != caller.pc.vaddr)
+			return !has_known_runtime(walk->space);
+	}
+	return false;
+}
+
+static bool is_below_hotspot_frame(const struct uwc_step_context *step, uint64_t fp)
 {
 	struct uwc_walk *walk = step->walk;
 	uint64_t pc = step->info->addr;
-	uint64_t sp = uwc_callee_sp(step);
+	/* A record at a leaf's sp may be its own, which fp is about to point at. */
+	uint64_t sp = uwc_callee_sp(step) + (step->callee->is_return ? 0 : walk->arch->word_size);
+
+	return uwc_is_below_hotspot_interpreter(walk, pc, sp, fp) ||
+	       uwc_is_below_hotspot_call_stub(walk, pc, sp, fp);
+}
+
+bool uwc_step_from_jit_code(const struct uwc_step_context *step)
+{
+	struct uwc_walk *walk = step->walk;
 	struct uwc_address_info caller;
+	uint16_t method;
 	uint64_t fp;
 
+	if (!read_fp(step, &fp))
+		return uwc_try_without_record(step, UWC_CHECK_CALL) ||
+		       try_frame_records(step, UNWCORE_METHOD_FP);
+	if (!step->callee->is_return && is_near_start(step->info) &&
+	    (uwc_try_without_record(step, UWC_CHECK_CALL) || try_prologue(step, fp)))
+		return true;
+	if (is_below_hotspot_frame(step, fp))
+		return uwc_step_ends(step->outcome, UNWCORE_END_NO_RULE);
 	if (uwc_try_without_record(step, UWC_CHECK_CALL))
 		return true;
-	if (!read_fp(step, &fp))
-		return try_frame_records(step);
-	if (try_prologue(step, fp))
-		return true;
-	if (uwc_is_hotspot_ancestor(walk, pc, sp, fp) ||
-	    (returns_to_hotspot(walk, fp) && find_pushed_record(walk, pc, sp, fp)))
-		return uwc_step_ends(step->outcome, UNWCORE_END_NO_RULE);
-	if (!try_frame_records(step))
+	method = may_skip_jit_caller(step, fp) ? UNWCORE_METHOD_SCAN : UNWCORE_METHOD_FP;
+	if (!try_frame_records(step, method))
 		return false;
 	if (!uwc_walk_find(walk, step->outcome->caller.regs.value[walk->arch->pc], true, &caller) ||
 	    !uwc_has_elf_table(&caller))
@@ -251,5 +258,5 @@ bool uwc_step_from_jit_code(const struct uwc_step_context *step)
 	if (uwc_walk_check_call(walk, &caller, step->info) == UWC_CALL_ELSEWHERE)
 		return try_frame_below(step, fp, MAX_SEARCHED_BYTES) ||
 		       uwc_step_ends(step->outcome, UNWCORE_END_NO_RULE);
-	return try_frame_below(step, fp, MAX_STUB_FRAME_BYTES) || try_frame_records(step);
+	return try_frame_below(step, fp, MAX_STUB_FRAME_BYTES) || try_frame_records(step, method);
 }

@@ -17,8 +17,9 @@ static inline bool uwc_has_elf_table(const struct uwc_address_info *info)
 /* The step out of JIT code that has no table. Without a caller, the outcome has the end. */
 bool uwc_step_from_jit_code(const struct uwc_step_context *step);
 
-/* From sp to the CFA: a record, the interpreter's own slots, and its callee's record. */
-#define UWC_LEAST_HOTSPOT_ANCESTOR_BYTES 96
-
-/* Whether the record at fp is seen to belong to another frame than that of JIT code at pc. */
-bool uwc_is_hotspot_ancestor(struct uwc_walk *walk, uint64_t pc, uint64_t sp, uint64_t fp);
+/*
+ * The address of the first record between `from` and fp that a callee of fp's owner may have
+ * pushed, or else 0. It may well be stale. One that returns to `pc` is of an earlier call from
+ * there.
+ */
+uint64_t uwc_find_pushed_record(struct uwc_walk *walk, uint64_t pc, uint64_t from, uint64_t fp);

@@ -79,7 +79,7 @@ static bool try_code_rules(const struct uwc_step_context *step, struct uwc_step_
 			failure->end = UNWCORE_END_NO_RULE;
 		if (candidate.trust != UWC_TRUST_GUESS && is_true_end(step))
 			keep_first_end(step, failure);
-		else if (sure && candidate.function && step->callee->is_return &&
+		else if (sure && step->callee->is_return &&
 			 uwc_is_on_other_stack(step, UWC_MAX_FP_DISTANCE))
 			failure->end = UNWCORE_END_OTHER_STACK;
 	}
@@ -285,6 +285,7 @@ bool uwc_full_step(struct uwc_walk *walk, const struct uwc_frame_state *callee,
 		failure.end = outcome->end;
 		failure.cfa = outcome->cfa;
 	}
+	/* Here a table has failed, so these two had no such trait. */
 	if (uwc_pc_kind(&info->pc) == UNWCORE_MODULE_JIT)
 		return uwc_step_from_jit_code(&step);
 	if (is_new_thread(&step) && uwc_code_is_after_clone(walk->code, &info->pc))

@@ -4,6 +4,9 @@
 
 #include <dwarf.h>
 
+#include "code/infer.h"
+#include "walk/worker.h"
+
 /* No stack is mapped lower. */
 #define LOWEST_STACK_ADDR 65536
 
@@ -58,12 +61,33 @@ bool uwc_is_on_other_stack(const struct uwc_step_context *step, uint64_t distanc
 	       uwc_code_follows_call(step->walk->code, &step->info->pc) != UWC_CALL_NONE;
 }
 
-/* Only what the code says of its way back can cross to the other stack, if the dump has that. */
+/* Go's cgocallback makes its table true again, by putting a root's address on the new stack. */
+static bool table_leads_to_root(const struct uwc_step_context *step)
+{
+	const struct uwc_pc *pc = &step->info->pc;
+	struct uwc_walk *walk = step->walk;
+	struct uwc_address_info caller;
+	struct uwc_insn call;
+	struct uwc_row row;
+
+	if (!uwc_module_rule(&walk->worker->account, pc->module, uwc_pc_lookup_vaddr(pc), &row))
+		return false;
+	memcpy(&step->outcome->rule, &row.rule, uwc_rule_size(&row.rule));
+	return uwc_try_rule(step, row.method, UWC_CHECK_CALL) &&
+	       uwc_walk_find(walk, step->outcome->caller.regs.value[walk->arch->pc], true,
+			     &caller) &&
+	       !uwc_code_call_before(walk->code, &caller.pc, 0, &call) &&
+	       uwc_is_synthetic_return(walk->code, &caller.pc);
+}
+
+/* Otherwise only what the code says of its way back can cross to the old stack. */
 bool uwc_step_from_switched_stack(const struct uwc_step_context *step)
 {
 	struct uwc_step_outcome *outcome = step->outcome;
 	struct uwc_candidate_rule candidate;
 
+	if (table_leads_to_root(step))
+		return true;
 	outcome->end = UNWCORE_END_OTHER_STACK;
 	if (uwc_code_best_rule(step->walk->code, &step->info->pc, &candidate) &&
 	    candidate.trust == UWC_TRUST_SURE) {

@@ -83,7 +83,12 @@ bool uwc_try_rule(const struct uwc_step_context *step, uint16_t method, enum uwc
 	if (uwc_walk_find(step->walk, caller->regs.value[arch->pc], caller->is_return, &found))
 		return !caller->is_return || passes(step, &found, check);
 	outcome->end = UNWCORE_END_NO_MAPPING;
-	return !caller->is_return && uwc_step_from_unmapped(step->walk, caller, &next);
+	if (caller->is_return)
+		return false;
+	/* A handler of such a fault often runs on a stack of its own. */
+	if (caller->regs.value[arch->sp] - step->walk->stack.start >= UWC_MAX_FP_DISTANCE)
+		outcome->end = UNWCORE_END_OTHER_STACK;
+	return uwc_step_from_unmapped(step->walk, caller, &next);
 }
 
 bool uwc_step_from_unmapped(struct uwc_walk *walk, const struct uwc_frame_state *callee,

@@ -21,8 +21,8 @@ MASKS = {"x86_64": builder.X86_64_MASK, "aarch64": 2**33 - 1}
 class Program(linked.Program):
     def __init__(self, source, *flags, machine):
         harness.need("ld.lld")
-        super().__init__(HERE.resolve() / source, f"--target={machine}-linux-gnu", "-fuse-ld=lld", *flags,
-                         compiler="clang")
+        super().__init__(HERE.resolve() / source, f"--target={machine}-linux-gnu", "-fuse-ld=lld",
+                         *flags, compiler="clang")
         self.machine = machine
 
     def copy_with(self, *options, name="copy"):

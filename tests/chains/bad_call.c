@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Calls the address that its argument gives, and spins in the handler of the fault. */
+/* bad_call [altstack] ADDRESS: calls the address, and spins in the handler of the fault. */
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -19,6 +19,12 @@ static __attribute__((noinline)) int caller(int (*volatile target)(void))
 
 int main(int argc, char **argv)
 {
-	signal(SIGSEGV, handler);
+	static char other_stack[1 << 16];
+	const stack_t stack = { .ss_sp = other_stack, .ss_size = sizeof(other_stack) };
+	const struct sigaction action = { .sa_handler = handler,
+					  .sa_flags = argc > 2 ? SA_ONSTACK : 0 };
+
+	if (sigaltstack(&stack, NULL) || sigaction(SIGSEGV, &action, NULL))
+		return 1;
 	return caller((int (*)(void))(uintptr_t)strtoull(argv[argc - 1], NULL, 0)) + 1;
 }

@@ -26,6 +26,11 @@ class StackSwitches(unittest.TestCase):
         self.assertEqual(x86().chain("in_switched", stale, fp=STACK + 8),
                          ["in_switched", "other-stack"])
 
+    def test_a_long_function_is_checked_once_its_chain_has_failed(self):
+        stale = [0, 0, 0, "in_there_and_back", 0]
+        self.assertEqual(x86().chain("in_leaf", ["in_long_switch", *stale]),
+                         ["in_leaf", "in_long_switch", "other-stack"])
+
     def test_the_same_with_a_link_register(self):
         stale = [0, "in_top_switch", 0, "in_init", 0, "in_start"]
         self.assertEqual(aarch64().chain("in_leaf", stale, lr="in_on_other_stack"),
@@ -67,6 +72,14 @@ class Roots(unittest.TestCase):
                               lr="in_init"),
                 ["in_top", "in_init", "in_start", "complete"])
 
+    def test_nor_is_one_that_the_entry_code_seems_to_run_into(self):
+        for machine, stack, registers in [
+                ("x86_64", ["in_init", 0, "in_start", 0], {}),
+                ("aarch64", [0, "in_start"], {"fp": STACK, "lr": "in_init"})]:
+            program = assembled.build("falls_through.S", machine=machine).copy_with("--strip-all")
+            self.assertEqual(program.chain("in_top", stack, **registers),
+                             ["in_top", "in_init", "in_start", "complete"])
+
     def test_after_clone_the_result_tells_the_new_thread_from_its_parent(self):
         for pc in "in_clone", "in_clone_branch":
             for program in x86(), x86("-DONE_TABLE"):
@@ -99,6 +112,12 @@ class BlankCode(unittest.TestCase):
                     wiped = program.copy_with(f"--update-section=.text={text}")
                     self.assertEqual(wiped.chain("in_leaf", stack, **registers),
                                      ["in_leaf", *callers, "in_start", "complete"])
+
+
+class Hardening(unittest.TestCase):
+    def test_a_return_through_a_register(self):
+        self.assertEqual(x86().chain("in_hardened", ABOVE_MAIN, rbx="in_main_hardened", fp=STACK),
+                         ["in_hardened", "in_main_hardened", "in_start", "complete"])
 
 
 class BadPointers(unittest.TestCase):

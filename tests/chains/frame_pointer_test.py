@@ -51,7 +51,9 @@ class Leaves(unittest.TestCase):
         self.assertEqual(stack.chain(INNER), [INNER, OUTER, *ROOT])
         self.assertEqual(stack.chain(JIT + 0x108, "--strict", perf_map=PERF_MAP),
                          [JIT + 0x108, OUTER, *ROOT])
-        self.assertEqual(stack.push(stack.fp).chain(INNER, "--strict"), [INNER, OUTER, *ROOT])
+        self.assertEqual(stack.push(stack.fp).chain(INNER), [INNER, OUTER, *ROOT])
+        self.assertEqual(stack.chain(JIT + 0x101, "--strict", perf_map=PERF_MAP),
+                         [JIT + 0x101, OUTER, *ROOT])
 
     def test_a_word_that_may_be_stale_is_a_guess(self):
         sample = Stack().enter("in_main_indirect").align(0).push(OUTER).unwind(INNER)
@@ -90,6 +92,12 @@ class Stubs(unittest.TestCase):
                              ["in_leaf", OUTER, "in_calls_pointer", call, "in_start", "complete"])
             self.assertEqual(methods(stack.unwind("in_leaf"))[2], "scan")
 
+    def test_a_step_that_may_skip_jit_code_is_a_guess(self):
+        stack = Stack().enter("in_main_indirect").align(0).push(OUTER, 0)
+        self.assertEqual(methods(stack.unwind(INNER))[:2], ["sample", "scan"])
+        self.assertEqual(methods(stack.push(INNER).unwind("in_leaf"))[:3],
+                         ["sample", "cfi", "scan"])
+
     def test_a_direct_call_elsewhere_is_no_caller_of_jit_code(self):
         self.assertEqual(Stack().enter("in_main_direct").push(0, OUTER).chain("in_leaf"),
                          ["in_leaf", OUTER, "no-rule"])
@@ -108,6 +116,11 @@ class HotSpot(unittest.TestCase):
             stack.push(INTERPRETER, stack.fp, 0, 0)
             self.assertEqual(stack.chain(OUTER), [OUTER, "no-rule"])
             self.assertEqual(stack.push(OUTER).chain("in_leaf"), ["in_leaf", OUTER, "no-rule"])
+
+    def test_a_stale_record_at_sp_is_no_prologue(self):
+        stack = self.interpreter(True)
+        stack.push(INTERPRETER, stack.fp, 0, 0, INNER, stack.fp)
+        self.assertEqual(stack.chain(OUTER, perf_map=PERF_MAP), [OUTER, "no-rule"])
 
     def test_a_stale_record_in_a_true_frame_changes_nothing(self):
         stack = self.interpreter(False)

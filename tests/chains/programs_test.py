@@ -48,6 +48,12 @@ class BadCalls(unittest.TestCase):
                 self.assertRegex(names(sample), r"^_start;.*;main;caller;\?;[^;]*;handler$")
                 self.assertEqual(int(sample["frames"][2]["ip"], 16), int(pointer, 0))
 
+    def test_on_a_stack_of_its_own_the_chain_ends_for_that_reason(self):
+        program = harness.compile_program(harness.scratch() / "bad_call", "-O1",
+                                          HERE / "bad_call.c")
+        self.assertEqual({sample["end"] for sample in harness.replay(record(program, "altstack", 0))
+                          if harness.symbols(sample)[:1] == ["handler"]}, {"other-stack"})
+
 
 class Go(unittest.TestCase):
     def test_chains_end_where_the_runtime_has_switched_stacks(self):

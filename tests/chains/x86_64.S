@@ -36,6 +36,8 @@ in_main_inner:
 in_main_realigns:
 	call saves_cfa
 in_main_saves_cfa:
+	call hardened
+in_main_hardened:
 	call clone
 in_main_clone:
 	call calls_pointer
@@ -108,6 +110,28 @@ in_realigns:
 	.cfi_def_cfa_offset 8
 	ret
 end realigns
+
+/* Too long, with its saved registers, for its code to be read before a chain has failed. */
+function long_switch
+	.irp reg, rbx, r12, r13
+	push %\reg
+	.cfi_adjust_cfa_offset 8
+	.cfi_rel_offset \reg, 0
+	.endr
+	.fill 600, 1, 0x90
+	mov %rsi, %rsp
+	call *%rdi
+in_long_switch:
+	ud2
+end long_switch
+
+/* As clang -mlvi-cfi: the table misses that the return address has been popped. */
+function hardened
+	pop %rbx
+in_hardened:
+	lfence
+	jmp *%rbx
+end hardened
 
 /* As OCaml's calls to C: the table finds the old stack through a word on the new one. */
 function saves_cfa
