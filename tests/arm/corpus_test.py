@@ -33,13 +33,27 @@ def load_edges():
     return checker()["load"](harness.shared("corpus", "arm", "edges.txt"))
 
 
+def parts_between_gaps(sample):
+    """In the checker's form, which knows no gaps: (ip, symbol, module) for each frame."""
+    parts = [[]]
+    for frame in sample["frames"]:
+        if frame.get("after_gap"):
+            parts.append([])
+        if frame["method"] != "kernel":
+            parts[-1].append((0, frame.get("symbol"), frame.get("module") or "[unknown]"))
+    return parts
+
+
 @functools.cache
+def all_parts(machine, name, sysroot):
+    return [parts_between_gaps(sample) for sample in harness.replay(
+        corpus() / machine / f"{name}.perf.data", "--no-inline",
+        "--sysroot", corpus() / machine / sysroot)]
+
+
 def user_chains(machine, name, sysroot="sysroot"):
-    """The chain of each sample, in the checker's form: (ip, symbol, module) for each frame."""
-    samples = harness.replay(corpus() / machine / f"{name}.perf.data", "--no-inline",
-                             "--sysroot", corpus() / machine / sysroot)
-    return [[(0, frame.get("symbol"), frame.get("module") or "[unknown]")
-             for frame in sample["frames"] if frame["method"] != "kernel"] for sample in samples]
+    """The chain of each sample, up to any gap."""
+    return [parts[0] for parts in all_parts(machine, name, sysroot)]
 
 
 def shares(chains):
@@ -77,6 +91,16 @@ class Corpus(unittest.TestCase):
     def test_kernel_made_chains_through_apcs_frames(self):
         """perf has 46% valid and 40% wrong."""
         self.check("armhf", "arm-apcs.fp", 68)
+
+    def test_beyond_a_gap_only_true_chains_go_on(self):
+        for name in ARMHF:
+            beyond = [part for parts in all_parts("armhf", f"{name}.fp", "sysroot")
+                      for part in parts[1:]]
+            if name == "arm-apcs":
+                self.assertGreater(len(beyond), 50)
+                self.assertEqual(shares(beyond)["valid"], 100)
+            else:
+                self.assertEqual(beyond, [], name)
 
     def test_other_kernel_made_chains_keep_their_leaf_and_lose_their_junk(self):
         """The kernel can walk only APCS frames, so none of these chains reaches main."""
