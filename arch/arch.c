@@ -52,6 +52,16 @@ int unwcore_arch_sp(uint32_t arch)
 	return table ? table->sp : UNWCORE_E_UNSUPPORTED;
 }
 
+uint64_t uwc_arch_drop_unsaved_regs(const struct uwc_arch *arch, const uint64_t *regs,
+				    uint64_t known)
+{
+	if (arch->kernel_omits_saved_regs)
+		for (uint64_t left = known & arch->callee_saved; left; left &= left - 1)
+			if (regs[__builtin_ctzll(left)] == UINT64_MAX)
+				known &= ~UWC_BIT(__builtin_ctzll(left));
+	return known;
+}
+
 uint64_t uwc_arch_translate_perf_regs(const struct uwc_arch *arch,
 				      const struct uwc_perf_regs *sampled,
 				      uint64_t regs[UWC_SAMPLE_REGS])
@@ -70,16 +80,12 @@ uint64_t uwc_arch_translate_perf_regs(const struct uwc_arch *arch,
 			known |= UWC_BIT(reg);
 		}
 	}
-	if (sampled->in_kernel && arch->kernel_omits_saved_regs)
-		for (uint64_t left = known & arch->callee_saved; left; left &= left - 1)
-			if (regs[__builtin_ctzll(left)] == UINT64_MAX)
-				known &= ~UWC_BIT(__builtin_ctzll(left));
 	if (arch->has_vg && sampled->mask & UWC_BIT(UWC_REG_VG)) {
 		regs[UWC_REG_VG] = sampled->values[__builtin_popcountll(sampled->mask &
 									(UWC_BIT(UWC_REG_VG) - 1))];
 		known |= UWC_BIT(UWC_REG_VG);
 	}
-	return known;
+	return sampled->in_kernel ? uwc_arch_drop_unsaved_regs(arch, regs, known) : known;
 }
 
 bool uwc_arch_frame_record(const struct uwc_arch *arch, unsigned choice, uint16_t state,

@@ -227,6 +227,9 @@ static inline bool uwc_arch_tracks(const struct uwc_arch *arch, uint64_t reg)
 	return reg < UWC_MAX_REGS || (reg == UWC_REG_VG && arch->has_vg);
 }
 
+/* `known`, without the registers that a kernel sample says were not saved on entry. */
+uint64_t uwc_arch_drop_unsaved_regs(const struct uwc_arch *arch, const uint64_t *regs,
+				    uint64_t known);
 /* Fills in the registers that were sampled, and returns their mask. */
 uint64_t uwc_arch_translate_perf_regs(const struct uwc_arch *arch,
 				      const struct uwc_perf_regs *sampled,

@@ -75,7 +75,7 @@ const char *unwcore_features(void);
 enum unwcore_module_kind {
 	UNWCORE_MODULE_FILE = 0, /* an ELF program or library */
 	UNWCORE_MODULE_VDSO = 1,
-	UNWCORE_MODULE_JIT = 2,	   /* anonymous executable memory */
+	UNWCORE_MODULE_JIT = 2,	   /* anonymous executable memory, and .NET's precompiled code */
 	UNWCORE_MODULE_KERNEL = 3, /* the kernel or one of its modules */
 	UNWCORE_MODULE_SPECIAL = 4 /* code with no image, such as [sigpage] */
 };
@@ -86,8 +86,12 @@ struct unwcore_module_id {
 	uint32_t kind; /* enum unwcore_module_kind */
 	const uint8_t *build_id;
 	uint32_t build_id_size;
-	uint32_t pid;		  /* JIT: the process that made the code */
-	const char *path;	  /* on the recorded machine. JIT: that of the perf map file */
+	uint32_t pid; /* JIT: the process that made the code */
+	/*
+	 * On the recorded machine; ARCHIVE!/ENTRY for a library in a zip archive. JIT: that of the
+	 * perf map file.
+	 */
+	const char *path;
 	const char *jitdump_path; /* JIT: the process's jitdump file, if it has one */
 	/* KERNEL: the run-time address of `anchor`, or with no anchor, of a module's start. */
 	const char *anchor;
@@ -98,7 +102,7 @@ struct unwcore_module_id {
 	 */
 	uint64_t inode;
 	uint64_t inode_generation;
-	int64_t recording_end; /* in nanoseconds since 1970 */
+	int64_t recording_end; /* or any later date, in nanoseconds since 1970 */
 };
 
 enum unwcore_file_kind {
@@ -313,7 +317,11 @@ enum unwcore_register {
 	UNWCORE_AARCH64_LR = 30,
 	UNWCORE_AARCH64_SP = 31,
 	UNWCORE_AARCH64_PC = 32,
-	UNWCORE_AARCH64_VG = 46 /* the length of an SVE vector, in units of 8 bytes */
+	/*
+	 * The length of an SVE vector, in units of 8 bytes. It is read only if no higher bit of
+	 * `reg_mask` is set, since a program may pass all ones with 33 registers.
+	 */
+	UNWCORE_AARCH64_VG = 46
 };
 
 /* The register that is the stack pointer, or UNWCORE_E_UNSUPPORTED. Any thread. */
@@ -430,7 +438,14 @@ enum unwcore_frame_flags {
 	/* In a user leaf: only a long skid explains the sample. History then doubts more. */
 	UNWCORE_FRAME_LONG_SKID = 1 << 5,
 	/* An ancestor of the frame before it, but frames between the two may be missing. */
-	UNWCORE_FRAME_AFTER_GAP = 1 << 6
+	UNWCORE_FRAME_AFTER_GAP = 1 << 6,
+	/*
+	 * In the last frame of a chain from frame pointers: it calls through a pointer and never
+	 * returns, like the C library's callers of main() and of a thread's function.
+	 */
+	UNWCORE_FRAME_STARTER = 1 << 7,
+	/* A caller in a chain that was recognised as one of perf inject --convert-callchain. */
+	UNWCORE_FRAME_CONVERTED = 1 << 8
 };
 
 struct unwcore_frame {
@@ -619,6 +634,9 @@ void unwcore_names_free(unwcore_names *names);
  * candidate whose calls other samples show most often, and a popped chain has no rivals. A rival
  * that is the leaf alone stands for the callers that other samples of the thread show for that
  * function and `cfa`.
+ *
+ * A replay also reads the code to rule out other callers. A history of your own never touches a
+ * module, and judges by the samples alone. Nothing is learnt across UNWCORE_FRAME_AFTER_GAP.
  */
 
 struct unwcore_history_options {
@@ -666,7 +684,10 @@ enum unwcore_reader_flags {
 	UNWCORE_READER_FORCE_SKEW = 1 << 1,
 	/* The reader may map the file. Faster, but the process gets SIGBUS if the file shrinks. */
 	UNWCORE_READER_MAY_MAP = 1 << 2,
-	/* Decode the fields of tracepoints, if the library was built with libtraceevent. */
+	/*
+	 * Decode the fields of tracepoints. Without libtraceevent, or for a print format that it
+	 * cannot be trusted with, `field_text` is a list of NAME=VALUE.
+	 */
 	UNWCORE_READER_FIELDS = 1 << 3
 };
 
@@ -694,7 +715,11 @@ struct unwcore_reader_info {
 	uint64_t late_records; /* that came too late to be put in time order */
 	uint64_t unknown_records;
 	uint64_t filtered_samples; /* that a BPF filter dropped on purpose; they are not lost */
-	/* Add it to a sample's time for nanoseconds since 1970; 0 if the recording does not say. */
+	/*
+	 * Add it to a sample's time for nanoseconds since 1970; 0 if the recording does not say.
+	 * simpleperf notes only the second at which it finished, so its offset is rough and comes
+	 * at the end.
+	 */
 	int64_t wall_clock_offset;
 	const char *recorder; /* such as "perf 6.1.187" or "simpleperf 1.build.0", or "" */
 	const char *command;  /* the recorder's arguments, joined by spaces, or "" */
@@ -704,7 +729,8 @@ enum unwcore_event_flags {
 	UNWCORE_EVENT_USER_REGS = 1 << 0,    /* its samples have the user registers */
 	UNWCORE_EVENT_CALLCHAIN = 1 << 1,    /* they have a user chain, LBR's included */
 	UNWCORE_EVENT_BUILDID_MMAP = 1 << 2, /* its mappings were recorded with build-ids */
-	UNWCORE_EVENT_TRACEPOINT = 1 << 3
+	UNWCORE_EVENT_TRACEPOINT = 1 << 3,
+	UNWCORE_EVENT_OVERWRITE = 1 << 4 /* its newer records replaced older ones in the buffer */
 };
 
 struct unwcore_event {
@@ -714,12 +740,15 @@ struct unwcore_event {
 	uint32_t dump_size;   /* the stack bytes asked for in each sample */
 	uint32_t counts_time; /* 1 if periods are nanoseconds */
 	uint64_t flags;	      /* enum unwcore_event_flags */
+	uint32_t max_stack; /* the most frames in a kernel-made chain; 0 for the kernel's own limit
+			     */
+	uint32_t reserved;
 };
 
 enum unwcore_field_kind {
 	UNWCORE_FIELD_UNSIGNED = 0,
 	UNWCORE_FIELD_SIGNED = 1, /* `number` is an int64_t */
-	UNWCORE_FIELD_TEXT = 2,	  /* `bytes` has no NUL */
+	UNWCORE_FIELD_TEXT = 2,	  /* `bytes` is `byte_count` long, with no terminator */
 	UNWCORE_FIELD_BYTES = 3
 };
 

@@ -15,7 +15,7 @@ static enum uwc_verdict follows_call(struct uwc_walk *walk, uint64_t pointer)
 }
 
 /* The unwinder has dropped the mode bits, so a call in any mode will do. */
-static bool is_last_byte_of_call(struct uwc_walk *walk, uint64_t addr)
+bool uwc_is_last_byte_of_call(struct uwc_walk *walk, uint64_t addr)
 {
 	for (uint64_t mode = 0; mode <= walk->arch->mode_mask; mode++)
 		if (follows_call(walk, (addr + 1) | mode) == UWC_CALL_POSSIBLE)
@@ -26,14 +26,17 @@ static bool is_last_byte_of_call(struct uwc_walk *walk, uint64_t addr)
 bool uwc_callers_are_moved_back(struct uwc_walk *walk)
 {
 	const struct unwcore_sample *sample = walk->sample;
-	size_t callers = sample->user_chain_count - 1;
-	size_t moved = 0;
+	size_t callers = 0, moved = 0;
 
 	/* Junk is seldom one byte short of a return address, and hardly ever twice. */
-	for (size_t i = 1; i <= callers && moved < 2; i++) {
+	for (size_t i = 1; i < sample->user_chain_count && moved < 2; i++) {
 		uint64_t entry = sample->user_chain[i];
 
-		if (is_last_byte_of_call(walk, entry))
+		/* perf repeats some entries in inlined code, the leaf included. */
+		if (entry == sample->user_chain[i - 1])
+			continue;
+		callers++;
+		if (uwc_is_last_byte_of_call(walk, entry))
 			moved++;
 		else if (follows_call(walk, entry) == UWC_CALL_POSSIBLE)
 			return false;

@@ -212,6 +212,17 @@ static void add_callers(struct reading *reading)
 				      : UNWCORE_END_RECORDED;
 }
 
+/* Beyond such a frame the register holds whatever the start-up code left in it. */
+static void mark_starter(const struct reading *reading)
+{
+	struct uwc_chain *chain = reading->chain;
+
+	if (chain->end != UNWCORE_END_COMPLETE && chain->end != UNWCORE_END_TOO_DEEP &&
+	    reading->frame.frame_flags & UNWCORE_FRAME_RETURN_ADDRESS &&
+	    uwc_callee_kind(reading->walk, &reading->frame) == UWC_CALLEE_OF_STARTER)
+		chain->frames[chain->count - 1].flags |= UNWCORE_FRAME_STARTER;
+}
+
 void uwc_add_recorded_chain(struct uwc_walk *walk, struct uwc_chain *chain)
 {
 	const uint64_t *entries = walk->sample->user_chain;
@@ -224,4 +235,5 @@ void uwc_add_recorded_chain(struct uwc_walk *walk, struct uwc_chain *chain)
 	if (uwc_walk_find(walk, entries[0], false, &leaf) ? add_leaf(&reading, &leaf)
 							  : add_unmapped_leaf(&reading, entries[0]))
 		add_callers(&reading);
+	mark_starter(&reading);
 }

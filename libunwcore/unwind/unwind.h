@@ -23,10 +23,13 @@ int uwc_unwinding_run(struct uwc_unwinding *unwinding);
 void uwc_add_recorded_chain(struct uwc_walk *walk, struct uwc_chain *chain);
 /* The same for a chain with UNWCORE_SAMPLE_UNWOUND, of which all is kept. It needs no arch. */
 void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain);
-/* The same, with the callers taken for call sites whatever the sample's flags say. */
+/* The same for a chain of perf inject --convert-callchain, which the next function recognises. */
 void uwc_add_call_sites(struct uwc_walk *walk, struct uwc_chain *chain);
 /* Whether the callers in the user chain are return addresses less one, going by the code. */
 bool uwc_callers_are_moved_back(struct uwc_walk *walk);
+bool uwc_is_last_byte_of_call(struct uwc_walk *walk, uint64_t addr);
+/* Looks up the caller whose call holds the byte at `site`. False if that is in no mapping. */
+bool uwc_find_call_site(struct uwc_walk *walk, uint64_t site, struct uwc_address_info *info);
 /* Finds an address's module and vaddr without reading its code or tables. */
 struct unwcore_frame uwc_frame_without_lookup(struct uwc_walk *walk, uint64_t addr, bool is_return);
 
@@ -37,6 +40,7 @@ struct unwcore_frame uwc_frame_without_lookup(struct uwc_walk *walk, uint64_t ad
 #define UWC_ASK_RECORD_STATE (UWC_ASK_END_OF_CALL + 1)
 #define UWC_ASK_CALLEE_KIND (UWC_ASK_END_OF_CALL + 2)
 #define UWC_ASK_OWNER (UWC_ASK_END_OF_CALL + 3)
+#define UWC_ASK_COPIES (UWC_ASK_END_OF_CALL + 4)
 
 static inline bool uwc_is_root(const struct uwc_address_info *info)
 {

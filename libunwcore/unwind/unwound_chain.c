@@ -47,8 +47,7 @@ static uint32_t find_end_of_call(struct uwc_code *code, const struct uwc_pc *sit
 	return 0;
 }
 
-/* Looks up the caller whose call holds the byte at `site`. False if that is in no mapping. */
-static bool find_call_site(struct uwc_walk *walk, uint64_t site, struct uwc_address_info *info)
+bool uwc_find_call_site(struct uwc_walk *walk, uint64_t site, struct uwc_address_info *info)
 {
 	uint64_t unit = site - site % walk->arch->code_align;
 
@@ -102,7 +101,7 @@ static bool take_marker(const struct uwc_walk *walk, uint64_t entry, struct mark
 	return true;
 }
 
-static void add_entries(struct uwc_walk *walk, struct uwc_chain *chain, bool has_call_sites)
+void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain)
 {
 	const struct unwcore_sample *sample = walk->sample;
 	struct marker_state marks = { .method = UNWCORE_METHOD_SAMPLE };
@@ -110,7 +109,7 @@ static void add_entries(struct uwc_walk *walk, struct uwc_chain *chain, bool has
 
 	for (size_t i = 0; i < sample->user_chain_count; i++) {
 		uint64_t entry = sample->user_chain[i];
-		bool is_site = i > 0 && has_call_sites;
+		bool is_site = i > 0 && sample->flags & UNWCORE_SAMPLE_CALL_SITES;
 		struct uwc_address_info info;
 
 		/* An unused entry of LBR, or one that simpleperf has erased. */
@@ -119,7 +118,7 @@ static void add_entries(struct uwc_walk *walk, struct uwc_chain *chain, bool has
 		if (i > 0 && take_marker(walk, entry, &marks))
 			continue;
 
-		bool found = walk->arch && (is_site ? find_call_site(walk, entry, &info)
+		bool found = walk->arch && (is_site ? uwc_find_call_site(walk, entry, &info)
 						    : uwc_walk_find(walk, entry, i > 0, &info));
 		struct unwcore_frame frame =
 			found ? uwc_info_frame(&info, marks.method)
@@ -137,14 +136,4 @@ static void add_entries(struct uwc_walk *walk, struct uwc_chain *chain, bool has
 	if (walk->arch)
 		chain->end =
 			is_root && !marks.has_gap ? UNWCORE_END_COMPLETE : UNWCORE_END_RECORDED;
-}
-
-void uwc_add_unwound_chain(struct uwc_walk *walk, struct uwc_chain *chain)
-{
-	add_entries(walk, chain, walk->sample->flags & UNWCORE_SAMPLE_CALL_SITES);
-}
-
-void uwc_add_call_sites(struct uwc_walk *walk, struct uwc_chain *chain)
-{
-	add_entries(walk, chain, true);
 }

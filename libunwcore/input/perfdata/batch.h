@@ -8,6 +8,7 @@
 #include "input/perfdata/header.h"
 #include "input/perfdata/queue.h"
 #include "input/perfdata/tracepoints/tracepoints.h"
+#include "input/perfdata/user_regs.h"
 #include "input/process/tasks.h"
 
 #define UWC_BATCH_SAMPLES 256
@@ -57,6 +58,10 @@ struct unwcore_batch {
 	const struct uwc_arch *arch;
 	uint64_t arch_mask;
 	uint32_t arch_word_size;
+	/* The same for the places of its registers. Samples without registers leave them alone. */
+	struct uwc_reg_places places;
+	const struct uwc_arch *places_arch;
+	uint64_t places_mask;
 
 	struct uwc_batch_sample samples[UWC_BATCH_SAMPLES];
 	uint64_t regs[UWC_BATCH_SAMPLES][UWC_SAMPLE_REGS]; /* of the decoded samples */

@@ -24,11 +24,16 @@ struct decoder {
 	struct unwcore_sample sample;
 };
 
+/* With no machine's name, the registers' values count too. */
+static bool is_arch_chosen(const unwcore_batch *batch, uint64_t mask, uint32_t word_size)
+{
+	return batch->arch_mask == mask && batch->arch_word_size == word_size &&
+	       batch->metadata.host.machine[0];
+}
+
 static const struct uwc_arch *choose_arch(unwcore_batch *batch, const struct uwc_perf_regs *sampled)
 {
-	/* With no machine's name, the registers' values count too. */
-	if (batch->arch_mask != sampled->mask || batch->arch_word_size != sampled->word_size ||
-	    !sampled->machine[0]) {
+	if (!is_arch_chosen(batch, sampled->mask, sampled->word_size)) {
 		batch->arch = batch->metadata.big_endian ? NULL : uwc_arch_by_perf_regs(sampled);
 		batch->arch_mask = sampled->mask;
 		batch->arch_word_size = sampled->word_size;
@@ -51,10 +56,8 @@ static const struct uwc_arch *arch_without_regs(const struct decoder *decoder)
 	return choose_arch(decoder->batch, &sampled);
 }
 
-static void decode_regs(struct decoder *decoder)
+static const struct uwc_arch *arch_by_regs(const struct decoder *decoder, struct uwc_user_regs regs)
 {
-	struct uwc_user_regs regs =
-		uwc_user_regs(decoder->event, decoder->raw->misc, &decoder->parts);
 	unwcore_batch *batch = decoder->batch;
 	uint64_t values[64];
 	struct uwc_perf_regs sampled = { .machine = batch->metadata.host.machine,
@@ -63,21 +66,47 @@ static void decode_regs(struct decoder *decoder)
 					 .mask = regs.mask,
 					 .values = values };
 
+	for (unsigned i = 0; i < regs.count; i++)
+		values[i] = uwc_le64(regs.values + i * UWC_WORD);
+	return choose_arch(batch, &sampled);
+}
+
+static void decode_regs(struct decoder *decoder)
+{
+	struct uwc_user_regs regs =
+		uwc_user_regs(decoder->event, decoder->raw->misc, &decoder->parts);
+	unwcore_batch *batch = decoder->batch;
+
 	if (!regs.count) {
 		decoder->arch = arch_without_regs(decoder);
 		return;
 	}
-	for (unsigned i = 0; i < regs.count; i++)
-		values[i] = uwc_le64(regs.values + i * UWC_WORD);
-	decoder->arch = choose_arch(batch, &sampled);
-	if (!decoder->arch)
+
+	const struct uwc_arch *arch = decoder->arch =
+		is_arch_chosen(batch, regs.mask, regs.word_size) ? batch->arch
+								 : arch_by_regs(decoder, regs);
+
+	if (!arch)
 		return;
+	if (batch->places_arch != arch || batch->places_mask != regs.mask) {
+		batch->places = uwc_find_reg_places(arch, regs.mask);
+		batch->places_arch = arch;
+		batch->places_mask = regs.mask;
+	}
 
 	uint64_t *translated = batch->regs[decoder->raw - batch->samples];
+	uint64_t word_mask = UINT64_MAX >> (64 - 8 * arch->word_size);
+	const struct uwc_reg_places *places = &batch->places;
+	size_t count = places->count;
 
+#pragma GCC unroll 4
+	for (size_t reg = 0; reg < count; reg++)
+		translated[reg] = uwc_le64(regs.values + places->index[reg] * UWC_WORD) & word_mask;
 	decoder->sample.regs = translated;
 	decoder->sample.reg_mask =
-		uwc_arch_translate_perf_regs(decoder->arch, &sampled, translated);
+		decoder->mode == UWC_MODE_USER
+			? places->known
+			: uwc_arch_drop_unsaved_regs(arch, translated, places->known);
 }
 
 static bool has_reg(const struct decoder *decoder, unsigned reg)
@@ -160,7 +189,12 @@ static int decode_sample(struct decoder *decoder)
 	const struct uwc_batch_sample *raw = decoder->raw;
 	const struct uwc_sample_parts *parts = &decoder->parts;
 	struct unwcore_sample *sample = &decoder->sample;
-	int error = uwc_decode_chains(decoder->batch, decoder->raw, parts, decoder->mode, sample);
+	/* Most samples with a dump have no chain. */
+	bool has_chains = parts->chain_count || parts->branch_count || raw->deferred_count ||
+			  raw->event->is_rewritten;
+	int error = has_chains ? uwc_decode_chains(decoder->batch, decoder->raw, parts,
+						   decoder->mode, sample)
+			       : 0;
 
 	if (error)
 		return error;

@@ -385,6 +385,8 @@ static uint64_t event_flags(const struct uwc_metadata *metadata, const struct uw
 		flags |= UNWCORE_EVENT_BUILDID_MMAP;
 	if (event->type == UWC_TYPE_TRACEPOINT)
 		flags |= UNWCORE_EVENT_TRACEPOINT;
+	if (uwc_perf_event_flag(event, UWC_FLAG_WRITE_BACKWARD))
+		flags |= UNWCORE_EVENT_OVERWRITE;
 	return flags;
 }
 
@@ -395,13 +397,15 @@ int unwcore_reader_get_event(const unwcore_reader *reader, uint32_t index,
 		return UNWCORE_E_INVALID;
 
 	const struct uwc_perf_event *found = reader->recording.header.events[index];
-	struct unwcore_event ours = { .precise_ip = found->precise_ip,
-				      .name = found->name,
-				      .dump_size = found->dump_size,
-				      .counts_time = uwc_perf_event_counts_time(found) ||
-						     uwc_perf_event_is_off_cpu(found),
-				      .flags = event_flags(&reader->recording.header.metadata,
-							   found) };
+	struct unwcore_event ours = {
+		.precise_ip = found->precise_ip,
+		.name = found->name,
+		.dump_size = found->dump_size,
+		.max_stack = uwc_load16(found->attr + UWC_ATTR_MAX_STACK, found->big_endian),
+		.counts_time =
+			uwc_perf_event_counts_time(found) || uwc_perf_event_is_off_cpu(found),
+		.flags = event_flags(&reader->recording.header.metadata, found)
+	};
 
 	return uwc_sized_out(event, &ours, sizeof(ours));
 }

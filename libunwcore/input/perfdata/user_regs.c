@@ -2,13 +2,27 @@
 /* Reading a sample's stack pointer while the sample is put in order. */
 #include "input/perfdata/user_regs.h"
 
-#include "arch/arch.h"
+/* Translates registers that hold their own indexes. */
+struct uwc_reg_places uwc_find_reg_places(const struct uwc_arch *arch, uint64_t mask)
+{
+	uint64_t indexes[64], translated[UWC_SAMPLE_REGS];
+	struct uwc_perf_regs sampled = { .mask = mask, .values = indexes };
 
-/* Finds the CPU by the sample's registers, and then translates some that hold their indexes. */
+	for (uint32_t i = 0; i < 64; i++)
+		indexes[i] = i;
+
+	struct uwc_reg_places places = { .known = uwc_arch_translate_perf_regs(arch, &sampled,
+									       translated) };
+
+	for (; places.known >> places.count; places.count++)
+		if (places.known & UWC_BIT(places.count))
+			places.index[places.count] = (uint8_t)translated[places.count];
+	return places;
+}
+
 static uint32_t index_of_sp(const struct uwc_metadata *metadata, struct uwc_user_regs regs)
 {
 	uint64_t values[64];
-	uint64_t translated[UWC_SAMPLE_REGS];
 	struct uwc_perf_regs sampled = { .machine = metadata->host.machine,
 					 .word_size = regs.word_size,
 					 .mask = regs.mask,
@@ -21,11 +35,10 @@ static uint32_t index_of_sp(const struct uwc_metadata *metadata, struct uwc_user
 
 	if (!arch)
 		return regs.count;
-	for (uint32_t i = 0; i < regs.count; i++)
-		values[i] = i;
-	if (!(uwc_arch_translate_perf_regs(arch, &sampled, translated) & UWC_BIT(arch->sp)))
-		return regs.count;
-	return translated[arch->sp];
+
+	struct uwc_reg_places places = uwc_find_reg_places(arch, regs.mask);
+
+	return places.known & UWC_BIT(arch->sp) ? places.index[arch->sp] : regs.count;
 }
 
 uint64_t uwc_find_sp(struct uwc_sp_finder *finder, const struct uwc_metadata *metadata,

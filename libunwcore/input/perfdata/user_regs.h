@@ -2,6 +2,7 @@
 /* Finding the user's registers in a sample. */
 #pragma once
 
+#include "arch/arch.h"
 #include "input/perfdata/header.h"
 
 #define UWC_NO_SP UINT64_MAX
@@ -19,6 +20,15 @@ struct uwc_sp_finder {
 	uint32_t word_size;
 	uint32_t index; /* beyond the last if none was */
 };
+
+/* Where each of a CPU's registers is among the values of the samples with one mask. */
+struct uwc_reg_places {
+	uint64_t known;
+	uint32_t count;			/* the highest known register, plus one */
+	uint8_t index[UWC_SAMPLE_REGS]; /* 0 for one that is not known */
+};
+
+struct uwc_reg_places uwc_find_reg_places(const struct uwc_arch *arch, uint64_t mask);
 
 /* Takes the `misc` of a record's header. */
 static inline bool uwc_is_user_mode(uint16_t misc)
