@@ -10,10 +10,9 @@
 #include <stdlib.h>
 
 #include "cli/formats/format.h"
+#include "cli/shell_word.h"
 
 #define MAX_VALUES_SHOWN 20
-#define SHELL_WORD_CHARACTERS                                                                      \
-	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
 
 static const char *const option_names[FILTER_KINDS] = {
 	[FILTER_PID] = "--pid",	    [FILTER_TID] = "--tid", [FILTER_COMM] = "--comm",
@@ -83,23 +82,6 @@ void filter_hints_add(struct filter_hints *hints, const struct filter *filter,
 	refused->times.last = UWC_MAX(refused->times.last, record->time);
 }
 
-/* Appends an argument so that it can be pasted into a shell. */
-static void add_shell_word(struct uwc_text *text, const char *word)
-{
-	struct uwc_text quoted = { 0 };
-
-	if (*word && !word[strspn(word, SHELL_WORD_CHARACTERS)]) {
-		uwc_text_string(text, word);
-		return;
-	}
-	for (; *word; word++)
-		uwc_text_string(&quoted, *word == '\'' ? "'\\''" : (char[]){ *word, '\0' });
-	uwc_text_char(text, '\'');
-	uwc_text_escaped(text, must_string(&quoted));
-	uwc_text_char(text, '\'');
-	uwc_text_free(&quoted);
-}
-
 static int compare_busiest_first(const void *left, const void *right)
 {
 	const struct counted_value *a = left, *b = right;
@@ -122,7 +104,7 @@ static size_t add_values(struct uwc_text *text, struct seen_values *values, bool
 	      sizeof(struct counted_value), compare_busiest_first);
 	for (size_t i = 0; i < shown; i++)
 		uwc_text_printf(&list, "%s%s", i ? "," : "", values->counted.items[i].text);
-	add_shell_word(text, must_string(&list));
+	write_shell_word(text, must_string(&list));
 	uwc_text_free(&list);
 	return count - shown;
 }
@@ -135,7 +117,7 @@ static void add_seconds(struct uwc_text *text, uint64_t time)
 
 static bool has_values(const struct refused_samples *refused, enum filter_kind kind)
 {
-	return kind == FILTER_TIME || refused->values[kind].counted.count;
+	return kind == FILTER_TIME ? refused->times.last : refused->values[kind].counted.count;
 }
 
 static void say_group(struct refused_samples *refused, unsigned kinds, struct uwc_text *text)
@@ -161,6 +143,8 @@ static void say_group(struct refused_samples *refused, unsigned kinds, struct uw
 		uwc_text_printf(text, " (and %zu more)", left_out);
 	if (kinds & 1 << FILTER_CPU && !has_values(refused, FILTER_CPU))
 		uwc_text_string(text, " without --cpu (it needs perf record --sample-cpu)");
+	if (kinds & 1 << FILTER_TIME && !has_values(refused, FILTER_TIME))
+		uwc_text_string(text, " without --time (their times were not recorded)");
 	uwc_text_char(text, '\n');
 }
 

@@ -10,6 +10,7 @@
 
 #include "cli/signals.h"
 #include "cli/warnings.h"
+#include "cli/watch.h"
 
 #define MAX_OPEN_FILES 4096
 #define LEAST_BYTE_BUDGET (UINT64_C(1) << 30)
@@ -160,6 +161,8 @@ unwcore_reader *open_reader(const struct options *options, unwcore_store *store,
 			fail("standard input is a terminal; pipe 'perf record -o -' into it");
 		signals_wait_for_producer();
 	}
+	watch_begin(recording);
+
 	int result = unwcore_reader_open(store, &wanted, &reader, problem);
 
 	if (result < 0)
@@ -167,10 +170,22 @@ unwcore_reader *open_reader(const struct options *options, unwcore_store *store,
 	return reader;
 }
 
+int must_decode(int result)
+{
+	if (result == UNWCORE_E_DAMAGED)
+		fail("%s: %s", watch_name(), RECORDING_CHANGED);
+	return must(result);
+}
+
 enum status reader_status(const unwcore_reader *reader, const char *recording, int result)
 {
 	struct unwcore_reader_info info = { .size = sizeof(info) };
 
+	/* Damage is then of no interest, since it need not be in either version of the file. */
+	if ((result >= 0 || result == UNWCORE_E_DAMAGED) && watch_has_changed()) {
+		complain("%s: %s", watch_name(), RECORDING_CHANGED);
+		return result < 0 ? STATUS_DAMAGED : STATUS_DONE;
+	}
 	if (result >= 0)
 		return STATUS_DONE;
 	must(unwcore_reader_get_info(reader, &info));

@@ -19,3 +19,5 @@ unwcore_reader *open_reader(const struct options *options, unwcore_store *store,
 enum status reader_status(const unwcore_reader *reader, const char *recording, int result);
 /* How messages name a recording. */
 const char *recording_name(const char *recording);
+/* As must(), for work on samples that the reader has checked: damage shows that they changed. */
+int must_decode(int result);

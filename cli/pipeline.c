@@ -16,6 +16,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "cli/open.h"
 #include "cli/progress.h"
 #include "replay/history_stage.h"
 #include "replay/read_stage.h"
@@ -151,7 +152,7 @@ static void read_batch(struct pipeline *pipeline)
 	must_allocate(batch);
 	pipeline->is_reading = true;
 	unlock(pipeline);
-	bool has_samples = must(uwc_read_stage_next(&pipeline->read, batch));
+	bool has_samples = must_decode(uwc_read_stage_next(&pipeline->read, batch));
 
 	pthread_mutex_lock(&pipeline->lock);
 	pipeline->is_reading = false;
@@ -177,7 +178,7 @@ static void unwind(struct pipeline *pipeline, struct pipeline_thread *thread)
 	if (!thread->unwind)
 		must(uwc_unwind_stage_new(pipeline->read.store, &pipeline->run->settings,
 					  &thread->unwind));
-	must(uwc_unwind_stage_run(thread->unwind, batch));
+	must_decode(uwc_unwind_stage_run(thread->unwind, batch));
 	pthread_mutex_lock(&pipeline->lock);
 	batch->is_unwound = true;
 	pipeline->unpushed_frames += batch->frames.count;

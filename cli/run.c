@@ -155,6 +155,7 @@ enum status run_recordings(struct command_run *run)
 	if (run->format->is_binary && isatty(run->output.fd))
 		fail_usage("%s output is binary, and is not written to a terminal; use -o FILE",
 			   run->format->name);
+	run->summary.wants_details |= has_summary;
 	if (has_summary)
 		warnings_defer();
 	begin(run);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "cli/output.h"
+#include "cli/watch.h"
 
 #define PRODUCER_GRACE_SECONDS 3
 #ifndef MADV_POPULATE_WRITE
@@ -52,17 +53,12 @@ static bool replace_lost_dwarf(void *addr)
 
 static void on_bus_error(int number, siginfo_t *info, void *context)
 {
-	static const char message[] =
-		"unwcore: the recording or a debug file shrank or became unreadable while it was being read\n";
-
 	(void)number;
 	(void)context;
 	if (info->si_code == BUS_ADRERR && replace_lost_dwarf(info->si_addr))
 		return;
 	output_abandon();
-	ssize_t written = write(STDERR_FILENO, message, sizeof(message) - 1);
-
-	(void)written;
+	watch_report_lost_page();
 	_exit(STATUS_FAILED);
 }
 

@@ -37,15 +37,16 @@ void summary_add(struct summary *summary, const struct uwc_replay_sample *sample
 		return;
 
 	size_t count = sample->frame_count;
-	bool is_stitched = count && sample->frames[count - 1].method == UNWCORE_METHOD_STITCHED;
 	struct chain_marks marks = marks_of(sample);
 
 	summary->samples++;
 	summary->ends[slot_of(sample->end)]++;
+	summary->guessed += sample->end == UNWCORE_END_COMPLETE && marks.guess < count;
+	if (!summary->wants_details)
+		return;
 	summary->skews[slot_of(sample->skew)]++;
 	summary->repairs[slot_of(sample->repair)]++;
-	summary->stitched += is_stitched;
-	summary->guessed += sample->end == UNWCORE_END_COMPLETE && marks.guess < count;
+	summary->stitched += count && sample->frames[count - 1].method == UNWCORE_METHOD_STITCHED;
 	summary->gaps += marks.gap < count;
 	EXTEND(summary->events, (size_t)sample->event->index + 1);
 
@@ -147,6 +148,9 @@ static void say_totals(const struct summary *summary, struct uwc_text *text)
 		uwc_text_printf(text, " of %" PRIu64, summary->seen);
 	uwc_text_string(text, ", ");
 	summary_say_shares(summary, text);
+	if (summary->causes.start_up_chains)
+		uwc_text_printf(text, ", %.1f%% reach the start-up code",
+				percent(summary->causes.start_up_chains, summary->samples));
 	if (summary->gaps)
 		uwc_text_printf(text, ", %" PRIu64 " with a gap", summary->gaps);
 	if (repaired)

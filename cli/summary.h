@@ -21,6 +21,8 @@ struct module_totals {
 
 /* Apart from `seen` and the reader's counts, these are of the selected samples. */
 struct summary {
+	/* Set it beforehand. Otherwise only `seen`, `samples`, `ends` and `guessed` are counted. */
+	bool wants_details;
 	uint64_t seen;
 	uint64_t samples;
 	uint64_t ends[ENUM_SLOTS];

@@ -48,6 +48,13 @@ static const char *on_jit_code(const struct circumstances *chains)
 	}
 }
 
+/* A copy that lies elsewhere has the status of a missing file, and only its problem tells. */
+static bool was_refused(const struct circumstances *chains)
+{
+	return chains->binary_status == UNWCORE_E_MISMATCH ||
+	       (chains->module->problem && strstr(chains->module->problem, " is passed over, "));
+}
+
 static const char *on_missing_binary(const struct circumstances *chains)
 {
 	const struct options *options = chains->options;
@@ -57,13 +64,25 @@ static const char *on_missing_binary(const struct circumstances *chains)
 		return "the recorded vdso is missing; give that machine's ~/.debug with --buildid-dir";
 	if (!lies_in(chains, UNWCORE_MODULE_FILE))
 		return "the kernel supplied the code, and no copy of it is at hand";
+	if (was_refused(chains) && !has_build_id)
+		return options->sysroot
+			       ? "a file was found but refused, as it may be another build; put the "
+				 "recorded ones at their paths in the sysroot"
+			       : "a file was found but refused, as it may be another build; if it is "
+				 "the same, give --sysroot /, or else a tree of the recorded ones";
 	if (chains->binary_status == UNWCORE_E_FORMAT && !has_build_id)
 		return "the file that was mapped is not an ELF file";
+	if (chains->binary_status != UNWCORE_E_NOT_FOUND && !has_build_id)
+		return "a file was found, but cannot be used";
 	/* Without a recorded build-id, a file is found only by its path. */
 	if (!has_build_id)
 		return options->sysroot
 			       ? "the recorded files are missing; put them at their paths in the sysroot"
 			       : "the recorded files are missing; give a tree of them with --sysroot";
+	if (chains->binary_status == UNWCORE_E_MISMATCH && !options->sysroot &&
+	    !options->buildid_dir)
+		return "the files that were found are other builds; give the recorded ones with "
+		       "--sysroot, --buildid-dir or DEBUGINFOD_URLS";
 	if (options->sysroot || options->buildid_dir)
 		return "the recorded builds are not where they were sought; copy them beside the recording";
 	return "the recorded builds are missing; give them with --sysroot, --buildid-dir or "
@@ -98,6 +117,20 @@ static const char *on_guess(const struct circumstances *chains)
 	return "a return address was not in the sample, so the caller was told from the code";
 }
 
+static bool may_skip_java_frames(const struct circumstances *chains)
+{
+	return chains->runtime == RUNTIME_JAVA && !chains->recorder.has_java_frame_pointers;
+}
+
+/* Whether the kernel stopped for want of room, be that before the user's frames or among them. */
+static bool is_at_max_stack(const struct circumstances *chains)
+{
+	return chains->flaw == FLAW_END && chains->recorded_frames == chains->max_stack &&
+	       (chains->end == UNWCORE_END_RECORDED || chains->end == UNWCORE_END_NO_STACK) &&
+	       chains->event_has_chains && !chains->event_has_dumps && !chains->was_unwound &&
+	       !chains->ends_in_start_up && !was_given(chains, RECORDER_LBR);
+}
+
 /* The event has no dumps, so its chains are the kernel's or another unwinder's. */
 static const char *on_recorded_chain(const struct circumstances *chains)
 {
@@ -112,6 +145,17 @@ static const char *on_recorded_chain(const struct circumstances *chains)
 	/* Go keeps its frame pointers, and a dump would end at every switch of stacks. */
 	if (chains->runtime == RUNTIME_GO)
 		return is_short ? "Go's frame pointers lead no further" : on_guess(chains);
+	/* Nothing in such a chain shows that frames were passed over. */
+	if (may_skip_java_frames(chains) && chains->has_jit_frames)
+		return "compiled Java methods are left out unmarked unless they keep frame pointers; "
+		       "run java with -XX:+PreserveFramePointer, if it was not";
+	if (chains->runtime == RUNTIME_LUAJIT && chains->has_jit_frames)
+		return on_jit_code(chains);
+	if (is_short && chains->ends_in_start_up)
+		return "only the C library's start-up frames are missing";
+	/* A dump would end at the first compiled method. */
+	if (may_skip_java_frames(chains) || chains->runtime == RUNTIME_LUAJIT)
+		return "frame pointers do not give every caller";
 	return "frame pointers do not give every caller; record with --call-graph dwarf";
 }
 
@@ -119,6 +163,10 @@ static const char *on_no_stack(const struct circumstances *chains)
 {
 	if (chains->event_has_dumps && chains->has_sp)
 		return "the dump is empty, as during an exec or a fault on a new page of the stack";
+	if (chains->event_has_dumps && chains->has_user_frames)
+		return "the sample has no user registers";
+	if (chains->event_has_chains && (chains->has_user_frames || chains->lacks_user_chains))
+		return "the sample has no user chain, although its event is said to have them";
 	if (chains->event_has_dumps || chains->event_has_chains)
 		return "the task had no user stack, as in kernel threads and during an exit";
 	if (chains->was_unwound || was_given(chains, RECORDER_DWARF))
@@ -210,6 +258,16 @@ void advise_on_chains(const struct circumstances *chains, struct uwc_text *text)
 {
 	const char *words = on_chains(chains);
 
+	if (is_at_max_stack(chains)) {
+		uwc_text_printf(text,
+				chains->max_stack == DEFAULT_MAX_STACK
+					? "the kernel stops at %" PRIu32
+					  " frames, its limit kernel.perf_event_max_stack"
+					: "the kernel stops at %" PRIu32
+					  " frames, the event's max-stack",
+				chains->max_stack);
+		return;
+	}
 	if (words) {
 		uwc_text_string(text, words);
 		return;

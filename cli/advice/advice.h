@@ -10,6 +10,9 @@
 #include "cli/advice/short_dumps.h"
 #include "cli/options.h"
 
+/* The default of the sysctl kernel.perf_event_max_stack. */
+#define DEFAULT_MAX_STACK 127
+
 /* What is wrong with a chain. */
 enum flaw {
 	FLAW_END, /* it is short */
@@ -24,9 +27,15 @@ struct circumstances {
 	uint32_t end; /* enum unwcore_end, for FLAW_END */
 	/* Of the frame whose caller is missing or guessed; NULL if that is in no mapping. */
 	const struct uwc_module_info *module;
-	int binary_status;    /* 0, or why the module's file cannot be used */
-	enum runtime runtime; /* of the module or, in JIT code, of its process */
-	bool is_rare_in_jit;  /* nearly all of that process's JIT code is unwound */
+	int binary_status;     /* 0, or why the module's file cannot be used */
+	enum runtime runtime;  /* of the module; in JIT code or with no dump, of its process */
+	bool is_rare_in_jit;   /* nearly all of that process's JIT code is unwound */
+	bool has_jit_frames;   /* in a chain that came without a dump */
+	bool ends_in_start_up; /* at the C library's caller of main() or of a thread's function */
+	bool has_user_frames;
+	bool lacks_user_chains;	  /* user samples of the recording came without theirs */
+	uint32_t recorded_frames; /* that count against the kernel's limit; 0 with a dump */
+	uint32_t max_stack;	  /* that limit */
 	bool has_sp;
 	bool has_dump;
 	bool has_skew;

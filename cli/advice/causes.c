@@ -78,16 +78,75 @@ static inline enum runtime notice_runtime(struct causes *causes, int32_t pid,
 	return runtime;
 }
 
+/* What a chain that came without a dump shows as a whole. All are zero for any other. */
+struct recorded_shape {
+	uint32_t frames; /* that count against the kernel's limit */
+	bool has_jit_frames;
+	bool ends_at_starter;
+};
+
+static struct recorded_shape survey_recorded_chain(struct causes *causes,
+						   const struct uwc_replay_sample *sample)
+{
+	const struct unwcore_frame *last = &sample->frames[sample->frame_count - 1];
+	struct recorded_shape shape = { .ends_at_starter = last->flags & UNWCORE_FRAME_STARTER };
+	uint32_t user_frames = 0;
+
+	causes->recorded_chains += last->method == UNWCORE_METHOD_RECORDED;
+	causes->converted_chains += !!(last->flags & UNWCORE_FRAME_CONVERTED);
+	causes->lone_user_leaves +=
+		sample->end == UNWCORE_END_NO_STACK && last->method == UNWCORE_METHOD_SAMPLE;
+	for (size_t i = 0; sample->end != UNWCORE_END_COMPLETE && i < sample->frame_count; i++) {
+		uint16_t method = sample->frames[i].method;
+
+		shape.frames += method != UNWCORE_METHOD_INFERRED;
+		if (method == UNWCORE_METHOD_KERNEL)
+			continue;
+		user_frames += method != UNWCORE_METHOD_INFERRED;
+		shape.has_jit_frames |= is_jit(sample->locations[i]);
+		notice_runtime(causes, sample->record.pid, sample->locations[i]);
+	}
+	/* A deferred user chain has the limit to itself. */
+	if (user_frames == DEFAULT_MAX_STACK)
+		shape.frames = user_frames;
+	return shape;
+}
+
+static uint64_t append_bits(uint64_t key, unsigned bits, uint64_t value)
+{
+	return key << bits | (value & ((UINT64_C(1) << bits) - 1));
+}
+
+static enum runtime runtime_of_process(const struct causes *causes, int32_t pid)
+{
+	const enum runtime *known =
+		uwc_map_find(&causes->runtime_by_pid, (uint32_t)pid, NULL, NULL);
+
+	return known ? *known : RUNTIME_NONE;
+}
+
 /* `count` frames come before the flaw. */
 static void add_flaw(struct causes *causes, const struct uwc_replay_sample *sample, enum flaw flaw,
-		     size_t count, struct tally one)
+		     size_t count, struct recorded_shape shape)
 {
 	const struct uwc_frame_location *place = count ? sample->locations[count - 1] : NULL;
 	uint32_t end = flaw == FLAW_END ? sample->end : UNWCORE_END_COMPLETE;
 	bool has_sp = sample->sp, has_dump = sample->dump_bytes, has_skew = sample->skew;
-	uint64_t key = (uint64_t)(place ? place->module_info->index + 1 : 0) << 32 |
-		       (sample->record.event & 0xffff) << 16 | (end & 0xff) << 8 | flaw << 3 |
-		       (unsigned)(has_sp << 2 | has_dump << 1 | has_skew);
+	bool has_user_frames = count && sample->frames[count - 1].method != UNWCORE_METHOD_KERNEL;
+	enum runtime runtime =
+		has_dump ? RUNTIME_NONE : runtime_of_process(causes, sample->record.pid);
+	uint64_t key = place ? place->module_info->index + 1 : 0;
+
+	key = append_bits(key, 12, sample->record.event);
+	key = append_bits(key, 13, shape.frames);
+	key = append_bits(key, 5, end);
+	key = append_bits(key, 3, runtime);
+	key = append_bits(key, 2, flaw);
+	key = append_bits(key, 6,
+			  (unsigned)(has_sp << 5 | has_dump << 4 | has_skew << 3 |
+				     has_user_frames << 2 | shape.has_jit_frames << 1 |
+				     shape.ends_at_starter));
+
 	struct flawed_chains *group = uwc_map_find(&causes->groups_by_key, key, NULL, NULL);
 
 	if (!group) {
@@ -97,6 +156,12 @@ static void add_flaw(struct causes *causes, const struct uwc_replay_sample *samp
 					   .end = end,
 					   .module = place && place->module ? place->module_info
 									    : NULL,
+					   .runtime = runtime,
+					   .has_jit_frames = shape.has_jit_frames,
+					   .ends_in_start_up =
+						   shape.ends_at_starter && flaw == FLAW_END,
+					   .has_user_frames = has_user_frames,
+					   .recorded_frames = shape.frames,
 					   .has_sp = has_sp,
 					   .has_dump = has_dump,
 					   .has_skew = has_skew,
@@ -108,14 +173,14 @@ static void add_flaw(struct causes *causes, const struct uwc_replay_sample *samp
 			.event = sample->record.event,
 			.pid = sample->record.pid,
 		};
-		if (place)
+		if (place && !runtime)
 			group->circumstances.runtime =
 				is_jit(place) ? runtime_of_name(sample->record.comm)
 					      : facts_of(causes, place)->runtime;
 		must_allocate(UWC_ARRAY_ADD(NULL, causes->groups, group) &&
 			      uwc_map_add(&causes->groups_by_key, key, group));
 	}
-	tally_add(&group->tally, one);
+	tally_add(&group->tally, (struct tally){ 1, causes->recording, sample->number });
 	if (flaw == FLAW_END && is_jit(place)) {
 		facts_of(causes, place)->short_chains++;
 		for (size_t i = 0; i < count; i++)
@@ -129,25 +194,34 @@ void causes_add(struct causes *causes, const struct uwc_replay_sample *sample,
 	struct tally one = { 1, causes->recording, sample->number };
 	size_t count = sample->frame_count;
 	enum runtime runtime = RUNTIME_NONE;
+	struct recorded_shape shape = { 0 };
 
+	if (count && !sample->dump_bytes)
+		shape = survey_recorded_chain(causes, sample);
 	if (count) {
 		causes->has_kernel_samples |= sample->frames[0].method == UNWCORE_METHOD_KERNEL;
-		facts_of(causes, sample->locations[0])->leaves++;
-		notice_runtime(causes, sample->record.pid, sample->locations[0]);
+
+		struct module_facts *leaf = facts_of(causes, sample->locations[0]);
+
+		leaf->leaves++;
+		if (leaf->runtime)
+			notice_runtime(causes, sample->record.pid, sample->locations[0]);
 		runtime = notice_runtime(causes, sample->record.pid, sample->locations[count - 1]);
 	}
-	short_dumps_add(&causes->dumps, sample, one, runtime == RUNTIME_GO);
+	if (sample->sp)
+		short_dumps_add(&causes->dumps, sample, one, runtime == RUNTIME_GO);
 	if (marks.gap < count)
-		add_flaw(causes, sample, FLAW_GAP, marks.gap, one);
-	if (sample->end == UNWCORE_END_TRUNCATED)
+		add_flaw(causes, sample, FLAW_GAP, marks.gap, shape);
+	/* More than start-up frames are missing from a chain with a gap, and that is its cause. */
+	if (sample->end == UNWCORE_END_TRUNCATED || (shape.ends_at_starter && marks.gap < count))
 		return;
 	if (sample->end != UNWCORE_END_COMPLETE)
-		add_flaw(causes, sample, FLAW_END, count, one);
+		add_flaw(causes, sample, FLAW_END, count, shape);
 	else if (marks.guess < count && sample->frames[marks.guess].method == UNWCORE_METHOD_SCAN)
-		add_flaw(causes, sample, FLAW_SCAN, marks.guess, one);
+		add_flaw(causes, sample, FLAW_SCAN, marks.guess, shape);
 	else if (marks.guess < count &&
 		 sample->frames[marks.guess].method == UNWCORE_METHOD_INFERRED)
-		add_flaw(causes, sample, FLAW_INFERRED, marks.guess, one);
+		add_flaw(causes, sample, FLAW_INFERRED, marks.guess, shape);
 }
 
 /* Takes over the text. */
@@ -194,13 +268,19 @@ static void complete_group(struct causes *causes, struct flawed_chains *group,
 	chains->event_has_dumps = event.dump_size;
 	chains->event_has_chains = event.flags & UNWCORE_EVENT_CALLCHAIN;
 	chains->has_kernel_samples = causes->has_kernel_samples;
+	chains->max_stack = event.max_stack ? event.max_stack : DEFAULT_MAX_STACK;
+	chains->lacks_user_chains = causes->lone_user_leaves > causes->recorded_chains;
+	/* A converted chain that is very short cannot be recognised, and junk can pass for one. */
+	chains->was_unwound |= causes->converted_chains > causes->recorded_chains / 2;
+	chains->ends_in_start_up = chains->ends_in_start_up && is_start_up_code(group->place);
+	if (chains->ends_in_start_up)
+		causes->start_up_chains += group->tally.chains;
 	if (is_jit(group->place)) {
 		const struct module_facts *facts = facts_of(causes, group->place);
-		const enum runtime *runtime =
-			uwc_map_find(&causes->runtime_by_pid, (uint32_t)group->pid, NULL, NULL);
+		enum runtime runtime = runtime_of_process(causes, group->pid);
 
 		if (runtime)
-			chains->runtime = *runtime;
+			chains->runtime = runtime;
 		chains->is_rare_in_jit = facts->short_chains * RARE_IN_JIT < facts->leaves;
 	} else if (chains->module && chains->module->problem) {
 		struct unwcore_module_info info = { .size = sizeof(info) };
@@ -223,6 +303,7 @@ void causes_end_recording(struct causes *causes, const unwcore_reader *reader,
 	uwc_map_clear(&causes->runtime_by_pid, free);
 	causes->modules.count = 0;
 	causes->has_kernel_samples = false;
+	causes->recorded_chains = causes->converted_chains = causes->lone_user_leaves = 0;
 	causes->recording++;
 }
 

@@ -15,7 +15,8 @@ struct cause {
 struct causes {
 	UWC_ARRAY(struct cause) all; /* after causes_finish(), the commonest first */
 	struct short_dumps dumps;
-	size_t recording; /* how many have ended */
+	uint64_t start_up_chains; /* that lack only the C library's start-up frames */
+	size_t recording;	  /* how many have ended */
 	UWC_ARRAY(struct flawed_chains *) groups;
 
 	/* Of the current recording: */
@@ -23,6 +24,10 @@ struct causes {
 	UWC_ARRAY(struct module_facts) modules; /* by index */
 	struct uwc_map runtime_by_pid;
 	bool has_kernel_samples;
+	/* Of the short and the complete chains that came without a dump: */
+	uint64_t recorded_chains; /* that have a caller */
+	uint64_t converted_chains;
+	uint64_t lone_user_leaves;
 };
 
 /* The indexes of a chain's first guess and of its first frame after a gap, or else its length. */

@@ -7,51 +7,14 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "cli/errors.h"
-#include "replay/escape.h"
-
-#define PLAIN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:@_"
-
-static bool is_printable(const char *word)
-{
-	struct uwc_text escaped = { 0 };
-
-	uwc_text_escaped(&escaped, word);
-
-	bool is_same = !strcmp(must_string(&escaped), word);
-
-	uwc_text_free(&escaped);
-	return is_same;
-}
-
-/* What a terminal must not be sent is written in $'...', with octal escapes. */
-static void write_word(struct uwc_text *text, const char *word)
-{
-	if (*word && !word[strspn(word, PLAIN_CHARACTERS)]) {
-		uwc_text_string(text, word);
-		return;
-	}
-
-	bool needs_escapes = !is_printable(word);
-
-	uwc_text_string(text, needs_escapes ? "$'" : "'");
-	for (; *word; word++) {
-		if (needs_escapes && !strchr(PLAIN_CHARACTERS, *word))
-			uwc_text_printf(text, "\\%03o", (unsigned char)*word);
-		else if (*word == '\'')
-			uwc_text_string(text, "'\\''");
-		else
-			uwc_text_char(text, *word);
-	}
-	uwc_text_char(text, '\'');
-}
+#include "cli/shell_word.h"
 
 static void write_option(struct uwc_text *text, const char *name, const char *value)
 {
 	if (!value)
 		return;
 	uwc_text_printf(text, " %s ", name);
-	write_word(text, value);
+	write_shell_word(text, value);
 }
 
 /* Filters are left out, since they change neither a sample's number nor its chain. */
@@ -93,7 +56,7 @@ void write_explain_command(const struct options *options, struct tally example,
 			example.sample);
 		return;
 	}
-	write_word(text, program_invocation_name);
+	write_shell_word(text, program_invocation_name);
 	uwc_text_printf(text, " explain --sample %" PRIu64, example.sample);
 	write_options(text, options);
 	/* By its name, a file on standard input would gain the binaries in its folder. */
@@ -101,6 +64,6 @@ void write_explain_command(const struct options *options, struct tally example,
 		uwc_text_string(text, " - <");
 	else
 		uwc_text_string(text, *name == '-' ? " -- " : " ");
-	write_word(text, name);
+	write_shell_word(text, name);
 	free(name);
 }

@@ -175,6 +175,8 @@ struct recorder recorder_of(const unwcore_reader *reader)
 
 		must(unwcore_reader_get_event(reader, i, &event));
 		recorder.has_buildid_mmap |= !!(event.flags & UNWCORE_EVENT_BUILDID_MMAP);
+		if (event.flags & UNWCORE_EVENT_OVERWRITE)
+			recorder.options |= RECORDER_OVERWRITE;
 		/* perf adds a dummy event to carry the mappings. */
 		recorder.has_sampling_rate |= !(event.flags & UNWCORE_EVENT_TRACEPOINT) &&
 					      fnmatch("dummy*", event.name, 0);

@@ -4,6 +4,8 @@
 
 #include <fnmatch.h>
 
+#include "cli/errors.h"
+
 enum runtime runtime_of_name(const char *name)
 {
 	static const struct {
@@ -49,4 +51,35 @@ enum runtime runtime_of_module(const struct uwc_frame_location *location)
 	if (!info->problem && has_go_note(location->module))
 		return RUNTIME_GO;
 	return runtime_of_name(info->base_name);
+}
+
+static bool matches_any(const char *name, const char *const *patterns)
+{
+	while (*patterns && fnmatch(*patterns, name, 0))
+		patterns++;
+	return *patterns;
+}
+
+/* A shared C library is often stripped, and a static one is known only by its symbols. */
+bool is_start_up_code(const struct uwc_frame_location *starter)
+{
+	static const char *const files[] = { "libc.so*", "libc-[0-9]*", "libpthread[.-]*",
+					     "ld-musl-*", NULL };
+	static const char *const functions[] = { "*libc_start_*main*", "generic_start_main*",
+						 "start_thread", NULL };
+	struct unwcore_frame frame = { .module = starter->module,
+				       .vaddr = starter->vaddr,
+				       .flags = UNWCORE_FRAME_RETURN_ADDRESS };
+	struct unwcore_name name = { .size = sizeof(name) };
+	unwcore_names *names;
+
+	if (matches_any(starter->module_info->base_name, files))
+		return true;
+	must(unwcore_symbolize(&frame, 1, sizeof(frame), NULL, &names));
+
+	bool is_known = !unwcore_names_get(names, 0, 0, &name) && name.symbol &&
+			matches_any(name.symbol, functions);
+
+	unwcore_names_free(names);
+	return is_known;
 }

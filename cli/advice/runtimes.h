@@ -14,6 +14,8 @@ enum runtime {
 	RUNTIME_GO
 };
 
+/* Whether a frame with UNWCORE_FRAME_STARTER is the C library's. It may read symbols. */
+bool is_start_up_code(const struct uwc_frame_location *starter);
 /* By the name of a thread, or the base name of a file. */
 enum runtime runtime_of_name(const char *name);
 /* The runtime that the location's module is, or has linked in. It may read the file. */

@@ -93,20 +93,20 @@ static bool is_root_known(const struct thread_stack *stack, const struct uwc_rep
 }
 
 /* At least the bytes from sp to the root, or 0 if not known. */
-static uint64_t stack_size(const struct thread_stack *stack, const struct uwc_replay_sample *sample)
+static uint64_t stack_size(const struct thread_stack *stack, const struct uwc_replay_sample *sample,
+			   uint64_t depth)
 {
 	if (sample->end == UNWCORE_END_COMPLETE)
-		return known_depth(sample);
+		return depth;
 	if (is_root_known(stack, sample))
 		return stack->root - sample->sp + ROOT_SLACK_BYTES;
 	return sample->record.stack_top > sample->sp ? sample->record.stack_top - sample->sp : 0;
 }
 
 static enum short_dump kind_of(const struct thread_stack *stack,
-			       const struct uwc_replay_sample *sample)
+			       const struct uwc_replay_sample *sample, uint64_t depth,
+			       uint64_t size)
 {
-	uint64_t size = stack_size(stack, sample);
-
 	if (sample->dump_bytes >= LEAST_FULL_DUMP_BYTES &&
 	    sample->event->dump_size > MAX_DUMP_BYTES - DUMP_STEP)
 		return SHORT_DUMP_TOO_DEEP;
@@ -115,7 +115,7 @@ static enum short_dump kind_of(const struct thread_stack *stack,
 	if (sample->dump_bytes == SIMPLEPERF_CUT_BYTES &&
 	    sample->event->dump_size > SIMPLEPERF_CUT_BYTES)
 		return SHORT_DUMP_SHORTENED;
-	if (known_depth(sample) > MAX_DUMP_BYTES)
+	if (depth > MAX_DUMP_BYTES)
 		return SHORT_DUMP_TOO_DEEP;
 	if (size > MAX_DUMP_BYTES + (is_root_known(stack, sample) ? 0 : ABOVE_ROOT_BYTES))
 		return SHORT_DUMP_FAR_FROM_TOP;
@@ -143,24 +143,26 @@ void short_dumps_add(struct short_dumps *dumps, const struct uwc_replay_sample *
 	struct short_dump_totals *totals = &stack->totals;
 	bool is_truncated = sample->end == UNWCORE_END_TRUNCATED;
 	size_t count = sample->frame_count;
+	uint64_t depth = known_depth(sample);
 
 	stack->has_many_stacks |= shares_mapping;
 	if (sample->end == UNWCORE_END_COMPLETE && sample->record.stack_top)
-		stack->root = UWC_MAX(stack->root, sample->sp + known_depth(sample));
+		stack->root = UWC_MAX(stack->root, sample->sp + depth);
 	if (stack->missing_page - sample->sp < sample->dump_bytes)
 		stack->missing_page = 0;
 	if (!is_truncated &&
 	    !(count && sample->frames[count - 1].method == UNWCORE_METHOD_STITCHED))
 		return;
 
-	enum short_dump kind = kind_of(stack, sample);
+	uint64_t size = stack_size(stack, sample, depth);
+	enum short_dump kind = kind_of(stack, sample, depth, size);
 
 	tally_add(is_truncated ? &totals->truncated[kind] : &totals->stitched[kind], one);
 	/* An empty dump is from the fault that is about to bring its page in. */
 	if (kind == SHORT_DUMP_CUT && sample->dump_bytes)
 		note_missing_page(stack, sample->sp + sample->dump_bytes);
 	if (kind == SHORT_DUMP_FITS)
-		totals->largest_stack = UWC_MAX(totals->largest_stack, stack_size(stack, sample));
+		totals->largest_stack = UWC_MAX(totals->largest_stack, size);
 	if (kind == SHORT_DUMP_FITS || kind == SHORT_DUMP_UNMEASURED)
 		stack->highest_sp = UWC_MAX(stack->highest_sp, sample->sp);
 }

@@ -209,7 +209,8 @@ static enum status run_stats(const struct options *options)
 	static const struct format counter = { .collect = collect, .end = end };
 	const char *format = options->format ? options->format : "text";
 	struct stats stats = { .report.is_json = options->json || !strcmp(format, "json") };
-	struct command_run run = { options, &counter, &stats, .is_silent = true };
+	struct command_run run = { options, &counter, &stats, .is_silent = true,
+				   .summary.wants_details = true };
 
 	if (strcmp(format, "text") != 0 && strcmp(format, "json") != 0)
 		fail_usage("--format takes text or json, not '%s'", format);

@@ -258,9 +258,9 @@ static enum status verify_recording(struct verify *verify, const char *recording
 		struct uwc_unwind_batch *batch = uwc_batch_queue_take_spare(&queue);
 
 		must_allocate(batch);
-		has_samples = must(uwc_read_stage_next(&read, batch));
+		has_samples = must_decode(uwc_read_stage_next(&read, batch));
 		if (has_samples)
-			must(uwc_unwind_stage_run(unwind, batch));
+			must_decode(uwc_unwind_stage_run(unwind, batch));
 		uwc_batch_queue_give_back(&queue, batch);
 	}
 

@@ -2,12 +2,15 @@
 /* The perf format: the recording again, with plain callchains and no dumps. */
 #include <errno.h>
 
+#include "cli/open.h"
 #include "cli/run.h"
 
 static void check(const struct command_run *run, int result)
 {
 	if (result == UNWCORE_E_IO)
 		output_fail(&run->output, errno);
+	if (result == UNWCORE_E_DAMAGED)
+		must_decode(result);
 	if (result < 0)
 		fail("cannot write %s: %s", run->output.name, unwcore_strerror(result));
 }

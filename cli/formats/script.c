@@ -81,17 +81,14 @@ static bool is_precise_cycles_or_instructions(const struct uwc_replay_event *eve
 	return false;
 }
 
-/* The end of the header line, with what `perf script -F +addr` has after the event's name. */
+/* The end of the header line, with what `perf script -F +period,+addr` has. */
 static void add_event(const struct options *options, const struct uwc_replay_sample *sample,
 		      struct uwc_text *text)
 {
 	const struct unwcore_record *record = &sample->record;
 
-	/* perf gives a tracepoint no period. The few that count more than 1 keep theirs here. */
-	if (!record->field_text || record->period != 1) {
-		uwc_text_decimal(text, record->period, 10, ' ');
-		uwc_text_char(text, ' ');
-	}
+	uwc_text_decimal(text, record->period, 10, ' ');
+	uwc_text_char(text, ' ');
 	uwc_text_escaped(text, sample->event->name);
 	uwc_text_string(text, ": ");
 	if (record->field_text)

@@ -124,6 +124,26 @@ class MissingFiles(advised.Case):
         (root / "opt/gone").write_text("Not a program.\n" * 400)
         self.assert_no_advice(self.commonest("--sysroot", root, path), "no-binary", "not an ELF")
 
+    def test_a_file_that_is_refused_is_not_called_missing(self):
+        harness.need("perf")
+        program = spinning.place(stacks("-Wl,--build-id=none"),
+                                 harness.scratch().resolve() / "bin/stacks")
+        recording = harness.record(harness.scratch() / "perf.data", program, "small", flags=["-N"])
+        copy = shutil.copy(program, harness.scratch())
+
+        def check():
+            cause = self.commonest(recording)
+            self.assertIn("found but refused", cause.why)
+            self.assertIn("--sysroot /,", cause.advice)
+            self.assertEqual(ends_in_leaf(recording, "--sysroot", "/"), {"complete"})
+
+        program.rename(harness.scratch() / "keeps-the-inode")
+        shutil.copy(copy, program)
+        check()
+        program.unlink()
+        shutil.copy(copy, recording.parent)
+        check()
+
     def test_the_vdso_of_another_machine(self):
         program = stacks("-Wl,-z,noseparate-code")
         entry = advised.CODE + int.from_bytes(program.read_bytes()[24:28], "little") % 4096

@@ -136,6 +136,12 @@ class Chains(advised.Case):
                 1, advised.CODE, regs=advised.regs(advised.CODE), stack=bytes(64))]))
             self.assert_no_advice(self.commonest(path), "no-mapping", words)
 
+    def test_overwrite_is_known_without_the_command(self):
+        recording = advised.made_by("perf", builder.Event(builder.DWARF, flags=(18, 20, 27)))
+        path = builder.save(recording.file([recording.sample(
+            1, advised.CODE, regs=advised.regs(advised.CODE), stack=bytes(64))]))
+        self.assert_no_advice(self.commonest(path), "no-mapping", "--overwrite")
+
 
 class Skew(advised.Case):
     """The skew is simulated."""

@@ -62,6 +62,10 @@ class RealRuntimes(advised.Case):
         self.assertLess(short_in_jit(again), short_in_jit(plain) / 4)
         self.assertNotIn("PreserveFramePointer", summary(again))
 
+        walked = summary(record("java", "-XX:-UsePerfData", "Work", cwd=folder, call_graph="fp"))
+        self.assertIn("run java with -XX:+PreserveFramePointer", causes(walked)[0].advice)
+        self.assertNotIn("dwarf", walked.splitlines()[1])
+
     def test_luajit(self):
         harness.need("luajit")
         cause = self.commonest(record("luajit", "-e", LUA))

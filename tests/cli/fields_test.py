@@ -93,7 +93,7 @@ class Tracepoints(unittest.TestCase):
         path = opens((1, -5, 0, b"/etc"), (30, 6, 0, b"/tmp"))
         start = "app     1     0.000002: "
         self.assertEqual(headers(unwcore("replay", path).stdout),
-                         [start + "fs:open: offset=-5 path=/etc",
+                         [start + "         1 fs:open: offset=-5 path=/etc",
                           start + "        30 fs:open: offset=6 path=/tmp"])
         self.assertEqual(headers(unwcore("replay", "--no-fields", path).stdout)[0],
                          start + "         1 fs:open: ")
@@ -139,6 +139,7 @@ class Tracepoints(unittest.TestCase):
                            "-o", path, "sh", "-c", "sleep 0.01; sleep 0.01", status=None)
         if done.returncode:
             harness.perf_failed(done.stderr)
-        theirs = squeezed(headers(harness.run("perf", "script", "-i", path).stdout))
+        theirs = squeezed(headers(
+            harness.run("perf", "script", "-F", "+period", "-i", path).stdout))
         self.assertIn("prev_comm=", theirs[0])
         self.assertEqual(squeezed(headers(unwcore("replay", path).stdout)), theirs)

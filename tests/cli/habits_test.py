@@ -241,6 +241,19 @@ class Streams(unittest.TestCase):
             _, errors = process.communicate()
         self.assertIn(process.returncode, (1, 3))
         self.assertRegex(errors.decode(), ONE_LINE)
+        self.assertIn(f"{path}: the recording was cut or written to", errors.decode())
+
+    def test_a_recording_that_is_overwritten(self):
+        path, data = harness.scratch() / "overwritten.data", self.scene.path.read_bytes()
+        for filler in b"\0", b"\xff":
+            path.write_bytes(data)
+            os.utime(path, (1, 1))
+            with start("-q", "-j", "1", path) as process, path.open("r+b", 0) as file:
+                process.stdout.readline()
+                file.write(filler * len(data))
+                _, errors = process.communicate()
+            self.assertRegex(errors.decode(), ONE_LINE)
+            self.assertIn(f"{path}: the recording was cut or written to", errors.decode())
 
 
 class Terminals(unittest.TestCase):

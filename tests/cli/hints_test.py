@@ -61,7 +61,7 @@ class Hints(unittest.TestCase):
         for comm in "Web Content", "it's $HOME", "a,b", "größe":
             self.check(Scene([Sample(["main"])], {10: comm}), {"--comm": "other"})
         errors = Scene([Sample(["main"])], {10: "a\nb\x1b"}).run("--comm", "other").stderr
-        self.assertEqual(hints(errors), [r"with --comm 'a\x0ab\x1b'"])
+        self.assertEqual(hints(errors), [r"with --comm $'a\012b\033'"])
 
     def test_long_lists_are_cut_and_still_work(self):
         samples = [Sample(["main"], tid=100 + i, cpu=i + 30 * j)
@@ -71,6 +71,12 @@ class Hints(unittest.TestCase):
         made = Scene(samples)
         self.assertRegex(self.check(made, {"--tid": "1"})[0], r"119 \(and 100 more\)$")
         self.check(made, {"--tid": "1", "--cpu": "999"})
+
+    def test_samples_without_times(self):
+        made, untimed = Scene([]), builder.Recording(builder.Event(builder.PLAIN & ~builder.TIME))
+        made.path.write_bytes(untimed.file([untimed.sample(5)]))
+        self.assertEqual(self.check(made, {"--time": "1,2"}),
+                         ["without --time (their times were not recorded)"])
 
     def test_what_was_not_recorded(self):
         made = Scene([Sample(["main"]), Sample(["main"], event="waits", time=0xffffffff00000000)])
