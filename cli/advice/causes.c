@@ -142,10 +142,12 @@ static void add_flaw(struct causes *causes, const struct uwc_replay_sample *samp
 	key = append_bits(key, 5, end);
 	key = append_bits(key, 3, runtime);
 	key = append_bits(key, 2, flaw);
-	key = append_bits(key, 6,
-			  (unsigned)(has_sp << 5 | has_dump << 4 | has_skew << 3 |
-				     has_user_frames << 2 | shape.has_jit_frames << 1 |
-				     shape.ends_at_starter));
+	key = append_bits(key, 1, has_sp);
+	key = append_bits(key, 1, has_dump);
+	key = append_bits(key, 1, has_skew);
+	key = append_bits(key, 1, has_user_frames);
+	key = append_bits(key, 1, shape.has_jit_frames);
+	key = append_bits(key, 1, shape.ends_at_starter);
 
 	struct flawed_chains *group = uwc_map_find(&causes->groups_by_key, key, NULL, NULL);
 

@@ -62,9 +62,13 @@ class RealRuntimes(advised.Case):
         self.assertLess(short_in_jit(again), short_in_jit(plain) / 4)
         self.assertNotIn("PreserveFramePointer", summary(again))
 
-        walked = summary(record("java", "-XX:-UsePerfData", "Work", cwd=folder, call_graph="fp"))
-        self.assertIn("run java with -XX:+PreserveFramePointer", causes(walked)[0].advice)
-        self.assertNotIn("dwarf", walked.splitlines()[1])
+        for flags in [], ["-XX:+PreserveFramePointer"]:
+            walked = record("java", "-XX:-UsePerfData", *flags, "Work", cwd=folder, call_graph="fp")
+            self.assertEqual(
+                {cause["advice"].partition("; ")[2] for cause in stats(walked)["causes"]
+                 if "left out unmarked" in cause["advice"]},
+                set() if flags and advised.has_command(walked)
+                else {"run java with -XX:+PreserveFramePointer, if it was not"})
 
     def test_luajit(self):
         harness.need("luajit")
