@@ -76,6 +76,7 @@ KEPT_APART static void compress(void)
 
 KEPT_APART static void respond(int is_large)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): only some variants call it */
 	void (*volatile next)(void) = is_large ? compress : spin;
 
 	USE_STACK(4096);

@@ -53,10 +53,20 @@ static uint32_t uses_of(const struct uwc_link *link)
 }
 
 /* The module's pointer stays out of the hash, so that collisions are the same in every run. */
+static uint64_t link_hash(uint64_t callee, const struct unwcore_frame *caller)
+{
+	return uwc_mix((uwc_mix(caller->vaddr) >> 16) + callee);
+}
+
+static uint64_t function_of(const struct unwcore_frame *frame)
+{
+	return frame->function ? frame->function : frame->vaddr;
+}
+
 static struct uwc_link *find_link(struct uwc_links *links, uint64_t callee,
 				  const struct unwcore_frame *caller)
 {
-	uint64_t hash = uwc_mix((uwc_mix(caller->vaddr) >> 16) + callee);
+	uint64_t hash = link_hash(callee, caller);
 	struct uwc_link *set = links->sets[hash >> (64 - UWC_LINK_SET_BITS)];
 	struct uwc_link *rarest = set;
 	uint32_t tag = (uint32_t)(hash >> 16);
@@ -74,7 +84,7 @@ static struct uwc_link *find_link(struct uwc_links *links, uint64_t callee,
 static struct uwc_link *link_of(struct uwc_links *links, const struct unwcore_frame *callee,
 				const struct unwcore_frame *caller)
 {
-	return find_link(links, callee->function ? callee->function : callee->vaddr, caller);
+	return find_link(links, function_of(callee), caller);
 }
 
 /* An entry with a CFA in place of the callee counts the chains that are cut at that frame. */
@@ -89,10 +99,10 @@ static void add_borrowers(struct uwc_link *link, uint32_t count)
 }
 
 /* A hash of a link, of the function of a leaf, and of how far that is below the link's callee. */
-static uint64_t leaf_hash(const struct uwc_link *link, const struct unwcore_frame *callee,
+static uint64_t leaf_hash(uint32_t link_tag, const struct unwcore_frame *callee,
 			  const struct unwcore_frame *leaf)
 {
-	uint64_t hash = uwc_mix(uwc_mix(leaf->function + link->tag) + callee->cfa - leaf->cfa);
+	uint64_t hash = uwc_mix(uwc_mix(leaf->function + link_tag) + callee->cfa - leaf->cfa);
 
 	return uwc_mix(hash ^ hash >> 32);
 }
@@ -118,22 +128,42 @@ static uint32_t leaf_samples(const struct uwc_links *links, uint64_t hash)
 	return leaf->tag == (uint32_t)(hash >> 16) ? leaf->samples : 0;
 }
 
+/* Surveys are rare, so both tables have left the CPU's cache since the last. */
+static void prefetch_survey(const struct uwc_links *links, const struct unwcore_chain *chain,
+			    size_t first)
+{
+	for (size_t i = first; i + 1 < chain->frame_count; i++) {
+		const struct unwcore_frame *callee = uwc_chain_frame(chain, i);
+		uint64_t hash = link_hash(function_of(callee), uwc_chain_frame(chain, i + 1));
+		const struct uwc_link *set = links->sets[hash >> (64 - UWC_LINK_SET_BITS)];
+
+		__builtin_prefetch(set);
+		__builtin_prefetch(&set[UWC_LINK_WAYS - 1].tag);
+		hash = leaf_hash((uint32_t)(hash >> 16), callee, uwc_chain_frame(chain, first));
+		__builtin_prefetch(&links->leaves[hash >> (64 - UWC_LEAF_BITS)]);
+	}
+}
+
 /* The chain stands for so many samples. */
 static void survey(struct uwc_links *links, const struct unwcore_chain *chain, uint32_t samples)
 {
-	const struct unwcore_frame *leaf = NULL;
+	size_t first = 0;
 
-	for (size_t i = 0; i + 1 < chain->frame_count; i++) {
+	while (first + 1 < chain->frame_count && !uwc_chain_frame(chain, first)->cfa)
+		first++;
+
+	const struct unwcore_frame *leaf = uwc_chain_frame(chain, first);
+
+	prefetch_survey(links, chain, first);
+	for (size_t i = first; i + 1 < chain->frame_count; i++) {
 		const struct unwcore_frame *callee = uwc_chain_frame(chain, i);
 		const struct unwcore_frame *caller = uwc_chain_frame(chain, i + 1);
 
-		if (!leaf && callee->cfa)
-			leaf = callee;
 		if (!callee->cfa || !uwc_link_is_certain(callee, caller))
 			continue;
 
 		struct uwc_link *link = link_of(links, callee, caller);
-		uint64_t hash = leaf_hash(link, callee, leaf);
+		uint64_t hash = leaf_hash(link->tag, callee, leaf);
 
 		link->paths |= UINT32_C(1) << (hash >> (64 - PATH_BITS));
 		link->sightings += link->sightings < UINT16_MAX;
@@ -208,7 +238,7 @@ static bool is_path_sampled(const struct uwc_links *links, const struct uwc_link
 
 	for (size_t below = 0; below <= UWC_MIN(callee, MAX_PATH_FRAMES); below++) {
 		uint32_t count = leaf_samples(
-			links, leaf_hash(link, &frames[callee], &frames[callee - below]));
+			links, leaf_hash(link->tag, &frames[callee], &frames[callee - below]));
 
 		samples += count;
 		sampled_frames += count > 0;
@@ -242,8 +272,7 @@ void uwc_links_cut_doubtful(struct uwc_links *links, struct uwc_activations *tab
 	size_t count = chain->frame_count - count_startup_frames(chain);
 	bool is_complete = chain->end == UNWCORE_END_COMPLETE;
 	bool is_review = uwc_links_is_review(number);
-	/* These include the chains that still wait, so the first of many is judged as the last is.
-	 */
+	/* These include the waiting chains, so the first of many is judged as the last is. */
 	uint32_t cuts = cuts_at(links, &frames[unwound - 1])->borrowers;
 	struct uwc_activation *callee = &table->items[last];
 

@@ -57,6 +57,13 @@ struct uwc_build *uwc_store_build(unwcore_store *store, const struct unwcore_mod
 	return build->build_id && uwc_map_add(&store->builds, key, build) ? build : NULL;
 }
 
+static uint32_t jit_runtime_of(const char *path)
+{
+	if (strstr(path, "/libjvm.so"))
+		return UWC_JIT_HOTSPOT;
+	return strstr(path, "/libcoreclr.so") ? UWC_JIT_DOTNET : 0;
+}
+
 static unwcore_module *module_of(unwcore_store *store, const struct unwcore_module_id *id,
 				 struct uwc_recorded_symbols symbols)
 {
@@ -78,6 +85,7 @@ static unwcore_module *module_of(unwcore_store *store, const struct unwcore_modu
 	*module = (unwcore_module){
 		.identity = { .store = store,
 			      .serial = store->module_count + 1,
+			      .jit_runtime = jit_runtime_of(id->path),
 			      .id = *id,
 			      .symbols = symbols },
 		.build = build,

@@ -15,10 +15,17 @@ struct uwc_recorded_symbols {
 	size_t size; /* 0 if there are none */
 };
 
+/* The runtimes whose JIT code the unwinder knows more of. Each is told by its library's name. */
+enum uwc_jit_runtime {
+	UWC_JIT_HOTSPOT = 1 << 0,
+	UWC_JIT_DOTNET = 1 << 1
+};
+
 /* The fields of a module that never change. `id.path` is never NULL. */
 struct uwc_identity {
 	unwcore_store *store;
-	uint32_t serial; /* unique in the store, from 1 */
+	uint32_t serial;      /* unique in the store, from 1 */
+	uint32_t jit_runtime; /* the enum uwc_jit_runtime that it is the library of, or 0 */
 	struct unwcore_module_id id;
 	struct uwc_recorded_symbols symbols;
 };

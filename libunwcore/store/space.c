@@ -41,6 +41,7 @@ static int fill(unwcore_space *space, const struct unwcore_mapping *mappings, si
 				return UNWCORE_E_UNSUPPORTED;
 		if (!import_mapping(given, stride, &sorted[i]))
 			return UNWCORE_E_INVALID;
+		space->jit_runtimes |= uwc_module_identity(sorted[i].module)->jit_runtime;
 	}
 	if (!uwc_sort_by_key(sorted, space->count, sizeof(sorted[0])))
 		return UNWCORE_E_NO_MEMORY;
@@ -110,12 +111,15 @@ int uwc_space_patch(unwcore_space *space, const struct unwcore_mapping *changes,
 	made->base = unwcore_space_ref(space->base ? space->base : space);
 	made->count = space->count;
 	made->mappings = space->mappings;
+	made->jit_runtimes = space->jit_runtimes;
 	for (const struct unwcore_mapping *change = changes; count > 0; count--, change++) {
 		carry_patches(made, space, &next, done, change->start);
 
 		struct uwc_mapping *patch = &made->own[made->patch_count++];
 
-		if (!import_mapping(change, sizeof(*change), patch))
+		if (import_mapping(change, sizeof(*change), patch))
+			made->jit_runtimes |= uwc_module_identity(patch->module)->jit_runtime;
+		else
 			*patch = (struct uwc_mapping){ .start = change->start,
 						       .size = change->end - change->start };
 		done = change->end;

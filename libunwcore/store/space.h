@@ -26,6 +26,7 @@ struct unwcore_space {
 	const struct uwc_mapping *mappings; /* by address */
 	unwcore_space *base;		    /* owns `mappings` if there are patches */
 	size_t patch_count;
+	uint32_t jit_runtimes; /* enum uwc_jit_runtime: those of its modules */
 	struct uwc_mapping
 		own[]; /* the mappings, or else the patches; one with no module is a hole */
 };

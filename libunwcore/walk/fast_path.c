@@ -100,8 +100,9 @@ static bool doubts_record(const struct uwc_fast_walk *fast, const struct uwc_add
 		uwc_addresses_rule(&fast->walk->worker->cache, fast->next_rule[-1]);
 
 	return uwc_fast_borders_on_table(fast, caller) ||
-	       uwc_is_below_hotspot_interpreter(fast->walk, fast->pc, fast->sp,
-						fast->cfa - rule->cfa_offset);
+	       (uwc_runs_hotspot(fast->walk) &&
+		uwc_is_below_hotspot_interpreter(fast->walk, fast->pc, fast->sp,
+						 fast->cfa - rule->cfa_offset));
 }
 
 const struct uwc_address_entry *uwc_fast_find_caller(struct uwc_fast_walk *fast)

@@ -197,8 +197,7 @@ static UWC_ALWAYS_INLINE bool uwc_fast_passes_at_once(const struct uwc_fast_walk
 	return caller->traits & UWC_ADDRESS_FOLLOWS_CALL &&
 	       (fast->checks == UWC_ADDRESS_CHECK_CALL ||
 		(fast->checks & UWC_ADDRESS_CHECK_RECORD &&
-		 !uwc_fast_borders_on_table(fast, caller) &&
-		 fast->cfa - fast->sp < UWC_LEAST_BYTES_BELOW_INTERPRETER));
+		 !uwc_fast_borders_on_table(fast, caller) && !uwc_runs_hotspot(fast->walk)));
 }
 
 /* The second half: checks the caller, and enters it. */

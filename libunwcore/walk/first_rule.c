@@ -6,9 +6,8 @@
 
 /* A synthetic return address is at most one instruction into its function. */
 #define MAX_SYNTHETIC_OFFSET 4
-#define FEW_SLOTS 2
 #define MAX_SWITCH_BYTES 512
-#define MAX_BARE_SWITCH_BYTES 128
+#define MAX_BARE_SWITCH_BYTES 96
 
 static void choose_by_code(struct uwc_code *code, const struct uwc_pc *pc,
 			   struct uwc_first_rule *choice)
@@ -41,9 +40,17 @@ static bool needs_no_correction(const struct uwc_pc *pc, const struct uwc_row *r
 		(cfa.base == arch->fp && cfa.offset == 2 * arch->word_size));
 }
 
+static bool saves_data_registers(const struct uwc_arch *arch, const struct uwc_rule *rule)
+{
+	for (size_t i = 0; i < rule->slot_count; i++)
+		if (rule->slots[i].reg != arch->link && rule->slots[i].reg != arch->fp)
+			return true;
+	return false;
+}
+
 /*
  * Reading the code of every function would slow every replay. One that switches stacks
- * behind its table's back is written by hand: it is short, and saves few registers or does little
+ * behind its table's back is written by hand: it is short, and saves no registers or does little
  * else.
  */
 static bool may_switch_stacks(const struct uwc_pc *pc, const struct uwc_row *row)
@@ -52,8 +59,9 @@ static bool may_switch_stacks(const struct uwc_pc *pc, const struct uwc_row *row
 
 	return rule->cfa.where == UWC_IS_REG && rule->cfa.base == pc->arch->sp &&
 	       rule->ra.where != UWC_UNDEFINED && !rule->flags &&
-	       row->function.end - row->function.start <=
-		       (rule->slot_count <= FEW_SLOTS ? MAX_SWITCH_BYTES : MAX_BARE_SWITCH_BYTES);
+	       row->function.end - row->function.start <= (saves_data_registers(pc->arch, rule)
+								   ? MAX_BARE_SWITCH_BYTES
+								   : MAX_SWITCH_BYTES);
 }
 
 /* Returns whether the table has lost track of sp, and then replaces its rule. */

@@ -179,18 +179,6 @@ static bool try_frame_records(const struct uwc_step_context *step, uint16_t meth
 	return false;
 }
 
-/* Whether the process has a runtime whose records are known, so that other words are stale. */
-static bool has_known_runtime(const unwcore_space *space)
-{
-	for (size_t i = 0; i < space->count; i++) {
-		const char *path = uwc_module_identity(space->mappings[i].module)->id.path;
-
-		if (strstr(path, "/libjvm.so") || strstr(path, "/libcoreclr.so"))
-			return true;
-	}
-	return false;
-}
-
 /*
  * Whether the innermost of several JIT frames holds what may be its true return address, into other
  * JIT code. Where all code keeps records, a stale one still has a saved fp below it.
@@ -202,7 +190,10 @@ static bool may_skip_jit_caller(const struct uwc_step_context *step, uint64_t fp
 	uint64_t sp = uwc_callee_sp(step);
 	uint64_t end = UWC_MIN(fp, sp + MAX_STUB_FRAME_BYTES);
 
-	if ((step->callee->is_return && step->callee->method != UNWCORE_METHOD_CFI) ||
+	/* The known runtimes' frames have many stale words, and where they keep records is known.
+	 */
+	if (walk->space->jit_runtimes ||
+	    (step->callee->is_return && step->callee->method != UNWCORE_METHOD_CFI) ||
 	    !arch->call_push || sp % arch->stack_align != 0)
 		return false;
 	for (uint64_t at = sp + arch->call_push; at < end; at += arch->stack_align) {
@@ -215,7 +206,7 @@ static bool may_skip_jit_caller(const struct uwc_step_context *step, uint64_t fp
 		    uwc_walk_find(walk, ra, false, &caller) &&
 		    uwc_pc_kind(&caller.pc) == UNWCORE_MODULE_JIT &&
 		    caller.function != caller.pc.vaddr)
-			return !has_known_runtime(walk->space);
+			return true;
 	}
 	return false;
 }
@@ -227,8 +218,8 @@ static bool is_below_hotspot_frame(const struct uwc_step_context *step, uint64_t
 	/* A record at a leaf's sp may be its own, which fp is about to point at. */
 	uint64_t sp = uwc_callee_sp(step) + (step->callee->is_return ? 0 : walk->arch->word_size);
 
-	return uwc_is_below_hotspot_interpreter(walk, pc, sp, fp) ||
-	       uwc_is_below_hotspot_call_stub(walk, pc, sp, fp);
+	return uwc_runs_hotspot(walk) && (uwc_is_below_hotspot_interpreter(walk, pc, sp, fp) ||
+					  uwc_is_below_hotspot_call_stub(walk, pc, sp, fp));
 }
 
 bool uwc_step_from_jit_code(const struct uwc_step_context *step)

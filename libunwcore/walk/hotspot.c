@@ -48,6 +48,6 @@ bool uwc_is_below_hotspot_call_stub(struct uwc_walk *walk, uint64_t pc, uint64_t
 
 	return uwc_stack_word(&walk->stack, fp + walk->stack.word_size, &ra) &&
 	       (mapping = uwc_space_find(walk->space, ra)) != NULL &&
-	       strstr(uwc_module_identity(mapping->module)->id.path, "/libjvm.so") &&
+	       uwc_module_identity(mapping->module)->jit_runtime == UWC_JIT_HOTSPOT &&
 	       uwc_find_pushed_record(walk, pc, sp, fp);
 }

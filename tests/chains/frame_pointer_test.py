@@ -13,7 +13,8 @@ PERF_MAP = "".join(f"{JIT + start:x} 100 {name}\n" for start, name in [
 class Stack:
     """Grows downwards from main's frame, as calls would make it."""
 
-    def __init__(self):
+    def __init__(self, program=None):
+        self.program = program or assembled.build("x86_64.S")
         self.words, self.fp = [0, "in_start", 0], STACK - 24
 
     @property
@@ -33,12 +34,12 @@ class Stack:
     def align(self, remainder):
         return self.push(0) if self.sp % 16 != remainder else self
 
-    def unwind(self, pc, *arguments, program=None, **options):
-        return (program or assembled.build("x86_64.S")).unwind(
+    def unwind(self, pc, *arguments, **options):
+        return self.program.unwind(
             pc, self.words, *arguments, sp=self.sp, fp=self.fp, **options)
 
-    def chain(self, pc, *arguments, program=None, **options):
-        return (program or assembled.build("x86_64.S")).chain(
+    def chain(self, pc, *arguments, **options):
+        return self.program.chain(
             pc, self.words, *arguments, sp=self.sp, fp=self.fp, **options)
 
 
@@ -104,9 +105,12 @@ class Stubs(unittest.TestCase):
 
 
 class HotSpot(unittest.TestCase):
+    def setUp(self):
+        self.jvm = assembled.build("x86_64.S").copy_with(name="libjvm.so")
+
     def interpreter(self, in_call, relative=False):
         """A frame of the interpreter, as it is during a call or after one."""
-        stack = Stack().enter("in_main_indirect").enter(JIT + 0x500)
+        stack = Stack(self.jvm).enter("in_main_indirect").push(*[0] * 12).enter(JIT + 0x500)
         last_sp = -11 % 2**64 if relative else stack.fp - 88
         return stack.push(stack.fp + 16, last_sp if in_call else 0, *[0] * 9)
 
@@ -133,8 +137,7 @@ class HotSpot(unittest.TestCase):
         self.assertEqual(stack.chain(INNER), [INNER, INTERPRETER, JIT + 0x500, *ROOT])
 
     def test_compiled_code_below_the_call_stub_has_no_known_caller(self):
-        jvm = assembled.build("x86_64.S").copy_with(name="libjvm.so")
-        stack = Stack().enter("in_main_indirect").push(*[0] * 12)
-        self.assertEqual(stack.chain(JIT + 0x500, program=jvm), [JIT + 0x500, *ROOT])
+        stack = Stack(self.jvm).enter("in_main_indirect").push(*[0] * 12)
+        self.assertEqual(stack.chain(JIT + 0x500), [JIT + 0x500, *ROOT])
         stack.push(JIT + 0x500, stack.fp, 0, 0)
-        self.assertEqual(stack.chain(OUTER, program=jvm), [OUTER, "no-rule"])
+        self.assertEqual(stack.chain(OUTER), [OUTER, "no-rule"])

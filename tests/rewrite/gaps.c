@@ -4,8 +4,14 @@
 #include <string.h>
 #include <unistd.h>
 
+/* The tests build it with gcc. clang, which only lints it, lacks these attributes. */
+#ifdef __clang__
+#define FRAMED
+#define BARE
+#else
 #define FRAMED __attribute__((noipa))
 #define BARE __attribute__((noipa, optimize("omit-frame-pointer")))
+#endif
 
 static volatile unsigned long sink;
 static void (*volatile pointer)(void);
@@ -99,7 +105,7 @@ int main(int argc, char **argv)
 	if (argc != 3)
 		return 2;
 	getppid();
-	for (long rounds = atol(argv[2]); rounds > 0; rounds--)
+	for (long rounds = strtol(argv[2], NULL, 10); rounds > 0; rounds--)
 		if (strcmp(argv[1], "from_main") != 0)
 			play(argv[1]);
 		else

@@ -109,6 +109,12 @@ int uwc_moved_text_note(struct uwc_tasks *tasks, struct uwc_maps *maps, const st
 	uwc_range_list *parts = &context->changed;
 	const struct uwc_dso *library = NULL;
 	bool is_copy = may_be_copy(map, file);
+
+	/* So it is for nearly every mapping. */
+	if (!maps->moved_text &&
+	    !(is_copy && uwc_ranges_find(maps->layers[UWC_LAYER_FILES], range.start, range.end)))
+		return 0;
+
 	int error = is_copy ? find_moved_library(tasks, maps, map, file, &library) : 0;
 	bool ok = true;
 
@@ -250,5 +256,7 @@ int uwc_moved_text_restore(struct uwc_tasks *tasks, struct uwc_process *process,
 		if (!error)
 			error = give_back(&tasks->context, maps, last.range);
 	}
-	return error || !map->executable ? error : give_back(&tasks->context, maps, now.range);
+	return error || !map->executable || !maps->moved_text
+		       ? error
+		       : give_back(&tasks->context, maps, now.range);
 }
