@@ -17,6 +17,7 @@ enum {
 	MAX_REMEMBERED_FRAMES = 1024,
 	FRAMES_AHEAD = 3, /* in chains */
 	/* From this lookahead on, chains are learnt in groups, which shortens it a little. */
+	CONTEXTS_AHEAD = 4,
 	LONG_LOOKAHEAD = 16 * UWC_MAX_QUEUED_CHAINS,
 };
 
@@ -296,6 +297,8 @@ int unwcore_history_pop(unwcore_history *history, int flush, struct unwcore_chai
 	if (flush)
 		uwc_stitcher_learn(&history->stitcher);
 	oldest = *chain_at(history, ++history->popped);
+	/* The caller last touched a context a whole window ago, and will again as it is popped. */
+	__builtin_prefetch(chain_at(history, history->popped + CONTEXTS_AHEAD)->context);
 	history->changed.count = 0;
 	if (oldest.rival_frame_count &&
 	    uwc_choose_candidate(&history->counts, &history->stitcher, &oldest, &history->changed))

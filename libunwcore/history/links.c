@@ -28,7 +28,7 @@ enum {
 	SLOW_SURVEY_STEP = 64,
 	IDLE_SURVEY_STEP = 256,
 	/* An activation whose link was trusted is judged again for one chain in so many. */
-	REVIEW_STEP = 16,
+	REVIEW_STEP = 32,
 	PATH_BITS = 5,
 	/* Paths are few if they are at most so many, and each was seen so often on average. */
 	MAX_FEW_PATHS = 16,

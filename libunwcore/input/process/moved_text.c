@@ -229,13 +229,21 @@ int uwc_moved_text_restore(struct uwc_tasks *tasks, struct uwc_process *process,
 			   const struct uwc_mmap *map, const struct uwc_dso_key *file)
 {
 	struct uwc_maps *maps = &process->maps;
-	struct uwc_last_mapping last = maps->last;
 	struct uwc_last_mapping now = { .range = { map->start, uwc_mmap_range(map).end },
 					.file_off = map->file_off,
 					.file = *file,
 					.executable = map->executable,
 					.may_be_copy = may_be_copy(map, file),
-					.is_first_of_file = file->path != last.file.path };
+					.is_first_of_file = file->path != maps->last.file.path };
+
+	/* Nearly always there is no code but that of files. */
+	if (!maps->moved_text && !(now.may_be_copy && now.executable) &&
+	    !(maps->last.may_be_copy && maps->last.executable)) {
+		maps->last = now;
+		return 0;
+	}
+
+	struct uwc_last_mapping last = maps->last;
 	struct uwc_range_entry copy = uwc_mmap_range(map);
 	int error = 0;
 
@@ -256,7 +264,5 @@ int uwc_moved_text_restore(struct uwc_tasks *tasks, struct uwc_process *process,
 		if (!error)
 			error = give_back(&tasks->context, maps, last.range);
 	}
-	return error || !map->executable || !maps->moved_text
-		       ? error
-		       : give_back(&tasks->context, maps, now.range);
+	return error || !map->executable ? error : give_back(&tasks->context, maps, now.range);
 }
