@@ -105,7 +105,14 @@ AS_IF([test "$enable_static_command" = yes], [
 	COMMAND_LIBS="$COMMAND_LIBS $pc_libs"
 	LIBS=$saved_libs
 	AC_MSG_RESULT([$COMMAND_LIBS])
+
+	AC_MSG_CHECKING([how to optimise the command at link time])
+	CFLAGS="$CFLAGS -Werror -flto=auto"
+	AC_LINK_IFELSE([AC_LANG_SOURCE([int main(void) { return 0; }])], [LTO_CFLAGS=-flto=auto])
+	CFLAGS=$user_cflags
+	AC_MSG_RESULT([${LTO_CFLAGS:-no}])
 ])
+AC_SUBST([LTO_CFLAGS])
 AC_SUBST([COMMAND_LIBS])
 
 AC_ARG_WITH([bash-completion-dir],

@@ -154,7 +154,7 @@ unwcore_reader *open_reader(const struct options *options, unwcore_store *store,
 		.skew = options->force_skew ? options->skew : 0,
 	};
 	char problem[UNWCORE_MAX_MESSAGE] = "";
-	unwcore_reader *reader;
+	unwcore_reader *reader = NULL;
 
 	if (is_stdin(recording)) {
 		if (isatty(STDIN_FILENO))
