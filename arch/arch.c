@@ -108,3 +108,13 @@ bool uwc_arch_frame_record(const struct uwc_arch *arch, unsigned choice, uint16_
 				 (struct uwc_location){ .where = UWC_UNDEFINED });
 	return true;
 }
+
+const struct uwc_arch *uwc_arch_by_machine(const char *machine)
+{
+	const struct uwc_arch *arch = NULL;
+
+	for (uint32_t word_size = 8; machine[0] && !arch && word_size >= 4; word_size /= 2)
+		arch = uwc_arch_by_perf_regs(
+			&(struct uwc_perf_regs){ .machine = machine, .word_size = word_size });
+	return arch;
+}

@@ -242,4 +242,6 @@ bool uwc_arch_frame_record(const struct uwc_arch *arch, unsigned choice, uint16_
 /* Each returns NULL for an architecture that is not built in. */
 const struct uwc_arch *uwc_arch_by_id(uint32_t id);
 const struct uwc_arch *uwc_arch_by_elf(uint16_t elf_machine, uint8_t word_size);
+/* Of a kernel's own tasks, by uname's name for it. */
+const struct uwc_arch *uwc_arch_by_machine(const char *machine);
 const struct uwc_arch *uwc_arch_by_perf_regs(const struct uwc_perf_regs *sampled);

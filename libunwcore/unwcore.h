@@ -473,6 +473,7 @@ struct unwcore_result {
 	 */
 	uint32_t rival_frame_count;
 	uint32_t sure_frame_count; /* before the first guess or gap: what strict mode keeps */
+	uint32_t reserved;
 };
 
 enum unwcore_worker_flags {

@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "arch/arch.h"
 #include "base/array.h"
 #include "base/io.h"
 #include "find/search.h"
@@ -49,12 +50,14 @@ struct cached_vdsos {
 
 static bool is_for_machine(const struct uwc_elf *file, const char *machine)
 {
-	if (!machine || strncmp(machine, "armv", 4) == 0 || strcmp(machine, "arm") == 0)
-		return gelf_getclass(file->elf) == ELFCLASS32;
-	if (strcmp(machine, "aarch64") == 0 || strcmp(machine, "arm64") == 0)
-		return file->header.e_machine == EM_AARCH64;
-	return strcmp(machine, "x86_64") == 0 && file->header.e_machine == EM_X86_64 &&
-	       gelf_getclass(file->elf) == ELFCLASS64;
+	uint8_t word_size = gelf_getclass(file->elf) == ELFCLASS32 ? 4 : 8;
+
+	if (!machine)
+		return word_size == 4;
+
+	const struct uwc_arch *native = uwc_arch_by_machine(machine);
+
+	return native && native == uwc_arch_by_elf(file->header.e_machine, word_size);
 }
 
 /* A note has the kernel's version. Distributions write 0 for its third part in their releases. */

@@ -4,14 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The tests build it with gcc. clang, which only lints it, lacks these attributes. */
-#ifdef __clang__
-#define FRAMED
-#define BARE
-#else
 #define FRAMED __attribute__((noipa))
 #define BARE __attribute__((noipa, optimize("omit-frame-pointer")))
-#endif
 
 static volatile unsigned long sink;
 static void (*volatile pointer)(void);
