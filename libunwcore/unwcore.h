@@ -261,6 +261,11 @@ struct unwcore_cache_entry {
  * UNWCORE_E_IO from these calls, errno has the cause.
  */
 int unwcore_cache_add(unwcore_module *module);
+/*
+ * Stores an index of the module's names, inline frames and lines in its store's cache. Naming then
+ * needs neither the binary nor its debug files. Returns 1, or 0 if the module has no names.
+ */
+int unwcore_cache_add_names(unwcore_module *module);
 /* Checks every entry and calls `visit` with it. The entry lasts for that call. */
 int unwcore_cache_list(unwcore_store *store,
 		       void (*visit)(void *context, const struct unwcore_cache_entry *entry),
@@ -595,6 +600,23 @@ enum unwcore_name_flags {
 	UNWCORE_NAME_SYNTHETIC = 1 << 1
 };
 
+/* Why an address has no name, or only a synthetic one. */
+enum unwcore_unnamed {
+	UNWCORE_UNNAMED_NONE = 0,	 /* it has a real name */
+	UNWCORE_UNNAMED_NO_MAPPING = 1,	 /* the frame has no module */
+	UNWCORE_UNNAMED_NO_BINARY = 2,	 /* unwcore_module_get_info() has the cause */
+	UNWCORE_UNNAMED_STRIPPED = 3,	 /* no symbol table or debug file was found */
+	UNWCORE_UNNAMED_NO_SYMBOL = 4,	 /* there are symbols, but none covers the address */
+	UNWCORE_UNNAMED_NOT_CODE = 5,	 /* the binary has no code there */
+	UNWCORE_UNNAMED_NO_IMAGE = 6,	 /* the module is UNWCORE_MODULE_SPECIAL */
+	UNWCORE_UNNAMED_NO_JIT_FILE = 7, /* the process has no usable perf map or jitdump */
+	UNWCORE_UNNAMED_NO_JIT_CODE = 8, /* its files list nothing there at that time */
+	UNWCORE_UNNAMED_NO_KALLSYMS = 9	 /* neither symbols nor an image fit the recorded kernel */
+};
+
+/* A word for it, such as "stripped". Static; any thread. */
+const char *unwcore_unnamed_name(uint32_t unnamed);
+
 /* Strings last until unwcore_names_free(). */
 struct unwcore_name {
 	uint32_t size;
@@ -607,6 +629,13 @@ struct unwcore_name {
 	/* The times, inclusive, for which the name holds. Only JIT code has bounds. */
 	uint64_t first_time;
 	uint64_t last_time;
+	/*
+	 * The name before demangling, which tells overloads apart. NULL if it is the same as
+	 * `symbol`, or if the debug information has none.
+	 */
+	const char *linkage_name;
+	uint32_t unnamed; /* enum unwcore_unnamed */
+	uint32_t padding;
 };
 
 /*

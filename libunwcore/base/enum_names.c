@@ -96,3 +96,21 @@ const char *unwcore_repair_name(uint32_t repair)
 
 	return WORD(words, repair);
 }
+
+const char *unwcore_unnamed_name(uint32_t unnamed)
+{
+	static const char *const words[] = {
+		[UNWCORE_UNNAMED_NONE] = "none",
+		[UNWCORE_UNNAMED_NO_MAPPING] = "no-mapping",
+		[UNWCORE_UNNAMED_NO_BINARY] = "no-binary",
+		[UNWCORE_UNNAMED_STRIPPED] = "stripped",
+		[UNWCORE_UNNAMED_NO_SYMBOL] = "no-symbol",
+		[UNWCORE_UNNAMED_NOT_CODE] = "not-code",
+		[UNWCORE_UNNAMED_NO_IMAGE] = "no-image",
+		[UNWCORE_UNNAMED_NO_JIT_FILE] = "no-jit-file",
+		[UNWCORE_UNNAMED_NO_JIT_CODE] = "no-jit-code",
+		[UNWCORE_UNNAMED_NO_KALLSYMS] = "no-kallsyms",
+	};
+
+	return WORD(words, unnamed);
+}

@@ -32,6 +32,7 @@ void uwc_names_add(unwcore_names *names, size_t frame, struct unwcore_name name)
 
 	name.size = sizeof(name);
 	name.symbol = copy_of(names, name.symbol);
+	name.linkage_name = copy_of(names, name.linkage_name);
 	name.file = copy_of(names, name.file);
 	if (name.last_time == 0)
 		name.last_time = UINT64_MAX;

@@ -8,6 +8,7 @@
  *     -d DIR    a debug folder     -b HEX    the build-id       -s N      addresses per call
  *     -k FILE   kallsyms, which makes MODULE a kernel one       -a NAME, -A ADDR  its anchor
  *     -S FLAGS  store flags        -c PATH   a copy of MODULE, which is named first
+ *     -C DIR    the cache on disk  -x        add the linkage name and why there is no name
  *     -w        fail each of the library's own allocations in turn first
  *     -r        run out of address space at many points first
  *     -m        end with the bytes charged and the bytes in use
@@ -30,6 +31,7 @@ static struct unwcore_module_id id = { .size = sizeof(id) };
 static struct unwcore_frame frames[MAX_FRAMES];
 static struct unwcore_frame model;
 static const char *copy_path;
+static bool prints_all_fields;
 static size_t frame_count;
 static size_t batch_size = MAX_FRAMES;
 static long allocations_left = -1;
@@ -101,9 +103,13 @@ static void print_names(FILE *out, const unwcore_names *names, size_t count)
 			struct unwcore_name name = { .size = sizeof(name) };
 
 			REQUIRE(unwcore_names_get(names, i, depth, &name) == 0);
-			fprintf(out, "%s\t%s\t%" PRIu32 "\t%" PRIu32 "\t%" PRIu64 "\n",
+			fprintf(out, "%s\t%s\t%" PRIu32 "\t%" PRIu32 "\t%" PRIu64,
 				name.symbol ? name.symbol : "", name.file ? name.file : "",
 				name.line, name.flags, name.start);
+			if (prints_all_fields)
+				fprintf(out, "\t%s\t%s", name.linkage_name ? name.linkage_name : "",
+					unwcore_unnamed_name(name.unnamed));
+			fputc('\n', out);
 		}
 		fputc('\n', out);
 	}
@@ -256,6 +262,12 @@ static void apply_option(int option)
 	case 'c':
 		copy_path = optarg;
 		break;
+	case 'C':
+		store_options.cache_dir = optarg;
+		break;
+	case 'x':
+		prints_all_fields = true;
+		break;
 	case 's':
 		batch_size = number;
 		break;
@@ -287,7 +299,7 @@ int main(int argc, char **argv)
 	char line[64];
 	int mode = 0;
 
-	for (int option; (option = getopt(argc, argv, "n:f:F:S:c:s:b:d:k:a:A:wrm")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "n:f:F:S:c:s:b:d:k:a:A:C:xwrm")) != -1;) {
 		if (strchr("wrm", option))
 			mode = option;
 		else

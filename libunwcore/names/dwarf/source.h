@@ -3,20 +3,7 @@
 #pragma once
 
 #include "binary/binary.h"
-
-struct uwc_source_frame {
-	const char *name; /* each may be unknown: NULL or 0 */
-	const char *file;
-	uint32_t line;
-};
-
-/* Pointers last until the next look-up. */
-struct uwc_source_frames {
-	/* The subprogram, then the functions that are inlined into it, outermost first. */
-	const struct uwc_source_frame *frames;
-	size_t count;
-	uint64_t start; /* of the subprogram's code around the address */
-};
+#include "names/source.h"
 
 /*
  * `flags` are enum unwcore_naming_flags. The subprogram is named only if `name_subprogram`. Missing
