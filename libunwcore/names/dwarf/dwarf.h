@@ -25,13 +25,19 @@ struct uwc_owned_range {
 
 typedef UWC_ARRAY(struct uwc_owned_range) uwc_owned_ranges;
 
+/* What a function is called. Either may be NULL. */
+struct uwc_dwarf_name {
+	const char *shown;
+	const char *linkage_name; /* if `shown` is its demangled form */
+};
+
 /* A subprogram's inlined calls are in an array, each followed by those inside it. */
 struct uwc_inlined_call {
 	Dwarf_Die die;
 	uint32_t first_range;
 	uint32_t range_count;
-	uint32_t next;	  /* the index of the first call that is not inside it */
-	const char *name; /* demangled, once it has been asked for */
+	uint32_t next;			   /* the index of the first call that is not inside it */
+	const struct uwc_dwarf_name *name; /* demangled, once it has been asked for */
 };
 
 /* A function that has code of its own. */
@@ -40,6 +46,7 @@ struct uwc_subprogram {
 	struct uwc_inlined_call *calls; /* NULL until they are indexed */
 	uint32_t call_count;
 	const struct uwc_range *call_ranges;
+	const struct uwc_dwarf_name *name; /* demangled, once it has been asked for */
 };
 
 /* Most subprograms are found without looking into classes and other subprograms. */
@@ -68,6 +75,7 @@ struct uwc_dwarf {
 	struct uwc_dwarf_sections
 		alt; /* what dwz has moved to a file that several binaries share */
 	struct uwc_elf *alt_file;
+	bool is_whole;
 	size_t bytes_per_used_unit; /* an estimate of libdw's heap, for the budget */
 
 	UWC_ARRAY(struct uwc_range) code; /* the executable sections, by address */
@@ -89,6 +97,10 @@ struct uwc_dwarf {
 	UWC_ARRAY(char) text;
 };
 
+/* boundaries.c */
+
+void uwc_dwarf_add_boundaries(struct uwc_dwarf *dwarf, uwc_boundaries *boundaries);
+
 /* units.c */
 
 /* Notes where the file has code. */
@@ -98,6 +110,8 @@ bool uwc_dwarf_is_kept(const struct uwc_dwarf *dwarf, uint64_t start);
 /* Makes libdw read the headers of a file's units, and returns how many there are. */
 size_t uwc_dwarf_read_units(struct uwc_dwarf *dwarf, const struct uwc_dwarf_sections *sections);
 void uwc_dwarf_read_aranges(struct uwc_dwarf *dwarf);
+/* Fills dwarf->by_attributes, once. */
+void uwc_dwarf_read_attributes(struct uwc_dwarf *dwarf);
 struct uwc_unit *uwc_dwarf_unit_at(struct uwc_dwarf *dwarf, uint64_t vaddr);
 /* Adds the code of an entry, leaving out what the linker discarded. */
 void uwc_owned_ranges_add(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges, Dwarf_Die *die,
@@ -112,6 +126,8 @@ const struct uwc_owned_range *uwc_owned_ranges_find(const struct uwc_owned_range
 /* Fills unit->subprograms[depth], once. */
 void uwc_dwarf_index_subprograms(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 				 enum uwc_scope_depth depth);
+/* Fills subprogram->calls, once. */
+void uwc_dwarf_index_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogram);
 /* The call at `vaddr` that is inlined directly into `outer`, or without one into the subprogram. */
 struct uwc_inlined_call *uwc_dwarf_call_at(struct uwc_dwarf *dwarf,
 					   struct uwc_subprogram *subprogram,
@@ -119,8 +135,10 @@ struct uwc_inlined_call *uwc_dwarf_call_at(struct uwc_dwarf *dwarf,
 
 /* qualify.c */
 
-/* The name of a subprogram or of an inlined call, or NULL. */
-const char *uwc_dwarf_name(struct uwc_dwarf *dwarf, Dwarf_Die *die, bool mangled);
+/* The name of a subprogram or of an inlined call. NULL if out of memory. */
+const struct uwc_dwarf_name *uwc_dwarf_name(struct uwc_dwarf *dwarf, Dwarf_Die *die);
+/* The same without demangling, or NULL. */
+const char *uwc_dwarf_raw_name(struct uwc_dwarf *dwarf, Dwarf_Die *die);
 /* The value of a string attribute, or NULL if it is missing or empty. */
 const char *uwc_dwarf_string(Dwarf_Die *die, unsigned attribute);
 
@@ -128,6 +146,8 @@ const char *uwc_dwarf_string(Dwarf_Die *die, unsigned attribute);
 
 /* Edits the copy of .debug_line. This has to come before libdw is started. */
 void uwc_dwarf_move_discarded_lines(struct uwc_dwarf *dwarf);
+void uwc_dwarf_line_boundaries(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+			       uwc_boundaries *boundaries);
 /* Each sets the frame's file and line, if they are known. */
 void uwc_dwarf_line_at(struct uwc_dwarf *dwarf, struct uwc_unit *unit, uint64_t vaddr,
 		       struct uwc_source_frame *frame);

@@ -158,3 +158,18 @@ void uwc_dwarf_call_line(struct uwc_dwarf *dwarf, struct uwc_unit *unit, Dwarf_D
 	    dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &value) == 0)
 		frame->file = full_path(dwarf, unit, dwarf_filesrc(files, value, NULL, NULL));
 }
+
+void uwc_dwarf_line_boundaries(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+			       uwc_boundaries *boundaries)
+{
+	Dwarf_Lines *lines;
+	Dwarf_Addr vaddr;
+	size_t count;
+
+	if (!load_lines(dwarf, unit) || dwarf_getsrclines(&unit->root, &lines, &count) != 0)
+		return;
+	for (size_t i = 0; i < count; i++)
+		if (dwarf_lineaddr(dwarf_onesrcline(lines, i), &vaddr) == 0 &&
+		    !UWC_ARRAY_ADD(dwarf->account, *boundaries, vaddr))
+			return;
+}

@@ -19,7 +19,8 @@ struct children {
 	Dwarf_Off offsets[];
 };
 
-static const char *name_of(struct uwc_dwarf *dwarf, Dwarf_Die *die, bool mangled, unsigned depth);
+static struct uwc_dwarf_name compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled,
+				     unsigned depth);
 
 const char *uwc_dwarf_string(Dwarf_Die *die, unsigned attribute)
 {
@@ -159,7 +160,7 @@ static const char *qualify(struct uwc_dwarf *dwarf, Dwarf_Die *die, const char *
 		if (!is_function)
 			part = scope_name(&scope, is_lambda);
 		else if (depth < MAX_OUTER_FUNCTIONS)
-			part = name_of(dwarf, &scope, false, depth + 1);
+			part = compose(dwarf, scope, false, depth + 1).shown;
 		if (part)
 			parts[--first] = part;
 		if (is_function)
@@ -178,7 +179,8 @@ static const char *demangled(struct uwc_dwarf *dwarf, const char *linkage_name)
 	return length ? uwc_arena_string(&dwarf->arena, dwarf->text.items, length) : NULL;
 }
 
-static const char *compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled, unsigned depth)
+static struct uwc_dwarf_name compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled,
+				     unsigned depth)
 {
 	const char *linkage_name = NULL;
 	const char *name = NULL;
@@ -194,7 +196,8 @@ static const char *compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled,
 						    : linkage_name;
 
 			if (shown)
-				return shown;
+				return (struct uwc_dwarf_name){ shown,
+								mangled ? NULL : linkage_name };
 		}
 		if (!name)
 			name = uwc_dwarf_string(&die, DW_AT_name);
@@ -203,31 +206,35 @@ static const char *compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled,
 	}
 	/* A linkage name that is not mangled is an assembler name, such as glibc's __GI_memcpy. */
 	if (!name)
-		return linkage_name;
-	return mangled ? name : qualify(dwarf, &die, name, depth);
+		return (struct uwc_dwarf_name){ .shown = linkage_name };
+	return (struct uwc_dwarf_name){ .shown = mangled ? name
+							 : qualify(dwarf, &die, name, depth) };
 }
 
-static const char *name_of(struct uwc_dwarf *dwarf, Dwarf_Die *die, bool mangled, unsigned depth)
+static Dwarf_Die function_of(Dwarf_Die *die)
 {
 	Dwarf_Die function = *die;
 
 	if (dwarf_tag(die) == DW_TAG_inlined_subroutine)
 		follow_link(&function);
-	/* A name that was cut short by the depth must not be the answer to a later question. */
-	if (mangled || depth > 0)
-		return compose(dwarf, function, mangled, depth);
+	return function;
+}
 
-	const char *name = uwc_map_find_address(&dwarf->names, function.addr);
+const struct uwc_dwarf_name *uwc_dwarf_name(struct uwc_dwarf *dwarf, Dwarf_Die *die)
+{
+	Dwarf_Die function = function_of(die);
+	struct uwc_dwarf_name *name = uwc_map_find_address(&dwarf->names, function.addr);
 
-	if (!name) {
-		name = compose(dwarf, function, false, 0);
-		if (name)
-			uwc_map_add(&dwarf->names, (uintptr_t)function.addr, (void *)name);
-	}
+	if (name)
+		return name;
+	name = uwc_arena_alloc(&dwarf->arena, sizeof(*name));
+	if (!name || !uwc_map_add(&dwarf->names, (uintptr_t)function.addr, name))
+		return NULL;
+	*name = compose(dwarf, function, false, 0);
 	return name;
 }
 
-const char *uwc_dwarf_name(struct uwc_dwarf *dwarf, Dwarf_Die *die, bool mangled)
+const char *uwc_dwarf_raw_name(struct uwc_dwarf *dwarf, Dwarf_Die *die)
 {
-	return name_of(dwarf, die, mangled, 0);
+	return compose(dwarf, function_of(die), true, 0).shown;
 }

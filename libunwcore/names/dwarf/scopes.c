@@ -91,8 +91,10 @@ static void collect_calls(struct uwc_dwarf *dwarf, Dwarf_Die *scope, unsigned ne
 	}
 }
 
-static void index_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogram)
+void uwc_dwarf_index_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogram)
 {
+	if (subprogram->calls)
+		return;
 	dwarf->found_calls.count = dwarf->found_ranges.count = 0;
 	collect_calls(dwarf, &subprogram->die, 0);
 	subprogram->calls = uwc_arena_copy(&dwarf->arena, dwarf->found_calls.items,
@@ -108,8 +110,7 @@ struct uwc_inlined_call *uwc_dwarf_call_at(struct uwc_dwarf *dwarf,
 					   struct uwc_subprogram *subprogram,
 					   const struct uwc_inlined_call *outer, uint64_t vaddr)
 {
-	if (!subprogram->calls)
-		index_calls(dwarf, subprogram);
+	uwc_dwarf_index_calls(dwarf, subprogram);
 
 	struct uwc_inlined_call *calls = subprogram->calls;
 	uint32_t end = outer ? outer->next : subprogram->call_count;

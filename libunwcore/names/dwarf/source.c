@@ -94,7 +94,8 @@ static void open_dwarf(struct uwc_dwarf *dwarf, struct uwc_binary *binary, bool 
 		     "its DWARF is damaged or unsupported, so it has no inline frames or lines");
 		return;
 	}
-	if (!open_alt(dwarf, binary, file, flags))
+	dwarf->is_whole = open_alt(dwarf, binary, file, flags);
+	if (!dwarf->is_whole)
 		warn(binary,
 		     "its dwz file is missing or damaged, so some inline frames are left out");
 	uwc_dwarf_read_aranges(dwarf);
@@ -113,13 +114,20 @@ static const struct uwc_owned_range *find_subprogram(struct uwc_dwarf *dwarf, st
 	return found;
 }
 
-static const char *call_name(struct uwc_dwarf *dwarf, struct uwc_inlined_call *call, uint32_t flags)
+/* `known` keeps the demangled name for the next time. */
+static void set_name(struct uwc_dwarf *dwarf, Dwarf_Die *die, const struct uwc_dwarf_name **known,
+		     uint32_t flags, struct uwc_source_frame *frame)
 {
-	if (flags & UNWCORE_NAMING_MANGLED)
-		return uwc_dwarf_name(dwarf, &call->die, true);
-	if (!call->name)
-		call->name = uwc_dwarf_name(dwarf, &call->die, false);
-	return call->name;
+	if (flags & UNWCORE_NAMING_MANGLED) {
+		frame->name = uwc_dwarf_raw_name(dwarf, die);
+		return;
+	}
+	if (!*known)
+		*known = uwc_dwarf_name(dwarf, die);
+	if (*known) {
+		frame->name = (*known)->shown;
+		frame->linkage_name = (*known)->linkage_name;
+	}
 }
 
 /*
@@ -134,9 +142,10 @@ static void add_frames(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 	struct uwc_inlined_call *call = NULL;
 
 	do {
-		struct uwc_source_frame frame = { .name = call ? call_name(dwarf, call, flags)
-							       : NULL };
+		struct uwc_source_frame frame = { 0 };
 
+		if (call)
+			set_name(dwarf, &call->die, &call->name, flags, &frame);
 		if (subprogram && flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES))
 			call = uwc_dwarf_call_at(dwarf, subprogram, call, vaddr);
 		if (flags & UNWCORE_NAMING_LINES && call)
@@ -159,30 +168,58 @@ static struct uwc_source_frames look_up(struct uwc_dwarf *dwarf, uint64_t vaddr,
 	if (unit && !dwarf->account->out_of_memory)
 		add_frames(dwarf, unit, subprogram, vaddr, flags);
 	if (subprogram && name_subprogram && !dwarf->account->out_of_memory)
-		dwarf->frames.items[0].name =
-			uwc_dwarf_name(dwarf, &subprogram->die, flags & UNWCORE_NAMING_MANGLED);
+		set_name(dwarf, &subprogram->die, &subprogram->name, flags, dwarf->frames.items);
 	return (struct uwc_source_frames){ dwarf->frames.items, dwarf->frames.count,
 					   found ? found->range.start : 0 };
 }
 
-struct uwc_source_frames uwc_dwarf_source(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags,
-					  bool name_subprogram)
+/* The DWARF part, or NULL if there is nothing to read. Each use ends with end_reading(). */
+static struct uwc_dwarf *begin_reading(struct uwc_binary *binary, bool needs_lines)
 {
 	/* Line tables are large and seldom wanted, so a part has them only once they are. */
-	bool with_lines =
-		flags & UNWCORE_NAMING_LINES || binary->parts[UWC_PART_DWARF_WITH_LINES].data;
+	bool with_lines = needs_lines || binary->parts[UWC_PART_DWARF_WITH_LINES].data;
 	struct uwc_dwarf *dwarf =
 		uwc_binary_part(binary, with_lines ? UWC_PART_DWARF_WITH_LINES : UWC_PART_DWARF,
 				sizeof(*dwarf), clear_dwarf);
-	struct uwc_source_frames source = { 0 };
 
 	errno = 0;
 	dwarf_errno();
 	if (dwarf && !dwarf->account)
 		open_dwarf(dwarf, binary, with_lines);
-	if (dwarf && dwarf->units.count && !binary->account.out_of_memory)
-		source = look_up(dwarf, vaddr, flags, name_subprogram);
-	/* libdw reports some failed allocations, but its error numbers are private. */
+	return dwarf && dwarf->units.count && !binary->account.out_of_memory ? dwarf : NULL;
+}
+
+/* libdw reports some failed allocations, but its error numbers are private. */
+static void end_reading(struct uwc_binary *binary)
+{
 	uwc_allocated(&binary->account, errno != ENOMEM || dwarf_errno() == 0);
+}
+
+struct uwc_source_frames uwc_dwarf_source(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags,
+					  bool name_subprogram)
+{
+	struct uwc_dwarf *dwarf = begin_reading(binary, flags & UNWCORE_NAMING_LINES);
+	struct uwc_source_frames source = { 0 };
+
+	if (dwarf)
+		source = look_up(dwarf, vaddr, flags, name_subprogram);
+	end_reading(binary);
 	return source;
+}
+
+void uwc_dwarf_boundaries(struct uwc_binary *binary, uwc_boundaries *boundaries)
+{
+	struct uwc_dwarf *dwarf = begin_reading(binary, true);
+
+	if (dwarf)
+		uwc_dwarf_add_boundaries(dwarf, boundaries);
+	end_reading(binary);
+}
+
+bool uwc_dwarf_is_whole(struct uwc_binary *binary)
+{
+	const struct uwc_dwarf *dwarf = begin_reading(binary, false);
+
+	end_reading(binary);
+	return dwarf && dwarf->is_whole;
 }

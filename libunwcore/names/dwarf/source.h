@@ -11,3 +11,7 @@
  */
 struct uwc_source_frames uwc_dwarf_source(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags,
 					  bool name_subprogram);
+/* Adds every vaddr at which that answer can change. This reads all of the DWARF. */
+void uwc_dwarf_boundaries(struct uwc_binary *binary, uwc_boundaries *boundaries);
+/* Whether there is DWARF, and no part that has been read so far was missing or damaged. */
+bool uwc_dwarf_is_whole(struct uwc_binary *binary);

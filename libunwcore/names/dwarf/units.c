@@ -171,8 +171,10 @@ static void add_by_attributes(struct uwc_dwarf *dwarf, struct uwc_unit *unit)
 	}
 }
 
-static void read_attributes(struct uwc_dwarf *dwarf)
+void uwc_dwarf_read_attributes(struct uwc_dwarf *dwarf)
 {
+	if (dwarf->has_read_attributes)
+		return;
 	dwarf->has_read_attributes = true;
 	for (size_t i = 0; i < dwarf->units.count && may_visit_unit(dwarf, &dwarf->main.info, i);
 	     i++)
@@ -186,10 +188,10 @@ struct uwc_unit *uwc_dwarf_unit_at(struct uwc_dwarf *dwarf, uint64_t vaddr)
 	const struct uwc_owned_range *found =
 		uwc_owned_ranges_find(dwarf->by_aranges.items, dwarf->by_aranges.count, vaddr);
 
-	if (!found && !dwarf->has_read_attributes)
-		read_attributes(dwarf);
-	if (!found)
+	if (!found) {
+		uwc_dwarf_read_attributes(dwarf);
 		found = uwc_owned_ranges_find(dwarf->by_attributes.items,
 					      dwarf->by_attributes.count, vaddr);
+	}
 	return found ? found->owner : NULL;
 }
