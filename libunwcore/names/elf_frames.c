@@ -5,13 +5,12 @@
 #include <stdio.h>
 
 #include "names/demangle.h"
-#include "names/dwarf/source.h"
 #include "names/function.h"
 #include "names/query.h"
 
 #define STUB_SUFFIX "@plt"
 
-/* The names part of a file. */
+/* The demangled names of a file's symbols. */
 struct demangled_names {
 	struct uwc_arena strings;
 	struct uwc_map by_raw_name;
@@ -39,23 +38,11 @@ static size_t write_name(const char *raw, bool demangle, char *text)
 	return length;
 }
 
-/* The name to show, which may be in `text`. NULL if out of memory. */
-static const char *shown_name(struct uwc_binary *binary, const struct uwc_function *function,
-			      bool demangle, char *text)
+/* NULL if out of memory. `text` is scratch space. */
+static const char *demangled(struct uwc_binary *binary, const char *raw, char *text)
 {
-	const char *raw = function->name;
-
-	if (function->is_stub) {
-		memcpy(text + write_name(raw, demangle, text), STUB_SUFFIX, sizeof(STUB_SUFFIX));
-		return text;
-	}
-	if (!demangle || raw[0] != '_') {
-		write_name(raw, false, text);
-		return text;
-	}
-
 	struct demangled_names *known =
-		uwc_binary_part(binary, UWC_PART_NAMES, sizeof(*known), clear_names);
+		uwc_binary_part(binary, UWC_PART_DEMANGLED, sizeof(*known), clear_names);
 	char *name = known ? uwc_map_find_address(&known->by_raw_name, raw) : NULL;
 
 	if (name || !known)
@@ -67,49 +54,84 @@ static const char *shown_name(struct uwc_binary *binary, const struct uwc_functi
 	return name;
 }
 
+/* The strings of a name that has a symbol. */
+struct spellings {
+	char shown[UWC_MAX_DEMANGLED + sizeof(STUB_SUFFIX)];
+	char raw[UWC_MAX_DEMANGLED + sizeof(STUB_SUFFIX)];
+};
+
+static void spell_symbol(struct uwc_binary *binary, const struct uwc_description *found,
+			 uint32_t flags, struct spellings *text, struct unwcore_name *name)
+{
+	size_t length = write_name(found->symbol, false, text->raw);
+
+	name->symbol = text->raw;
+	if (found->is_stub)
+		memcpy(text->raw + length, STUB_SUFFIX, sizeof(STUB_SUFFIX));
+	if (flags & UNWCORE_NAMING_MANGLED || found->symbol[0] != '_')
+		return;
+	if (found->is_stub) {
+		length = write_name(found->symbol, true, text->shown);
+		memcpy(text->shown + length, STUB_SUFFIX, sizeof(STUB_SUFFIX));
+		name->symbol = text->shown;
+	} else {
+		name->symbol = demangled(binary, found->symbol, text->shown);
+	}
+	name->linkage_name = text->raw;
+}
+
+static struct unwcore_name name_of_source(const struct uwc_source_frame *frame, uint32_t flags)
+{
+	struct unwcore_name name = { .symbol = frame->name };
+
+	if (!(flags & UNWCORE_NAMING_MANGLED))
+		name.linkage_name = frame->linkage_name;
+	else if (frame->linkage_name)
+		name.symbol = frame->linkage_name;
+	if (flags & UNWCORE_NAMING_LINES) {
+		name.file = frame->file;
+		name.line = frame->line;
+	}
+	return name;
+}
+
 static void add_inlined(const struct uwc_query *query, const struct uwc_source_frames *source,
 			uint64_t start)
 {
 	for (size_t i = source->count; source->frames && i-- > 1;) {
-		const struct uwc_source_frame *frame = &source->frames[i];
+		struct unwcore_name name =
+			name_of_source(&source->frames[i], query->options->flags);
 
-		if (frame->name)
-			uwc_names_add(query->names, query->index,
-				      (struct unwcore_name){ .flags = UNWCORE_NAME_INLINED,
-							     .symbol = frame->name,
-							     .file = frame->file,
-							     .line = frame->line,
-							     .start = start });
+		name.flags = UNWCORE_NAME_INLINED;
+		name.start = start;
+		if (name.symbol)
+			uwc_names_add(query->names, query->index, name);
 	}
 }
 
-/* `to_frame` turns a vaddr into the terms of the frame, which may be file offsets. */
-static void add_names(struct uwc_binary *binary, const struct uwc_query *query,
-		      const struct uwc_function *function, const struct uwc_source_frames *source,
-		      uint64_t to_frame)
+void uwc_add_described(struct uwc_binary *binary, const struct uwc_query *query,
+		       const struct uwc_description *found, uint64_t to_frame)
 {
-	char text[UWC_MAX_DEMANGLED + sizeof(STUB_SUFFIX)];
-	struct unwcore_name name = { .start = function->start ? function->start + to_frame : 0 };
-	const struct uwc_source_frame *own = source->count ? &source->frames[0] : NULL;
+	uint32_t flags = query->options->flags;
+	struct unwcore_name name = { 0 };
+	struct spellings text;
 
-	if (own) {
-		name.file = own->file;
-		name.line = own->line;
-	}
-	if (function->name) {
-		name.symbol = shown_name(binary, function,
-					 !(query->options->flags & UNWCORE_NAMING_MANGLED), text);
-	} else if (own && own->name) {
-		name.symbol = own->name;
-		name.start = source->start + to_frame;
-	} else if (name.start) {
+	if (found->source.count)
+		name = name_of_source(&found->source.frames[0], flags);
+	name.start = found->start ? found->start + to_frame : 0;
+	name.unnamed = found->unnamed;
+	if (found->symbol) {
+		name.linkage_name = NULL;
+		spell_symbol(binary, found, flags, &text, &name);
+	} else if (!name.symbol && name.start) {
 		/* A function that has no symbol is called FILE+0xSTART. */
-		snprintf(text, sizeof(text), "%.*s+0x%" PRIx64, NAME_MAX,
+		snprintf(text.shown, sizeof(text.shown), "%.*s+0x%" PRIx64, NAME_MAX,
 			 basename(uwc_module_identity(query->frame.module)->id.path), name.start);
-		name.symbol = text;
+		name.symbol = text.shown;
 		name.flags = UNWCORE_NAME_SYNTHETIC;
 	}
-	add_inlined(query, source, name.start);
+	if (flags & UNWCORE_NAMING_INLINE)
+		add_inlined(query, &found->source, name.start);
 	uwc_names_add(query->names, query->index, name);
 }
 
@@ -134,27 +156,21 @@ static bool find_bias(struct uwc_binary *binary, const struct uwc_query *query, 
 
 void uwc_name_in_file(struct uwc_binary *binary, const struct uwc_query *query)
 {
-	struct uwc_linkage *linkage = uwc_linkage_of(binary);
-	uint32_t flags = query->options->flags;
 	uint64_t hint = query->frame.function;
-	struct uwc_source_frames source = { 0 };
+	struct uwc_description found = { .start = hint,
+					 .unnamed = binary->segment_count
+							    ? UNWCORE_UNNAMED_NOT_CODE
+							    : UNWCORE_UNNAMED_NO_BINARY };
 	uint64_t bias;
 
-	if (!linkage)
-		return;
-	if (!find_bias(binary, query, &bias)) {
-		add_names(binary, query, &(struct uwc_function){ .start = hint }, &source, 0);
-		return;
+	if (find_bias(binary, query, &bias)) {
+		uint8_t mode_mask = uwc_mode_mask(binary);
+		uint64_t vaddr = uwc_query_address(query, mode_mask) + bias;
+
+		found = uwc_describe(binary, vaddr, query->options->flags);
+		hint = hint ? (hint & ~(uint64_t)mode_mask) + bias : 0;
+		if (found.unnamed && hint > found.start && hint <= vaddr)
+			found.start = hint;
 	}
-
-	uint8_t mode_mask = binary->arch ? binary->arch->mode_mask
-					 : uwc_linkage_symtab(linkage, UWC_SYMTAB_DEBUG)->mode_mask;
-	uint64_t vaddr = uwc_query_address(query, mode_mask) + bias;
-	struct uwc_function function =
-		uwc_function_at(linkage, vaddr, hint ? (hint & ~(uint64_t)mode_mask) + bias : 0);
-
-	if (!function.is_stub &&
-	    (!function.name || flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES)))
-		source = uwc_dwarf_source(binary, vaddr, flags, !function.name);
-	add_names(binary, query, &function, &source, -bias);
+	uwc_add_described(binary, query, &found, -bias);
 }

@@ -81,7 +81,7 @@ static bool find_label(struct uwc_linkage *linkage, uint64_t vaddr, uint64_t low
 	return function->name != NULL;
 }
 
-struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr, uint64_t hint)
+struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr)
 {
 	struct uwc_function function;
 	struct uwc_range range = { 0, UINT64_MAX };
@@ -103,12 +103,77 @@ struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr,
 		return function;
 	if (find_label(linkage, vaddr, range.start, has_tables, &function))
 		return function;
-	function = (struct uwc_function){ NULL, hint <= vaddr ? hint : 0, false };
+	function = (struct uwc_function){ NULL, 0, false };
 	if (covered && !may_merge)
 		function.start = range.start;
-	else if (covered && function.start < range.start)
+	else if (covered)
 		function.start = UWC_MAX(range.start, end_of_previous(linkage, vaddr));
 	return function;
+}
+
+static void add_range(struct uwc_binary *binary, uwc_boundaries *boundaries, uint64_t start,
+		      uint64_t end)
+{
+	(void)(UWC_ARRAY_ADD(&binary->account, *boundaries, start) &&
+	       UWC_ARRAY_ADD(&binary->account, *boundaries, end));
+}
+
+static void add_symbols(struct uwc_binary *binary, uwc_boundaries *boundaries,
+			const struct uwc_code_symbol *symbols, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		add_range(binary, boundaries, symbols[i].start, symbols[i].start + symbols[i].size);
+}
+
+static void add_stubs(struct uwc_binary *binary, uwc_boundaries *boundaries,
+		      const struct uwc_plt_stub *stubs, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		add_range(binary, boundaries, stubs[i].start, stubs[i].end);
+}
+
+static void add_table_entries(struct uwc_binary *binary, uwc_boundaries *boundaries,
+			      const struct uwc_segment *segment)
+{
+	struct uwc_range range;
+
+	for (uint64_t at = segment->vaddr; at - segment->vaddr < segment->file_size;
+	     at = range.end) {
+		uwc_rules_function(binary, at, &range);
+		add_range(binary, boundaries, range.start, range.end);
+		if (range.end <= at)
+			break;
+	}
+}
+
+void uwc_function_boundaries(struct uwc_binary *binary, uwc_boundaries *boundaries)
+{
+	struct uwc_linkage *linkage = uwc_linkage_of(binary);
+	const struct uwc_plt_stub *stubs;
+
+	if (!linkage)
+		return;
+	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
+		const struct uwc_symtab *table = uwc_linkage_indexed_symtab(linkage, kind);
+
+		add_symbols(binary, boundaries, table->functions.items, table->functions.count);
+		add_symbols(binary, boundaries, table->labels.items, table->labels.count);
+		for (size_t i = 0; i < table->labels.count; i++)
+			add_range(binary, boundaries, table->labels.items[i].start,
+				  table->labels.items[i].start + 1);
+	}
+
+	size_t stub_count = uwc_binary_plt_stubs(binary, &stubs);
+
+	add_stubs(binary, boundaries, stubs, stub_count);
+	add_stubs(binary, boundaries, linkage->tails.items, linkage->tails.count);
+	for (size_t i = 0; i < binary->segment_count; i++) {
+		const struct uwc_segment *segment = &binary->segments[i];
+
+		add_range(binary, boundaries, segment->vaddr, segment->vaddr + segment->file_size);
+		if (segment->executable)
+			add_table_entries(binary, boundaries, segment);
+	}
 }
 
 /*

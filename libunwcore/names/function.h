@@ -3,6 +3,7 @@
 #pragma once
 
 #include "binary/linkage_tables.h"
+#include "names/source.h"
 
 struct uwc_function {
 	const char *name; /* raw, perhaps with a version; NULL if no symbol is known to apply */
@@ -10,7 +11,11 @@ struct uwc_function {
 	bool is_stub;
 };
 
-/* `hint` is the start that the unwinder found, or 0. */
-struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr, uint64_t hint);
+struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr);
+/*
+ * Adds every vaddr at which that answer, or the reason for having no name, can change. The array is
+ * charged to the binary's account.
+ */
+void uwc_function_boundaries(struct uwc_binary *binary, uwc_boundaries *boundaries);
 /* The vaddr that a missing binary had at this offset, by the segments of its debug file. */
 bool uwc_vaddr_by_debug_file(const struct uwc_elf *debug, uint64_t file_off, uint64_t *vaddr);

@@ -31,6 +31,8 @@ void uwc_names_add(unwcore_names *names, size_t frame, struct unwcore_name name)
 	struct uwc_frame_names *own = &names->frames[frame];
 
 	name.size = sizeof(name);
+	if (name.linkage_name && (!name.symbol || strcmp(name.linkage_name, name.symbol) == 0))
+		name.linkage_name = NULL;
 	name.symbol = copy_of(names, name.symbol);
 	name.linkage_name = copy_of(names, name.linkage_name);
 	name.file = copy_of(names, name.file);
@@ -49,8 +51,10 @@ void uwc_names_add_mangled(unwcore_names *names, size_t frame, struct unwcore_na
 	char text[UWC_MAX_DEMANGLED];
 
 	if (name.symbol && !(naming_flags & UNWCORE_NAMING_MANGLED) &&
-	    uwc_demangle(name.symbol, strlen(name.symbol), text))
+	    uwc_demangle(name.symbol, strlen(name.symbol), text)) {
+		name.linkage_name = name.symbol;
 		name.symbol = text;
+	}
 	uwc_names_add(names, frame, name);
 }
 

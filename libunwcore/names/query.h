@@ -2,6 +2,7 @@
 /* One frame to be named, and the namers for each kind of module. */
 #pragma once
 
+#include "names/description.h"
 #include "names/names.h"
 #include "store/queries.h"
 
@@ -24,6 +25,15 @@ static inline uint64_t uwc_query_address(const struct uwc_query *query, uint8_t 
 
 /* Adds at least one name for the frame. If memory runs out, the result's account is marked. */
 void uwc_name_in_file(struct uwc_binary *binary, const struct uwc_query *query);
+/*
+ * The same from a description, of which it takes what the query's flags ask for. Adding `to_frame`
+ * to a vaddr gives the terms of the frame, such as file offsets or the kernel's addresses.
+ */
+void uwc_add_described(struct uwc_binary *binary, const struct uwc_query *query,
+		       const struct uwc_description *found, uint64_t to_frame);
+
+/* Adds one name for a frame of a JIT module. */
+void uwc_name_in_jit(const struct uwc_query *query);
 
 /*
  * Replaces the name that was added last, which is the frame's own, if it has no real symbol and the

@@ -38,6 +38,7 @@ void uwc_rename_by_recording(const struct uwc_query *query, uint8_t mode_mask)
 	name.symbol = (const char *)(table->symbols + table->count) + symbol->name_at;
 	name.start = symbol->start - bias;
 	name.flags = 0;
+	name.unnamed = UNWCORE_UNNAMED_NONE;
 	names->all.count--;
 	names->frames[query->index].count--;
 	uwc_names_add_mangled(names, query->index, name, query->options->flags);

@@ -33,33 +33,21 @@ static void select_frame(struct batch *batch, size_t index)
 		     batch->frames + index * batch->stride, batch->stride);
 }
 
-static void name_in_jit(const struct uwc_query *query)
-{
-	const struct unwcore_naming_options *options = query->options;
-	uint64_t addr = uwc_query_address(query, 0);
-	struct uwc_jit_function function;
-	struct unwcore_name name = { 0 };
-	struct uwc_arena *strings = &query->names->strings;
-
-	if (uwc_module_jit_function(strings, query->frame.module, addr, options->time, &function)) {
-		name.symbol = function.name;
-		name.start = function.range.start;
-		name.first_time = function.first_time;
-		name.last_time = function.last_time;
-		if (options->flags & UNWCORE_NAMING_LINES) {
-			name.file = function.file;
-			name.line = function.line;
-		}
-	} else if (options->time &&
-		   uwc_module_jit_function(strings, query->frame.module, addr, 0, &function)) {
-		name.first_time = name.last_time = options->time;
-	}
-	uwc_names_add_mangled(query->names, query->index, name, options->flags);
-}
-
 static uint32_t kind_of(const unwcore_module *module)
 {
 	return module ? uwc_module_identity(module)->id.kind : UNWCORE_MODULE_SPECIAL;
+}
+
+/* For a frame whose module has no binary to ask. */
+static void add_no_name(const struct uwc_query *query)
+{
+	struct unwcore_name name = { .unnamed = UNWCORE_UNNAMED_NO_IMAGE };
+
+	if (!query->frame.module)
+		name.unnamed = UNWCORE_UNNAMED_NO_MAPPING;
+	else if (kind_of(query->frame.module) == UNWCORE_MODULE_KERNEL)
+		name.unnamed = UNWCORE_UNNAMED_NO_KALLSYMS;
+	uwc_names_add(query->names, query->index, name);
 }
 
 /* `binary` has the run's symbols, or is NULL if no binary has. */
@@ -73,9 +61,9 @@ static void name_each(struct uwc_binary *binary, void *context)
 	     i++) {
 		select_frame(batch, batch->run[i].index);
 		if (kind == UNWCORE_MODULE_JIT)
-			name_in_jit(query);
+			uwc_name_in_jit(query);
 		else if (!binary)
-			uwc_names_add(query->names, query->index, (struct unwcore_name){ 0 });
+			add_no_name(query);
 		else if (kind == UNWCORE_MODULE_KERNEL)
 			uwc_name_in_kernel(binary, &batch->kernel, query);
 		else

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+/* Putting together what symbols, debug information and the code itself say of a vaddr. */
+#include "names/description.h"
+
+#include "names/dwarf/source.h"
+#include "names/function.h"
+
+static bool is_code(struct uwc_binary *binary, uint64_t vaddr)
+{
+	const struct uwc_segment *segment = uwc_binary_segment(binary, vaddr);
+
+	return segment && segment->executable;
+}
+
+static enum unwcore_unnamed why_unnamed(struct uwc_linkage *linkage, uint64_t vaddr)
+{
+	struct uwc_binary *binary = linkage->binary;
+
+	if (binary->segment_count && !is_code(binary, vaddr))
+		return UNWCORE_UNNAMED_NOT_CODE;
+	if (uwc_linkage_symtab(linkage, UWC_SYMTAB_FULL)->file ||
+	    uwc_linkage_symtab(linkage, UWC_SYMTAB_DEBUG)->file)
+		return UNWCORE_UNNAMED_NO_SYMBOL;
+	return binary->file ? UNWCORE_UNNAMED_STRIPPED : UNWCORE_UNNAMED_NO_BINARY;
+}
+
+struct uwc_description uwc_describe(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags)
+{
+	struct uwc_linkage *linkage = uwc_linkage_of(binary);
+
+	if (!linkage)
+		return (struct uwc_description){ 0 };
+
+	struct uwc_function function = uwc_function_at(linkage, vaddr);
+	struct uwc_description found = { .symbol = function.name,
+					 .start = function.start,
+					 .is_stub = function.is_stub };
+
+	if (!found.is_stub &&
+	    (!found.symbol || flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES)))
+		found.source = uwc_dwarf_source(binary, vaddr, flags, !found.symbol);
+	if (found.symbol)
+		return found;
+	if (found.source.count && found.source.frames[0].name)
+		found.start = found.source.start;
+	else
+		found.unnamed = why_unnamed(linkage, vaddr);
+	return found;
+}
+
+uint8_t uwc_mode_mask(struct uwc_binary *binary)
+{
+	if (binary->arch)
+		return binary->arch->mode_mask;
+
+	struct uwc_linkage *linkage = uwc_linkage_of(binary);
+
+	return linkage ? uwc_linkage_symtab(linkage, UWC_SYMTAB_DEBUG)->mode_mask : 0;
+}
