@@ -62,6 +62,8 @@ static const struct known_option {
 	  "show N samples of each kind of difference (default 2)" },
 	{ OPTIONS_CACHE_SIZE, 0, "max-size", "SIZE", INTO(max_size, STRING),
 	  "the cap that add and prune keep to (default 1G)" },
+	{ OPTIONS_CACHE_SIZE, 0, "names", NULL, INTO(names, NOTHING),
+	  "add: store names, inline frames and lines too" },
 	{ OPTIONS_RUN, 'o', "output", "FILE", INTO(output, STRING),
 	  "write to FILE, not to standard output" },
 	{ OPTIONS_RUN, 'j', "jobs", "N", INTO(jobs, JOBS),

@@ -58,6 +58,7 @@ struct options {
 	const char *sample;
 	const char *examples;
 	const char *max_size;
+	bool names;
 };
 
 /* Every subcommand also takes --help, --quiet and --verbose. */
