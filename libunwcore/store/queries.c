@@ -108,6 +108,14 @@ bool uwc_module_jit_rule(struct uwc_account *account, unwcore_module *module, ui
 	return unlock(account, binary) && found;
 }
 
+bool uwc_module_jit_row(struct uwc_account *account, unwcore_module *module,
+			const struct uwc_arch *arch, uint64_t addr, uint64_t time,
+			struct uwc_row *row, bool *timeless)
+{
+	(void)arch;
+	return uwc_module_jit_rule(account, module, addr, time, row, timeless);
+}
+
 bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module,
 			     struct uwc_range range)
 {

@@ -58,6 +58,10 @@ bool uwc_module_table_entry(struct uwc_account *account, unwcore_module *module,
 /* As uwc_jit_rule(). */
 bool uwc_module_jit_rule(struct uwc_account *account, unwcore_module *module, uint64_t addr,
 			 uint64_t time, struct uwc_row *row, bool *timeless);
+/* The same for the code at `pc`'s address, in a process of its CPU. */
+bool uwc_module_jit_row(struct uwc_account *account, unwcore_module *module,
+			const struct uwc_arch *arch, uint64_t addr, uint64_t time,
+			struct uwc_row *row, bool *timeless);
 /* As uwc_jit_has_code(). */
 bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module,
 			     struct uwc_range range);
