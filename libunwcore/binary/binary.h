@@ -26,6 +26,7 @@ enum uwc_part_kind {
 	UWC_PART_JIT,
 	UWC_PART_NAMES,
 	UWC_PART_DEMANGLED,
+	UWC_PART_INFERRED_FUNCTIONS,
 	UWC_PART_GO,
 	UWC_PART_NAME_INDEX,
 	UWC_PART_DWARF,
@@ -47,8 +48,9 @@ struct uwc_binary_counters {
 	atomic_uint_fast64_t disk_failures;
 };
 
-/* One thread at a time may use it. The store sees to that, and sets the first four fields. */
+/* One thread at a time may use it. The store sees to that, and sets the first five fields. */
 struct uwc_binary {
+	unwcore_module *module; /* through which it is locked; NULL if it is not the store's */
 	const struct unwcore_module_id *id;
 	struct uwc_finder *finder;
 	struct uwc_binary_counters *counters;
