@@ -76,6 +76,8 @@ struct uwc_table *uwc_table_open(struct uwc_binary *binary, enum uwc_source sour
 		return open_eh_frame(binary);
 	case UWC_SOURCE_DEBUG_FRAME:
 		return open_debug_frame(binary, binary->file);
+	case UWC_SOURCE_GO:
+		return uwc_table_open_go(binary);
 	case UWC_SOURCE_SEPARATE_DEBUG_FRAME:
 		return open_separate_debug_frame(binary);
 	default:

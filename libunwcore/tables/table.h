@@ -15,6 +15,7 @@ enum uwc_table_kind {
 enum uwc_source {
 	UWC_SOURCE_EH_FRAME,
 	UWC_SOURCE_DEBUG_FRAME,
+	UWC_SOURCE_GO, /* what .debug_frame said before a Go program was stripped */
 	UWC_SOURCE_SEPARATE_DEBUG_FRAME, /* the debug file's, or else that of MiniDebugInfo */
 	UWC_SOURCE_ARCH_INDEX,
 	UWC_SOURCE_COUNT
@@ -56,6 +57,7 @@ void uwc_table_add_index(struct uwc_table *table, struct uwc_account *account);
 /* The functions that open a table return NULL if there is none, or if they run out of memory. */
 struct uwc_table *uwc_table_open(struct uwc_binary *binary, enum uwc_source source);
 struct uwc_table *uwc_table_open_arch_index(struct uwc_binary *binary);
+struct uwc_table *uwc_table_open_go(struct uwc_binary *binary);
 
 /* The largest table. Chromium's is 20 MiB. */
 #define UWC_MAX_CFI_BYTES (UINT64_C(1) << 30)

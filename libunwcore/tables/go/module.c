@@ -3,6 +3,7 @@
 #include "tables/go/module.h"
 
 #include "base/bytes.h"
+#include "binary/dynamic.h"
 #include "binary/linkage.h"
 
 #define MAGIC_1_18 0xfffffff0
@@ -46,18 +47,66 @@ static uint64_t word_in(const struct search *search, const uint8_t *words, size_
 	return search->word_size == 8 ? uwc_le64(words + 8 * index) : uwc_le32(words + 4 * index);
 }
 
-/* lld leaves a pointer 0 in the file, and has its value only in the relocation. */
+/* A pointer that is relocated by a symbol. */
+struct bound_pointer {
+	const struct search *search;
+	uint64_t vaddr;
+	uint64_t symbol; /* its index, once it is found */
+};
+
+static bool look_for_binding(void *context, const uint8_t *record, uint64_t index)
+{
+	struct bound_pointer *pointer = context;
+	uint64_t info = word_in(pointer->search, record, 1);
+
+	(void)index;
+	if (word_in(pointer->search, record, 0) != pointer->vaddr)
+		return true;
+	pointer->symbol = pointer->search->word_size == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info);
+	return false;
+}
+
+/* The value of the symbol to which the pointer at `vaddr` is bound, or 0. */
+static uint64_t bound_value(const struct search *search, uint64_t vaddr)
+{
+	const struct uwc_elf *file = search->binary->file;
+	struct bound_pointer pointer = { search, vaddr, 0 };
+	size_t symbol_size = search->word_size == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+	uint8_t symbol[sizeof(Elf64_Sym)];
+	struct uwc_dynamic dynamic;
+
+	uwc_dynamic_read(search->binary, &dynamic);
+	for (size_t kind = UWC_RELOCS_RELA; kind <= UWC_RELOCS_REL; kind++) {
+		const struct uwc_reloc_table *table = &dynamic.relocs[kind];
+		size_t size = uwc_reloc_size(&dynamic, table->has_addends);
+
+		uwc_elf_each_record(file, table->file_off + table->relative_count * size,
+				    table->count - table->relative_count, size, look_for_binding,
+				    &pointer);
+	}
+	if (!pointer.symbol || uwc_elf_read(file, dynamic.symbols + pointer.symbol * symbol_size,
+					    symbol, symbol_size) != symbol_size)
+		return 0;
+	/* In both classes of ELF, the value is a symbol's second word. */
+	return word_in(search, symbol, 1);
+}
+
+/*
+ * A pointer is 0 in the file if lld has left its value to the relocation, or if it is bound to a
+ * symbol, as a plugin's `textsectmap` is.
+ */
 static uint64_t pointer_in(const struct search *search, const uint8_t *words, uint64_t vaddr,
 			   size_t index)
 {
 	uint64_t stored = word_in(search, words, index);
 	struct uwc_got_slot slot;
 
-	if (!stored &&
-	    uwc_binary_got_slot(search->binary, vaddr + index * search->word_size, &slot) &&
-	    slot.kind == UWC_GOT_ADDRESS)
+	if (stored)
+		return stored;
+	vaddr += index * search->word_size;
+	if (uwc_binary_got_slot(search->binary, vaddr, &slot) && slot.kind == UWC_GOT_ADDRESS)
 		return slot.target + slot.mode;
-	return stored;
+	return bound_value(search, vaddr);
 }
 
 /* The length of a slice that the linker has made, which is also its capacity; or else 0. */
@@ -241,14 +290,19 @@ static bool has_build_info(struct uwc_binary *binary, const struct uwc_segment *
 	return false;
 }
 
-/* Where there are section headers, this reads nothing but those. Every linker keeps this section.
+/*
+ * Every linker keeps Go's .noptrdata, so the names of the sections decide, with no further read.
+ * But a file may have no section headers, and llvm-strip garbles the names in one from Go
+ * before 1.21.
  */
 static bool is_go(struct uwc_binary *binary)
 {
 	const struct uwc_elf *file = binary->file;
 
-	if (file->header.e_shnum && uwc_elf_is_whole(file))
-		return uwc_elf_section(file, ".noptrdata");
+	if (uwc_elf_section(file, ".noptrdata"))
+		return true;
+	if (uwc_elf_section(file, ".shstrtab"))
+		return false;
 	return has_go_note(file) ||
 	       (binary->segment_count && binary->segments[binary->segment_count - 1].writable &&
 		has_build_info(binary, &binary->segments[binary->segment_count - 1]));
