@@ -129,7 +129,7 @@ void uwc_choose_first_rule(struct uwc_code *code, const struct uwc_pc *pc,
 		choice->traits = UWC_ADDRESS_CHECK_CALL;
 
 	if (uwc_pc_kind(pc) == UNWCORE_MODULE_JIT) {
-		if (!by_cfi)
+		if (!choice->has_rule)
 			choose_frame_record(pc, choice);
 	} else if (choice->frame_flags & UNWCORE_FRAME_FILE_OFFSET) {
 		return;

@@ -11,8 +11,8 @@ static bool read_tables(const struct uwc_walk *walk, struct uwc_pc *pc,
 	const struct unwcore_module_id *id = &uwc_module_identity(pc->module)->id;
 
 	if (id->kind == UNWCORE_MODULE_JIT)
-		return uwc_module_jit_rule(account, pc->module, pc->vaddr - pc->is_return,
-					   walk->sample->time, &choice->row, timeless);
+		return uwc_module_jit_row(account, pc->module, pc->arch, pc->vaddr - pc->is_return,
+					  walk->sample->time, &choice->row, timeless);
 
 	struct uwc_row_query query = { .arch = pc->arch,
 				       .file_off = pc->vaddr,
