@@ -42,6 +42,7 @@ struct uwc_dso_key {
 	uint64_t inode;
 	uint64_t inode_generation;
 	uint64_t anchor_addr;
+	uint64_t kernel_end; /* of the mapping that has an anchor */
 	struct uwc_string *path;
 	struct uwc_string *anchor;
 	struct uwc_recorded_id build_id; /* if the mapping itself gave one */
