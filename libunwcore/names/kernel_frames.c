@@ -3,13 +3,14 @@
  * Naming kernel frames. The kernel takes tens of milliseconds to print its symbols, so the kernel
  * and all its modules share one table, which belongs to a stand-in module named after the file.
  */
+#include "names/kernel_frames.h"
+
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "find/find.h"
 #include "names/kallsyms.h"
-#include "names/query.h"
 
 #define PAGE_MASK (~UINT64_C(4095))
 
@@ -152,8 +153,9 @@ static bool search_stand_in(struct view_search *search)
 		uwc_module_visit_for_naming(search->view.holder, fit_view_to_table, search));
 }
 
-bool uwc_kernel_find_view(unwcore_module *module, struct uwc_kernel_view *view)
+bool uwc_kernel_find_view(const struct uwc_query *query, struct uwc_kernel_view *view)
 {
+	unwcore_module *module = query->frame.module;
 	struct view_search search = { .module = module };
 	bool succeeded = uwc_module_visit_for_naming(module, recall_view_or_find_kallsyms, &search);
 
@@ -167,10 +169,10 @@ bool uwc_kernel_find_view(unwcore_module *module, struct uwc_kernel_view *view)
 void uwc_name_in_kernel(struct uwc_binary *binary, const struct uwc_kernel_view *view,
 			const struct uwc_query *query)
 {
-	const struct uwc_kallsyms *table = table_of(binary, query->frame.module);
+	const struct uwc_kallsyms *table = binary ? table_of(binary, query->frame.module) : NULL;
 	const struct uwc_kernel_symbol *symbol =
 		table ? uwc_kallsyms_find(table, uwc_query_address(query, 0) + view->slide) : NULL;
-	struct unwcore_name name = { 0 };
+	struct unwcore_name name = { .unnamed = binary ? 0 : UNWCORE_UNNAMED_NO_KALLSYMS };
 
 	if (symbol && (view->owner == UWC_ANY_OWNER || view->owner == symbol->owner)) {
 		name.symbol = table->text.items + symbol->name;

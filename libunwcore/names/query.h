@@ -40,16 +40,3 @@ void uwc_name_in_jit(const struct uwc_query *query);
  * recording has one. The frame must have a module.
  */
 void uwc_rename_by_recording(const struct uwc_query *query, uint8_t mode_mask);
-
-/* Where a KERNEL module's symbols are, and how its addresses relate to theirs. */
-struct uwc_kernel_view {
-	unwcore_module *holder; /* of the table; NULL if there is none that fits */
-	uint64_t slide;		/* an address of the recording plus this is one of the table */
-	uint32_t owner;
-};
-
-/* False if out of memory. */
-bool uwc_kernel_find_view(unwcore_module *module, struct uwc_kernel_view *view);
-/* As uwc_name_in_file(), where `binary` is that of the view's holder. */
-void uwc_name_in_kernel(struct uwc_binary *binary, const struct uwc_kernel_view *view,
-			const struct uwc_query *query);

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/sized.h"
+#include "names/kernel_frames.h"
 #include "names/query.h"
 
 #define KNOWN_FLAGS (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES | UNWCORE_NAMING_MANGLED)
@@ -45,8 +46,6 @@ static void add_no_name(const struct uwc_query *query)
 
 	if (!query->frame.module)
 		name.unnamed = UNWCORE_UNNAMED_NO_MAPPING;
-	else if (kind_of(query->frame.module) == UNWCORE_MODULE_KERNEL)
-		name.unnamed = UNWCORE_UNNAMED_NO_KALLSYMS;
 	uwc_names_add(query->names, query->index, name);
 }
 
@@ -62,10 +61,10 @@ static void name_each(struct uwc_binary *binary, void *context)
 		select_frame(batch, batch->run[i].index);
 		if (kind == UNWCORE_MODULE_JIT)
 			uwc_name_in_jit(query);
-		else if (!binary)
-			add_no_name(query);
 		else if (kind == UNWCORE_MODULE_KERNEL)
 			uwc_name_in_kernel(binary, &batch->kernel, query);
+		else if (!binary)
+			add_no_name(query);
 		else
 			uwc_name_in_file(binary, query);
 		if (query->frame.module)
@@ -83,7 +82,7 @@ static bool name_run(struct batch *batch)
 	uint32_t kind = kind_of(holder);
 
 	if (kind == UNWCORE_MODULE_KERNEL) {
-		if (!uwc_kernel_find_view(holder, &batch->kernel))
+		if (!uwc_kernel_find_view(&batch->query, &batch->kernel))
 			return false;
 		holder = batch->kernel.holder;
 	}
