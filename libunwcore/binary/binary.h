@@ -39,13 +39,16 @@ struct uwc_part {
 	void (*clear)(void *data);
 };
 
-/* The events of struct unwcore_store_counters that happen within binaries. */
+/* What the binaries of one store count together, mostly for struct unwcore_store_counters. */
 struct uwc_binary_counters {
 	atomic_uint_fast64_t rule_hits;
 	atomic_uint_fast64_t rule_misses;
 	atomic_uint_fast64_t disk_hits;
 	atomic_uint_fast64_t disk_misses;
 	atomic_uint_fast64_t disk_failures;
+	/* What may be written to the cache on disk before its size has to be measured again. */
+	atomic_int_fast64_t spare_disk_bytes;
+	atomic_int_fast64_t spare_disk_writes;
 };
 
 /* One thread at a time may use it. The store sees to that, and sets the first five fields. */

@@ -11,6 +11,8 @@ struct uwc_description {
 	 * is cached by this pointer, so it must last as long as the binary's parts.
 	 */
 	const char *symbol;
+	/* What uwc_demangle_symbol() makes of it, if that is known already; or else NULL. */
+	const char *demangled;
 	uint64_t start;	  /* of the function; 0 if not known. It may be known without a name. */
 	bool is_stub;	  /* a PLT stub, and `symbol` is its target */
 	uint32_t unnamed; /* enum unwcore_unnamed */
@@ -23,5 +25,10 @@ struct uwc_description {
  * with INLINE and LINES, and without MANGLED, serves for queries with any flags.
  */
 struct uwc_description uwc_describe(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags);
+/*
+ * Writes a description's symbol into `text` (UWC_MAX_DEMANGLED bytes) as it is shown: without its
+ * version, and demangled if it can be. Returns the length.
+ */
+size_t uwc_demangle_symbol(const char *symbol, char *text);
 /* The bits of a code pointer that are no part of its address. */
 uint8_t uwc_mode_mask(struct uwc_binary *binary);

@@ -38,6 +38,11 @@ static size_t write_name(const char *raw, bool demangle, char *text)
 	return length;
 }
 
+size_t uwc_demangle_symbol(const char *symbol, char *text)
+{
+	return write_name(symbol, true, text);
+}
+
 /* NULL if out of memory. `text` is scratch space. */
 static const char *demangled(struct uwc_binary *binary, const char *raw, char *text)
 {
@@ -75,7 +80,8 @@ static void spell_symbol(struct uwc_binary *binary, const struct uwc_description
 		memcpy(text->shown + length, STUB_SUFFIX, sizeof(STUB_SUFFIX));
 		name->symbol = text->shown;
 	} else {
-		name->symbol = demangled(binary, found->symbol, text->shown);
+		name->symbol = found->demangled ? found->demangled
+						: demangled(binary, found->symbol, text->shown);
 	}
 	name->linkage_name = text->raw;
 }

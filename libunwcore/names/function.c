@@ -180,26 +180,37 @@ void uwc_function_boundaries(struct uwc_binary *binary, uwc_boundaries *boundari
  * objcopy rewrites the offsets in a debug file. Linkers put each segment at the first offset after
  * the one before that agrees with its address modulo its alignment, which restores them.
  */
-bool uwc_vaddr_by_debug_file(const struct uwc_elf *debug, uint64_t file_off, uint64_t *vaddr)
+size_t uwc_code_by_debug_file(const struct uwc_elf *debug,
+			      struct uwc_segment code[UWC_MAX_RESTORED_SEGMENTS])
 {
+	size_t count = 0;
 	uint64_t end = 0;
 	GElf_Phdr segment;
 
-	for (int i = 0; gelf_getphdr(debug->elf, i, &segment); i++) {
+	for (int i = 0; count < UWC_MAX_RESTORED_SEGMENTS && gelf_getphdr(debug->elf, i, &segment);
+	     i++) {
 		uint64_t start = segment.p_offset;
 
 		if (segment.p_type != PT_LOAD)
 			continue;
 		if (segment.p_filesz != segment.p_memsz)
 			start = end + (segment.p_vaddr - end) % UWC_MAX(segment.p_align, 1);
-		if (segment.p_flags & PF_X && file_off - start < segment.p_memsz) {
-			*vaddr = file_off - start + segment.p_vaddr;
-			return true;
-		}
+		if (segment.p_flags & PF_X)
+			code[count++] = (struct uwc_segment){ segment.p_vaddr, start,
+							      segment.p_memsz, .executable = true };
 		/* How much of a writable segment was in the file is no longer known. */
 		if (segment.p_flags & PF_W && segment.p_filesz != segment.p_memsz)
 			break;
 		end = start + segment.p_memsz;
 	}
-	return false;
+	return count;
+}
+
+bool uwc_vaddr_by_debug_file(const struct uwc_elf *debug, uint64_t file_off, uint64_t *vaddr)
+{
+	struct uwc_segment code[UWC_MAX_RESTORED_SEGMENTS];
+	struct uwc_binary restored = { .segments = code,
+				       .segment_count = uwc_code_by_debug_file(debug, code) };
+
+	return uwc_binary_vaddr(&restored, file_off, vaddr);
 }

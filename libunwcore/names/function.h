@@ -17,5 +17,11 @@ struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr)
  * charged to the binary's account.
  */
 void uwc_function_boundaries(struct uwc_binary *binary, uwc_boundaries *boundaries);
+
+#define UWC_MAX_RESTORED_SEGMENTS 16
+
+/* The executable segments that a missing binary had, by its debug file. Returns how many. */
+size_t uwc_code_by_debug_file(const struct uwc_elf *debug,
+			      struct uwc_segment code[UWC_MAX_RESTORED_SEGMENTS]);
 /* The vaddr that a missing binary had at this offset, by the segments of its debug file. */
 bool uwc_vaddr_by_debug_file(const struct uwc_elf *debug, uint64_t file_off, uint64_t *vaddr);
