@@ -227,6 +227,7 @@ int uwc_tasks_kernel_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 	}
 	if (length < map->name_length) {
 		key.anchor_addr = map->file_off;
+		key.kernel_end = entry.end;
 		key.anchor = uwc_dsos_intern(&tasks->context.dsos, map->name + length,
 					     map->name_length - length);
 		if (!key.anchor)
