@@ -30,6 +30,7 @@ struct uwc_frame_location {
 	uint64_t function;     /* the function's start, by which code without a symbol is named */
 	uint16_t flags;	       /* enum unwcore_frame_flags */
 	_Atomic bool is_named; /* the text is ready */
+	bool has_piece;	       /* one of its names is of only a piece of a function */
 	uint32_t text_size;
 	const char *text;   /* what the describer has made of its names, aligned to 4 */
 	char short_text[4]; /* holds a text that fits, which saves a cache miss */
