@@ -33,7 +33,7 @@ bool uwc_elf_check_changed(const struct uwc_elf *file)
 {
 	struct uwc_file_stamp now;
 
-	if (!file || file->bytes)
+	if (!file || file->fd < 0)
 		return false;
 	if (file->has_changed)
 		return true;
@@ -251,6 +251,31 @@ void uwc_elf_close(struct uwc_elf *file)
 	free(file);
 }
 
+void uwc_elf_suspend(struct uwc_elf *file)
+{
+	elf_end(file->elf);
+	close(file->fd);
+	file->elf = NULL;
+	file->fd = -1;
+	file->owns_fd = false;
+}
+
+int uwc_elf_resume(struct uwc_elf *file)
+{
+	struct uwc_file_stamp now;
+	int fd = uwc_open_regular(file->path);
+
+	if (fd < 0)
+		return uwc_is_exhaustion(errno) ? UNWCORE_E_NO_MEMORY : UNWCORE_E_NOT_FOUND;
+	if (!uwc_file_stamp_of(fd, &now) || !uwc_same_stamp(&now, &file->stamp)) {
+		close(fd);
+		return UNWCORE_E_MISMATCH;
+	}
+	file->fd = fd;
+	file->owns_fd = true;
+	return 0;
+}
+
 bool uwc_elf_is_whole(const struct uwc_elf *file)
 {
 	const GElf_Ehdr *header = &file->header;
@@ -298,7 +323,12 @@ const char *uwc_elf_section_name(const struct uwc_elf *file, const GElf_Shdr *he
 
 Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name)
 {
-	for (Elf_Scn *scn = NULL; file && (scn = elf_nextscn(file->elf, scn));) {
+	return uwc_elf_section_after(file, NULL, name);
+}
+
+Elf_Scn *uwc_elf_section_after(const struct uwc_elf *file, Elf_Scn *scn, const char *name)
+{
+	while (file && (scn = elf_nextscn(file->elf, scn))) {
 		GElf_Shdr header;
 
 		if (!gelf_getshdr(scn, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)

@@ -46,6 +46,10 @@ int uwc_elf_from_caller(const struct unwcore_file *given, struct uwc_elf **file)
 /* A second handle, for use beside the first by another thread. The first has to outlast it. */
 int uwc_elf_borrow(const struct uwc_elf *first, struct uwc_elf **file);
 void uwc_elf_close(struct uwc_elf *file);
+/* Gives up the descriptor of a file that was opened by its path. libelf's view of it goes too. */
+void uwc_elf_suspend(struct uwc_elf *file);
+/* Opens it again for uwc_elf_read(). Returns 0, or an enum unwcore_error if it is not as it was. */
+int uwc_elf_resume(struct uwc_elf *file);
 /* False if the descriptor cannot be examined. */
 bool uwc_file_stamp_of(int fd, struct uwc_file_stamp *stamp);
 /* Looks whether the file has been written or cut since it was opened. `file` may be NULL. */
@@ -69,6 +73,8 @@ unsigned uwc_elf_word_size(const struct uwc_elf *file);
 const char *uwc_elf_section_name(const struct uwc_elf *file, const GElf_Shdr *header);
 /* The section of this name, also in its .zdebug form, if it has contents. */
 Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name);
+/* The next one of that name. */
+Elf_Scn *uwc_elf_section_after(const struct uwc_elf *file, Elf_Scn *scn, const char *name);
 /* The first program header of this type. */
 bool uwc_elf_segment(const struct uwc_elf *file, uint32_t type, GElf_Phdr *header);
 /* perf pads shorter build-ids with zeros, and cuts longer ones. */

@@ -15,7 +15,6 @@
 #define MAX_STRING_BYTES (1 << 20)
 /* One string by itself costs about as much to read as this much of a whole section. */
 #define BYTES_PER_SINGLE_STRING 256
-#define MAX_SINGLE_STRING_BYTES 4096
 #define USUAL_STRING_BYTES 512
 
 void uwc_section_charge_to(struct uwc_section *section, struct uwc_account *account)
@@ -149,16 +148,37 @@ bool uwc_section_copy(struct uwc_section *section, uint64_t offset, void *buffer
 	return true;
 }
 
-/* NULL if the string does not end within `room` bytes. */
-static const char *read_single_string(struct uwc_section *section, uint64_t offset, size_t room)
+/* Returns how long the string is, or MAX_STRING_BYTES if it has no end. `chunk` gets its last part.
+ */
+static size_t measure_string(const struct uwc_section *section, uint64_t offset,
+			     char chunk[USUAL_STRING_BYTES])
 {
-	char text[MAX_SINGLE_STRING_BYTES];
-	size_t size = uwc_elf_read(section->file, section->file_off + offset, text,
-				   UWC_MIN(room, section->size - offset));
-	size_t length = strnlen(text, size);
-	char *copy = length < size ? uwc_arena_string(&section->arena, text, length) : NULL;
+	for (size_t done = 0; done < MAX_STRING_BYTES; done += USUAL_STRING_BYTES) {
+		size_t size =
+			uwc_elf_read(section->file, section->file_off + offset + done, chunk,
+				     UWC_MIN(USUAL_STRING_BYTES, section->size - offset - done));
+		size_t length = strnlen(chunk, size);
 
-	return copy && uwc_map_add(&section->strings, offset, copy) ? copy : NULL;
+		if (length < size)
+			return done + length;
+		if (size < USUAL_STRING_BYTES)
+			break;
+	}
+	return MAX_STRING_BYTES;
+}
+
+static const char *read_single_string(struct uwc_section *section, uint64_t offset)
+{
+	char chunk[USUAL_STRING_BYTES];
+	size_t length = measure_string(section, offset, chunk);
+	size_t before_chunk = length - length % sizeof(chunk);
+	char *text =
+		length < MAX_STRING_BYTES ? uwc_arena_alloc(&section->arena, length + 1) : NULL;
+
+	if (!text || (before_chunk && !read_stored(section, offset, text, before_chunk)))
+		return NULL;
+	memcpy(text + before_chunk, chunk, length - before_chunk + 1);
+	return uwc_map_add(&section->strings, offset, text) ? text : NULL;
 }
 
 /* The strings that a profile needs are few and scattered, so blocks would be mostly waste. */
@@ -169,10 +189,8 @@ const char *uwc_section_string(struct uwc_section *section, uint64_t offset)
 	if (text || offset >= section->size)
 		return text;
 	if (!section->data && !section->compression &&
-	    section->strings.count < section->size / BYTES_PER_SINGLE_STRING &&
-	    ((text = read_single_string(section, offset, USUAL_STRING_BYTES)) ||
-	     (text = read_single_string(section, offset, MAX_SINGLE_STRING_BYTES))))
-		return text;
+	    section->strings.count < section->size / BYTES_PER_SINGLE_STRING)
+		return read_single_string(section, offset);
 	if (!uwc_section_load(section))
 		return NULL;
 	text = (const char *)section->data + offset;

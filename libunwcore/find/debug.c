@@ -22,9 +22,8 @@ static const char *read_link(const struct uwc_elf *file, const char *name,
 	return (const char *)uwc_take(rest, strnlen(contents, section.size) + 1);
 }
 
-/* The places that gdb knows for a debug file of this name, and the caller's folders. */
-static void search_name(struct uwc_file_search *search, const char *path,
-			const struct uwc_elf *binary, const char *name)
+void uwc_search_debug_name(struct uwc_file_search *search, const char *path,
+			   const struct uwc_elf *binary, const char *name)
 {
 	const struct unwcore_store_options *options = search->options;
 	int folder = (int)(basename(path) - path);
@@ -63,7 +62,7 @@ static void search_debug_link(struct uwc_file_search *search, const char *path,
 	uwc_take(&rest, -(strlen(name) + 1) % 4);
 	search->crc = uwc_take_u32(&rest);
 	search->has_crc = !rest.failed;
-	search_name(search, path, binary, basename(name));
+	uwc_search_debug_name(search, path, binary, basename(name));
 	search->has_crc = false;
 }
 
@@ -96,8 +95,8 @@ static void search_disk(struct uwc_file_search *search, const struct uwc_elf *bi
 		search_debug_link(search, path, binary);
 	if (search->id.build_id_size && *path &&
 	    snprintf(name, sizeof(name), "%s.debug", basename(path)) < PATH_MAX) {
-		search_name(search, path, binary, name);
-		search_name(search, path, NULL, basename(path));
+		uwc_search_debug_name(search, path, binary, name);
+		uwc_search_debug_name(search, path, NULL, basename(path));
 	}
 }
 

@@ -34,6 +34,26 @@ bool uwc_find_debug_size(struct uwc_finder *finder, const struct unwcore_module_
 /* The dwz file that the .gnu_debugaltlink of `debug` names. */
 int uwc_find_alt(struct uwc_finder *finder, const struct uwc_elf *debug, struct uwc_elf **file);
 
+/* Files of split DWARF have no build-id, so the caller judges each candidate. */
+struct uwc_split_request {
+	const struct unwcore_module_id *id;
+	const struct uwc_elf *binary; /* NULL if it is missing */
+	const struct uwc_elf *debug;  /* the file with the skeletons, which may be the binary */
+	/* Returns 0 to take the file and end the search, or else an enum unwcore_error. */
+	int (*verify)(void *context, struct uwc_elf *file);
+	void *context;
+};
+
+/*
+ * A binary's package (.dwp), and the .dwo file that a skeleton names. Each returns 0, or an enum
+ * unwcore_error that `problem` (UNWCORE_MAX_MESSAGE bytes) explains. To have no package is no
+ * problem.
+ */
+int uwc_find_package(struct uwc_finder *finder, const struct uwc_split_request *request,
+		     struct uwc_elf **file, char *problem);
+int uwc_find_dwo(struct uwc_finder *finder, const struct uwc_split_request *request,
+		 const char *compile_dir, const char *name, struct uwc_elf **file, char *problem);
+
 struct uwc_recorded_kernel {
 	const char *machine; /* these two are "" if not known */
 	const char *release;

@@ -133,10 +133,27 @@ static bool is_same_build(struct uwc_file_search *search, const struct uwc_elf *
 	return false;
 }
 
+static bool is_verified(struct uwc_file_search *search, struct uwc_elf *file, const char *name)
+{
+	/* After a failed allocation no file is handed over, and so none may be taken. */
+	int error = search->error == UNWCORE_E_NO_MEMORY
+			    ? search->error
+			    : search->verify(search->verify_context, file);
+
+	if (error)
+		uwc_search_refuse(search, error, "%s is %s", name,
+				  error == UNWCORE_E_MISMATCH ? "from another build" : "damaged");
+	return !error;
+}
+
 static void keep_if_best(struct uwc_file_search *search, struct uwc_elf *file, const char *name)
 {
-	unsigned rank = is_same_build(search, file, name) ? rank_of(file) : 0;
+	unsigned rank;
 
+	if (search->verify)
+		rank = is_verified(search, file, name) ? RANK_ENOUGH : 0;
+	else
+		rank = is_same_build(search, file, name) ? rank_of(file) : 0;
 	if (rank && search->role == UNWCORE_ROLE_BINARY && is_debug_only(file)) {
 		if (!search->among_debug_files)
 			uwc_search_refuse(search, UNWCORE_E_FORMAT,
@@ -324,7 +341,7 @@ void uwc_search_beside(struct uwc_file_search *search, const struct uwc_elf *fil
 	size_t root_length = root ? strlen(root) : 0;
 	char real[PATH_MAX];
 
-	if (!path)
+	if (!path || uwc_search_is_settled(search))
 		return;
 	if (root && strncmp(path, root, root_length) == 0 && path[root_length] == '/') {
 		path += root_length;

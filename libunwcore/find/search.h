@@ -20,6 +20,9 @@ struct uwc_file_search {
 	int32_t live_pid;
 	/* Unless NULL, is asked before a file is read, and may say why it refuses it. */
 	bool (*admits)(struct uwc_file_search *search, int fd, const char *path);
+	/* Unless NULL, judges in place of the build-id, as in struct uwc_split_request. */
+	int (*verify)(void *context, struct uwc_elf *file);
+	void *verify_context;
 	bool has_crc; /* a file without a build-id fits if it has this checksum */
 	uint32_t crc;
 	bool is_unverifiable;	/* with no id and no checksum, no file fits */
@@ -91,6 +94,12 @@ void uwc_search_beside(struct uwc_file_search *search, const struct uwc_elf *fil
 /* The caller's callback. Returns whether its file was taken, which settles the search. */
 bool uwc_search_caller(struct uwc_file_search *search);
 void uwc_search_servers(struct uwc_file_search *search);
+
+/* ---- debug.c ---- */
+
+/* The places that gdb knows for a debug file of this name, and the caller's folders. */
+void uwc_search_debug_name(struct uwc_file_search *search, const char *path,
+			   const struct uwc_elf *binary, const char *name);
 
 /* ---- trees.c ---- */
 

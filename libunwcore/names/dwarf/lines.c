@@ -1,175 +1,219 @@
 /* SPDX-License-Identifier: MIT */
-/* Source files and lines, of addresses and of inlined calls. */
+/*
+ * Source files and lines, of addresses and of inlined calls. A unit's line program is run once, and
+ * only the first row of each short span is kept. A look-up runs the program on from that row.
+ */
 #include <dwarf.h>
 #include <stdio.h>
 
-#include "base/bytes.h"
 #include "names/dwarf/dwarf.h"
+#include "names/dwarf/line_program.h"
 
-/* Estimates of libdw's heap, from the growth of resident memory. Only the budget rests on them. */
-#define BYTES_PER_LINE 48
-#define BYTES_PER_FILE 128
+#define ROWS_PER_SPAN 48
 
-/* Far above any code, and far enough below the top that a sequence does not wrap. */
-#define DISCARDED_TOP_BYTE 0xf0
+struct uwc_line_table {
+	struct uwc_line_program program;
+	const char *compile_dir;
+	const struct uwc_owned_range *spans; /* each is owned by its first row */
+	size_t span_count;
+};
 
-static void step_over_extended(const struct uwc_dwarf *dwarf, struct uwc_cursor *program,
-			       bool *in_sequence)
+static void add_span(struct uwc_dwarf *dwarf, const struct uwc_line_row *first, uint64_t end)
 {
-	uint64_t size = uwc_take_leb128(program, false);
-	uint8_t *operation = (uint8_t *)uwc_take(program, size);
+	struct uwc_owned_range span = { .range = { first->vaddr, end } };
 
-	if (!operation || size == 0)
+	if (first->vaddr >= end)
 		return;
-	if (*operation == DW_LNE_end_sequence)
-		*in_sequence = false;
-	if (*operation != DW_LNE_set_address || (size != 5 && size != 9))
-		return;
-
-	uint64_t vaddr = size == 9 ? uwc_le64(operation + 1) : uwc_le32(operation + 1);
-
-	if (!*in_sequence)
-		*in_sequence = uwc_dwarf_is_kept(dwarf, vaddr);
-	if (!*in_sequence) {
-		memset(operation + 1, 0, size - 1);
-		operation[size - 1] = DISCARDED_TOP_BYTE;
-	}
+	span.owner = uwc_arena_copy(&dwarf->arena, first, sizeof(*first));
+	if (span.owner)
+		(void)UWC_ARRAY_ADD(dwarf->account, dwarf->found_owned, span);
 }
 
-/* `program` begins after the table's length, which has 64 bits if `wide`. */
-static void move_discarded_in_table(const struct uwc_dwarf *dwarf, struct uwc_cursor program,
-				    bool wide)
+/* `row` moves from the first row of a sequence to its last. False if that is missing. */
+static bool add_sequence(struct uwc_dwarf *dwarf, const struct uwc_line_program *program,
+			 struct uwc_line_row *row)
 {
-	bool in_sequence = false; /* of code that was kept */
-	uint16_t version = uwc_take_u16(&program);
+	bool is_kept = uwc_dwarf_is_kept(dwarf, row->vaddr);
 
-	uwc_take(&program, version >= 5 ? 2 : 0);
+	while (!row->ends_sequence) {
+		struct uwc_line_row first = *row;
 
-	uint64_t header_size = wide ? uwc_take_u64(&program) : uwc_take_u32(&program);
-	struct uwc_cursor header =
-		uwc_cursor_over(uwc_take(&program, header_size), header_size, false);
-
-	uwc_take(&header, version >= 4 ? 5 : 4);
-
-	uint8_t first_special = uwc_take_u8(&header);
-	const uint8_t *operand_counts = uwc_take(&header, first_special - 1);
-
-	while (operand_counts && program.left > 0) {
-		uint8_t opcode = uwc_take_u8(&program);
-
-		if (opcode == 0)
-			step_over_extended(dwarf, &program, &in_sequence);
-		else if (opcode == DW_LNS_fixed_advance_pc && opcode < first_special)
-			uwc_take_u16(&program);
-		else if (opcode < first_special)
-			for (unsigned i = 0; i < operand_counts[opcode - 1]; i++)
-				uwc_take_leb128(&program, false);
+		for (unsigned i = 0; i < ROWS_PER_SPAN && !row->ends_sequence; i++)
+			if (!uwc_line_program_step(program, row))
+				return false;
+		if (is_kept)
+			add_span(dwarf, &first, row->vaddr);
 	}
+	return true;
+}
+
+/* False if the program is damaged. The sequences before the damage still count. */
+static bool index_spans(struct uwc_dwarf *dwarf, struct uwc_line_table *table)
+{
+	struct uwc_line_row row = uwc_line_program_start(&table->program);
+	bool is_whole = true;
+
+	dwarf->found_owned.count = 0;
+	while (is_whole && uwc_line_program_step(&table->program, &row))
+		is_whole = add_sequence(dwarf, &table->program, &row);
+	table->spans = uwc_dwarf_keep_found(dwarf, &table->span_count);
+	return is_whole;
+}
+
+static struct uwc_line_table *read_table(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+					 uint64_t offset)
+{
+	struct uwc_line_table *table = uwc_arena_alloc(&dwarf->arena, sizeof(*table));
+
+	if (!table || !uwc_map_add(&dwarf->line_tables, offset, table))
+		return NULL;
+	*table = (struct uwc_line_table){
+		.compile_dir = uwc_dwarf_string(dwarf, &unit->root, DW_AT_comp_dir),
+	};
+
+	bool has_header =
+		uwc_line_program_open(&table->program, &dwarf->arena, &dwarf->main, offset);
+
+	if (!has_header)
+		table->program.file_count = 0;
+	if (!has_header || !index_spans(dwarf, table))
+		uwc_dwarf_report(dwarf, "a line table is damaged", "some lines are left out");
+	return table;
+}
+
+/* NULL if the unit has none. Several units may share one. */
+static struct uwc_line_table *table_of(struct uwc_dwarf *dwarf, struct uwc_unit *unit)
+{
+	uint64_t offset;
+
+	if (!unit->lines && uwc_dwarf_number(&unit->root, DW_AT_stmt_list, &offset)) {
+		unit->lines = uwc_map_find(&dwarf->line_tables, offset, NULL, NULL);
+		if (!unit->lines)
+			unit->lines = read_table(dwarf, unit, offset);
+	}
+	return unit->lines;
+}
+
+static const char *join(struct uwc_dwarf *dwarf, const char *directory, const char *path)
+{
+	if (!directory || !*directory || !path || path[0] == '/')
+		return path;
+
+	size_t size = strlen(directory) + strlen(path) + 2;
+	char *joined = uwc_arena_alloc(&dwarf->arena, size);
+
+	if (joined)
+		snprintf(joined, size, "%s/%s", directory, path);
+	return joined;
+}
+
+/* A file's name is relative to its directory, and that to the unit's, which may be relative too. */
+static const char *path_of(struct uwc_dwarf *dwarf, const struct uwc_line_table *table,
+			   uint64_t number)
+{
+	const struct uwc_line_program *program = &table->program;
+
+	if (number >= program->file_count)
+		return NULL;
+
+	const struct uwc_line_file *file = &program->files[number];
+	const char *path = uwc_map_find_address(&dwarf->paths, file);
+
+	if (path || file->directory >= program->directory_count)
+		return path;
+
+	const char *directory = program->directories[file->directory].name;
+	bool repeats_compile_dir = file->directory == 0 && directory && table->compile_dir &&
+				   strcmp(directory, table->compile_dir) == 0;
+
+	path = join(dwarf, directory, file->name);
+	if (!repeats_compile_dir)
+		path = join(dwarf, table->compile_dir, path);
+	if (path)
+		uwc_map_add(&dwarf->paths, (uintptr_t)file, (void *)path);
+	return path;
+}
+
+/* Of several rows at one address, the last counts. */
+static struct uwc_line_row row_at(const struct uwc_line_table *table,
+				  const struct uwc_owned_range *span, uint64_t vaddr)
+{
+	struct uwc_line_row row = *(const struct uwc_line_row *)span->owner;
+	struct uwc_line_row next = row;
+
+	while (uwc_line_program_step(&table->program, &next) && next.vaddr <= vaddr &&
+	       !next.ends_sequence)
+		row = next;
+	return row;
 }
 
 /*
- * libdw sorts the rows of all sequences together, so those of a long function that the linker
- * discarded, which count up from 0, would get among the rows of real code. Moves them aside.
+ * Functions that the linker has folded into one each keep their rows, and nothing links a row to
+ * its function. The right one is that which follows the function's declaration most closely.
  */
-void uwc_dwarf_move_discarded_lines(struct uwc_dwarf *dwarf)
+static bool fits_better(const struct uwc_line_row *row, const struct uwc_line_row *other,
+			struct uwc_declaration declaration)
 {
-	struct uwc_cursor rest =
-		uwc_cursor_over(dwarf->main.line.data, dwarf->main.line.size, false);
+	uint32_t distance = row->line - declaration.line;
+	uint32_t other_distance = other->line - declaration.line;
 
-	while (rest.left > 0) {
-		uint64_t length = uwc_take_u32(&rest);
-		bool wide = length == UINT32_MAX;
-
-		if (wide)
-			length = uwc_take_u64(&rest);
-
-		const uint8_t *table = uwc_take(&rest, length);
-
-		if (rest.failed)
-			break;
-		move_discarded_in_table(dwarf, uwc_cursor_over(table, length, false), wide);
-	}
-}
-
-static bool load_lines(struct uwc_dwarf *dwarf, struct uwc_unit *unit)
-{
-	Dwarf_Lines *lines;
-	Dwarf_Files *files;
-	size_t line_count;
-	size_t file_count;
-
-	if (unit->has_tried_lines)
-		return unit->has_lines;
-	unit->has_tried_lines = true;
-	unit->has_lines = uwc_libdw_has_headroom(dwarf->account) &&
-			  dwarf_getsrclines(&unit->root, &lines, &line_count) == 0 &&
-			  dwarf_getsrcfiles(&unit->root, &files, &file_count) == 0;
-	if (unit->has_lines)
-		uwc_charge(dwarf->account, 0,
-			   line_count * BYTES_PER_LINE + file_count * BYTES_PER_FILE);
-	return unit->has_lines;
-}
-
-/* libdw leaves directories other than the first relative to the unit's. */
-static const char *full_path(struct uwc_dwarf *dwarf, struct uwc_unit *unit, const char *path)
-{
-	if (!path || strcmp(path, "???") == 0)
-		return NULL;
-	if (path[0] == '/')
-		return path;
-
-	char *full = uwc_map_find_address(&dwarf->paths, path);
-	const char *directory = full ? NULL : uwc_dwarf_string(&unit->root, DW_AT_comp_dir);
-
-	if (!directory || directory[0] != '/')
-		return full ? full : path;
-
-	size_t size = strlen(directory) + strlen(path) + 2;
-
-	full = uwc_arena_alloc(&dwarf->arena, size);
-	if (!full || !uwc_map_add(&dwarf->paths, (uintptr_t)path, full))
-		return NULL;
-	snprintf(full, size, "%s/%s", directory, path);
-	return full;
+	if ((row->file == declaration.file) != (other->file == declaration.file))
+		return row->file == declaration.file;
+	if (declaration.line && distance != other_distance)
+		return distance < other_distance;
+	return row->next_opcode < other->next_opcode;
 }
 
 void uwc_dwarf_line_at(struct uwc_dwarf *dwarf, struct uwc_unit *unit, uint64_t vaddr,
-		       struct uwc_source_frame *frame)
+		       Dwarf_Die *function, struct uwc_source_frame *frame)
 {
-	Dwarf_Line *line = load_lines(dwarf, unit) ? dwarf_getsrc_die(&unit->root, vaddr) : NULL;
-	int number;
+	const struct uwc_line_table *table = table_of(dwarf, unit);
 
-	if (line && dwarf_lineno(line, &number) == 0) {
-		frame->file = full_path(dwarf, unit, dwarf_linesrc(line, NULL, NULL));
-		frame->line = number;
+	if (!table)
+		return;
+
+	struct uwc_range_search search =
+		uwc_owned_ranges_search(table->spans, table->span_count, vaddr);
+	const struct uwc_owned_range *span = uwc_owned_ranges_next(&search);
+
+	if (!span)
+		return;
+
+	struct uwc_line_row best = row_at(table, span, vaddr);
+
+	while ((span = uwc_owned_ranges_next(&search))) {
+		struct uwc_line_row row = row_at(table, span, vaddr);
+
+		if (fits_better(&row, &best, uwc_dwarf_declaration(function)))
+			best = row;
 	}
+	frame->file = path_of(dwarf, table, best.file);
+	frame->line = best.line;
 }
 
 void uwc_dwarf_call_line(struct uwc_dwarf *dwarf, struct uwc_unit *unit, Dwarf_Die *call,
 			 struct uwc_source_frame *frame)
 {
-	Dwarf_Attribute attribute;
-	Dwarf_Files *files;
-	Dwarf_Word value;
+	const struct uwc_line_table *table = table_of(dwarf, unit);
+	uint64_t value;
 
-	if (dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &value) == 0)
+	if (uwc_dwarf_number(call, DW_AT_call_line, &value))
 		frame->line = value;
-	if (load_lines(dwarf, unit) && dwarf_getsrcfiles(&unit->root, &files, NULL) == 0 &&
-	    dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &value) == 0)
-		frame->file = full_path(dwarf, unit, dwarf_filesrc(files, value, NULL, NULL));
+	if (table && uwc_dwarf_number(call, DW_AT_call_file, &value))
+		frame->file = path_of(dwarf, table, value);
 }
 
 void uwc_dwarf_line_boundaries(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 			       uwc_boundaries *boundaries)
 {
-	Dwarf_Lines *lines;
-	Dwarf_Addr vaddr;
-	size_t count;
+	const struct uwc_line_table *table = table_of(dwarf, unit);
 
-	if (!load_lines(dwarf, unit) || dwarf_getsrclines(&unit->root, &lines, &count) != 0)
-		return;
-	for (size_t i = 0; i < count; i++)
-		if (dwarf_lineaddr(dwarf_onesrcline(lines, i), &vaddr) == 0 &&
-		    !UWC_ARRAY_ADD(dwarf->account, *boundaries, vaddr))
-			return;
+	for (size_t i = 0; table && i < table->span_count; i++) {
+		struct uwc_line_row row = *(const struct uwc_line_row *)table->spans[i].owner;
+		uint64_t end = table->spans[i].range.end;
+
+		while (UWC_ARRAY_ADD(dwarf->account, *boundaries, row.vaddr) && row.vaddr < end &&
+		       uwc_line_program_step(&table->program, &row))
+			;
+	}
 }

@@ -9,7 +9,6 @@
 #include "names/demangle.h"
 #include "names/dwarf/dwarf.h"
 
-#define MAX_LINKS 16	      /* from a call to its function, and on to its declaration */
 #define MAX_SCOPES 64	      /* around one function */
 #define MAX_OUTER_FUNCTIONS 8 /* among them */
 
@@ -21,31 +20,6 @@ struct children {
 
 static struct uwc_dwarf_name compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled,
 				     unsigned depth);
-
-const char *uwc_dwarf_string(Dwarf_Die *die, unsigned attribute)
-{
-	Dwarf_Attribute value;
-	const char *text = dwarf_hasattr(die, attribute)
-				   ? dwarf_formstring(dwarf_attr(die, attribute, &value))
-				   : NULL;
-
-	return text && *text ? text : NULL;
-}
-
-/* Moves from an instance to what it is one of, or from a definition to its declaration. */
-static bool follow_link(Dwarf_Die *die)
-{
-	unsigned kind = dwarf_hasattr(die, DW_AT_abstract_origin) ? DW_AT_abstract_origin
-								  : DW_AT_specification;
-	Dwarf_Attribute link;
-	Dwarf_Die target;
-
-	if (!dwarf_hasattr(die, kind) || !dwarf_attr(die, kind, &link) ||
-	    link.form == DW_FORM_ref_sig8 || !dwarf_formref_die(&link, &target))
-		return false;
-	*die = target;
-	return true;
-}
 
 static const struct children *children_of(struct uwc_dwarf *dwarf, Dwarf_Die *scope)
 {
@@ -96,30 +70,29 @@ static size_t find_scopes(struct uwc_dwarf *dwarf, Dwarf_Die *die, Dwarf_Die *sc
 
 static bool has_scoped_names(Dwarf_Die *die)
 {
-	Dwarf_Attribute attribute;
-	Dwarf_Word language = 0;
+	uint64_t language = 0;
 	Dwarf_Die unit;
 
 	if (dwarf_diecu(die, &unit, NULL, NULL))
-		dwarf_formudata(dwarf_attr(&unit, DW_AT_language, &attribute), &language);
+		uwc_dwarf_number(&unit, DW_AT_language, &language);
 	return language != DW_LANG_C89 && language != DW_LANG_C && language != DW_LANG_C99 &&
 	       language != DW_LANG_C11 && language != DW_LANG_Go &&
 	       language != DW_LANG_Mips_Assembler;
 }
 
 /* What a scope adds to the names inside it, or NULL. `is_lambda` tells what an unnamed type is. */
-static const char *scope_name(Dwarf_Die *scope, bool is_lambda)
+static const char *scope_name(struct uwc_dwarf *dwarf, Dwarf_Die *scope, bool is_lambda)
 {
 	int tag = dwarf_tag(scope);
-	const char *name = uwc_dwarf_string(scope, DW_AT_name);
+	const char *name = uwc_dwarf_string(dwarf, scope, DW_AT_name);
 
 	if (tag == DW_TAG_namespace || tag == DW_TAG_module)
 		return name ? name : "(anonymous namespace)";
 	if (tag != DW_TAG_class_type && tag != DW_TAG_structure_type && tag != DW_TAG_union_type &&
 	    tag != DW_TAG_enumeration_type)
 		return NULL;
-	if (!name && follow_link(scope))
-		name = uwc_dwarf_string(scope, DW_AT_name);
+	if (!name && uwc_dwarf_follow_link(scope))
+		name = uwc_dwarf_string(dwarf, scope, DW_AT_name);
 	if (name)
 		return name;
 	return is_lambda ? "{lambda}" : "{unnamed type}";
@@ -158,7 +131,7 @@ static const char *qualify(struct uwc_dwarf *dwarf, Dwarf_Die *die, const char *
 		const char *part = NULL;
 
 		if (!is_function)
-			part = scope_name(&scope, is_lambda);
+			part = scope_name(dwarf, &scope, is_lambda);
 		else if (depth < MAX_OUTER_FUNCTIONS)
 			part = compose(dwarf, scope, false, depth + 1).shown;
 		if (part)
@@ -185,11 +158,12 @@ static struct uwc_dwarf_name compose(struct uwc_dwarf *dwarf, Dwarf_Die die, boo
 	const char *linkage_name = NULL;
 	const char *name = NULL;
 
-	for (unsigned links = 0; links < MAX_LINKS; links++) {
+	for (unsigned links = 0; links < UWC_MAX_LINKS; links++) {
 		if (!linkage_name) {
-			linkage_name = uwc_dwarf_string(&die, DW_AT_linkage_name);
+			linkage_name = uwc_dwarf_string(dwarf, &die, DW_AT_linkage_name);
 			if (!linkage_name)
-				linkage_name = uwc_dwarf_string(&die, DW_AT_MIPS_linkage_name);
+				linkage_name =
+					uwc_dwarf_string(dwarf, &die, DW_AT_MIPS_linkage_name);
 
 			const char *shown = linkage_name && !mangled
 						    ? demangled(dwarf, linkage_name)
@@ -200,8 +174,8 @@ static struct uwc_dwarf_name compose(struct uwc_dwarf *dwarf, Dwarf_Die die, boo
 								mangled ? NULL : linkage_name };
 		}
 		if (!name)
-			name = uwc_dwarf_string(&die, DW_AT_name);
-		if (!follow_link(&die))
+			name = uwc_dwarf_string(dwarf, &die, DW_AT_name);
+		if (!uwc_dwarf_follow_link(&die))
 			break;
 	}
 	/* A linkage name that is not mangled is an assembler name, such as glibc's __GI_memcpy. */
@@ -216,7 +190,7 @@ static Dwarf_Die function_of(Dwarf_Die *die)
 	Dwarf_Die function = *die;
 
 	if (dwarf_tag(die) == DW_TAG_inlined_subroutine)
-		follow_link(&function);
+		uwc_dwarf_follow_link(&function);
 	return function;
 }
 

@@ -5,23 +5,24 @@
 #include "names/dwarf/dwarf.h"
 
 #define MAX_NESTING 512
-#define MAX_CALL_RANGES (4 << 20) /* in one subprogram */
 
 #define FOR_EACH_CHILD(child, parent)                                                              \
 	for (int status = dwarf_child(parent, &(child)); status == 0;                              \
 	     status = dwarf_siblingof(&(child), &(child)))
 
-static void add_subprogram(struct uwc_dwarf *dwarf, Dwarf_Die *die)
+static void add_subprogram(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split,
+			   Dwarf_Die *die)
 {
 	struct uwc_subprogram *subprogram = uwc_arena_copy(
-		&dwarf->arena, &(struct uwc_subprogram){ .die = *die }, sizeof(*subprogram));
+		&dwarf->arena, &(struct uwc_subprogram){ .die = *die, .split = split },
+		sizeof(*subprogram));
 
 	if (subprogram)
-		uwc_owned_ranges_add(dwarf, &dwarf->found_subprograms, die, subprogram);
+		uwc_owned_ranges_add_entry(dwarf, &dwarf->found_owned, split, die, subprogram);
 }
 
-static void collect_subprograms(struct uwc_dwarf *dwarf, Dwarf_Die *scope,
-				enum uwc_scope_depth depth, unsigned nesting)
+static void collect_subprograms(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split,
+				Dwarf_Die *scope, enum uwc_scope_depth depth, unsigned nesting)
 {
 	Dwarf_Die die;
 
@@ -30,41 +31,38 @@ static void collect_subprograms(struct uwc_dwarf *dwarf, Dwarf_Die *scope,
 
 		if (tag == DW_TAG_subprogram &&
 		    (dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges)))
-			add_subprogram(dwarf, &die);
+			add_subprogram(dwarf, split, &die);
 		if (nesting < MAX_NESTING &&
 		    (depth == UWC_AT_ANY_DEPTH || tag == DW_TAG_namespace || tag == DW_TAG_module))
-			collect_subprograms(dwarf, &die, depth, nesting + 1);
+			collect_subprograms(dwarf, split, &die, depth, nesting + 1);
 	}
 }
 
 void uwc_dwarf_index_subprograms(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 				 enum uwc_scope_depth depth)
 {
-	uwc_owned_ranges *found = &dwarf->found_subprograms;
-
 	if (unit->subprograms[depth].items || !uwc_libdw_has_headroom(dwarf->account))
 		return;
 	if (depth == UWC_IN_NAMESPACES)
 		uwc_charge(dwarf->account, 0, dwarf->bytes_per_used_unit);
-	found->count = 0;
-	collect_subprograms(dwarf, &unit->root, depth, 0);
-	uwc_owned_ranges_sort(dwarf, found);
+	if (unit->is_unread_skeleton)
+		unit->split = uwc_dwarf_split_unit(dwarf, &unit->root);
+	unit->is_unread_skeleton = false;
+	dwarf->found_owned.count = 0;
+	/* With clang's -fsplit-dwarf-inlining, a skeleton has the inlined calls for want of better.
+	 */
+	collect_subprograms(dwarf, unit->split, unit->split ? &unit->split->root : &unit->root,
+			    depth, 0);
 	unit->subprograms[depth].items =
-		uwc_arena_copy(&dwarf->arena, found->items, found->count * sizeof(found->items[0]));
-	unit->subprograms[depth].count = unit->subprograms[depth].items ? found->count : 0;
+		uwc_dwarf_keep_found(dwarf, &unit->subprograms[depth].count);
 }
 
 /* False if out of memory. */
-static bool add_call(struct uwc_dwarf *dwarf, Dwarf_Die *die)
+static bool add_call(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split, Dwarf_Die *die)
 {
 	struct uwc_inlined_call call = { .die = *die, .first_range = dwarf->found_ranges.count };
-	struct uwc_range range;
-	Dwarf_Addr base;
 
-	for (ptrdiff_t at = 0; dwarf->found_ranges.count < MAX_CALL_RANGES &&
-			       (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;)
-		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->found_ranges, range))
-			return false;
+	uwc_dwarf_ranges(dwarf, split, die);
 	call.range_count = dwarf->found_ranges.count - call.first_range;
 	return UWC_ARRAY_ADD(dwarf->account, dwarf->found_calls, call);
 }
@@ -75,17 +73,18 @@ static bool is_block(int tag)
 	       tag == DW_TAG_catch_block || tag == DW_TAG_with_stmt;
 }
 
-static void collect_calls(struct uwc_dwarf *dwarf, Dwarf_Die *scope, unsigned nesting)
+static void collect_calls(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split,
+			  Dwarf_Die *scope, unsigned nesting)
 {
 	Dwarf_Die die;
 
 	FOR_EACH_CHILD (die, scope) {
 		int tag = dwarf_tag(&die);
 		size_t index = dwarf->found_calls.count;
-		bool is_call = tag == DW_TAG_inlined_subroutine && add_call(dwarf, &die);
+		bool is_call = tag == DW_TAG_inlined_subroutine && add_call(dwarf, split, &die);
 
 		if (nesting < MAX_NESTING && (is_call || is_block(tag)))
-			collect_calls(dwarf, &die, nesting + 1);
+			collect_calls(dwarf, split, &die, nesting + 1);
 		if (is_call)
 			dwarf->found_calls.items[index].next = dwarf->found_calls.count;
 	}
@@ -96,7 +95,7 @@ void uwc_dwarf_index_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subpr
 	if (subprogram->calls)
 		return;
 	dwarf->found_calls.count = dwarf->found_ranges.count = 0;
-	collect_calls(dwarf, &subprogram->die, 0);
+	collect_calls(dwarf, subprogram->split, &subprogram->die, 0);
 	subprogram->calls = uwc_arena_copy(&dwarf->arena, dwarf->found_calls.items,
 					   dwarf->found_calls.count * sizeof(subprogram->calls[0]));
 	subprogram->call_ranges =

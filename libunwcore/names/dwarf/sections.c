@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/array.h"
 #include "elf/image.h"
 
 /* A smaller section is read in a few milliseconds, and mapping it is not worth the risk. */
@@ -16,15 +15,22 @@ enum {
 	INFO,
 	ABBREV,
 	LINE,
-	SECTION_COUNT = 10
+	LINE_STR,
+	STR,
+	STR_OFFSETS,
+	ADDR,
+	ARANGES,
+	RANGES,
+	RNGLISTS,
+	SECTION_COUNT
 };
 
 static const char *const section_names[SECTION_COUNT] = {
-	[INFO] = ".debug_info", [ABBREV] = ".debug_abbrev",
-	[LINE] = ".debug_line", ".debug_line_str",
-	".debug_str",		".debug_str_offsets",
-	".debug_addr",		".debug_aranges",
-	".debug_ranges",	".debug_rnglists",
+	[INFO] = ".debug_info",	    [ABBREV] = ".debug_abbrev",
+	[LINE] = ".debug_line",	    [LINE_STR] = ".debug_line_str",
+	[STR] = ".debug_str",	    [STR_OFFSETS] = ".debug_str_offsets",
+	[ADDR] = ".debug_addr",	    [ARANGES] = ".debug_aranges",
+	[RANGES] = ".debug_ranges", [RNGLISTS] = ".debug_rnglists",
 };
 
 static uint8_t *new_pages(struct uwc_account *account, uint64_t size)
@@ -100,17 +106,26 @@ bool uwc_dwarf_sections_load(struct uwc_dwarf_sections *sections, struct uwc_acc
 	sections->info = places[INFO];
 	sections->abbrev = places[ABBREV];
 	sections->line = places[LINE];
+	sections->line_str = places[LINE_STR];
+	sections->str = places[STR];
+	sections->addr = places[ADDR];
+	sections->ranges = places[RANGES];
 	return count > 0 && !account->out_of_memory;
+}
+
+Dwarf *uwc_libdw_start(struct uwc_account *account, uint8_t *image, size_t size, Elf **elf)
+{
+	if (!uwc_libdw_has_headroom(account))
+		return NULL;
+	*elf = elf_memory((char *)image, size);
+	return uwc_allocated(account, *elf) ? dwarf_begin_elf(*elf, DWARF_C_READ, NULL) : NULL;
 }
 
 bool uwc_dwarf_sections_start_libdw(struct uwc_dwarf_sections *sections,
 				    struct uwc_account *account)
 {
-	if (!uwc_libdw_has_headroom(account))
-		return false;
-	sections->elf = elf_memory((char *)sections->image, sections->image_size);
-	if (uwc_allocated(account, sections->elf))
-		sections->libdw = dwarf_begin_elf(sections->elf, DWARF_C_READ, NULL);
+	sections->libdw =
+		uwc_libdw_start(account, sections->image, sections->image_size, &sections->elf);
 	return sections->libdw != NULL;
 }
 

@@ -7,9 +7,17 @@
  */
 #pragma once
 
+#include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "base/array.h"
 #include "elf/section.h"
+#include "names/dwarf/encoding.h"
+
+/* At least so many zeros follow each section, and end an unterminated string or number. */
+#define UWC_DWARF_PADDING 16
+/* An estimate of libdw's heap, from the growth of resident memory. Only the budget rests on it. */
+#define UWC_BYTES_PER_ABBREV_BYTE 5
 
 /* Where one section lies in that file. */
 struct uwc_dwarf_section {
@@ -25,6 +33,10 @@ struct uwc_dwarf_sections {
 	struct uwc_dwarf_section info;
 	struct uwc_dwarf_section abbrev;
 	struct uwc_dwarf_section line;
+	struct uwc_dwarf_section line_str;
+	struct uwc_dwarf_section str;
+	struct uwc_dwarf_section addr;
+	struct uwc_dwarf_section ranges;
 	Elf *elf;
 	Dwarf *libdw; /* NULL until it has been started */
 };
@@ -46,3 +58,21 @@ void uwc_dwarf_sections_close(struct uwc_dwarf_sections *sections);
  * each step that makes it allocate comes after this check that the process is not near its limit.
  */
 bool uwc_libdw_has_headroom(struct uwc_account *account);
+/* Starts libdw on an ELF file in memory, or returns NULL. The caller ends *elf in either case. */
+Dwarf *uwc_libdw_start(struct uwc_account *account, uint8_t *image, size_t size, Elf **elf);
+
+/* The rest of a section. The cursor has failed if `offset` is beyond its end. */
+static inline struct uwc_cursor uwc_dwarf_section_from(const struct uwc_dwarf_section *section,
+						       uint64_t offset)
+{
+	struct uwc_cursor rest = uwc_cursor_over(section->data, section->size, false);
+
+	uwc_take(&rest, offset);
+	return rest;
+}
+
+/* Whether a unit is a skeleton or a split unit. Before DWARF 5, libdw can only guess which. */
+static inline bool uwc_is_split_type(uint8_t type)
+{
+	return type == DW_UT_skeleton || type == DW_UT_split_compile;
+}

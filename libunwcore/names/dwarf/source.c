@@ -10,6 +10,7 @@ static void clear_dwarf(void *data)
 {
 	struct uwc_dwarf *dwarf = data;
 
+	uwc_dwarf_close_split(dwarf);
 	uwc_dwarf_sections_close(&dwarf->main);
 	uwc_dwarf_sections_close(&dwarf->alt);
 	uwc_elf_close(dwarf->alt_file);
@@ -17,11 +18,13 @@ static void clear_dwarf(void *data)
 	uwc_map_clear(&dwarf->names, NULL);
 	uwc_map_clear(&dwarf->children, NULL);
 	uwc_map_clear(&dwarf->paths, NULL);
+	uwc_map_clear(&dwarf->line_tables, NULL);
+	uwc_map_clear(&dwarf->problems, NULL);
 	free(dwarf->code.items);
 	free(dwarf->units.items);
 	free(dwarf->by_aranges.items);
 	free(dwarf->by_attributes.items);
-	free(dwarf->found_subprograms.items);
+	free(dwarf->found_owned.items);
 	free(dwarf->found_calls.items);
 	free(dwarf->found_ranges.items);
 	free(dwarf->found_children.items);
@@ -34,11 +37,15 @@ static bool has_dwarf(const struct uwc_elf *file)
 	return file && uwc_elf_section(file, ".debug_info");
 }
 
-static void warn(const struct uwc_binary *binary, const char *problem)
+void uwc_dwarf_report(struct uwc_dwarf *dwarf, const char *problem, const char *consequence)
 {
-	if (!binary->account.out_of_memory)
-		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING, "%s: %s", binary->id->path,
-			problem);
+	const struct uwc_binary *binary = dwarf->binary;
+	uint64_t key = uwc_hash(problem, strlen(problem));
+
+	if (!dwarf->account->out_of_memory && !uwc_map_find(&dwarf->problems, key, NULL, NULL) &&
+	    uwc_map_add(&dwarf->problems, key, dwarf))
+		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING, "%s: %s, so %s",
+			binary->id->path, problem, consequence);
 }
 
 /* False if the file names a dwz file that cannot be used. */
@@ -72,7 +79,6 @@ static bool open_main(struct uwc_dwarf *dwarf, const struct uwc_elf *file, unsig
 	uwc_dwarf_find_code(dwarf, file);
 	if (!uwc_dwarf_sections_load(&dwarf->main, dwarf->account, file, flags))
 		return false;
-	uwc_dwarf_move_discarded_lines(dwarf);
 	return uwc_dwarf_sections_start_libdw(&dwarf->main, dwarf->account) &&
 	       uwc_dwarf_read_units(dwarf, &dwarf->main) > 0;
 }
@@ -84,20 +90,23 @@ static void open_dwarf(struct uwc_dwarf *dwarf, struct uwc_binary *binary, bool 
 	bool may_map = binary->finder->options->flags & UNWCORE_STORE_MAP_DWARF;
 	unsigned flags =
 		(with_lines ? UWC_DWARF_WITH_LINES : 0) | (may_map ? UWC_DWARF_MAY_MAP : 0);
+	struct uwc_map empty = { .account = &binary->account };
 
+	dwarf->binary = binary;
+	dwarf->file = file;
 	dwarf->account = dwarf->arena.account = &binary->account;
-	dwarf->names.account = dwarf->children.account = dwarf->paths.account = &binary->account;
+	dwarf->names = dwarf->children = dwarf->paths = dwarf->line_tables = empty;
+	dwarf->problems = dwarf->split.dwos = dwarf->split.units = empty;
 	if (!has_dwarf(file))
 		return;
 	if (!open_main(dwarf, file, flags)) {
-		warn(binary,
-		     "its DWARF is damaged or unsupported, so it has no inline frames or lines");
+		uwc_dwarf_report(dwarf, "its DWARF is damaged or unsupported",
+				 "it has no inline frames or lines");
 		return;
 	}
-	dwarf->is_whole = open_alt(dwarf, binary, file, flags);
-	if (!dwarf->is_whole)
-		warn(binary,
-		     "its dwz file is missing or damaged, so some inline frames are left out");
+	if (!open_alt(dwarf, binary, file, flags))
+		uwc_dwarf_report(dwarf, "its dwz file is missing or damaged",
+				 "some inline frames are left out");
 	uwc_dwarf_read_aranges(dwarf);
 }
 
@@ -142,6 +151,7 @@ static void add_frames(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 	struct uwc_inlined_call *call = NULL;
 
 	do {
+		Dwarf_Die *function = call ? &call->die : subprogram ? &subprogram->die : NULL;
 		struct uwc_source_frame frame = { 0 };
 
 		if (call)
@@ -151,7 +161,7 @@ static void add_frames(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 		if (flags & UNWCORE_NAMING_LINES && call)
 			uwc_dwarf_call_line(dwarf, unit, &call->die, &frame);
 		else if (flags & UNWCORE_NAMING_LINES)
-			uwc_dwarf_line_at(dwarf, unit, vaddr, &frame);
+			uwc_dwarf_line_at(dwarf, unit, vaddr, function, &frame);
 		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->frames, frame))
 			return;
 	} while (call && flags & UNWCORE_NAMING_INLINE && !dwarf->account->out_of_memory);
@@ -221,5 +231,5 @@ bool uwc_dwarf_is_whole(struct uwc_binary *binary)
 	const struct uwc_dwarf *dwarf = begin_reading(binary, false);
 
 	end_reading(binary);
-	return dwarf && dwarf->is_whole;
+	return dwarf && !dwarf->problems.count;
 }

@@ -9,12 +9,9 @@
 
 #include "names/dwarf/dwarf.h"
 
-#define MAX_OVERLAPS 1024
-#define MAX_RANGES (16 << 20)
 #define UNITS_PER_STEP 128
-/* Estimates of libdw's heap, from the growth of resident memory. Only the budget rests on them. */
+/* An estimate of libdw's heap, from the growth of resident memory. Only the budget rests on it. */
 #define BYTES_PER_UNIT 1100
-#define BYTES_PER_ABBREV_BYTE 5
 
 void uwc_dwarf_find_code(struct uwc_dwarf *dwarf, const struct uwc_elf *file)
 {
@@ -38,58 +35,6 @@ bool uwc_dwarf_is_kept(const struct uwc_dwarf *dwarf, uint64_t start)
 	size_t count = UWC_ARRAY_UP_TO(dwarf->code, start);
 
 	return count && start < dwarf->code.items[count - 1].end;
-}
-
-/* False if there is no room for more. */
-static bool add_range(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges, struct uwc_range range,
-		      void *owner)
-{
-	struct uwc_owned_range owned = { range, 0, owner };
-
-	return range.start >= range.end || !uwc_dwarf_is_kept(dwarf, range.start) ||
-	       (ranges->count < MAX_RANGES && UWC_ARRAY_ADD(dwarf->account, *ranges, owned));
-}
-
-void uwc_owned_ranges_add(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges, Dwarf_Die *die,
-			  void *owner)
-{
-	struct uwc_range range;
-	Dwarf_Addr base;
-
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;)
-		if (!add_range(dwarf, ranges, range, owner))
-			break;
-}
-
-void uwc_owned_ranges_sort(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges)
-{
-	uint64_t highest_end = 0;
-
-	UWC_ARRAY_SORT(dwarf->account, *ranges);
-	for (size_t i = 0; i < ranges->count; i++) {
-		highest_end = UWC_MAX(highest_end, ranges->items[i].range.end);
-		ranges->items[i].highest_end = highest_end;
-	}
-}
-
-/*
- * Of several units with a copy of one inline function, the linker keeps the first one's code and
- * may point them all at it. So among ranges that start together, the first counts.
- */
-const struct uwc_owned_range *uwc_owned_ranges_find(const struct uwc_owned_range *ranges,
-						    size_t count, uint64_t vaddr)
-{
-	size_t at = uwc_count_up_to(ranges, count, sizeof(ranges[0]), vaddr);
-	const struct uwc_owned_range *found = NULL;
-
-	for (size_t steps = 0; at-- > 0 && ranges[at].highest_end > vaddr && steps < MAX_OVERLAPS;
-	     steps++) {
-		if (found && ranges[at].range.start != found->range.start)
-			break;
-		if (vaddr < ranges[at].range.end)
-			found = &ranges[at];
-	}
-	return found;
 }
 
 /*
@@ -119,15 +64,17 @@ size_t uwc_dwarf_read_units(struct uwc_dwarf *dwarf, const struct uwc_dwarf_sect
 	while (may_visit_unit(dwarf, &sections->info, count) &&
 	       dwarf_get_units(sections->libdw, cu, &cu, NULL, &type, &unit.root, NULL) == 0) {
 		count++;
-		if (sections != &dwarf->main || (type != DW_UT_compile && type != DW_UT_skeleton))
+		if (sections != &dwarf->main || (type != DW_UT_compile && !uwc_is_split_type(type)))
 			continue;
+		unit.is_unread_skeleton = uwc_is_split_type(type);
 		unit.offset = dwarf_dieoffset(&unit.root);
 		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->units, unit))
 			break;
 	}
 	uwc_charge(dwarf->account, 0, count * BYTES_PER_UNIT);
 	if (count && sections == &dwarf->main)
-		dwarf->bytes_per_used_unit = sections->abbrev.size / count * BYTES_PER_ABBREV_BYTE;
+		dwarf->bytes_per_used_unit =
+			sections->abbrev.size / count * UWC_BYTES_PER_ABBREV_BYTE;
 	return count;
 }
 
@@ -152,8 +99,8 @@ void uwc_dwarf_read_aranges(struct uwc_dwarf *dwarf)
 		if (!unit || unit->offset != offset)
 			continue;
 		unit->is_in_aranges = true;
-		add_range(dwarf, &dwarf->by_aranges, (struct uwc_range){ start, start + size },
-			  unit);
+		uwc_owned_ranges_add(dwarf, &dwarf->by_aranges,
+				     (struct uwc_range){ start, start + size }, unit);
 	}
 	uwc_owned_ranges_sort(dwarf, &dwarf->by_aranges);
 }
@@ -161,13 +108,14 @@ void uwc_dwarf_read_aranges(struct uwc_dwarf *dwarf)
 static void add_by_attributes(struct uwc_dwarf *dwarf, struct uwc_unit *unit)
 {
 	if (dwarf_hasattr(&unit->root, DW_AT_ranges) || dwarf_hasattr(&unit->root, DW_AT_high_pc)) {
-		uwc_owned_ranges_add(dwarf, &dwarf->by_attributes, &unit->root, unit);
+		uwc_owned_ranges_add_entry(dwarf, &dwarf->by_attributes, NULL, &unit->root, unit);
 	} else if (dwarf_hasattr(&unit->root, DW_AT_low_pc)) {
 		/* Older compilers give a unit with scattered code only a base address. */
 		uwc_dwarf_index_subprograms(dwarf, unit, UWC_IN_NAMESPACES);
 		for (size_t i = 0; i < unit->subprograms[UWC_IN_NAMESPACES].count; i++)
-			add_range(dwarf, &dwarf->by_attributes,
-				  unit->subprograms[UWC_IN_NAMESPACES].items[i].range, unit);
+			uwc_owned_ranges_add(dwarf, &dwarf->by_attributes,
+					     unit->subprograms[UWC_IN_NAMESPACES].items[i].range,
+					     unit);
 	}
 }
 
