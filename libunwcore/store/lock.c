@@ -121,6 +121,7 @@ static struct uwc_contents *load(unwcore_module *module)
 static struct uwc_binary *enter(struct uwc_view *view, unwcore_module *module)
 {
 	view->module = module;
+	view->binary.module = module;
 	view->binary.id = &module->identity.id;
 	return &view->binary;
 }
