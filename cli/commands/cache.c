@@ -16,9 +16,11 @@
 
 struct cache_task {
 	const struct options *options;
+	struct options *for_store;
 	unwcore_store *store;
 	uint64_t max_bytes;
 	uint64_t entries;
+	uint64_t indexes; /* that add has made; its `entries` are of rules */
 	uint64_t bytes;
 	uint64_t damaged;
 	uint64_t unreadable;
@@ -34,25 +36,8 @@ static const char *cause_of(int error)
 	return error == UNWCORE_E_IO ? strerror(errno) : unwcore_strerror(error);
 }
 
-static bool add_file(struct cache_task *task, const char *name)
+static bool add_rules(struct cache_task *task, const char *name, unwcore_module *module)
 {
-	struct unwcore_module_id id = { .size = sizeof(id), .path = name };
-	struct unwcore_module_info info = { .size = sizeof(info) };
-	unwcore_module *module;
-	struct stat status;
-	int cause = stat(name, &status) ? errno : S_ISDIR(status.st_mode) ? EISDIR : 0;
-
-	if (cause && !task->options->sysroot) {
-		complain("%s: %s", name, strerror(cause));
-		return false;
-	}
-	must(unwcore_store_get_module(task->store, &id, &module));
-	must(unwcore_module_get_info(module, &info));
-	if (info.status) {
-		complain("%s: %s", name, info.problem);
-		return false;
-	}
-
 	int count = unwcore_cache_add(module);
 
 	if (count == UNWCORE_E_UNSUPPORTED)
@@ -66,10 +51,65 @@ static bool add_file(struct cache_task *task, const char *name)
 			 cause_of(count));
 	else if (count == 0 && !task->options->quiet)
 		complain("%s: has no unwind tables", name);
-	else if (count > 0 && !info.build_id_size && !task->options->quiet)
-		complain("%s: has no build-id, so the cache cannot stand in for it", name);
 	task->entries += count > 0 ? count : 0;
 	return count >= 0;
+}
+
+/* `info` has a problem if the file is no binary, but it may still be a debug file. */
+static bool add_names(struct cache_task *task, const char *name, unwcore_module *module,
+		      const struct unwcore_module_info *info)
+{
+	/* A debug file that is missing or damaged makes a poorer index, which is no error. */
+	task->for_store->quiet = task->options->quiet;
+
+	int count = unwcore_cache_add_names(module);
+
+	task->for_store->quiet = true;
+	if (count == UNWCORE_E_LIMIT)
+		complain("%s: its names are larger than the cache may be (--max-size)", name);
+	else if (count == UNWCORE_E_MISMATCH)
+		complain("%s: its files changed while they were read", name);
+	else if (count < 0 && count != UNWCORE_E_IO && info->status)
+		complain("%s: %s", name, info->problem);
+	else if (count < 0)
+		complain("%s: cannot write to %s: %s", name, task->options->cache_dir,
+			 cause_of(count));
+	else if (count == 0 && !task->options->quiet)
+		complain("%s: has no names", name);
+	task->indexes += count > 0;
+	return count >= 0;
+}
+
+static bool add_file(struct cache_task *task, const char *name)
+{
+	const struct options *options = task->options;
+	struct unwcore_module_id id = { .size = sizeof(id), .path = name };
+	struct unwcore_module_info info = { .size = sizeof(info) };
+	uint64_t added_before = task->entries + task->indexes;
+	unwcore_module *module;
+	struct stat status;
+	int cause = stat(name, &status) ? errno : S_ISDIR(status.st_mode) ? EISDIR : 0;
+
+	if (cause && !options->sysroot) {
+		complain("%s: %s", name, strerror(cause));
+		return false;
+	}
+	must(unwcore_store_get_module(task->store, &id, &module));
+	must(unwcore_module_get_info(module, &info));
+	if (info.status && options->names)
+		return add_names(task, name, module, &info);
+	if (info.status) {
+		complain("%s: %s", name, info.problem);
+		return false;
+	}
+
+	bool added = add_rules(task, name, module);
+
+	if (options->names)
+		added &= add_names(task, name, module, &info);
+	if (task->entries + task->indexes > added_before && !info.build_id_size && !options->quiet)
+		complain("%s: has no build-id, so the cache cannot stand in for it", name);
+	return added;
 }
 
 static enum status add(struct cache_task *task)
@@ -82,6 +122,9 @@ static enum status add(struct cache_task *task)
 	if (task->entries && !options->quiet)
 		complain("%" PRIu64 " %s cached", task->entries,
 			 plural(task->entries, "table is", "tables are"));
+	if (task->indexes && !options->quiet)
+		complain("%" PRIu64 " %s cached", task->indexes,
+			 plural(task->indexes, "name index is", "name indexes are"));
 	return all ? STATUS_DONE : STATUS_FAILED;
 }
 
@@ -215,6 +258,8 @@ static const struct cache_action *choose_action(const struct options *options)
 		fail_usage("cache %s needs --cache-dir DIR", action->name);
 	if (action->run == add && options->operand_count == 1)
 		fail_usage("cache add needs a program or library");
+	if (action->run != add && options->names)
+		fail_usage("--names is for cache add, not for cache %s", action->name);
 	if (action->run != add && options->operand_count > 1)
 		fail_usage("cache %s takes no file, but got '%s'", action->name,
 			   options->operands[1]);
@@ -232,7 +277,8 @@ static enum status run_cache(const struct options *options)
 	for_store.quiet = true; /* its warnings are errors here, and are told as such */
 	for_store.cache_dir_bytes = UWC_MAX(max_bytes, 1); /* 0 would be the default */
 
-	struct cache_task task = { options, open_store(&for_store, NULL), .max_bytes = max_bytes };
+	struct cache_task task = { options, &for_store, open_store(&for_store, NULL),
+				   .max_bytes = max_bytes };
 	enum status status = action->run(&task);
 
 	unwcore_store_free(task.store);
@@ -244,12 +290,14 @@ const struct command cache_command = {
 	.summary = "look after the rule cache on disk",
 	.operands = "add FILE...|list|verify|prune",
 	.about = "Looks after the rule cache that --cache-dir names.\n"
-		 "  add     compiles the unwind tables of programs and libraries into it\n"
+		 "  add     compiles the unwind tables of programs and libraries into it,\n"
+		 "          and with --names an index of their names, inline frames and lines\n"
 		 "  list    prints each entry's build-id, section, functions, bytes,\n"
 		 "          last use, state and path, parted by tabs\n"
 		 "  verify  prints the unusable entries; the status is 3 if any is damaged\n"
 		 "  prune   removes damaged entries, then the least recently used\n",
 	.examples = "  unwcore cache add --cache-dir rules /usr/bin/python3\n"
+		    "  unwcore cache add --cache-dir rules --names build/server\n"
 		    "  unwcore cache prune --cache-dir rules --max-size 200M\n",
 	.groups = OPTIONS_CACHE_SIZE | OPTIONS_FILES | OPTIONS_CACHE,
 	.run = run_cache,

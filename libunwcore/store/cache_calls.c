@@ -40,28 +40,61 @@ int unwcore_cache_add(unwcore_module *module)
 	return has_file ? result : why_no_file(module);
 }
 
+/* These two check a file, and fill what it says of itself. They return its status. */
+
+static int describe_rules(struct unwcore_cache_entry *entry, struct uwc_cache_key *key)
+{
+	struct uwc_cache_entry view;
+	int status = uwc_cache_load(entry->path, &view);
+
+	entry->format_version = view.version;
+	if (status == 0) {
+		entry->section = uwc_cache_section(&view);
+		entry->functions = view.counts[UWC_CACHE_FUNCTIONS];
+		*key = view.key;
+	}
+	free(view.bytes);
+	return status;
+}
+
+static int describe_index(struct unwcore_cache_entry *entry, struct uwc_cache_key *key)
+{
+	struct uwc_index_file file;
+	int status = uwc_cache_open_index(entry->path, NULL, &file);
+
+	if (status == 0)
+		status = uwc_index_verify(&file);
+	entry->format_version = file.header.version;
+	if (status == 0) {
+		entry->section = "names";
+		entry->functions = file.header.function_count;
+		*key = file.header.key;
+	}
+	uwc_index_close(&file);
+	return status;
+}
+
 static int describe(const struct uwc_cache_file *file,
 		    void (*visit)(void *context, const struct unwcore_cache_entry *entry),
 		    void *context)
 {
-	struct uwc_cache_entry view;
-	int status = uwc_cache_load(file->path, &view);
+	struct uwc_cache_key key = { 0 };
 	struct unwcore_cache_entry entry = {
 		.size = sizeof(entry),
-		.status = status,
 		.path = file->path,
-		.section = status ? "" : uwc_cache_section(&view),
-		.build_id = view.key.id,
-		.build_id_size = status || view.key.id_is_hash ? 0 : view.key.id_size,
-		.format_version = status == UNWCORE_E_DAMAGED ? 0 : view.version,
+		.section = "",
+		.build_id = key.id,
 		.bytes = file->size,
-		.functions = status ? 0 : view.counts[UWC_CACHE_FUNCTIONS],
 		.last_used = (int64_t)(file->last_used_ns / 1000000000),
 	};
+	int status = file->is_index ? describe_index(&entry, &key) : describe_rules(&entry, &key);
 
+	entry.status = status;
+	entry.build_id_size = key.id_is_hash ? 0 : key.id_size;
+	if (status == UNWCORE_E_DAMAGED)
+		entry.format_version = 0;
 	if (status != UNWCORE_E_NO_MEMORY && status != UNWCORE_E_NOT_FOUND)
 		visit(context, &entry);
-	free(view.bytes);
 	return status == UNWCORE_E_NO_MEMORY ? status : 0;
 }
 

@@ -36,14 +36,21 @@ enum uwc_cache_array {
 	UWC_CACHE_ARRAY_COUNT
 };
 
-/* Which table of which build. */
+/* Which table, or which name index, of which build. */
 struct uwc_cache_key {
 	uint8_t id[UNWCORE_MAX_BUILD_ID];
 	uint8_t id_size;
 	bool id_is_hash; /* of the whole file, which has no build-id */
 	uint8_t kind;	 /* enum uwc_table_kind */
+	bool is_index;
 	uint64_t source_hash;
 };
+
+/* The file's own build-id, or else the recorded one; its size may be 0. */
+struct uwc_cache_key uwc_cache_key_of(const struct uwc_binary *binary);
+/* Gives a key the id of a file that has no build-id. Returns 0 or an enum unwcore_error. */
+int uwc_cache_hash_file(const struct uwc_elf *file, struct uwc_cache_key *key);
+bool uwc_cache_has_same_id(const struct uwc_cache_key *stored, const struct uwc_cache_key *wanted);
 
 /* A checked entry. It points into the bytes that it was decoded from. */
 struct uwc_cache_entry {
@@ -62,6 +69,7 @@ uint64_t uwc_cache_checksum(const uint8_t *bytes, size_t size);
 /* Checks everything, so that no later use has to. Returns 0 or an enum unwcore_error. */
 int uwc_cache_decode(uint8_t *bytes, size_t size, struct uwc_cache_entry *view);
 const char *uwc_cache_section(const struct uwc_cache_entry *view);
+struct uwc_segment uwc_cache_segment_at(const uint8_t *bytes);
 struct uwc_segment uwc_cache_segment(const struct uwc_cache_entry *view, size_t index);
 /* Takes over the view's malloc'd bytes in any case. NULL if out of memory. */
 struct uwc_table *uwc_cache_table(struct uwc_account *account, const struct uwc_cache_entry *view);

@@ -20,9 +20,12 @@
 #define HEX_DIGITS "0123456789abcdef"
 #define HASH_DIGITS 16
 #define STEM_LENGTH (2 * HASH_DIGITS + 1)
-#define ENTRY_SUFFIX ".rules"
-#define TEMPORARY_SUFFIX ENTRY_SUFFIX ".tmp"
+#define RULES_SUFFIX ".rules"
+#define INDEX_SUFFIX ".names"
+#define TEMPORARY_MARK ".tmp"
 #define SAVE_ATTEMPTS 4
+/* Measuring the folder takes time for each entry, so a writer lets this share of them change. */
+#define SLACK_SHARE 32
 
 /* perf cuts long ids and pads short ones with zeros. Every form has to lead to one name. */
 static uint64_t hash_id(const struct uwc_cache_key *key)
@@ -39,8 +42,9 @@ bool uwc_cache_path(const char *dir, const struct uwc_cache_key *key, char path[
 	uint64_t hash = hash_id(key);
 
 	errno = ENAMETOOLONG;
-	return snprintf(path, PATH_MAX, "%s/%02x/%016" PRIx64 "-%016" PRIx64 ENTRY_SUFFIX, dir,
-			(unsigned)(hash >> 56), hash, key->source_hash) < PATH_MAX;
+	return snprintf(path, PATH_MAX, "%s/%02x/%016" PRIx64 "-%016" PRIx64 "%s", dir,
+			(unsigned)(hash >> 56), hash, key->source_hash,
+			key->is_index ? INDEX_SUFFIX : RULES_SUFFIX) < PATH_MAX;
 }
 
 /* What follows the two hashes, or "" if the name is not of that form. */
@@ -52,14 +56,20 @@ static const char *suffix_of(const char *name)
 	return has_stem ? name + STEM_LENGTH : "";
 }
 
+/* What follows `prefix` in `text`, or NULL if it does not begin so. */
+static const char *after(const char *prefix, const char *text)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
 static int add_if_ours(struct uwc_cache_listing *listing, const char *folder, const char *name)
 {
-	const char *suffix = suffix_of(name);
-	bool is_temporary = strncmp(suffix, TEMPORARY_SUFFIX, strlen(TEMPORARY_SUFFIX)) == 0;
+	const char *after_index = after(INDEX_SUFFIX, suffix_of(name));
+	const char *rest = after_index ? after_index : after(RULES_SUFFIX, suffix_of(name));
 	char path[PATH_MAX];
 	struct stat status;
 
-	if ((!is_temporary && strcmp(suffix, ENTRY_SUFFIX) != 0) ||
+	if (!rest || (*rest && !after(TEMPORARY_MARK, rest)) ||
 	    snprintf(path, sizeof(path), "%s/%s", folder, name) >= PATH_MAX ||
 	    lstat(path, &status) != 0 || S_ISDIR(status.st_mode))
 		return 0;
@@ -69,7 +79,8 @@ static int add_if_ours(struct uwc_cache_listing *listing, const char *folder, co
 				status.st_mtim.tv_nsec,
 		.size = status.st_size,
 		.path = uwc_arena_string(&listing->names, path, strlen(path)),
-		.is_temporary = is_temporary,
+		.is_index = after_index != NULL,
+		.is_temporary = *rest != '\0',
 	};
 
 	return file.path && UWC_ARRAY_ADD(NULL, listing->files, file) ? 0 : UNWCORE_E_NO_MEMORY;
@@ -154,18 +165,34 @@ static bool is_named_for(const char *path, const struct uwc_cache_key *key)
 	       strcmp(path + strlen(path) - strlen(tail), tail) == 0;
 }
 
+static int why_not_opened(void)
+{
+	if (errno == ENOENT)
+		return UNWCORE_E_NOT_FOUND;
+	return errno == EINVAL ? UNWCORE_E_DAMAGED : error_from_errno();
+}
+
 int uwc_cache_load(const char *path, struct uwc_cache_entry *view)
 {
 	int fd = uwc_open_regular(path), error;
 
 	*view = (struct uwc_cache_entry){ 0 };
-	if (fd < 0 && errno == ENOENT)
-		return UNWCORE_E_NOT_FOUND;
 	if (fd < 0)
-		return errno == EINVAL ? UNWCORE_E_DAMAGED : error_from_errno();
+		return why_not_opened();
 	error = read_whole(fd, view);
 	close(fd);
 	return !error && !is_named_for(path, &view->key) ? UNWCORE_E_DAMAGED : error;
+}
+
+int uwc_cache_open_index(const char *path, struct uwc_account *account, struct uwc_index_file *file)
+{
+	int fd = uwc_open_regular(path);
+
+	*file = (struct uwc_index_file){ .fd = -1 };
+
+	int error = fd < 0 ? why_not_opened() : uwc_index_open(fd, account, file);
+
+	return !error && !is_named_for(path, &file->header.key) ? UNWCORE_E_DAMAGED : error;
 }
 
 void uwc_cache_touch(const char *path)
@@ -195,8 +222,8 @@ static int save_once(const char *path, const uint8_t *bytes, size_t size)
 	int fd, cause = 0;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	if (snprintf(temporary, sizeof(temporary), "%s.tmp%x-%lx", path, (unsigned)getpid(),
-		     (long)now.tv_nsec) >= PATH_MAX)
+	if (snprintf(temporary, sizeof(temporary), "%s" TEMPORARY_MARK "%x-%lx", path,
+		     (unsigned)getpid(), (long)now.tv_nsec) >= PATH_MAX)
 		return ENAMETOOLONG;
 	fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	if (fd < 0)
@@ -235,20 +262,43 @@ static bool is_abandoned(const char *path)
 	return abandoned;
 }
 
-int uwc_cache_trim(const char *dir, uint64_t max_bytes)
+struct folder_size {
+	uint64_t bytes;
+	size_t entries;
+};
+
+static struct folder_size size_of(const struct uwc_cache_listing *listing)
+{
+	struct folder_size size = { 0 };
+
+	for (size_t i = 0; i < listing->files.count; i++) {
+		if (!listing->files.items[i].is_temporary) {
+			size.bytes += listing->files.items[i].size;
+			size.entries++;
+		}
+	}
+	return size;
+}
+
+/* With `leaves_slack`, a folder that is too large loses at least a share of its entries. */
+static int trim(const char *dir, uint64_t max_bytes, bool leaves_slack, struct folder_size *size)
 {
 	struct uwc_cache_listing listing = { 0 };
 	int error = uwc_cache_scan(dir, NULL, &listing), removed = 0, cause = 0;
-	uint64_t total = 0;
 
 	if (!error && !UWC_ARRAY_SORT(NULL, listing.files))
 		error = UNWCORE_E_NO_MEMORY;
-	for (size_t i = 0; i < listing.files.count; i++)
-		total += listing.files.items[i].is_temporary ? 0 : listing.files.items[i].size;
+	*size = size_of(&listing);
+
+	size_t max_entries = size->entries;
+
+	if (leaves_slack && size->bytes > max_bytes)
+		max_entries -= size->entries / SLACK_SHARE;
 	for (size_t i = 0; !error && i < listing.files.count; i++) {
 		const struct uwc_cache_file *file = &listing.files.items[i];
 
-		if (file->is_temporary ? !is_abandoned(file->path) : total <= max_bytes)
+		if (file->is_temporary ? !is_abandoned(file->path)
+				       : size->bytes <= max_bytes && size->entries <= max_entries)
 			continue;
 		if (unlink(file->path) == 0) {
 			removed++;
@@ -256,12 +306,55 @@ int uwc_cache_trim(const char *dir, uint64_t max_bytes)
 			cause = errno;
 			continue;
 		}
-		total -= file->is_temporary ? 0 : file->size;
+		if (!file->is_temporary) {
+			size->bytes -= file->size;
+			size->entries--;
+		}
 	}
 	uwc_cache_listing_clear(&listing);
-	if (!error && total > max_bytes) {
+	if (!error && size->bytes > max_bytes) {
 		errno = cause;
 		error = UNWCORE_E_IO;
 	}
 	return error ? error : removed;
+}
+
+int uwc_cache_trim(const char *dir, uint64_t max_bytes)
+{
+	return trim(dir, max_bytes, false, &(struct folder_size){ 0 });
+}
+
+/*
+ * A store knows how much room its last look at the folder found, and what it has written since.
+ * It also looks again after a number of writes, since other processes may be writing too.
+ */
+static void keep_within_cap(const struct uwc_binary *binary, int64_t written)
+{
+	const struct unwcore_store_options *options = binary->finder->options;
+	struct uwc_binary_counters *counters = binary->counters;
+	uint64_t cap = UWC_MIN(options->cache_dir_bytes, (uint64_t)INT64_MAX);
+	struct folder_size size;
+
+	if (atomic_fetch_sub(&counters->spare_disk_bytes, written) >= written &&
+	    atomic_fetch_sub(&counters->spare_disk_writes, 1) > 0)
+		return;
+	if (trim(options->cache_dir, cap, true, &size) < 0)
+		return;
+	counters->spare_disk_bytes = (int64_t)(cap - size.bytes);
+	counters->spare_disk_writes = (int64_t)(size.entries / SLACK_SHARE);
+}
+
+int uwc_cache_store(const struct uwc_binary *binary, const char *path, const uint8_t *bytes,
+		    size_t size)
+{
+	if (uwc_elf_check_changed(binary->file) || uwc_elf_check_changed(binary->debug_file))
+		return UNWCORE_E_MISMATCH;
+	if (size > binary->finder->options->cache_dir_bytes)
+		return UNWCORE_E_LIMIT;
+
+	int error = uwc_cache_save(path, bytes, size);
+
+	if (!error)
+		keep_within_cap(binary, (int64_t)size);
+	return error;
 }

@@ -9,12 +9,13 @@
 
 #include "base/arena.h"
 #include "base/array.h"
-#include "tables/cache/entry.h"
+#include "tables/cache/index_file.h"
 
 struct uwc_cache_file {
 	uint64_t last_used_ns; /* first, for sorting */
 	uint64_t size;
 	const char *path;
+	bool is_index;
 	bool is_temporary;
 };
 
@@ -32,10 +33,16 @@ void uwc_cache_listing_clear(struct uwc_cache_listing *listing);
 
 /* Also checks that the entry is filed under its own name. Free view->bytes in any case. */
 int uwc_cache_load(const char *path, struct uwc_cache_entry *view);
+/* The same for a name index, of which it reads the header. Close the file in any case. */
+int uwc_cache_open_index(const char *path, struct uwc_account *account,
+			 struct uwc_index_file *file);
 void uwc_cache_touch(const char *path);
 /* Makes the folders of an entry's path, and checks that they can be written to. */
 int uwc_cache_make_folders(const char *path);
 int uwc_cache_save(const char *path, const uint8_t *bytes, size_t size);
+/* Saves what was made from a binary's files, unless they have changed, and keeps to the cap. */
+int uwc_cache_store(const struct uwc_binary *binary, const char *path, const uint8_t *bytes,
+		    size_t size);
 /*
  * Removes what killed writers left, and the least recently used entries down to `max_bytes`.
  * Returns how many files it removed.

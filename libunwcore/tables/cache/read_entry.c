@@ -45,13 +45,17 @@ static const uint8_t *item(const struct uwc_cache_entry *view, enum uwc_cache_ar
 	return view->arrays[array] + index * item_bytes[array];
 }
 
+struct uwc_segment uwc_cache_segment_at(const uint8_t *bytes)
+{
+	uint32_t flags = uwc_le32(bytes + 24);
+
+	return (struct uwc_segment){ uwc_le64(bytes), uwc_le64(bytes + 8), uwc_le64(bytes + 16),
+				     !!(flags & PF_X), !!(flags & PF_W) };
+}
+
 struct uwc_segment uwc_cache_segment(const struct uwc_cache_entry *view, size_t index)
 {
-	const uint8_t *at = item(view, UWC_CACHE_SEGMENTS, index);
-	uint32_t flags = uwc_le32(at + 24);
-
-	return (struct uwc_segment){ uwc_le64(at), uwc_le64(at + 8), uwc_le64(at + 16),
-				     !!(flags & PF_X), !!(flags & PF_W) };
+	return uwc_cache_segment_at(item(view, UWC_CACHE_SEGMENTS, index));
 }
 
 static struct cached_function function_at(const struct uwc_cache_entry *view, size_t index)

@@ -4,51 +4,17 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 #include "base/array.h"
 #include "base/log.h"
 #include "base/map.h"
 #include "tables/cache/folder.h"
 
-#define HASH_CHUNK_BYTES 16384
 #define ANY_KIND (-1)
 
 static const char *dir_of(const struct uwc_binary *binary)
 {
 	return binary->finder->options->cache_dir;
-}
-
-static int hash_file(const struct uwc_elf *file, struct uwc_cache_key *key)
-{
-	XXH3_state_t *state = XXH3_createState();
-	uint8_t chunk[HASH_CHUNK_BYTES];
-	XXH128_canonical_t hash;
-	size_t count;
-
-	if (!state)
-		return UNWCORE_E_NO_MEMORY;
-	XXH3_128bits_reset(state);
-	for (uint64_t at = 0; (count = uwc_elf_read(file, at, chunk, sizeof(chunk))); at += count)
-		XXH3_128bits_update(state, chunk, count);
-	XXH128_canonicalFromHash(&hash, XXH3_128bits_digest(state));
-	XXH3_freeState(state);
-	memcpy(key->id, &hash, sizeof(hash));
-	key->id_size = sizeof(hash);
-	key->id_is_hash = true;
-	return 0;
-}
-
-/* The file's own build-id, or else the recorded one; its size may be 0. */
-static struct uwc_cache_key key_of(const struct uwc_binary *binary)
-{
-	const struct unwcore_module_id *id = binary->id;
-	const struct uwc_elf *file = binary->file;
-	struct uwc_cache_key key = { .id_size = file ? file->build_id_size : id->build_id_size };
-
-	if (key.id_size)
-		memcpy(key.id, file ? file->build_id : id->build_id, key.id_size);
-	return key;
 }
 
 /* The starts count too, since they may come from an index outside the section. */
@@ -61,20 +27,11 @@ static uint64_t hash_source(const struct uwc_table *table)
 	return hash;
 }
 
-static bool has_same_id(const struct uwc_cache_key *stored, const struct uwc_cache_key *wanted)
-{
-	struct uwc_elf file = { .build_id_size = stored->id_size };
-
-	memcpy(file.build_id, stored->id, sizeof(file.build_id));
-	return stored->id_is_hash == wanted->id_is_hash &&
-	       uwc_elf_has_id(&file, wanted->id, wanted->id_size);
-}
-
 /* An entry is also what stands in for the binary later, so its layout has to be this one. */
 static bool is_current(const struct uwc_cache_entry *view, const struct uwc_binary *binary,
 		       const struct uwc_cache_key *key)
 {
-	if (view->revision != UWC_CACHE_REVISION || !has_same_id(&view->key, key) ||
+	if (view->revision != UWC_CACHE_REVISION || !uwc_cache_has_same_id(&view->key, key) ||
 	    view->key.kind != key->kind || view->arch != binary->arch ||
 	    view->entry_point != binary->entry ||
 	    view->counts[UWC_CACHE_SEGMENTS] != binary->segment_count)
@@ -92,29 +49,19 @@ static int compile_and_save(struct uwc_binary *binary, struct uwc_table *table,
 			    const struct uwc_cache_key *key, const char *path,
 			    struct uwc_cache_entry *loaded)
 {
-	const struct unwcore_store_options *options = binary->finder->options;
 	int error = uwc_cache_make_folders(path);
 
 	if (!error)
 		error = uwc_cache_encode(binary, key, table, loaded);
-	if (!error &&
-	    (uwc_elf_check_changed(binary->file) || uwc_elf_check_changed(binary->debug_file)))
-		error = UNWCORE_E_MISMATCH;
-	if (!error && loaded->size > options->cache_dir_bytes)
-		error = UNWCORE_E_LIMIT;
-	if (!error)
-		error = uwc_cache_save(path, loaded->bytes, loaded->size);
-	if (!error)
-		uwc_cache_trim(options->cache_dir, options->cache_dir_bytes);
-	return error;
+	return error ? error : uwc_cache_store(binary, path, loaded->bytes, loaded->size);
 }
 
 /* Returns 0 once the table is on disk. Free loaded->bytes in any case. */
 static int secure(struct uwc_binary *binary, struct uwc_table *table,
 		  struct uwc_cache_entry *loaded)
 {
-	struct uwc_cache_key key = key_of(binary);
-	int error = key.id_size ? 0 : hash_file(binary->file, &key);
+	struct uwc_cache_key key = uwc_cache_key_of(binary);
+	int error = key.id_size ? 0 : uwc_cache_hash_file(binary->file, &key);
 	char path[PATH_MAX];
 
 	*loaded = (struct uwc_cache_entry){ 0 };
@@ -170,7 +117,7 @@ static bool is_better(const struct uwc_cache_entry *view, const struct uwc_cache
 static bool load_best(struct uwc_binary *binary, int kind, struct uwc_cache_entry *best)
 {
 	struct uwc_cache_listing listing = { 0 };
-	struct uwc_cache_key key = key_of(binary);
+	struct uwc_cache_key key = uwc_cache_key_of(binary);
 	const char *best_path = NULL;
 	int error =
 		dir_of(binary) && key.id_size ? uwc_cache_scan(dir_of(binary), &key, &listing) : 0;
@@ -179,10 +126,10 @@ static bool load_best(struct uwc_binary *binary, int kind, struct uwc_cache_entr
 	for (size_t i = 0; i < listing.files.count && error != UNWCORE_E_NO_MEMORY; i++) {
 		struct uwc_cache_entry next;
 
-		if (listing.files.items[i].is_temporary)
+		if (listing.files.items[i].is_temporary || listing.files.items[i].is_index)
 			continue;
 		error = uwc_cache_load(listing.files.items[i].path, &next);
-		if (!error && has_same_id(&next.key, &key) &&
+		if (!error && uwc_cache_has_same_id(&next.key, &key) &&
 		    (kind == ANY_KIND || (next.key.kind == kind && next.arch == binary->arch)) &&
 		    (!best->bytes || is_better(&next, best))) {
 			free(best->bytes);
@@ -211,27 +158,63 @@ struct uwc_table *uwc_cache_open_table(struct uwc_binary *binary, enum uwc_table
 	return uwc_cache_table(&binary->account, &best);
 }
 
+/* Leaves the segments to be filled. False if out of memory. */
+static bool start_layout(struct uwc_binary *binary, const struct uwc_arch *arch, uint64_t entry,
+			 size_t segment_count)
+{
+	binary->segments = calloc(UWC_MAX(segment_count, 1), sizeof(binary->segments[0]));
+	if (!binary->segments)
+		return false;
+	binary->segment_count = segment_count;
+	binary->arch = arch;
+	binary->entry = entry;
+	return true;
+}
+
+/* A binary without unwind tables has no rules, but may have a name index. */
+static bool read_layout_of_index(struct uwc_binary *binary)
+{
+	struct uwc_cache_listing listing = { 0 };
+	struct uwc_cache_key key = uwc_cache_key_of(binary);
+	int error = key.id_size ? uwc_cache_scan(dir_of(binary), &key, &listing) : 0;
+
+	for (size_t i = 0; i < listing.files.count && error != UNWCORE_E_NO_MEMORY; i++) {
+		const struct uwc_cache_file *listed = &listing.files.items[i];
+		struct uwc_index_file file;
+		const struct uwc_index_header *header = &file.header;
+
+		if (binary->segments || listed->is_temporary || !listed->is_index)
+			continue;
+		error = uwc_cache_open_index(listed->path, NULL, &file);
+		if (!error && uwc_cache_has_same_id(&header->key, &key) &&
+		    header->inputs.amounts[UWC_INPUT_CODE]) {
+			if (start_layout(binary, header->arch, header->entry_point,
+					 header->segment_count))
+				memcpy(binary->segments, header->segments,
+				       header->segment_count * sizeof(binary->segments[0]));
+			else
+				error = UNWCORE_E_NO_MEMORY;
+		}
+		uwc_index_close(&file);
+	}
+	uwc_cache_listing_clear(&listing);
+	return error != UNWCORE_E_NO_MEMORY;
+}
+
 bool uwc_cache_read_layout(struct uwc_binary *binary)
 {
 	uint32_t kind = binary->id->kind;
 	struct uwc_cache_entry best;
-	size_t count;
 
 	if (!dir_of(binary) || (kind != UNWCORE_MODULE_FILE && kind != UNWCORE_MODULE_VDSO))
 		return true;
 	if (!load_best(binary, ANY_KIND, &best)) {
 		binary->counters->disk_misses++;
-		return !binary->account.out_of_memory;
+		return !binary->account.out_of_memory && read_layout_of_index(binary);
 	}
-	count = best.counts[UWC_CACHE_SEGMENTS];
-	binary->segments = calloc(UWC_MAX(count, 1), sizeof(binary->segments[0]));
-	if (binary->segments) {
-		for (size_t i = 0; i < count; i++)
+	if (start_layout(binary, best.arch, best.entry_point, best.counts[UWC_CACHE_SEGMENTS]))
+		for (size_t i = 0; i < binary->segment_count; i++)
 			binary->segments[i] = uwc_cache_segment(&best, i);
-		binary->segment_count = count;
-		binary->arch = best.arch;
-		binary->entry = best.entry_point;
-	}
 	free(best.bytes);
 	return binary->segments != NULL;
 }

@@ -5,19 +5,11 @@
 #include "base/arena.h"
 #include "base/array.h"
 #include "base/map.h"
+#include "tables/cache/buffer.h"
 #include "tables/cache/entry.h"
 
 /* Where an entry cannot be read, each byte has to be asked about. Real tables have few such. */
 #define MAX_UNREADABLE_BYTES (1 << 20)
-
-/* A failed write is remembered, so that a writer may check once. */
-struct buffer {
-	uint8_t *bytes;
-	size_t size;
-	size_t capacity;
-	uint32_t count;
-	int error;
-};
 
 struct known_rule {
 	uint32_t index;
@@ -25,51 +17,30 @@ struct known_rule {
 };
 
 struct encoder {
-	struct buffer arrays[UWC_CACHE_ARRAY_COUNT];
+	struct uwc_cache_buffer arrays[UWC_CACHE_ARRAY_COUNT];
 	struct uwc_map known;
 	struct uwc_arena arena;
 	size_t unreadable;
 };
 
-static void put_bytes(struct buffer *buffer, const void *bytes, size_t size)
-{
-	if (buffer->error || size == 0)
-		return;
-	if (size > UWC_CACHE_MAX_ENTRY_BYTES - buffer->size) {
-		buffer->error = UNWCORE_E_LIMIT;
-	} else if (!UWC_RESERVE(NULL, buffer->bytes, buffer->capacity, buffer->size + size)) {
-		buffer->error = UNWCORE_E_NO_MEMORY;
-	} else {
-		memcpy(buffer->bytes + buffer->size, bytes, size);
-		buffer->size += size;
-	}
-}
-
-static void put(struct buffer *buffer, uint64_t value, size_t size)
-{
-	uint64_t little = htole64(value);
-
-	put_bytes(buffer, &little, size);
-}
-
-static void put_location(struct buffer *buffer, struct uwc_location location)
+static void put_location(struct uwc_cache_buffer *buffer, struct uwc_location location)
 {
 	uint8_t head[] = { location.where, location.reg, location.base, location.length };
 
-	put_bytes(buffer, head, sizeof(head));
-	put(buffer, (uint32_t)location.offset, 4);
+	uwc_put_bytes(buffer, head, sizeof(head));
+	uwc_put(buffer, (uint32_t)location.offset, 4);
 }
 
 static uint32_t put_rule(struct encoder *encoder, const struct uwc_rule *rule)
 {
-	struct buffer *rules = &encoder->arrays[UWC_CACHE_RULES];
-	struct buffer *slots = &encoder->arrays[UWC_CACHE_SLOTS];
+	struct uwc_cache_buffer *rules = &encoder->arrays[UWC_CACHE_RULES];
+	struct uwc_cache_buffer *slots = &encoder->arrays[UWC_CACHE_SLOTS];
 
 	put_location(rules, rule->cfa);
 	put_location(rules, rule->ra);
-	put(rules, slots->count, 4);
-	put(rules, rule->slot_count, 2);
-	put(rules, rule->flags, 2);
+	uwc_put(rules, slots->count, 4);
+	uwc_put(rules, rule->slot_count, 2);
+	uwc_put(rules, rule->flags, 2);
 	for (size_t i = 0; i < rule->slot_count; i++, slots->count++)
 		put_location(slots, rule->slots[i]);
 	return rules->count++;
@@ -104,7 +75,7 @@ static uint32_t intern(struct encoder *encoder, const struct uwc_rule *rule)
 static int put_rows(struct encoder *encoder, struct uwc_table *table, size_t entry,
 		    struct uwc_range code)
 {
-	struct buffer *rows = &encoder->arrays[UWC_CACHE_ROWS];
+	struct uwc_cache_buffer *rows = &encoder->arrays[UWC_CACHE_ROWS];
 	uint32_t previous = UWC_CACHE_NO_RULE;
 	struct uwc_rule rule;
 
@@ -121,16 +92,18 @@ static int put_rows(struct encoder *encoder, struct uwc_table *table, size_t ent
 			rows->size -= UWC_CACHE_ROW_BYTES;
 		else
 			rows->count++;
-		put(rows, UWC_MIN(end, code.end) - code.start, 4);
-		put(rows, index, 4);
+		uwc_put(rows, UWC_MIN(end, code.end) - code.start, 4);
+		uwc_put(rows, index, 4);
 		previous = index;
+		if (rows->size > UWC_CACHE_MAX_ENTRY_BYTES)
+			return UNWCORE_E_LIMIT;
 	}
 	return rows->error;
 }
 
 static int put_function(struct encoder *encoder, struct uwc_table *table, size_t entry)
 {
-	struct buffer *functions = &encoder->arrays[UWC_CACHE_FUNCTIONS];
+	struct uwc_cache_buffer *functions = &encoder->arrays[UWC_CACHE_FUNCTIONS];
 	struct uwc_table_entry read = table->ops->read(table, entry);
 	struct uwc_range code = read.function;
 	uint32_t first_row = encoder->arrays[UWC_CACHE_ROWS].count;
@@ -145,27 +118,20 @@ static int put_function(struct encoder *encoder, struct uwc_table *table, size_t
 
 	if (read.has_epilogue)
 		first_row |= UWC_CACHE_HAS_EPILOGUE;
-	put(functions, code.start, 8);
-	put(functions, code.end - code.start, 4);
-	put(functions, first_row, 4);
+	uwc_put(functions, code.start, 8);
+	uwc_put(functions, code.end - code.start, 4);
+	uwc_put(functions, first_row, 4);
 	functions->count++;
 	return error;
 }
 
-static void put_segments(struct buffer *buffer, const struct uwc_binary *binary)
+static void put_segments(struct uwc_cache_buffer *buffer, const struct uwc_binary *binary)
 {
-	for (; buffer->count < binary->segment_count; buffer->count++) {
-		const struct uwc_segment *segment = &binary->segments[buffer->count];
-
-		put(buffer, segment->vaddr, 8);
-		put(buffer, segment->file_off, 8);
-		put(buffer, segment->file_size, 8);
-		put(buffer, (segment->executable ? PF_X : 0) | (segment->writable ? PF_W : 0), 4);
-		put(buffer, 0, 4);
-	}
+	for (; buffer->count < binary->segment_count; buffer->count++)
+		uwc_put_segment(buffer, &binary->segments[buffer->count]);
 }
 
-static int assemble(struct buffer *file, const struct encoder *encoder,
+static int assemble(struct uwc_cache_buffer *file, const struct encoder *encoder,
 		    const struct uwc_binary *binary, const struct uwc_cache_key *key)
 {
 	uint64_t size = UWC_CACHE_HEADER_BYTES;
@@ -181,29 +147,26 @@ static int assemble(struct buffer *file, const struct encoder *encoder,
 	if (!file->bytes)
 		return UNWCORE_E_NO_MEMORY;
 	file->capacity = size;
-	put_bytes(file, UWC_CACHE_MAGIC, strlen(UWC_CACHE_MAGIC));
-	put(file, UWC_CACHE_VERSION, 4);
-	put(file, UWC_CACHE_REVISION, 4);
-	put(file, size, 8);
-	put(file, 0, 8); /* for the checksum */
-	put(file, key->source_hash, 8);
-	put(file, binary->entry, 8);
-	put(file, binary->arch->elf_machine, 2);
-	put(file, binary->arch->word_size, 1);
-	put(file, key->kind, 1);
-	put(file, key->id_is_hash, 1);
-	put(file, key->id_size, 1);
-	put(file, 0, 2);
-	put_bytes(file, key->id, sizeof(key->id));
+	uwc_put_bytes(file, UWC_CACHE_MAGIC, strlen(UWC_CACHE_MAGIC));
+	uwc_put(file, UWC_CACHE_VERSION, 4);
+	uwc_put(file, UWC_CACHE_REVISION, 4);
+	uwc_put(file, size, 8);
+	uwc_put(file, 0, 8); /* for the checksum */
+	uwc_put(file, key->source_hash, 8);
+	uwc_put(file, binary->entry, 8);
+	uwc_put(file, binary->arch->elf_machine, 2);
+	uwc_put(file, binary->arch->word_size, 1);
+	uwc_put(file, key->kind, 1);
+	uwc_put(file, key->id_is_hash, 1);
+	uwc_put(file, key->id_size, 1);
+	uwc_put(file, 0, 2);
+	uwc_put_bytes(file, key->id, sizeof(key->id));
 	for (size_t i = 0; i < UWC_CACHE_ARRAY_COUNT; i++)
-		put(file, encoder->arrays[i].count, 4);
-	put(file, 0, 4);
+		uwc_put(file, encoder->arrays[i].count, 4);
+	uwc_put(file, 0, 4);
 	for (size_t i = 0; i < UWC_CACHE_ARRAY_COUNT; i++)
-		put_bytes(file, encoder->arrays[i].bytes, encoder->arrays[i].size);
-
-	uint64_t checksum = htole64(uwc_cache_checksum(file->bytes, size));
-
-	memcpy(file->bytes + UWC_CACHE_CHECKSUM_AT, &checksum, sizeof(checksum));
+		uwc_put_bytes(file, encoder->arrays[i].bytes, encoder->arrays[i].size);
+	uwc_seal_envelope(file);
 	return 0;
 }
 
@@ -212,7 +175,7 @@ int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key
 {
 	struct encoder encoder = { .known.account = &table->account,
 				   .arena.account = &table->account };
-	struct buffer file = { 0 };
+	struct uwc_cache_buffer file = { 0 };
 	int error = 0;
 
 	put_segments(&encoder.arrays[UWC_CACHE_SEGMENTS], binary);

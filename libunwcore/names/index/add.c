@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: MIT */
+/* unwcore_cache_add_names(): describes all of a binary from its files, and stores that. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "names/dwarf/source.h"
+#include "names/function.h"
+#include "names/go/source.h"
+#include "names/index/inputs.h"
+#include "names/index/tables.h"
+#include "store/module.h"
+#include "store/queries.h"
+#include "tables/cache/folder.h"
+
+/* Smaller pages take more system calls, and larger ones more reading for a few addresses. */
+#define PAGE_BITS 13
+
+struct indexing {
+	/* A binary of its own, so that the store is not left holding all of the DWARF. */
+	struct uwc_binary binary;
+	struct uwc_index_header header;
+	struct uwc_segment restored[UWC_MAX_RESTORED_SEGMENTS];
+	char path[PATH_MAX];
+	struct uwc_cache_listing others; /* the files that there are for this build */
+};
+
+static const char *dir_of(const struct indexing *indexing)
+{
+	return indexing->binary.finder->options->cache_dir;
+}
+
+/* Indexes of different files, or from different naming code, get different names. */
+static int name_file(struct indexing *indexing)
+{
+	struct uwc_index_header *header = &indexing->header;
+	struct uwc_cache_buffer source = { 0 };
+
+	uwc_put(&source, UWC_INDEX_VERSION, 4);
+	uwc_put(&source, header->inputs.revision, 4);
+	uwc_index_put_inputs(&source, &header->inputs);
+	header->key.is_index = true;
+	header->key.source_hash = uwc_hash(source.bytes, source.size);
+	free(source.bytes);
+	if (source.error)
+		return source.error;
+	return uwc_cache_path(dir_of(indexing), &header->key, indexing->path) ? 0 : UNWCORE_E_IO;
+}
+
+static int fill_header(struct indexing *indexing)
+{
+	struct uwc_binary *binary = &indexing->binary;
+	struct uwc_index_header *header = &indexing->header;
+
+	*header = (struct uwc_index_header){
+		.key = uwc_cache_key_of(binary),
+		.inputs = uwc_measure_inputs(binary->file, binary->debug_file),
+		.arch = binary->arch,
+		.mode_mask = uwc_mode_mask(binary),
+		.page_bits = PAGE_BITS,
+		.entry_point = binary->entry,
+		.segments = binary->segments,
+		.segment_count = binary->segment_count,
+	};
+	if (binary->file)
+		return header->key.id_size ? 0 : uwc_cache_hash_file(binary->file, &header->key);
+	header->key = uwc_cache_key_of(&(struct uwc_binary){ .file = binary->debug_file });
+	header->segments = indexing->restored;
+	header->segment_count = uwc_code_by_debug_file(binary->debug_file, indexing->restored);
+	return header->key.id_size ? 0 : UNWCORE_E_NOT_FOUND;
+}
+
+/* False unless the listed file is an index of the same build. Close it in any case. */
+static bool open_other(const struct indexing *indexing, size_t number, struct uwc_index_file *file)
+{
+	const struct uwc_cache_file *listed = &indexing->others.files.items[number];
+
+	*file = (struct uwc_index_file){ .fd = -1 };
+	return listed->is_index && !listed->is_temporary &&
+	       uwc_cache_open_index(listed->path, NULL, file) == 0 &&
+	       uwc_cache_has_same_id(&file->header.key, &indexing->header.key);
+}
+
+/*
+ * Whether an intact index says all that the new one would. With the same files but for missing
+ * parts of their DWARF, only the `rows_size` of the new one can tell.
+ */
+static bool is_there_already(const struct indexing *indexing, uint64_t rows_size)
+{
+	const struct uwc_index_inputs *inputs = &indexing->header.inputs;
+	bool is_there = false;
+
+	for (size_t i = 0; i < indexing->others.files.count && !is_there; i++) {
+		const char *path = indexing->others.files.items[i].path;
+		struct uwc_index_file file;
+
+		is_there = open_other(indexing, i, &file) &&
+			   uwc_inputs_are_read_alike(&file.header.inputs, inputs) &&
+			   (uwc_inputs_cover(&file.header.inputs, inputs) ||
+			    (strcmp(path, indexing->path) == 0 &&
+			     uwc_index_table_size(&file, UWC_INDEX_ROWS) > rows_size)) &&
+			   uwc_index_verify(&file) == 0;
+		if (is_there)
+			uwc_cache_touch(path);
+		uwc_index_close(&file);
+	}
+	return is_there;
+}
+
+static void remove_superseded(const struct indexing *indexing)
+{
+	const struct uwc_index_inputs *inputs = &indexing->header.inputs;
+
+	for (size_t i = 0; i < indexing->others.files.count; i++) {
+		const char *path = indexing->others.files.items[i].path;
+		struct uwc_index_file file;
+
+		if (open_other(indexing, i, &file) && strcmp(path, indexing->path) != 0 &&
+		    uwc_inputs_are_read_alike(&file.header.inputs, inputs) &&
+		    uwc_inputs_cover(inputs, &file.header.inputs))
+			unlink(path);
+		uwc_index_close(&file);
+	}
+}
+
+static void describe_all(struct uwc_binary *binary, struct uwc_index_writer *writer)
+{
+	uwc_boundaries boundaries = { 0 };
+
+	(void)UWC_ARRAY_ADD(&binary->account, boundaries, 0);
+	uwc_function_boundaries(binary, &boundaries);
+	uwc_dwarf_boundaries(binary, &boundaries);
+	uwc_go_boundaries(binary, &boundaries);
+	UWC_ARRAY_SORT(&binary->account, boundaries);
+	for (size_t i = 0; i < boundaries.count && !binary->account.out_of_memory; i++) {
+		uint64_t vaddr = boundaries.items[i];
+
+		if (i > 0 && vaddr == boundaries.items[i - 1])
+			continue;
+
+		struct uwc_description found =
+			uwc_describe(binary, vaddr, UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES);
+
+		if (!binary->account.out_of_memory)
+			uwc_index_add(writer, vaddr, &found);
+	}
+	free(boundaries.items);
+	uwc_index_finish(writer);
+}
+
+static int save(struct indexing *indexing, const struct uwc_index_writer *writer)
+{
+	struct uwc_binary *binary = &indexing->binary;
+	struct uwc_index_inputs *inputs = &indexing->header.inputs;
+	struct uwc_cache_buffer image = { 0 };
+
+	inputs->is_dwarf_partial = inputs->amounts[UWC_INPUT_DWARF] && !uwc_dwarf_is_whole(binary);
+	indexing->header.function_count = writer->function_count;
+
+	int error = binary->account.out_of_memory ? UNWCORE_E_NO_MEMORY : name_file(indexing);
+
+	if (!error && uwc_elf_check_changed(binary->dwz_file))
+		error = UNWCORE_E_MISMATCH;
+	if (!error)
+		error = uwc_index_assemble(&indexing->header, writer->tables, &image);
+	if (!error && writer->has_names &&
+	    !is_there_already(indexing, writer->tables[UWC_INDEX_ROWS].size)) {
+		error = uwc_cache_store(binary, indexing->path, image.bytes, image.size);
+		if (!error)
+			remove_superseded(indexing);
+	}
+	free(image.bytes);
+	return error ? error : writer->has_names;
+}
+
+static int make_index(struct indexing *indexing)
+{
+	struct uwc_index_writer writer = { 0 };
+	int result = fill_header(indexing);
+
+	if (!result)
+		result = name_file(indexing);
+	if (!result)
+		result = uwc_cache_make_folders(indexing->path);
+	if (!result)
+		result = uwc_cache_scan(dir_of(indexing), &indexing->header.key, &indexing->others);
+	if (result)
+		return result;
+	if (is_there_already(indexing, UINT64_MAX))
+		return 1;
+	describe_all(&indexing->binary, &writer);
+	result = save(indexing, &writer);
+	uwc_index_writer_clear(&writer);
+	return result;
+}
+
+/* The search refuses a debug file as a binary, and without a build-id it seeks no debug file. */
+static int open_as_debug_file(struct uwc_binary *binary, struct uwc_elf **file)
+{
+	int fd = binary->id->build_id_size ? UNWCORE_E_NOT_FOUND
+					   : uwc_find_in_place(binary->finder, 0, binary->id->path);
+
+	return fd < 0 ? fd : uwc_elf_from_fd(fd, binary->id->path, file);
+}
+
+struct outcome {
+	int result;
+	int cause; /* an errno */
+};
+
+static void add_names(struct uwc_binary *stored, void *context)
+{
+	struct outcome *outcome = context;
+	struct indexing indexing = { .binary = { .id = stored->id,
+						 .module = stored->module,
+						 .finder = stored->finder,
+						 .counters = stored->counters,
+						 .file = stored->file,
+						 .has_sought_debug_file = true } };
+	struct uwc_binary *binary = &indexing.binary;
+	const struct uwc_elf *debug = uwc_binary_debug_file(stored);
+
+	/* Without a file, the layout would be the cache's and not the files'. */
+	if (stored->file) {
+		binary->arch = stored->arch;
+		binary->entry = stored->entry;
+		binary->segments = stored->segments;
+		binary->segment_count = stored->segment_count;
+	}
+	if (stored->account.out_of_memory)
+		outcome->result = UNWCORE_E_NO_MEMORY;
+	else if (debug)
+		outcome->result = uwc_elf_borrow(debug, &binary->debug_file);
+	else if (!stored->file)
+		outcome->result = open_as_debug_file(stored, &binary->debug_file);
+	if (!outcome->result)
+		outcome->result = make_index(&indexing);
+	outcome->cause = errno;
+	uwc_cache_listing_clear(&indexing.others);
+	uwc_binary_forget(binary);
+}
+
+int unwcore_cache_add_names(unwcore_module *module)
+{
+	if (!module || !uwc_store_options(uwc_module_identity(module)->store)->cache_dir)
+		return UNWCORE_E_INVALID;
+
+	uint32_t kind = uwc_module_identity(module)->id.kind;
+	struct outcome outcome = { 0 };
+
+	if (kind != UNWCORE_MODULE_FILE && kind != UNWCORE_MODULE_VDSO)
+		return UNWCORE_E_NOT_FOUND;
+	if (!uwc_module_visit_for_naming(module, add_names, &outcome))
+		return UNWCORE_E_NO_MEMORY;
+	errno = outcome.cause;
+	return outcome.result;
+}

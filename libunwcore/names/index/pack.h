@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Packing the names of an index, by replacing text with references to earlier copies of it. The
+ * names of a C++ program shrink to a sixth. No compression library promises the same bytes from
+ * each of its versions, and an index has to be the same from any host.
+ */
+#pragma once
+
+#include "base/bytes.h"
+#include "tables/cache/buffer.h"
+
+void uwc_pack(struct uwc_cache_buffer *packed, const uint8_t *plain, size_t size);
+/* False unless the cursor's bytes give exactly `size` bytes. */
+bool uwc_unpack(struct uwc_cursor packed, uint8_t *plain, size_t size);
+
+/* uwc_take_leb128() with a short cut for one byte, which most numbers of an index have. */
+static inline uint64_t uwc_take_short_leb128(struct uwc_cursor *cursor, bool is_signed)
+{
+	if (!cursor->left || *cursor->at & 0x80)
+		return uwc_take_leb128(cursor, is_signed);
+	cursor->left--;
+	return is_signed ? (uint64_t)uwc_sign_extend(*cursor->at++, 7) : *cursor->at++;
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* Writing the little-endian bytes of a cache's files. */
+#pragma once
+
+#include "binary/binary.h"
+
+#define UWC_MAX_LEB128_BYTES 10
+
+/* A zeroed buffer is empty. A failed write is remembered, so that a writer may check once. */
+struct uwc_cache_buffer {
+	uint8_t *bytes;
+	size_t size;
+	size_t capacity;
+	uint32_t count; /* of its items, for a writer that counts them */
+	int error;	/* UNWCORE_E_LIMIT from 4 GiB on, or UNWCORE_E_NO_MEMORY */
+};
+
+void uwc_put_bytes(struct uwc_cache_buffer *buffer, const void *bytes, size_t size);
+/* The low `size` bytes of a value. */
+void uwc_put(struct uwc_cache_buffer *buffer, uint64_t value, size_t size);
+void uwc_put_uleb128(struct uwc_cache_buffer *buffer, uint64_t value);
+void uwc_put_sleb128(struct uwc_cache_buffer *buffer, int64_t value);
+void uwc_put_segment(struct uwc_cache_buffer *buffer, const struct uwc_segment *segment);
+/* Fills in the checksum of an envelope, for all that the buffer holds. Returns it. */
+uint64_t uwc_seal_envelope(struct uwc_cache_buffer *buffer);
