@@ -4,8 +4,6 @@
 
 #include "names/dwarf/dwarf.h"
 
-#define MAX_FOUND_RANGES (4 << 20)
-
 const char *uwc_dwarf_string(struct uwc_dwarf *dwarf, Dwarf_Die *die, unsigned attribute)
 {
 	Dwarf_Attribute value;
@@ -13,11 +11,9 @@ const char *uwc_dwarf_string(struct uwc_dwarf *dwarf, Dwarf_Die *die, unsigned a
 	if (!dwarf_hasattr(die, attribute) || !dwarf_attr(die, attribute, &value))
 		return NULL;
 
-	const struct uwc_dwo *dwo =
-		dwarf->split.dwos.count
-			? uwc_map_find_address(&dwarf->split.dwos, dwarf_cu_getdwarf(die->cu))
-			: NULL;
-	const char *text = dwo ? uwc_split_string(dwarf, dwo, &value) : dwarf_formstring(&value);
+	const struct uwc_dwo *dwo = uwc_dwarf_dwo_of(dwarf, die);
+	const char *text =
+		dwo ? uwc_dwarf_split_string(dwarf, dwo, &value) : dwarf_formstring(&value);
 
 	return text && *text ? text : NULL;
 }
@@ -43,43 +39,28 @@ bool uwc_dwarf_follow_link(Dwarf_Die *die)
 	return true;
 }
 
-struct uwc_declaration uwc_dwarf_declaration(const Dwarf_Die *function)
+bool uwc_dwarf_entry_of(const struct uwc_unit *unit, const struct uwc_dwarf_function *function,
+			Dwarf_Die *die)
+{
+	return function && dwarf_die_addr_die(dwarf_cu_getdwarf(unit->layout->root.cu),
+					      (void *)function->entry, die);
+}
+
+struct uwc_declaration uwc_dwarf_declaration(const struct uwc_unit *unit,
+					     const struct uwc_dwarf_function *function)
 {
 	struct uwc_declaration declaration = { .file = UINT64_MAX };
+	Dwarf_Die die;
 
-	if (!function)
+	if (!uwc_dwarf_entry_of(unit, function, &die))
 		return declaration;
-
-	Dwarf_Die die = *function;
-
 	for (unsigned links = 0; links < UWC_MAX_LINKS; links++) {
 		if (!declaration.line)
 			uwc_dwarf_number(&die, DW_AT_decl_line, &declaration.line);
-		if (declaration.file == UINT64_MAX && die.cu == function->cu)
+		if (declaration.file == UINT64_MAX && die.cu == unit->layout->root.cu)
 			uwc_dwarf_number(&die, DW_AT_decl_file, &declaration.file);
 		if (!uwc_dwarf_follow_link(&die))
 			break;
 	}
 	return declaration;
-}
-
-bool uwc_dwarf_add_range(struct uwc_dwarf *dwarf, struct uwc_range range)
-{
-	return range.start >= range.end ||
-	       (dwarf->found_ranges.count < MAX_FOUND_RANGES &&
-		UWC_ARRAY_ADD(dwarf->account, dwarf->found_ranges, range));
-}
-
-void uwc_dwarf_ranges(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split, Dwarf_Die *die)
-{
-	struct uwc_range range;
-	Dwarf_Addr base;
-
-	if (split) {
-		uwc_split_ranges(dwarf, split, die);
-		return;
-	}
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;)
-		if (!uwc_dwarf_add_range(dwarf, range))
-			break;
 }

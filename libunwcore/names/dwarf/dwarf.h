@@ -13,13 +13,15 @@
 #pragma once
 
 #include "base/array.h"
-#include "names/dwarf/sections.h"
+#include "names/dwarf/entries.h"
 #include "names/dwarf/source.h"
 #include "names/dwarf/split_file.h"
 
+#define UWC_FRAMES_LEFT_OUT "some inline frames are left out"
+#define UWC_MAX_INLINE_DEPTH 512
 #define UWC_MAX_LINKS 16 /* from a call to its function, and on to its declaration */
 
-/* Addresses that belong to `owner`, a unit or a subprogram. */
+/* Addresses that belong to `owner`, such as a unit or a function. */
 struct uwc_owned_range {
 	struct uwc_range range;
 	uint64_t highest_end; /* up to here in the sorted list */
@@ -28,23 +30,20 @@ struct uwc_owned_range {
 
 typedef UWC_ARRAY(struct uwc_owned_range) uwc_owned_ranges;
 
+/* Such ranges, sorted by their starts. */
+struct uwc_range_index {
+	const struct uwc_owned_range *items; /* NULL until the index is built */
+	size_t count;
+};
+
+#define UWC_RANGE_INDEX(ranges) ((struct uwc_range_index){ (ranges).items, (ranges).count })
+
 /* Goes through the ranges that hold an address, from the one that starts last. */
 struct uwc_range_search {
 	const struct uwc_owned_range *ranges;
 	size_t at;
 	size_t steps_left;
 	uint64_t vaddr;
-};
-
-/* A split unit, and the tables that its skeleton points to. */
-struct uwc_split_unit {
-	Dwarf_Die root;
-	struct uwc_dwarf_section addresses;
-	struct uwc_dwarf_section ranges;
-	uint64_t base; /* of ranges */
-	uint16_t version;
-	uint8_t address_size;
-	uint8_t offset_size;
 };
 
 /* The files of split DWARF that have been needed so far. */
@@ -69,23 +68,12 @@ struct uwc_dwarf_name {
 	const char *linkage_name; /* if `shown` is its demangled form */
 };
 
-/* A subprogram's inlined calls are in an array, each followed by those inside it. */
-struct uwc_inlined_call {
-	Dwarf_Die die;
-	uint32_t first_range;
-	uint32_t range_count;
-	uint32_t next;			   /* the index of the first call that is not inside it */
+/* A subprogram that has code of its own, or a call that has been inlined. */
+struct uwc_dwarf_function {
+	const uint8_t *entry;
+	struct uwc_range_index calls;	   /* those that are inlined directly into it */
 	const struct uwc_dwarf_name *name; /* demangled, once it has been asked for */
-};
-
-/* A function that has code of its own. */
-struct uwc_subprogram {
-	Dwarf_Die die;
-	const struct uwc_split_unit *split; /* which has the entry, or NULL */
-	struct uwc_inlined_call *calls;	    /* NULL until they are indexed */
-	uint32_t call_count;
-	const struct uwc_range *call_ranges;
-	const struct uwc_dwarf_name *name; /* demangled, once it has been asked for */
+	unsigned last_listing;		   /* of boundaries that it was in */
 };
 
 /* Most subprograms are found without looking into classes and other subprograms. */
@@ -99,13 +87,11 @@ struct uwc_unit {
 	Dwarf_Off offset; /* of the root */
 	Dwarf_Die root;
 	bool is_in_aranges;
-	bool is_unread_skeleton;
-	struct uwc_split_unit *split; /* NULL if there is none to be had */
-	struct uwc_line_table *lines; /* NULL until it is read */
-	struct {
-		const struct uwc_owned_range *items; /* NULL until they are indexed */
-		size_t count;
-	} subprograms[UWC_SCOPE_DEPTHS];
+	bool is_skeleton;
+	bool has_tried_layout;
+	const struct uwc_unit_layout *layout; /* NULL unless its entries have been read */
+	struct uwc_line_table *lines;	      /* NULL until it is read */
+	struct uwc_range_index subprograms[UWC_SCOPE_DEPTHS];
 };
 
 struct uwc_dwarf {
@@ -126,7 +112,9 @@ struct uwc_dwarf {
 	uwc_owned_ranges by_aranges;
 	uwc_owned_ranges by_attributes; /* the units that .debug_aranges lacks */
 	bool has_read_attributes;
+	unsigned listings; /* how often its boundaries have been listed */
 
+	struct uwc_abbreviation_cache abbreviations;
 	struct uwc_map names;	    /* by the address of the entry that has the name */
 	struct uwc_map children;    /* by the address of a scope's entry */
 	struct uwc_map paths;	    /* by the address of a line table's entry for the file */
@@ -134,8 +122,6 @@ struct uwc_dwarf {
 
 	/* Scratch space, which is kept from one address to the next. */
 	uwc_owned_ranges found_owned;
-	UWC_ARRAY(struct uwc_inlined_call) found_calls;
-	UWC_ARRAY(struct uwc_range) found_ranges;
 	UWC_ARRAY(Dwarf_Off) found_children;
 	UWC_ARRAY(struct uwc_source_frame) frames;
 	UWC_ARRAY(char) text;
@@ -154,28 +140,25 @@ const char *uwc_dwarf_string(struct uwc_dwarf *dwarf, Dwarf_Die *die, unsigned a
 bool uwc_dwarf_number(Dwarf_Die *die, unsigned attribute, uint64_t *number);
 /* Moves from an instance to what it is one of, or from a definition to its declaration. */
 bool uwc_dwarf_follow_link(Dwarf_Die *die);
-/* `function` is a subprogram, an inlined call or NULL. */
-struct uwc_declaration uwc_dwarf_declaration(const Dwarf_Die *function);
-/* Adds the code of an entry to dwarf->found_ranges. `split` is its unit, if that is a split one. */
-void uwc_dwarf_ranges(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split, Dwarf_Die *die);
-/* Adds one range there, unless it is empty. False if there is no room for more. */
-bool uwc_dwarf_add_range(struct uwc_dwarf *dwarf, struct uwc_range range);
+/* libdw's handle for a function of the unit. False if `function` is NULL. */
+bool uwc_dwarf_entry_of(const struct uwc_unit *unit, const struct uwc_dwarf_function *function,
+			Dwarf_Die *die);
+struct uwc_declaration uwc_dwarf_declaration(const struct uwc_unit *unit,
+					     const struct uwc_dwarf_function *function);
 
 /* split.c */
 
-/* Finds and loads the split unit of a skeleton, or reports why it cannot and returns NULL. */
-struct uwc_split_unit *uwc_dwarf_split_unit(struct uwc_dwarf *dwarf, Dwarf_Die *skeleton);
-/* Makes sure that the file's strings can be read. */
-bool uwc_dwarf_reopen_split(struct uwc_dwarf *dwarf, struct uwc_split_file *file);
+/* Loads the split unit of a skeleton and sets *root, or reports why it cannot and returns NULL. */
+const struct uwc_dwo *uwc_dwarf_split_unit(struct uwc_dwarf *dwarf, Dwarf_Die *skeleton,
+					   Dwarf_Die *root);
+/* NULL unless the entry is in a split unit. */
+const struct uwc_dwo *uwc_dwarf_dwo_of(const struct uwc_dwarf *dwarf, const Dwarf_Die *die);
+/* dwarf_formstring() for such an entry. */
+const char *uwc_dwarf_split_string(struct uwc_dwarf *dwarf, const struct uwc_dwo *dwo,
+				   Dwarf_Attribute *attribute);
 /* Reports a file that has failed after it was loaded. */
 void uwc_dwarf_report_split(struct uwc_dwarf *dwarf, const struct uwc_split_file *file);
 void uwc_dwarf_close_split(struct uwc_dwarf *dwarf);
-
-/* split_forms.c: what attributes.c cannot ask of libdw in a split unit. */
-
-const char *uwc_split_string(struct uwc_dwarf *dwarf, const struct uwc_dwo *dwo,
-			     Dwarf_Attribute *attribute);
-void uwc_split_ranges(struct uwc_dwarf *dwarf, const struct uwc_split_unit *unit, Dwarf_Die *die);
 
 /* boundaries.c */
 
@@ -199,31 +182,21 @@ struct uwc_unit *uwc_dwarf_unit_at(struct uwc_dwarf *dwarf, uint64_t vaddr);
 /* Leaves out what the linker discarded. False if there is no room for more. */
 bool uwc_owned_ranges_add(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges, struct uwc_range range,
 			  void *owner);
-/* The same for all the code of an entry, which may be in a split unit. */
-void uwc_owned_ranges_add_entry(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges,
-				const struct uwc_split_unit *split, Dwarf_Die *die, void *owner);
 void uwc_owned_ranges_sort(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges);
-/* A sorted and lasting copy of dwarf->found_owned, or NULL if out of memory. */
-const struct uwc_owned_range *uwc_dwarf_keep_found(struct uwc_dwarf *dwarf, size_t *count);
-struct uwc_range_search uwc_owned_ranges_search(const struct uwc_owned_range *ranges, size_t count,
-						uint64_t vaddr);
-/* NULL after the last. */
-const struct uwc_owned_range *uwc_owned_ranges_next(struct uwc_range_search *search);
+/* A sorted and lasting copy of dwarf->found_owned. */
+struct uwc_range_index uwc_dwarf_keep_found(struct uwc_dwarf *dwarf);
 /* Among those that hold `vaddr`, the one that starts last; or NULL. */
-const struct uwc_owned_range *uwc_owned_ranges_find(const struct uwc_owned_range *ranges,
-						    size_t count, uint64_t vaddr);
+const struct uwc_owned_range *uwc_range_index_find(struct uwc_range_index index, uint64_t vaddr);
+struct uwc_range_search uwc_range_index_search(struct uwc_range_index index, uint64_t vaddr);
+/* NULL after the last. */
+const struct uwc_owned_range *uwc_range_search_next(struct uwc_range_search *search);
 
-/* scopes.c */
+/* scopes.c. Each index is built on first use, and its owners are struct uwc_dwarf_function. */
 
-/* Fills unit->subprograms[depth], once. */
-void uwc_dwarf_index_subprograms(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
-				 enum uwc_scope_depth depth);
-/* Fills subprogram->calls, once. */
-void uwc_dwarf_index_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogram);
-/* The call at `vaddr` that is inlined directly into `outer`, or without one into the subprogram. */
-struct uwc_inlined_call *uwc_dwarf_call_at(struct uwc_dwarf *dwarf,
-					   struct uwc_subprogram *subprogram,
-					   const struct uwc_inlined_call *outer, uint64_t vaddr);
+struct uwc_range_index uwc_dwarf_subprograms(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+					     enum uwc_scope_depth depth);
+struct uwc_range_index uwc_dwarf_calls(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
+				       struct uwc_dwarf_function *function);
 
 /* qualify.c */
 
@@ -238,6 +211,6 @@ void uwc_dwarf_line_boundaries(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 			       uwc_boundaries *boundaries);
 /* Each sets the frame's file and line, if they are known. `function` is the innermost, or NULL. */
 void uwc_dwarf_line_at(struct uwc_dwarf *dwarf, struct uwc_unit *unit, uint64_t vaddr,
-		       Dwarf_Die *function, struct uwc_source_frame *frame);
-void uwc_dwarf_call_line(struct uwc_dwarf *dwarf, struct uwc_unit *unit, Dwarf_Die *call,
-			 struct uwc_source_frame *frame);
+		       const struct uwc_dwarf_function *function, struct uwc_source_frame *frame);
+void uwc_dwarf_call_line(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+			 const struct uwc_dwarf_function *call, struct uwc_source_frame *frame);

@@ -13,13 +13,6 @@ struct header_reader {
 	uint8_t offset_size;
 };
 
-static const char *take_string(struct uwc_cursor *cursor)
-{
-	size_t length = cursor->left ? strnlen((const char *)cursor->at, cursor->left) : 0;
-
-	return (const char *)uwc_take(cursor, length + 1);
-}
-
 static const char *take_string_offset(struct header_reader *reader,
 				      const struct uwc_dwarf_section *strings)
 {
@@ -38,7 +31,7 @@ static void take_field(struct header_reader *reader, uint64_t content, uint64_t 
 
 	switch (form) {
 	case DW_FORM_string:
-		text = take_string(rest);
+		text = uwc_take_string(rest);
 		break;
 	case DW_FORM_line_strp:
 		text = take_string_offset(reader, &reader->sections->line_str);
@@ -68,7 +61,7 @@ static void take_field(struct header_reader *reader, uint64_t content, uint64_t 
 		uwc_take(rest, uwc_take_leb128(rest, false));
 		break;
 	default:
-		rest->failed = true;
+		uwc_cursor_fail(rest);
 	}
 	if (content == DW_LNCT_path)
 		entry->name = text;
@@ -108,7 +101,7 @@ static struct uwc_line_file *take_entries(struct header_reader *reader, size_t *
 /* False at the empty name that ends the list. */
 static bool take_old_entry(struct uwc_cursor *rest, bool is_file, struct uwc_line_file *entry)
 {
-	*entry = (struct uwc_line_file){ .name = take_string(rest) };
+	*entry = (struct uwc_line_file){ .name = uwc_take_string(rest) };
 	if (!entry->name || !*entry->name)
 		return false;
 	if (is_file) {

@@ -14,8 +14,7 @@
 struct uwc_line_table {
 	struct uwc_line_program program;
 	const char *compile_dir;
-	const struct uwc_owned_range *spans; /* each is owned by its first row */
-	size_t span_count;
+	struct uwc_range_index spans; /* each is owned by its first row */
 };
 
 static void add_span(struct uwc_dwarf *dwarf, const struct uwc_line_row *first, uint64_t end)
@@ -56,7 +55,7 @@ static bool index_spans(struct uwc_dwarf *dwarf, struct uwc_line_table *table)
 	dwarf->found_owned.count = 0;
 	while (is_whole && uwc_line_program_step(&table->program, &row))
 		is_whole = add_sequence(dwarf, &table->program, &row);
-	table->spans = uwc_dwarf_keep_found(dwarf, &table->span_count);
+	table->spans = uwc_dwarf_keep_found(dwarf);
 	return is_whole;
 }
 
@@ -165,41 +164,43 @@ static bool fits_better(const struct uwc_line_row *row, const struct uwc_line_ro
 }
 
 void uwc_dwarf_line_at(struct uwc_dwarf *dwarf, struct uwc_unit *unit, uint64_t vaddr,
-		       Dwarf_Die *function, struct uwc_source_frame *frame)
+		       const struct uwc_dwarf_function *function, struct uwc_source_frame *frame)
 {
 	const struct uwc_line_table *table = table_of(dwarf, unit);
 
 	if (!table)
 		return;
 
-	struct uwc_range_search search =
-		uwc_owned_ranges_search(table->spans, table->span_count, vaddr);
-	const struct uwc_owned_range *span = uwc_owned_ranges_next(&search);
+	struct uwc_range_search search = uwc_range_index_search(table->spans, vaddr);
+	const struct uwc_owned_range *span = uwc_range_search_next(&search);
 
 	if (!span)
 		return;
 
 	struct uwc_line_row best = row_at(table, span, vaddr);
 
-	while ((span = uwc_owned_ranges_next(&search))) {
+	while ((span = uwc_range_search_next(&search))) {
 		struct uwc_line_row row = row_at(table, span, vaddr);
 
-		if (fits_better(&row, &best, uwc_dwarf_declaration(function)))
+		if (fits_better(&row, &best, uwc_dwarf_declaration(unit, function)))
 			best = row;
 	}
 	frame->file = path_of(dwarf, table, best.file);
 	frame->line = best.line;
 }
 
-void uwc_dwarf_call_line(struct uwc_dwarf *dwarf, struct uwc_unit *unit, Dwarf_Die *call,
-			 struct uwc_source_frame *frame)
+void uwc_dwarf_call_line(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+			 const struct uwc_dwarf_function *call, struct uwc_source_frame *frame)
 {
 	const struct uwc_line_table *table = table_of(dwarf, unit);
 	uint64_t value;
+	Dwarf_Die die;
 
-	if (uwc_dwarf_number(call, DW_AT_call_line, &value))
+	if (!uwc_dwarf_entry_of(unit, call, &die))
+		return;
+	if (uwc_dwarf_number(&die, DW_AT_call_line, &value))
 		frame->line = value;
-	if (table && uwc_dwarf_number(call, DW_AT_call_file, &value))
+	if (table && uwc_dwarf_number(&die, DW_AT_call_file, &value))
 		frame->file = path_of(dwarf, table, value);
 }
 
@@ -208,9 +209,9 @@ void uwc_dwarf_line_boundaries(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 {
 	const struct uwc_line_table *table = table_of(dwarf, unit);
 
-	for (size_t i = 0; table && i < table->span_count; i++) {
-		struct uwc_line_row row = *(const struct uwc_line_row *)table->spans[i].owner;
-		uint64_t end = table->spans[i].range.end;
+	for (size_t i = 0; table && i < table->spans.count; i++) {
+		struct uwc_line_row row = *(const struct uwc_line_row *)table->spans.items[i].owner;
+		uint64_t end = table->spans.items[i].range.end;
 
 		while (UWC_ARRAY_ADD(dwarf->account, *boundaries, row.vaddr) && row.vaddr < end &&
 		       uwc_line_program_step(&table->program, &row))

@@ -14,16 +14,6 @@ bool uwc_owned_ranges_add(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges, str
 	       (ranges->count < MAX_RANGES && UWC_ARRAY_ADD(dwarf->account, *ranges, owned));
 }
 
-void uwc_owned_ranges_add_entry(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges,
-				const struct uwc_split_unit *split, Dwarf_Die *die, void *owner)
-{
-	dwarf->found_ranges.count = 0;
-	uwc_dwarf_ranges(dwarf, split, die);
-	for (size_t i = 0; i < dwarf->found_ranges.count; i++)
-		if (!uwc_owned_ranges_add(dwarf, ranges, dwarf->found_ranges.items[i], owner))
-			break;
-}
-
 void uwc_owned_ranges_sort(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges)
 {
 	uint64_t highest_end = 0;
@@ -35,7 +25,7 @@ void uwc_owned_ranges_sort(struct uwc_dwarf *dwarf, uwc_owned_ranges *ranges)
 	}
 }
 
-const struct uwc_owned_range *uwc_dwarf_keep_found(struct uwc_dwarf *dwarf, size_t *count)
+struct uwc_range_index uwc_dwarf_keep_found(struct uwc_dwarf *dwarf)
 {
 	uwc_owned_ranges *found = &dwarf->found_owned;
 
@@ -44,21 +34,18 @@ const struct uwc_owned_range *uwc_dwarf_keep_found(struct uwc_dwarf *dwarf, size
 	const struct uwc_owned_range *kept =
 		uwc_arena_copy(&dwarf->arena, found->items, found->count * sizeof(*kept));
 
-	*count = kept ? found->count : 0;
-	return kept;
+	return (struct uwc_range_index){ kept, kept ? found->count : 0 };
 }
 
-struct uwc_range_search uwc_owned_ranges_search(const struct uwc_owned_range *ranges, size_t count,
-						uint64_t vaddr)
+struct uwc_range_search uwc_range_index_search(struct uwc_range_index index, uint64_t vaddr)
 {
-	return (struct uwc_range_search){ .ranges = ranges,
-					  .at = uwc_count_up_to(ranges, count, sizeof(ranges[0]),
-								vaddr),
+	return (struct uwc_range_search){ .ranges = index.items,
+					  .at = UWC_ARRAY_UP_TO(index, vaddr),
 					  .steps_left = MAX_OVERLAPS,
 					  .vaddr = vaddr };
 }
 
-const struct uwc_owned_range *uwc_owned_ranges_next(struct uwc_range_search *search)
+const struct uwc_owned_range *uwc_range_search_next(struct uwc_range_search *search)
 {
 	while (search->at > 0 && search->steps_left > 0 &&
 	       search->ranges[search->at - 1].highest_end > search->vaddr) {
@@ -75,11 +62,11 @@ const struct uwc_owned_range *uwc_owned_ranges_next(struct uwc_range_search *sea
  * Of several units with a copy of one inline function, the linker keeps the first one's code and
  * may point them all at it. So among ranges that start together, the first counts.
  */
-const struct uwc_owned_range *uwc_owned_ranges_find(const struct uwc_owned_range *ranges,
-						    size_t count, uint64_t vaddr)
+const struct uwc_owned_range *uwc_range_index_find(struct uwc_range_index index, uint64_t vaddr)
 {
-	struct uwc_range_search search = uwc_owned_ranges_search(ranges, count, vaddr);
-	const struct uwc_owned_range *found = uwc_owned_ranges_next(&search);
+	const struct uwc_owned_range *ranges = index.items;
+	struct uwc_range_search search = uwc_range_index_search(index, vaddr);
+	const struct uwc_owned_range *found = uwc_range_search_next(&search);
 
 	if (!found)
 		return NULL;

@@ -1,123 +1,146 @@
 /* SPDX-License-Identifier: MIT */
-/* Indexing a unit's subprograms, and a subprogram's inlined calls. */
-#include <dwarf.h>
-
+/* Indexing a unit's subprograms, and the calls that are inlined into a function. */
 #include "names/dwarf/dwarf.h"
 
-#define MAX_NESTING 512
+/* The length and 8 more bytes come before the offsets in a table of range lists. */
+#define LIST_TABLE_OFFSET(offset_size) ((offset_size) == 8 ? 20 : 12)
 
-#define FOR_EACH_CHILD(child, parent)                                                              \
-	for (int status = dwarf_child(parent, &(child)); status == 0;                              \
-	     status = dwarf_siblingof(&(child), &(child)))
-
-static void add_subprogram(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split,
-			   Dwarf_Die *die)
+/* What follows the offset that an attribute gives. */
+static struct uwc_dwarf_section from_base(Dwarf_Die *root, unsigned attribute,
+					  struct uwc_dwarf_section section)
 {
-	struct uwc_subprogram *subprogram = uwc_arena_copy(
-		&dwarf->arena, &(struct uwc_subprogram){ .die = *die, .split = split },
-		sizeof(*subprogram));
+	uint64_t base = 0;
 
-	if (subprogram)
-		uwc_owned_ranges_add_entry(dwarf, &dwarf->found_owned, split, die, subprogram);
+	uwc_dwarf_number(root, attribute, &base);
+	base = UWC_MIN(base, section.size);
+	return (struct uwc_dwarf_section){ .data = section.data + base,
+					   .size = section.size - base };
 }
 
-static void collect_subprograms(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split,
-				Dwarf_Die *scope, enum uwc_scope_depth depth, unsigned nesting)
+/*
+ * The entries are those of the split unit if there is one. If that is missing, the skeleton's have
+ * to do, among which clang's -fsplit-dwarf-inlining repeats the inlined calls.
+ */
+static bool read_layout(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+			struct uwc_unit_layout *layout)
 {
-	Dwarf_Die die;
+	const struct uwc_dwarf_sections *main = &dwarf->main;
+	Dwarf_Die *own = &unit->root, root = *own;
+	const struct uwc_dwo *dwo =
+		unit->is_skeleton ? uwc_dwarf_split_unit(dwarf, own, &root) : NULL;
 
-	FOR_EACH_CHILD (die, scope) {
-		int tag = dwarf_tag(&die);
+	if (!uwc_unit_layout_read(layout, &root, dwo ? &dwo->parts[UWC_SPLIT_INFO] : &main->info,
+				  dwo ? &dwo->parts[UWC_SPLIT_ABBREV] : &main->abbrev,
+				  &dwarf->abbreviations))
+		return false;
+	if (dwarf_lowpc(own, &layout->base) != 0 && dwarf_entrypc(own, &layout->base) != 0)
+		layout->base = 0;
+	if (layout->version < 5) {
+		layout->addresses = from_base(own, DW_AT_GNU_addr_base, main->addr);
+		layout->range_lists =
+			dwo ? from_base(own, DW_AT_GNU_ranges_base, main->ranges) : main->ranges;
+		return true;
+	}
+	layout->addresses = from_base(own, DW_AT_addr_base, main->addr);
+	layout->range_lists = dwo ? dwo->parts[UWC_SPLIT_RNGLISTS] : main->rnglists;
+	if (dwo || !uwc_dwarf_number(own, DW_AT_rnglists_base, &layout->list_table))
+		layout->list_table = LIST_TABLE_OFFSET(layout->offset_size);
+	return true;
+}
 
-		if (tag == DW_TAG_subprogram &&
-		    (dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges)))
-			add_subprogram(dwarf, split, &die);
-		if (nesting < MAX_NESTING &&
-		    (depth == UWC_AT_ANY_DEPTH || tag == DW_TAG_namespace || tag == DW_TAG_module))
-			collect_subprograms(dwarf, split, &die, depth, nesting + 1);
+static void report_damage(struct uwc_dwarf *dwarf, const struct uwc_unit_layout *layout)
+{
+	const struct uwc_dwo *dwo = layout->root.cu ? uwc_dwarf_dwo_of(dwarf, &layout->root) : NULL;
+
+	if (dwo)
+		uwc_dwarf_report_split(dwarf, dwo->file);
+	else
+		uwc_dwarf_report(dwarf, "some of its DWARF is damaged", UWC_FRAMES_LEFT_OUT);
+}
+
+/* NULL if the unit cannot be read. */
+static const struct uwc_unit_layout *layout_of(struct uwc_dwarf *dwarf, struct uwc_unit *unit)
+{
+	struct uwc_unit_layout layout = { 0 };
+
+	if (unit->has_tried_layout)
+		return unit->layout;
+	unit->has_tried_layout = true;
+	uwc_charge(dwarf->account, 0, dwarf->bytes_per_used_unit);
+	if (read_layout(dwarf, unit, &layout))
+		unit->layout = uwc_arena_copy(&dwarf->arena, &layout, sizeof(layout));
+	else
+		report_damage(dwarf, &layout);
+	return unit->layout;
+}
+
+/* Adds the entry's code to dwarf->found_owned, with a new function as its owner. */
+static void add_function(struct uwc_dwarf *dwarf, const struct uwc_unit_layout *layout,
+			 const struct uwc_entry *entry)
+{
+	struct uwc_code_walk code = uwc_entry_code(layout, entry);
+	struct uwc_dwarf_function *function = NULL;
+	struct uwc_range range;
+
+	while (uwc_entry_code_next(&code, &range)) {
+		if (!function)
+			function = uwc_arena_copy(
+				&dwarf->arena, &(struct uwc_dwarf_function){ .entry = entry->at },
+				sizeof(*function));
+		if (!function || !uwc_owned_ranges_add(dwarf, &dwarf->found_owned, range, function))
+			break;
 	}
 }
 
-void uwc_dwarf_index_subprograms(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
-				 enum uwc_scope_depth depth)
+static bool is_namespace(unsigned tag)
 {
-	if (unit->subprograms[depth].items || !uwc_libdw_has_headroom(dwarf->account))
-		return;
-	if (depth == UWC_IN_NAMESPACES)
-		uwc_charge(dwarf->account, 0, dwarf->bytes_per_used_unit);
-	if (unit->is_unread_skeleton)
-		unit->split = uwc_dwarf_split_unit(dwarf, &unit->root);
-	unit->is_unread_skeleton = false;
-	dwarf->found_owned.count = 0;
-	/* With clang's -fsplit-dwarf-inlining, a skeleton has the inlined calls for want of better.
-	 */
-	collect_subprograms(dwarf, unit->split, unit->split ? &unit->split->root : &unit->root,
-			    depth, 0);
-	unit->subprograms[depth].items =
-		uwc_dwarf_keep_found(dwarf, &unit->subprograms[depth].count);
+	return tag == DW_TAG_namespace || tag == DW_TAG_module;
 }
 
-/* False if out of memory. */
-static bool add_call(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split, Dwarf_Die *die)
-{
-	struct uwc_inlined_call call = { .die = *die, .first_range = dwarf->found_ranges.count };
-
-	uwc_dwarf_ranges(dwarf, split, die);
-	call.range_count = dwarf->found_ranges.count - call.first_range;
-	return UWC_ARRAY_ADD(dwarf->account, dwarf->found_calls, call);
-}
-
-static bool is_block(int tag)
+static bool is_block(unsigned tag)
 {
 	return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
 	       tag == DW_TAG_catch_block || tag == DW_TAG_with_stmt;
 }
 
-static void collect_calls(struct uwc_dwarf *dwarf, const struct uwc_split_unit *split,
-			  Dwarf_Die *scope, unsigned nesting)
+/* Indexes the entries of one tag inside `outer`. Unless `enters` is NULL, it limits the search. */
+static void index_functions(struct uwc_dwarf *dwarf, const struct uwc_unit_layout *layout,
+			    const uint8_t *outer, unsigned tag, bool (*enters)(unsigned tag),
+			    struct uwc_range_index *index)
 {
-	Dwarf_Die die;
+	struct uwc_entry_walk walk = uwc_entries_inside(layout, outer);
+	struct uwc_entry entry;
 
-	FOR_EACH_CHILD (die, scope) {
-		int tag = dwarf_tag(&die);
-		size_t index = dwarf->found_calls.count;
-		bool is_call = tag == DW_TAG_inlined_subroutine && add_call(dwarf, split, &die);
-
-		if (nesting < MAX_NESTING && (is_call || is_block(tag)))
-			collect_calls(dwarf, split, &die, nesting + 1);
-		if (is_call)
-			dwarf->found_calls.items[index].next = dwarf->found_calls.count;
+	dwarf->found_owned.count = 0;
+	while (uwc_entries_next(&walk, &entry)) {
+		if (entry.tag == tag)
+			add_function(dwarf, layout, &entry);
+		if (entry.has_children && enters && !enters(entry.tag))
+			uwc_entries_skip_children(&walk, &entry);
 	}
+	if (walk.rest.failed)
+		report_damage(dwarf, layout);
+	*index = uwc_dwarf_keep_found(dwarf);
 }
 
-void uwc_dwarf_index_calls(struct uwc_dwarf *dwarf, struct uwc_subprogram *subprogram)
+struct uwc_range_index uwc_dwarf_subprograms(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
+					     enum uwc_scope_depth depth)
 {
-	if (subprogram->calls)
-		return;
-	dwarf->found_calls.count = dwarf->found_ranges.count = 0;
-	collect_calls(dwarf, subprogram->split, &subprogram->die, 0);
-	subprogram->calls = uwc_arena_copy(&dwarf->arena, dwarf->found_calls.items,
-					   dwarf->found_calls.count * sizeof(subprogram->calls[0]));
-	subprogram->call_ranges =
-		uwc_arena_copy(&dwarf->arena, dwarf->found_ranges.items,
-			       dwarf->found_ranges.count * sizeof(struct uwc_range));
-	if (subprogram->calls && subprogram->call_ranges)
-		subprogram->call_count = dwarf->found_calls.count;
+	struct uwc_range_index *index = &unit->subprograms[depth];
+
+	if (!unit->has_tried_layout && !uwc_libdw_has_headroom(dwarf->account))
+		return *index;
+	if (!index->items && layout_of(dwarf, unit))
+		index_functions(dwarf, unit->layout, unit->layout->root.addr, DW_TAG_subprogram,
+				depth == UWC_IN_NAMESPACES ? is_namespace : NULL, index);
+	return *index;
 }
 
-struct uwc_inlined_call *uwc_dwarf_call_at(struct uwc_dwarf *dwarf,
-					   struct uwc_subprogram *subprogram,
-					   const struct uwc_inlined_call *outer, uint64_t vaddr)
+struct uwc_range_index uwc_dwarf_calls(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
+				       struct uwc_dwarf_function *function)
 {
-	uwc_dwarf_index_calls(dwarf, subprogram);
-
-	struct uwc_inlined_call *calls = subprogram->calls;
-	uint32_t end = outer ? outer->next : subprogram->call_count;
-
-	for (uint32_t at = outer ? outer - calls + 1 : 0; at < end; at = calls[at].next)
-		for (uint32_t i = 0; i < calls[at].range_count; i++)
-			if (uwc_range_has(subprogram->call_ranges[calls[at].first_range + i],
-					  vaddr))
-				return &calls[at];
-	return NULL;
+	if (!function->calls.items)
+		index_functions(dwarf, unit->layout, function->entry, DW_TAG_inlined_subroutine,
+				is_block, &function->calls);
+	return function->calls;
 }

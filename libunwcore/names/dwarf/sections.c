@@ -110,6 +110,7 @@ bool uwc_dwarf_sections_load(struct uwc_dwarf_sections *sections, struct uwc_acc
 	sections->str = places[STR];
 	sections->addr = places[ADDR];
 	sections->ranges = places[RANGES];
+	sections->rnglists = places[RNGLISTS];
 	return count > 0 && !account->out_of_memory;
 }
 

@@ -37,6 +37,7 @@ struct uwc_dwarf_sections {
 	struct uwc_dwarf_section str;
 	struct uwc_dwarf_section addr;
 	struct uwc_dwarf_section ranges;
+	struct uwc_dwarf_section rnglists;
 	Elf *elf;
 	Dwarf *libdw; /* NULL until it has been started */
 };

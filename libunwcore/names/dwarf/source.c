@@ -14,6 +14,7 @@ static void clear_dwarf(void *data)
 	uwc_dwarf_sections_close(&dwarf->main);
 	uwc_dwarf_sections_close(&dwarf->alt);
 	uwc_elf_close(dwarf->alt_file);
+	uwc_abbreviation_cache_clear(&dwarf->abbreviations);
 	uwc_arena_clear(&dwarf->arena);
 	uwc_map_clear(&dwarf->names, NULL);
 	uwc_map_clear(&dwarf->children, NULL);
@@ -25,8 +26,6 @@ static void clear_dwarf(void *data)
 	free(dwarf->by_aranges.items);
 	free(dwarf->by_attributes.items);
 	free(dwarf->found_owned.items);
-	free(dwarf->found_calls.items);
-	free(dwarf->found_ranges.items);
 	free(dwarf->found_children.items);
 	free(dwarf->frames.items);
 	free(dwarf->text.items);
@@ -97,6 +96,8 @@ static void open_dwarf(struct uwc_dwarf *dwarf, struct uwc_binary *binary, bool 
 	dwarf->account = dwarf->arena.account = &binary->account;
 	dwarf->names = dwarf->children = dwarf->paths = dwarf->line_tables = empty;
 	dwarf->problems = dwarf->split.dwos = dwarf->split.units = empty;
+	dwarf->abbreviations =
+		(struct uwc_abbreviation_cache){ .arena = &dwarf->arena, .tables = empty };
 	if (!has_dwarf(file))
 		return;
 	if (!open_main(dwarf, file, flags)) {
@@ -105,8 +106,7 @@ static void open_dwarf(struct uwc_dwarf *dwarf, struct uwc_binary *binary, bool 
 		return;
 	}
 	if (!open_alt(dwarf, binary, file, flags))
-		uwc_dwarf_report(dwarf, "its dwz file is missing or damaged",
-				 "some inline frames are left out");
+		uwc_dwarf_report(dwarf, "its dwz file is missing or damaged", UWC_FRAMES_LEFT_OUT);
 	uwc_dwarf_read_aranges(dwarf);
 }
 
@@ -115,27 +115,36 @@ static const struct uwc_owned_range *find_subprogram(struct uwc_dwarf *dwarf, st
 {
 	const struct uwc_owned_range *found = NULL;
 
-	for (unsigned depth = 0; depth < UWC_SCOPE_DEPTHS && !found; depth++) {
-		uwc_dwarf_index_subprograms(dwarf, unit, depth);
-		found = uwc_owned_ranges_find(unit->subprograms[depth].items,
-					      unit->subprograms[depth].count, vaddr);
-	}
+	for (unsigned depth = 0; depth < UWC_SCOPE_DEPTHS && !found; depth++)
+		found = uwc_range_index_find(uwc_dwarf_subprograms(dwarf, unit, depth), vaddr);
 	return found;
 }
 
-/* `known` keeps the demangled name for the next time. */
-static void set_name(struct uwc_dwarf *dwarf, Dwarf_Die *die, const struct uwc_dwarf_name **known,
-		     uint32_t flags, struct uwc_source_frame *frame)
+static struct uwc_dwarf_function *call_at(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
+					  struct uwc_dwarf_function *function, uint64_t vaddr)
 {
+	const struct uwc_owned_range *found =
+		uwc_range_index_find(uwc_dwarf_calls(dwarf, unit, function), vaddr);
+
+	return found ? found->owner : NULL;
+}
+
+static void set_name(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
+		     struct uwc_dwarf_function *function, uint32_t flags,
+		     struct uwc_source_frame *frame)
+{
+	Dwarf_Die die;
+
 	if (flags & UNWCORE_NAMING_MANGLED) {
-		frame->name = uwc_dwarf_raw_name(dwarf, die);
+		if (uwc_dwarf_entry_of(unit, function, &die))
+			frame->name = uwc_dwarf_raw_name(dwarf, &die);
 		return;
 	}
-	if (!*known)
-		*known = uwc_dwarf_name(dwarf, die);
-	if (*known) {
-		frame->name = (*known)->shown;
-		frame->linkage_name = (*known)->linkage_name;
+	if (!function->name && uwc_dwarf_entry_of(unit, function, &die))
+		function->name = uwc_dwarf_name(dwarf, &die);
+	if (function->name) {
+		frame->name = function->name->shown;
+		frame->linkage_name = function->name->linkage_name;
 	}
 }
 
@@ -146,25 +155,25 @@ static void set_name(struct uwc_dwarf *dwarf, Dwarf_Die *die, const struct uwc_d
  * (f, f.h:3). Without inline frames the first stays, and main() keeps a line of its own source.
  */
 static void add_frames(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
-		       struct uwc_subprogram *subprogram, uint64_t vaddr, uint32_t flags)
+		       struct uwc_dwarf_function *function, uint64_t vaddr, uint32_t flags)
 {
-	struct uwc_inlined_call *call = NULL;
-
 	do {
-		Dwarf_Die *function = call ? &call->die : subprogram ? &subprogram->die : NULL;
 		struct uwc_source_frame frame = { 0 };
+		struct uwc_dwarf_function *call = NULL;
 
-		if (call)
-			set_name(dwarf, &call->die, &call->name, flags, &frame);
-		if (subprogram && flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES))
-			call = uwc_dwarf_call_at(dwarf, subprogram, call, vaddr);
+		if (dwarf->frames.count)
+			set_name(dwarf, unit, function, flags, &frame);
+		if (function && flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES) &&
+		    dwarf->frames.count < UWC_MAX_INLINE_DEPTH)
+			call = call_at(dwarf, unit, function, vaddr);
 		if (flags & UNWCORE_NAMING_LINES && call)
-			uwc_dwarf_call_line(dwarf, unit, &call->die, &frame);
+			uwc_dwarf_call_line(dwarf, unit, call, &frame);
 		else if (flags & UNWCORE_NAMING_LINES)
 			uwc_dwarf_line_at(dwarf, unit, vaddr, function, &frame);
 		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->frames, frame))
 			return;
-	} while (call && flags & UNWCORE_NAMING_INLINE && !dwarf->account->out_of_memory);
+		function = call;
+	} while (function && flags & UNWCORE_NAMING_INLINE && !dwarf->account->out_of_memory);
 }
 
 static struct uwc_source_frames look_up(struct uwc_dwarf *dwarf, uint64_t vaddr, uint32_t flags,
@@ -172,13 +181,13 @@ static struct uwc_source_frames look_up(struct uwc_dwarf *dwarf, uint64_t vaddr,
 {
 	struct uwc_unit *unit = uwc_dwarf_unit_at(dwarf, vaddr);
 	const struct uwc_owned_range *found = unit ? find_subprogram(dwarf, unit, vaddr) : NULL;
-	struct uwc_subprogram *subprogram = found ? found->owner : NULL;
+	struct uwc_dwarf_function *subprogram = found ? found->owner : NULL;
 
 	dwarf->frames.count = 0;
 	if (unit && !dwarf->account->out_of_memory)
 		add_frames(dwarf, unit, subprogram, vaddr, flags);
 	if (subprogram && name_subprogram && !dwarf->account->out_of_memory)
-		set_name(dwarf, &subprogram->die, &subprogram->name, flags, dwarf->frames.items);
+		set_name(dwarf, unit, subprogram, flags, dwarf->frames.items);
 	return (struct uwc_source_frames){ dwarf->frames.items, dwarf->frames.count,
 					   found ? found->range.start : 0 };
 }

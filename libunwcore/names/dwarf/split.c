@@ -10,7 +10,6 @@
 
 #include "names/dwarf/dwarf.h"
 
-#define CONSEQUENCE "some inline frames are left out"
 /* Fewer strings cost less to read at once than their file does to open again. */
 #define LEAST_DEFERRED_STRING_BYTES 16384
 
@@ -222,28 +221,16 @@ static void load_unit(struct uwc_dwarf *dwarf, Dwarf_Die *skeleton, uint64_t id)
 
 	if (!load_from_package(dwarf, id, package_problem) &&
 	    !load_from_dwo(dwarf, skeleton, id, problem))
-		uwc_dwarf_report(dwarf, *package_problem ? package_problem : problem, CONSEQUENCE);
+		uwc_dwarf_report(dwarf, *package_problem ? package_problem : problem,
+				 UWC_FRAMES_LEFT_OUT);
 }
 
-/* What follows the offset that an attribute of the skeleton gives. */
-static struct uwc_dwarf_section from_base(Dwarf_Die *skeleton, unsigned attribute,
-					  struct uwc_dwarf_section section)
+const struct uwc_dwo *uwc_dwarf_split_unit(struct uwc_dwarf *dwarf, Dwarf_Die *skeleton,
+					   Dwarf_Die *root)
 {
-	uint64_t base = 0;
-
-	uwc_dwarf_number(skeleton, attribute, &base);
-	base = UWC_MIN(base, section.size);
-	return (struct uwc_dwarf_section){ .data = section.data + base,
-					   .size = section.size - base };
-}
-
-struct uwc_split_unit *uwc_dwarf_split_unit(struct uwc_dwarf *dwarf, Dwarf_Die *skeleton)
-{
-	struct uwc_split_unit unit = { 0 };
 	uint64_t id;
 
-	if (dwarf_cu_info(skeleton->cu, &unit.version, NULL, NULL, NULL, &id, &unit.address_size,
-			  &unit.offset_size) != 0)
+	if (dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, NULL, &id, NULL, NULL) != 0)
 		return NULL;
 	if (!uwc_map_find(&dwarf->split.units, id, NULL, NULL))
 		load_unit(dwarf, skeleton, id);
@@ -252,16 +239,15 @@ struct uwc_split_unit *uwc_dwarf_split_unit(struct uwc_dwarf *dwarf, Dwarf_Die *
 
 	if (!loaded)
 		return NULL;
-	unit.root = loaded->root;
-	if (unit.version >= 5) {
-		unit.addresses = from_base(skeleton, DW_AT_addr_base, dwarf->main.addr);
-		unit.ranges = loaded->dwo->parts[UWC_SPLIT_RNGLISTS];
-	} else {
-		unit.addresses = from_base(skeleton, DW_AT_GNU_addr_base, dwarf->main.addr);
-		unit.ranges = from_base(skeleton, DW_AT_GNU_ranges_base, dwarf->main.ranges);
-	}
-	dwarf_lowpc(skeleton, &unit.base);
-	return uwc_arena_copy(&dwarf->arena, &unit, sizeof(unit));
+	*root = loaded->root;
+	return loaded->dwo;
+}
+
+const struct uwc_dwo *uwc_dwarf_dwo_of(const struct uwc_dwarf *dwarf, const Dwarf_Die *die)
+{
+	const struct uwc_map *dwos = &dwarf->split.dwos;
+
+	return dwos->count ? uwc_map_find_address(dwos, dwarf_cu_getdwarf(die->cu)) : NULL;
 }
 
 void uwc_dwarf_report_split(struct uwc_dwarf *dwarf, const struct uwc_split_file *file)
@@ -270,10 +256,10 @@ void uwc_dwarf_report_split(struct uwc_dwarf *dwarf, const struct uwc_split_file
 
 	snprintf(problem, sizeof(problem), "%s is damaged, or changed while in use",
 		 file->elf->path);
-	uwc_dwarf_report(dwarf, problem, CONSEQUENCE);
+	uwc_dwarf_report(dwarf, problem, UWC_FRAMES_LEFT_OUT);
 }
 
-bool uwc_dwarf_reopen_split(struct uwc_dwarf *dwarf, struct uwc_split_file *file)
+static bool reopen(struct uwc_dwarf *dwarf, struct uwc_split_file *file)
 {
 	if (file->strings.data || file->elf->fd >= 0)
 		return true;
@@ -284,4 +270,19 @@ bool uwc_dwarf_reopen_split(struct uwc_dwarf *dwarf, struct uwc_split_file *file
 		return false;
 	make_current(dwarf, file->elf);
 	return true;
+}
+
+const char *uwc_dwarf_split_string(struct uwc_dwarf *dwarf, const struct uwc_dwo *dwo,
+				   Dwarf_Attribute *attribute)
+{
+	const char *text = NULL;
+	uint64_t offset;
+
+	if (attribute->form == DW_FORM_string)
+		return dwarf_formstring(attribute);
+	if (uwc_dwo_string_offset(dwo, attribute, &offset) && reopen(dwarf, dwo->file))
+		text = uwc_section_string(&dwo->file->strings, offset);
+	if (!text)
+		uwc_dwarf_report_split(dwarf, dwo->file);
+	return text;
 }

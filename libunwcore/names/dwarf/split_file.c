@@ -177,3 +177,28 @@ void uwc_dwo_free(struct uwc_dwo *dwo)
 	elf_end(dwo->elf);
 	free(dwo);
 }
+
+bool uwc_dwo_string_offset(const struct uwc_dwo *dwo, const Dwarf_Attribute *attribute,
+			   uint64_t *offset)
+{
+	/* libdw does not check that a value ends within its section, but padding follows that. */
+	struct uwc_cursor value = uwc_cursor_over(attribute->valp, UWC_DWARF_PADDING, false);
+	struct uwc_cursor table = uwc_dwarf_section_from(&dwo->parts[UWC_SPLIT_STR_OFFSETS], 0);
+	unsigned form = attribute->form;
+	uint8_t offset_size = 0;
+	uint16_t version = 0;
+	uint64_t index;
+
+	if (form >= DW_FORM_strx1 && form <= DW_FORM_strx4)
+		index = uwc_take_sized(&value, form - DW_FORM_strx1 + 1);
+	else if (form == DW_FORM_strx || form == DW_FORM_GNU_str_index)
+		index = uwc_take_leb128(&value, false);
+	else
+		return false;
+	dwarf_cu_info(attribute->cu, &version, NULL, NULL, NULL, NULL, NULL, &offset_size);
+	if (version >= 5) {
+		uwc_take_initial_length(&table, &offset_size);
+		uwc_take(&table, 4); /* the version and padding */
+	}
+	return uwc_table_item(table, index, offset_size, offset);
+}

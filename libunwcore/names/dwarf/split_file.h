@@ -4,7 +4,7 @@
  *
  * libdw would search for these and map them by itself, and before 0.191 it reads no packages. So it
  * gets only the entries and their abbreviations, as an ELF file in memory. The strings, addresses
- * and ranges that those refer to by number are looked up in split_forms.c.
+ * and ranges that those refer to by number are looked up without it.
  */
 #pragma once
 
@@ -45,3 +45,6 @@ int uwc_dwo_load(struct uwc_split_file *file, struct uwc_account *account, uint6
 void uwc_dwo_free(struct uwc_dwo *dwo);
 /* Steps through the compile units, from a zeroed `root`. False after the last. */
 bool uwc_dwo_next_unit(const struct uwc_dwo *dwo, Dwarf_Die *root, uint64_t *id);
+/* Where a string attribute's text is in the file's strings. False if it is damaged. */
+bool uwc_dwo_string_offset(const struct uwc_dwo *dwo, const Dwarf_Attribute *attribute,
+			   uint64_t *offset);

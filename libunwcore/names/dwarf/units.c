@@ -66,7 +66,7 @@ size_t uwc_dwarf_read_units(struct uwc_dwarf *dwarf, const struct uwc_dwarf_sect
 		count++;
 		if (sections != &dwarf->main || (type != DW_UT_compile && !uwc_is_split_type(type)))
 			continue;
-		unit.is_unread_skeleton = uwc_is_split_type(type);
+		unit.is_skeleton = uwc_is_split_type(type);
 		unit.offset = dwarf_dieoffset(&unit.root);
 		if (!UWC_ARRAY_ADD(dwarf->account, dwarf->units, unit))
 			break;
@@ -107,16 +107,22 @@ void uwc_dwarf_read_aranges(struct uwc_dwarf *dwarf)
 
 static void add_by_attributes(struct uwc_dwarf *dwarf, struct uwc_unit *unit)
 {
+	struct uwc_range_index subprograms = { 0 };
+	struct uwc_range range;
+	Dwarf_Addr base;
+
 	if (dwarf_hasattr(&unit->root, DW_AT_ranges) || dwarf_hasattr(&unit->root, DW_AT_high_pc)) {
-		uwc_owned_ranges_add_entry(dwarf, &dwarf->by_attributes, NULL, &unit->root, unit);
+		for (ptrdiff_t at = 0;
+		     (at = dwarf_ranges(&unit->root, at, &base, &range.start, &range.end)) > 0;)
+			if (!uwc_owned_ranges_add(dwarf, &dwarf->by_attributes, range, unit))
+				break;
 	} else if (dwarf_hasattr(&unit->root, DW_AT_low_pc)) {
 		/* Older compilers give a unit with scattered code only a base address. */
-		uwc_dwarf_index_subprograms(dwarf, unit, UWC_IN_NAMESPACES);
-		for (size_t i = 0; i < unit->subprograms[UWC_IN_NAMESPACES].count; i++)
-			uwc_owned_ranges_add(dwarf, &dwarf->by_attributes,
-					     unit->subprograms[UWC_IN_NAMESPACES].items[i].range,
-					     unit);
+		subprograms = uwc_dwarf_subprograms(dwarf, unit, UWC_IN_NAMESPACES);
 	}
+	for (size_t i = 0; i < subprograms.count; i++)
+		uwc_owned_ranges_add(dwarf, &dwarf->by_attributes, subprograms.items[i].range,
+				     unit);
 }
 
 void uwc_dwarf_read_attributes(struct uwc_dwarf *dwarf)
@@ -134,12 +140,11 @@ void uwc_dwarf_read_attributes(struct uwc_dwarf *dwarf)
 struct uwc_unit *uwc_dwarf_unit_at(struct uwc_dwarf *dwarf, uint64_t vaddr)
 {
 	const struct uwc_owned_range *found =
-		uwc_owned_ranges_find(dwarf->by_aranges.items, dwarf->by_aranges.count, vaddr);
+		uwc_range_index_find(UWC_RANGE_INDEX(dwarf->by_aranges), vaddr);
 
 	if (!found) {
 		uwc_dwarf_read_attributes(dwarf);
-		found = uwc_owned_ranges_find(dwarf->by_attributes.items,
-					      dwarf->by_attributes.count, vaddr);
+		found = uwc_range_index_find(UWC_RANGE_INDEX(dwarf->by_attributes), vaddr);
 	}
 	return found ? found->owner : NULL;
 }
