@@ -370,5 +370,6 @@ int pipeline_run(struct command_run *run, unwcore_store *store, unwcore_reader *
 	uwc_batch_queue_free(&pipeline.batches);
 	uwc_read_stage_free(&pipeline.read);
 	uwc_history_stage_free(&pipeline.history);
+	summary_end_samples(run);
 	return pipeline.read.reader_result;
 }

@@ -63,6 +63,14 @@ void summary_add(struct summary *summary, const struct uwc_replay_sample *sample
 	causes_add(&summary->causes, sample, marks);
 }
 
+void summary_end_samples(struct command_run *run)
+{
+	struct summary *summary = &run->summary;
+
+	if (summary->wants_details)
+		jit_notes_add_recording(&summary->jit_notes, &run->locations, &summary->causes);
+}
+
 /* Advice on a whole run is given only if it holds for each recording that it is about. */
 static void agree(const char **advice, const char *more)
 {
@@ -115,6 +123,7 @@ void summary_finish(struct command_run *run)
 void summary_free(struct summary *summary)
 {
 	causes_free(&summary->causes);
+	jit_notes_free(&summary->jit_notes);
 	free(summary->events.items);
 	free(summary->modules.items);
 }
@@ -261,6 +270,7 @@ void summary_print(const struct command_run *run)
 	say_totals(&run->summary, &text);
 	summary_say_causes(run, MAX_CAUSES, &text);
 	say_modules(&run->summary, &text);
+	jit_notes_say(&run->summary.jit_notes, &text);
 	warnings_take(&text);
 	say_losses(&run->summary, &text);
 	say_events(run, &text);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/advice/causes.h"
+#include "cli/advice/jit_names.h"
 
 /* Counters are indexed by the library's enumerations, which may gain values. */
 #define ENUM_SLOTS 32
@@ -34,6 +35,7 @@ struct summary {
 	UWC_ARRAY(struct event_totals) events;
 	UWC_ARRAY(struct module_totals) modules; /* by index, and after summary_finish() by path */
 	struct causes causes;
+	struct jit_notes jit_notes;
 
 	uint64_t lost_records;
 	uint64_t lost_samples;
@@ -45,6 +47,8 @@ struct summary {
 };
 
 void summary_add(struct summary *summary, const struct uwc_replay_sample *sample);
+/* Call these two after each recording, in this order. */
+void summary_end_samples(struct command_run *run);
 void summary_add_recording(struct summary *summary, const unwcore_reader *reader);
 /* Call it after the last recording. It gives every event and module of the run an entry. */
 void summary_finish(struct command_run *run);

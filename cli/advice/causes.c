@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "cli/errors.h"
+#include "store/module.h"
 
 /* Below one failure in so many samples of a process's JIT code, its frame pointers are kept. */
 #define RARE_IN_JIT 10
@@ -27,6 +28,7 @@ struct module_facts {
 	enum runtime runtime;
 	int32_t noticed_pid; /* the last process that was seen to have this runtime */
 	/* For JIT code, which is a module for each process: */
+	enum runtime runtime_by_thread; /* by the name of the first thread to be sampled there */
 	uint64_t leaves;
 	uint64_t short_chains;
 };
@@ -125,6 +127,14 @@ static enum runtime runtime_of_process(const struct causes *causes, int32_t pid)
 	return known ? *known : RUNTIME_NONE;
 }
 
+enum runtime causes_runtime_of_jit(struct causes *causes, const struct uwc_frame_location *place)
+{
+	enum runtime runtime =
+		runtime_of_process(causes, (int32_t)uwc_module_identity(place->module)->id.pid);
+
+	return runtime ? runtime : facts_of(causes, place)->runtime_by_thread;
+}
+
 /* `count` frames come before the flaw. */
 static void add_flaw(struct causes *causes, const struct uwc_replay_sample *sample, enum flaw flaw,
 		     size_t count, struct recorded_shape shape)
@@ -205,7 +215,8 @@ void causes_add(struct causes *causes, const struct uwc_replay_sample *sample,
 
 		struct module_facts *leaf = facts_of(causes, sample->locations[0]);
 
-		leaf->leaves++;
+		if (!leaf->leaves++ && is_jit(sample->locations[0]))
+			leaf->runtime_by_thread = runtime_of_name(sample->record.comm);
 		if (leaf->runtime)
 			notice_runtime(causes, sample->record.pid, sample->locations[0]);
 		runtime = notice_runtime(causes, sample->record.pid, sample->locations[count - 1]);

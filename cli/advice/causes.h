@@ -38,6 +38,8 @@ struct chain_marks {
 
 void causes_add(struct causes *causes, const struct uwc_replay_sample *sample,
 		struct chain_marks marks);
+/* The runtime that made the JIT code at this place of the current recording. */
+enum runtime causes_runtime_of_jit(struct causes *causes, const struct uwc_frame_location *place);
 /* Call it after each recording, while its store is open. */
 void causes_end_recording(struct causes *causes, const unwcore_reader *reader,
 			  const struct recorder *recorder);

@@ -5,23 +5,22 @@
 void uwc_name_in_jit(const struct uwc_query *query)
 {
 	const struct unwcore_naming_options *options = query->options;
-	uint64_t addr = uwc_query_address(query, 0);
+	unwcore_names *names = query->names;
 	struct uwc_jit_function function;
-	struct unwcore_name name = { 0 };
-	struct uwc_arena *strings = &query->names->strings;
+	bool found = uwc_module_jit_function(&names->account, query->frame.module,
+					     uwc_query_address(query, 0), options->time, &function,
+					     &names->strings);
+	struct unwcore_name name = { .symbol = function.name,
+				     .start = function.range.start,
+				     .first_time = function.first_time,
+				     .last_time = function.last_time };
 
-	if (uwc_module_jit_function(strings, query->frame.module, addr, options->time, &function)) {
-		name.symbol = function.name;
-		name.start = function.range.start;
-		name.first_time = function.first_time;
-		name.last_time = function.last_time;
-		if (options->flags & UNWCORE_NAMING_LINES) {
-			name.file = function.file;
-			name.line = function.line;
-		}
-	} else if (options->time &&
-		   uwc_module_jit_function(strings, query->frame.module, addr, 0, &function)) {
-		name.first_time = name.last_time = options->time;
+	if (options->flags & UNWCORE_NAMING_LINES) {
+		name.file = function.file;
+		name.line = function.line;
 	}
-	uwc_names_add_mangled(query->names, query->index, name, options->flags);
+	if (!found)
+		name.unnamed = function.has_files ? UNWCORE_UNNAMED_NO_JIT_CODE
+						  : UNWCORE_UNNAMED_NO_JIT_FILE;
+	uwc_names_add_mangled(names, query->index, name, options->flags);
 }

@@ -18,9 +18,14 @@
 /* JIT code reuses addresses, so its locations hold only for a time. */
 struct uwc_location_lifetime {
 	uint64_t first_time;
-	uint64_t last_time; /* inclusive */
-	struct uwc_frame_location
-		*older; /* for the code that was at this address before, or NULL */
+	_Atomic uint64_t
+		last_time; /* inclusive; it rises while the files grow and the code stays */
+	/* For the code that was at this address before, or NULL. */
+	struct uwc_frame_location *older;
+	/* What struct uwc_jit_function said of the address when it was last asked about: */
+	uint64_t asked_time;
+	uint64_t code; /* its key */
+	bool is_reused;
 };
 
 /* It fills one cache line, and never moves. */

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "replay/location_table.h"
+#include "store/jit.h"
 
 #define REMEMBERED_THREADS 16
 #define LOOKUPS_AHEAD 24
@@ -48,6 +49,7 @@ void uwc_locations_free(struct uwc_locations *locations)
 	uwc_location_table_free(locations->table);
 	uwc_module_infos_free(&locations->modules);
 	uwc_arena_clear(&locations->arena);
+	free(locations->jit.items);
 }
 
 void uwc_location_finder_free(struct uwc_location_finder *finder)
@@ -123,20 +125,63 @@ static struct uwc_frame_location *allocate_location(struct uwc_locations *locati
 	return locations->unused++;
 }
 
+/* In questions about JIT code it is time 0 that means the latest. */
+static uint64_t jit_time(uint64_t time)
+{
+	return time == UINT64_MAX ? 0 : time;
+}
+
+/* Returns false if out of memory. */
+static bool ask_about_jit_code(const struct uwc_frame_location *location, uint64_t time,
+			       struct uwc_jit_function *function)
+{
+	struct uwc_account account = { 0 };
+
+	uwc_module_jit_function(&account, location->module, uwc_location_address(location),
+				jit_time(time), function, NULL);
+	return !account.out_of_memory;
+}
+
+/*
+ * While a JIT's files grow, a name is known to hold only up to the latest sample. Returns 1 if the
+ * location still has the same code at a later time, and then lengthens its life; or 0, or an error.
+ */
+static int renew(struct uwc_frame_location *location, uint64_t time)
+{
+	struct uwc_location_lifetime *lifetime = location ? location->lifetime : NULL;
+	struct uwc_jit_function function;
+
+	if (!lifetime || time < lifetime->first_time)
+		return 0;
+	if (!ask_about_jit_code(location, time, &function))
+		return UNWCORE_E_NO_MEMORY;
+	if (function.key != lifetime->code)
+		return 0;
+	lifetime->asked_time = jit_time(time);
+	lifetime->last_time = UWC_MAX(lifetime->last_time, function.last_time);
+	return 1;
+}
+
 /* JIT code is named at once, since only its name tells for how long the location holds. */
 static int name_jit_location(struct uwc_location_finder *finder,
 			     struct uwc_frame_location *location, struct uwc_frame_location *older,
 			     uint64_t time)
 {
-	location->lifetime =
-		uwc_arena_alloc(&finder->locations->arena, sizeof(*location->lifetime));
-	if (!location->lifetime)
-		return UNWCORE_E_NO_MEMORY;
-	location->lifetime->older = older;
+	struct uwc_locations *locations = finder->locations;
+	struct uwc_jit_function function;
 
-	/* In naming options it is time 0 that means the latest code. */
-	int error = uwc_name_locations(&finder->namer, &finder->locations->describer, &location, 1,
-				       time == UINT64_MAX ? 0 : time);
+	location->lifetime = uwc_arena_alloc(&locations->arena, sizeof(*location->lifetime));
+	if (!location->lifetime || !ask_about_jit_code(location, time, &function))
+		return UNWCORE_E_NO_MEMORY;
+	*location->lifetime = (struct uwc_location_lifetime){ .older = older,
+							      .asked_time = jit_time(time),
+							      .code = function.key,
+							      .is_reused = function.is_reused };
+	if (!UWC_ARRAY_ADD(NULL, locations->jit, location))
+		return UNWCORE_E_NO_MEMORY;
+
+	int error = uwc_name_locations(&finder->namer, &locations->describer, &location, 1,
+				       jit_time(time));
 
 	return error < 0 ? error : publish(finder, &location, 1);
 }
@@ -154,8 +199,12 @@ static int add(struct uwc_location_finder *finder, struct uwc_location_key key, 
 	if (*result)
 		return 0;
 
-	int error = uwc_module_infos_get(&locations->modules, key.module, &info);
+	int error = renew(newest, time);
 
+	*result = newest;
+	if (error)
+		return UWC_MIN(error, 0);
+	error = uwc_module_infos_get(&locations->modules, key.module, &info);
 	if (error < 0)
 		return error;
 

@@ -6,6 +6,8 @@
 #include "replay/monitor.h"
 #include "replay/sample.h"
 
+typedef UWC_ARRAY(struct uwc_frame_location *) uwc_location_list;
+
 /* The stores of the frames must outlive it. With a monitor, several threads can share it. */
 struct uwc_locations {
 	struct uwc_describer describer;
@@ -17,9 +19,8 @@ struct uwc_locations {
 	struct uwc_arena arena;
 	struct uwc_frame_location *unused; /* a run of aligned locations in the arena */
 	size_t unused_count;
+	uwc_location_list jit; /* all that have a lifetime */
 };
-
-typedef UWC_ARRAY(struct uwc_frame_location *) uwc_location_list;
 
 /* One thread's buffers. Zero it, and set `locations`. */
 struct uwc_location_finder {

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* One module for each identity, grouped by build-id. */
 #include "base/sized.h"
-#include "store/store.h"
+#include "store/jit.h"
+#include "store/jit_module.h"
 
 static bool same_text(const char *left, const char *right)
 {
@@ -64,8 +65,23 @@ static uint32_t jit_runtime_of(const char *path)
 	return strstr(path, "/libcoreclr.so") ? UWC_JIT_DOTNET : 0;
 }
 
+static bool same_fork(const unwcore_module *module, struct uwc_jit_fork fork)
+{
+	return module->identity.id.kind != UNWCORE_MODULE_JIT ||
+	       memcmp(&uwc_jit_module(module)->fork, &fork, sizeof(fork)) == 0;
+}
+
+static unwcore_module *allocate_module(unwcore_store *store, uint32_t kind,
+				       struct uwc_jit_fork fork)
+{
+	struct uwc_jit_module jit = { .fork = fork };
+
+	return uwc_arena_copy(&store->arena, &jit,
+			      kind == UNWCORE_MODULE_JIT ? sizeof(jit) : sizeof(jit.module));
+}
+
 static unwcore_module *module_of(unwcore_store *store, const struct unwcore_module_id *id,
-				 struct uwc_recorded_symbols symbols)
+				 struct uwc_recorded_symbols symbols, struct uwc_jit_fork fork)
 {
 	struct uwc_build *build = uwc_store_build(store, id);
 	unwcore_module *module;
@@ -74,12 +90,12 @@ static unwcore_module *module_of(unwcore_store *store, const struct unwcore_modu
 		return NULL;
 	for (module = build->modules; module; module = module->next_in_build)
 		if (same_identity(&module->identity.id, id) &&
-		    same_symbols(module->identity.symbols, symbols))
+		    same_symbols(module->identity.symbols, symbols) && same_fork(module, fork))
 			return module;
 	if (symbols.size &&
 	    !(symbols.table = uwc_arena_copy(&store->arena, symbols.table, symbols.size)))
 		return NULL;
-	module = uwc_arena_alloc(&store->arena, sizeof(*module));
+	module = allocate_module(store, id->kind, fork);
 	if (!module || store->module_count == UINT32_MAX)
 		return NULL;
 	*module = (unwcore_module){
@@ -123,7 +139,7 @@ int uwc_store_get_module(unwcore_store *store, const struct unwcore_module_id *i
 		wanted.path = "";
 
 	pthread_mutex_lock(&store->lock);
-	unwcore_module *found = module_of(store, &wanted, symbols);
+	unwcore_module *found = module_of(store, &wanted, symbols, (struct uwc_jit_fork){ 0 });
 	pthread_mutex_unlock(&store->lock);
 
 	if (!found)
@@ -136,4 +152,16 @@ int unwcore_store_get_module(unwcore_store *store, const struct unwcore_module_i
 			     unwcore_module **module)
 {
 	return uwc_store_get_module(store, id, (struct uwc_recorded_symbols){ 0 }, module);
+}
+
+int uwc_store_get_inherited_jit(unwcore_module *own, unwcore_module *parent, uint64_t fork_time,
+				unwcore_module **module)
+{
+	unwcore_store *store = own->identity.store;
+
+	pthread_mutex_lock(&store->lock);
+	*module = module_of(store, &own->identity.id, (struct uwc_recorded_symbols){ 0 },
+			    (struct uwc_jit_fork){ own, parent, fork_time });
+	pthread_mutex_unlock(&store->lock);
+	return *module ? 0 : UNWCORE_E_NO_MEMORY;
 }

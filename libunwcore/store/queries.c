@@ -99,32 +99,6 @@ bool uwc_module_table_entry(struct uwc_account *account, unwcore_module *module,
 	return unlock(account, binary) && found;
 }
 
-bool uwc_module_jit_rule(struct uwc_account *account, unwcore_module *module, uint64_t addr,
-			 uint64_t time, struct uwc_row *row, bool *timeless)
-{
-	struct uwc_binary *binary = uwc_module_lock(module);
-	bool found = binary && uwc_jit_rule(binary, addr, time, row, timeless);
-
-	return unlock(account, binary) && found;
-}
-
-bool uwc_module_jit_row(struct uwc_account *account, unwcore_module *module,
-			const struct uwc_arch *arch, uint64_t addr, uint64_t time,
-			struct uwc_row *row, bool *timeless)
-{
-	(void)arch;
-	return uwc_module_jit_rule(account, module, addr, time, row, timeless);
-}
-
-bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module,
-			     struct uwc_range range)
-{
-	struct uwc_binary *binary = uwc_module_lock(module);
-	bool found = binary && uwc_jit_has_code(binary, range);
-
-	return unlock(account, binary) && found;
-}
-
 bool uwc_module_vaddr(struct uwc_account *account, unwcore_module *module, uint64_t file_off,
 		      uint64_t *vaddr)
 {
@@ -241,17 +215,6 @@ bool uwc_module_got_slot(struct uwc_account *account, unwcore_module *module, ui
 	else
 		slot->name = NULL;
 	return unlock(account, binary) && found;
-}
-
-bool uwc_module_jit_function(struct uwc_arena *arena, unwcore_module *module, uint64_t addr,
-			     uint64_t time, struct uwc_jit_function *function)
-{
-	struct uwc_binary *binary = uwc_module_lock(module);
-	bool found = binary && uwc_jit_function(binary, addr, time, function) &&
-		     uwc_own_string(arena, &function->name) &&
-		     uwc_own_string(arena, &function->file);
-
-	return unlock(arena->account, binary) && found;
 }
 
 /* Mapped DWARF is not read through uwc_elf_read(), which would notice a change by itself. */

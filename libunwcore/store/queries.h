@@ -9,8 +9,8 @@
 #include "base/arena.h"
 #include "binary/linkage.h"
 #include "binary/references.h"
+#include "store/jit.h"
 #include "store/module.h"
-#include "tables/jit/jit.h"
 
 struct uwc_module_traits {
 	const struct uwc_arch *arch; /* NULL if unknown */
@@ -55,16 +55,6 @@ bool uwc_module_rule(struct uwc_account *account, unwcore_module *module, uint64
 /* As uwc_rules_function(). */
 bool uwc_module_table_entry(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
 			    struct uwc_range *function);
-/* As uwc_jit_rule(). */
-bool uwc_module_jit_rule(struct uwc_account *account, unwcore_module *module, uint64_t addr,
-			 uint64_t time, struct uwc_row *row, bool *timeless);
-/* The same for the code at `pc`'s address, in a process of its CPU. */
-bool uwc_module_jit_row(struct uwc_account *account, unwcore_module *module,
-			const struct uwc_arch *arch, uint64_t addr, uint64_t time,
-			struct uwc_row *row, bool *timeless);
-/* As uwc_jit_has_code(). */
-bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module,
-			     struct uwc_range range);
 
 /* Each of these is as the uwc_binary_ function of the same name. */
 bool uwc_module_vaddr(struct uwc_account *account, unwcore_module *module, uint64_t file_off,
@@ -94,9 +84,6 @@ size_t uwc_module_export_names(struct uwc_arena *arena, unwcore_module *module, 
 /* Without `names`, the slot's name is left NULL. */
 bool uwc_module_got_slot(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
 			 struct uwc_got_slot *slot, struct uwc_arena *names);
-/* As uwc_jit_function(). */
-bool uwc_module_jit_function(struct uwc_arena *arena, unwcore_module *module, uint64_t addr,
-			     uint64_t time, struct uwc_jit_function *function);
 
 /*
  * Calls `visit` with the module's binary for naming, which unwinding does not use. `visit` may take

@@ -2,7 +2,7 @@
 /* Perf maps and jitdump files that are written here, byte by byte. */
 #include "base/array.h"
 #include "store/lock.h"
-#include "tables/jit/loads.h"
+#include "tables/jit/file.h"
 #include "tests/support/scratch.h"
 
 #define SECOND UINT64_C(1000000000)
@@ -310,7 +310,9 @@ static int32_t cfa_offset_at(uint64_t addr, uint64_t time)
 	struct uwc_row row;
 	bool timeless;
 
-	return uwc_jit_rule(binary, addr, time, &row, &timeless) > 0 ? row.rule.cfa.offset : -1;
+	return uwc_jit_rule(binary, uwc_arch_by_elf(EM_X86_64, 8), addr, time, &row, &timeless)
+		       ? row.rule.cfa.offset
+		       : -1;
 }
 
 static void unwind_data_belongs_to_the_next_load(void)

@@ -2,11 +2,19 @@
 /* Works out from an attr where the fields of its records are. */
 #include "input/perfdata/event.h"
 
+#include <time.h>
+
 #include "base/array.h"
 
 bool uwc_perf_event_flag(const struct uwc_perf_event *event, enum uwc_attr_flag flag)
 {
 	return event->attr[UWC_ATTR_FLAGS + flag / 8] & uwc_flag_mask(flag, event->big_endian);
+}
+
+bool uwc_perf_event_is_monotonic(const struct uwc_perf_event *event)
+{
+	return uwc_perf_event_flag(event, UWC_FLAG_USE_CLOCK_ID) &&
+	       uwc_load32(event->attr + UWC_ATTR_CLOCK_ID, event->big_endian) == CLOCK_MONOTONIC;
 }
 
 bool uwc_perf_event_has_lbr_stack(const struct uwc_perf_event *event)

@@ -40,6 +40,8 @@ void uwc_perf_event_init(struct uwc_perf_event *event, const uint8_t *attr, size
 bool uwc_perf_event_flag(const struct uwc_perf_event *event, enum uwc_attr_flag flag);
 /* Whether its samples have a branch stack that lists the open calls: --call-graph lbr. */
 bool uwc_perf_event_has_lbr_stack(const struct uwc_perf_event *event);
+/* Whether the times of its records are CLOCK_MONOTONIC: -k mono. */
+bool uwc_perf_event_is_monotonic(const struct uwc_perf_event *event);
 bool uwc_perf_event_counts_time(const struct uwc_perf_event *event);
 /* The name that perf gives to an event whose recording has none for it. */
 void uwc_perf_event_default_name(const struct uwc_perf_event *event, char *name, size_t size);

@@ -46,6 +46,7 @@ static void note_machine(unwcore_reader *reader)
 {
 	const struct uwc_host *host = &reader->recording.header.metadata.host;
 	struct uwc_provenance *provenance = &reader->tasks.context.dsos.provenance;
+	const struct uwc_perf_event *event = reader->recording.header.metadata.events;
 	struct utsname ours = { 0 };
 
 	uname(&ours);
@@ -62,6 +63,8 @@ static void note_machine(unwcore_reader *reader)
 	provenance->same_kernel = host->name[0] && host->release[0] && !provenance->other_host &&
 				  !provenance->other_kernel;
 	provenance->kernel_is_64_bit |= !!strstr(host->machine, "64");
+	reader->tasks.context.is_pipe = !reader->recording.total_bytes;
+	reader->tasks.context.has_other_clock = event && !uwc_perf_event_is_monotonic(event);
 }
 
 /* Tells the task model what a feature says of the recorded files. */

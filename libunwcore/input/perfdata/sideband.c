@@ -141,6 +141,7 @@ int uwc_sideband_apply(struct uwc_tasks *tasks, const struct uwc_simpleperf_symb
 	const struct uwc_record *record = &timed->record;
 	struct uwc_cursor body = uwc_record_body(record, timed->event->big_endian);
 
+	tasks->record_time = timed->time;
 	switch (record->type) {
 	case UWC_RECORD_MMAP:
 	case UWC_RECORD_MMAP2:

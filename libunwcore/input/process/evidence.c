@@ -31,11 +31,7 @@ static int64_t read_clock(clockid_t clock)
 	return uwc_nanoseconds(now);
 }
 
-/*
- * A date by which the latest sample had been taken, or 0. Its time counts from a boot, and taking
- * that for the present one can only make the date later.
- */
-static int64_t sample_date(const struct uwc_provenance *provenance)
+int64_t uwc_sample_date(const struct uwc_provenance *provenance)
 {
 	uint64_t time = provenance->sample_time;
 	int64_t uptime = read_clock(CLOCK_MONOTONIC);
@@ -56,7 +52,7 @@ static int64_t date_of(struct statx_timestamp time)
 static bool has_changed_since_sample(const struct uwc_provenance *provenance, int fd,
 				     bool is_same_inode)
 {
-	int64_t date = sample_date(provenance);
+	int64_t date = uwc_sample_date(provenance);
 	int64_t slack = CLOCK_SLACK;
 	struct statx status;
 
@@ -77,7 +73,8 @@ static bool was_here_for_sample(const struct uwc_provenance *provenance, int fd)
 {
 	struct stat status;
 
-	return fstat(fd, &status) == 0 && uwc_nanoseconds(status.st_ctim) < sample_date(provenance);
+	return fstat(fd, &status) == 0 &&
+	       uwc_nanoseconds(status.st_ctim) < uwc_sample_date(provenance);
 }
 
 /* There, stat() and the kernel's records can give one file different inodes. */

@@ -5,6 +5,12 @@
 #include "input/process/dsos.h"
 
 /*
+ * A date by which the latest sample had been taken, or 0. Its time counts from a boot, and taking
+ * that for the present one can only make the date later.
+ */
+int64_t uwc_sample_date(const struct uwc_provenance *provenance);
+
+/*
  * Each completes the identity and gets its module. They return 0 or an enum unwcore_error.
  * `live_pid` is as in find/find.h.
  */

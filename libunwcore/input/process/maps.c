@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "input/process/jit.h"
 #include "store/space.h"
 
 /* A space with fewer mappings is made anew for each change; a larger one is patched. */
@@ -42,7 +43,7 @@ static void forget_snapshot(struct uwc_maps *maps)
 	maps->snapshot = NULL;
 }
 
-static void forget_space(struct uwc_maps *maps)
+void uwc_maps_forget_space(struct uwc_maps *maps)
 {
 	forget_snapshot(maps);
 	unwcore_space_unref(maps->space);
@@ -55,14 +56,14 @@ void uwc_maps_set_live_pid(struct uwc_maps *maps, int32_t pid)
 {
 	maps->live_pid = pid;
 	if (pid)
-		forget_space(maps);
+		uwc_maps_forget_space(maps);
 }
 
 static bool note_change(struct uwc_maps_context *context, struct uwc_maps *maps, uint64_t start,
 			uint64_t end)
 {
 	if (!maps->space || maps->space->count < MIN_PATCHED_COUNT) {
-		forget_space(maps);
+		uwc_maps_forget_space(maps);
 		return true;
 	}
 
@@ -109,11 +110,22 @@ int uwc_maps_change(struct uwc_maps_context *context, struct uwc_maps *maps,
 	return count > UWC_MAX_MAPPINGS ? UNWCORE_E_LIMIT : 0;
 }
 
+/* May replace *dso with the image that it stands for in this process. */
+static int resolve(struct uwc_maps_context *context, const struct uwc_maps *maps,
+		   struct uwc_dso **dso)
+{
+	if ((*dso)->key.kind != UNWCORE_MODULE_JIT)
+		return uwc_dsos_resolve(&context->dsos, *dso, maps->live_pid);
+	if (maps->jit.inherited && *dso != &maps->jit.own->dso)
+		*dso = &maps->jit.inherited->dso;
+	return uwc_jit_dso_resolve(context, *dso);
+}
+
 /* An entry with no image is a hole. */
 static int add_mapping(struct uwc_maps_context *context, const struct uwc_maps *maps,
 		       struct uwc_range_entry entry)
 {
-	int error = entry.dso ? uwc_dsos_resolve(&context->dsos, entry.dso, maps->live_pid) : 0;
+	int error = entry.dso ? resolve(context, maps, &entry.dso) : 0;
 	struct unwcore_mapping mapping = { entry.start, entry.end, entry.start + entry.to_offset,
 					   entry.dso ? entry.dso->module : NULL };
 
@@ -199,7 +211,7 @@ static int patch_space(struct uwc_maps_context *context, struct uwc_maps *maps)
 					context->mappings.count, &patched);
 	if (error)
 		return error;
-	forget_space(maps);
+	uwc_maps_forget_space(maps);
 	/* This balances copying the patches at each change against absorbing them now and then. */
 	if ((uint64_t)patched->patch_count * patched->patch_count <= 4 * (uint64_t)patched->count) {
 		maps->space = patched;
@@ -240,7 +252,7 @@ int uwc_maps_snapshot(struct uwc_maps_context *context, struct uwc_maps *maps,
 		      struct uwc_snapshot **snapshot)
 {
 	if (maps->generation != context->dsos.generation) {
-		forget_space(maps);
+		uwc_maps_forget_space(maps);
 		maps->generation = context->dsos.generation;
 	}
 
@@ -263,7 +275,7 @@ void uwc_maps_copy(struct uwc_maps *copy, const struct uwc_maps *maps)
 
 void uwc_maps_clear(struct uwc_maps *maps)
 {
-	forget_space(maps);
+	uwc_maps_forget_space(maps);
 	for (unsigned i = 0; i < UWC_LAYER_COUNT; i++)
 		uwc_ranges_unref(maps->layers[i]);
 	uwc_ranges_unref(maps->moved_text);

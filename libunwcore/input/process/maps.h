@@ -40,6 +40,20 @@ struct uwc_last_mapping {
 	bool is_first_of_file; /* the mapping before it was of something else */
 };
 
+/* Where a process's inherited JIT code is from. */
+struct uwc_jit_origin {
+	struct uwc_jit_dso *parent; /* NULL if it has inherited none */
+	uint64_t fork_time;
+	unsigned generations;
+};
+
+/* The images of a process's JIT code, which are NULL until they are needed. See jit.h. */
+struct uwc_process_jit {
+	struct uwc_jit_dso *own;
+	struct uwc_jit_dso *inherited; /* stands in for every other image in the JIT layer */
+	struct uwc_jit_origin origin;
+};
+
 /* Zeroed, it is an empty address space. */
 struct uwc_maps {
 	struct uwc_ranges *layers[UWC_LAYER_COUNT];
@@ -55,12 +69,16 @@ struct uwc_maps {
 	struct uwc_range_entry program; /* the first of them; has no dso if that was a library */
 	struct uwc_ranges *moved_text;	/* where a file's text has been replaced with a copy */
 	struct uwc_last_mapping last;
+	struct uwc_process_jit jit;
 	int32_t live_pid; /* as in find/find.h */
 };
 
 /* What all the maps of a recording share. Zero it, then set up `dsos`. */
 struct uwc_maps_context {
 	struct uwc_dsos dsos;
+	bool is_pipe;
+	bool has_other_clock; /* than CLOCK_MONOTONIC */
+	unsigned fruitless_map_searches;
 	uint64_t random;
 	uwc_range_list parts[UWC_LAYER_COUNT];
 	uwc_range_list changed;
@@ -80,6 +98,8 @@ int uwc_maps_snapshot(struct uwc_maps_context *context, struct uwc_maps *maps,
 uint64_t uwc_maps_stack_top(struct uwc_maps *maps, uint64_t sp);
 /* Makes the next snapshot anew, so that all its modules learn of the process. */
 void uwc_maps_set_live_pid(struct uwc_maps *maps, int32_t pid);
+/* Makes the next snapshot anew. */
+void uwc_maps_forget_space(struct uwc_maps *maps);
 /* Takes constant time. `copy` must be empty. */
 void uwc_maps_copy(struct uwc_maps *copy, const struct uwc_maps *maps);
 void uwc_maps_clear(struct uwc_maps *maps);

@@ -2,8 +2,9 @@
 /* Tells from a mapping's name what it holds, and what it replaces. */
 #include "input/process/mmap.h"
 
-#include <stdio.h>
 #include <string.h>
+
+#include "input/process/jit.h"
 
 #define FOUR_GIB (UINT64_C(1) << 32)
 
@@ -47,29 +48,6 @@ static struct uwc_dso *dso_of(struct uwc_tasks *tasks, struct uwc_dso_key key, c
 	return key.path ? uwc_dsos_get(&tasks->context.dsos, &key) : NULL;
 }
 
-struct uwc_dso *uwc_tasks_jit_dso(struct uwc_tasks *tasks, int32_t pid)
-{
-	char path[32];
-	int length = snprintf(path, sizeof(path), "/tmp/perf-%d.map", (int)pid);
-
-	return dso_of(tasks, (struct uwc_dso_key){ .kind = UNWCORE_MODULE_JIT, .pid = pid }, path,
-		      length);
-}
-
-static int announce_jitdump(struct uwc_tasks *tasks, const struct uwc_mmap *map)
-{
-	struct uwc_dsos *dsos = &tasks->context.dsos;
-	struct uwc_dso *dso = uwc_tasks_jit_dso(tasks, map->task.pid);
-	struct uwc_string *path = uwc_dsos_intern(dsos, map->name, map->name_length);
-
-	if (!dso || !path)
-		return UNWCORE_E_NO_MEMORY;
-	if (dso->jitdump != path && dso->module)
-		dsos->generation++;
-	dso->jitdump = path;
-	return 0;
-}
-
 static bool is_inside_jit(const struct uwc_maps *maps, struct uwc_range_entry entry)
 {
 	const struct uwc_range_entry *code =
@@ -78,9 +56,11 @@ static bool is_inside_jit(const struct uwc_maps *maps, struct uwc_range_entry en
 	return code && code->start <= entry.start && code->end >= entry.end;
 }
 
-static int map_anonymous(struct uwc_tasks *tasks, struct uwc_maps *maps, const struct uwc_mmap *map)
+static int map_anonymous(struct uwc_tasks *tasks, struct uwc_process *process,
+			 const struct uwc_mmap *map)
 {
 	struct uwc_range_entry entry = uwc_mmap_range(map);
+	struct uwc_maps *maps = &process->maps;
 	unsigned clear = UWC_LAYER_BIT(UWC_LAYER_FILES);
 	unsigned put = UWC_LAYER_BIT(UWC_LAYER_DATA);
 
@@ -89,7 +69,8 @@ static int map_anonymous(struct uwc_tasks *tasks, struct uwc_maps *maps, const s
 	 * its functions are still callers meanwhile. An executable stack is no code.
 	 */
 	if (map->executable && !name_starts(map, "[stack")) {
-		entry.dso = uwc_tasks_jit_dso(tasks, map->task.pid);
+		entry.dso = uwc_jit_dso_for(tasks, process,
+					    (struct uwc_range){ entry.start, entry.end });
 		if (!entry.dso)
 			return UNWCORE_E_NO_MEMORY;
 		put = UWC_LAYER_BIT(UWC_LAYER_JIT);
@@ -159,7 +140,7 @@ static int map_file(struct uwc_tasks *tasks, struct uwc_process *process,
 	/* .NET's precompiled code has frame pointers and names in the perf map, like its JIT code.
 	 */
 	if (!entry.dso)
-		return map_anonymous(tasks, maps, map);
+		return map_anonymous(tasks, process, map);
 	return uwc_maps_change(&tasks->context, maps, entry, UWC_ALL_LAYERS,
 			       UWC_LAYER_BIT(UWC_LAYER_FILES));
 }
@@ -171,9 +152,9 @@ static int apply(struct uwc_tasks *tasks, struct uwc_process *process, const str
 	int error = 0;
 
 	if (!file->path)
-		return map_anonymous(tasks, maps, map);
+		return map_anonymous(tasks, process, map);
 	if (is_numbered(map, "jit-", ".dump"))
-		error = announce_jitdump(tasks, map);
+		error = uwc_jit_announce_dump(tasks, process, file->path);
 	else if (map->executable && name_starts(map, "["))
 		return map_special(tasks, maps, map);
 	else if (map->executable)
@@ -200,7 +181,7 @@ int uwc_tasks_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 	/* These lie over other mappings, and replace nothing. */
 	if (is_numbered(map, "jitted-", ".so") && map->executable)
 		return apply(tasks, thread->process, map, &file);
-	error = uwc_moved_text_note(tasks, &thread->process->maps, map, &file);
+	error = uwc_moved_text_note(tasks, thread->process, map, &file);
 	if (!error)
 		error = apply(tasks, thread->process, map, &file);
 	return error ? error : uwc_moved_text_restore(tasks, thread->process, map, &file);

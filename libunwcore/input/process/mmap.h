@@ -32,11 +32,6 @@ static inline bool uwc_mmap_is_named_so(const struct uwc_mmap *map)
 	       uwc_mmap_name_ends(map, ".so (deleted)");
 }
 
-/* ---- mmap.c ---- */
-
-/* What stands for a process's anonymous code. NULL if out of memory. */
-struct uwc_dso *uwc_tasks_jit_dso(struct uwc_tasks *tasks, int32_t pid);
-
 /* ---- containers.c ---- */
 
 /*
@@ -49,8 +44,8 @@ int uwc_look_into_file(struct uwc_tasks *tasks, struct uwc_process *process,
 /* ---- moved_text.c. `file` is the mapping's, or has no path if the mapping is anonymous. ---- */
 
 /* Before a mapping is applied: notes the text that it replaces with a copy. */
-int uwc_moved_text_note(struct uwc_tasks *tasks, struct uwc_maps *maps, const struct uwc_mmap *map,
-			const struct uwc_dso_key *file);
+int uwc_moved_text_note(struct uwc_tasks *tasks, struct uwc_process *process,
+			const struct uwc_mmap *map, const struct uwc_dso_key *file);
 /* After it is applied: gives any such text back to its file. */
 int uwc_moved_text_restore(struct uwc_tasks *tasks, struct uwc_process *process,
 			   const struct uwc_mmap *map, const struct uwc_dso_key *file);

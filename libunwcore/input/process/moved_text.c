@@ -6,6 +6,7 @@
  * library that was unloaded. The main program cannot be unloaded. For a library it takes a sign of
  * a move, and none of a reuse.
  */
+#include "input/process/jit.h"
 #include "input/process/mmap.h"
 #include "store/queries.h"
 #include "store/store.h"
@@ -72,10 +73,11 @@ static bool has_sign_of_move(const struct uwc_maps *maps, const struct uwc_mmap 
 }
 
 /* Sets *library to the one whose text the mapping replaces with a copy, if there is one. */
-static int find_moved_library(struct uwc_tasks *tasks, const struct uwc_maps *maps,
+static int find_moved_library(struct uwc_tasks *tasks, struct uwc_process *process,
 			      const struct uwc_mmap *map, const struct uwc_dso_key *file,
 			      const struct uwc_dso **library)
 {
+	const struct uwc_maps *maps = &process->maps;
 	struct uwc_range_entry range = uwc_mmap_range(map);
 	const struct uwc_range_entry *first = text_at(maps, range.start);
 	const struct uwc_range_entry *last = text_at(maps, range.end - 1);
@@ -90,8 +92,8 @@ static int find_moved_library(struct uwc_tasks *tasks, const struct uwc_maps *ma
 	    !has_sign_of_move(maps, map, file, first))
 		return 0;
 
-	struct uwc_dso *jit = uwc_tasks_jit_dso(tasks, map->task.pid);
-	int error = jit ? uwc_dsos_resolve(&tasks->context.dsos, jit, 0) : UNWCORE_E_NO_MEMORY;
+	struct uwc_dso *jit = uwc_jit_own_dso(tasks, process);
+	int error = jit ? uwc_jit_dso_resolve(&tasks->context, jit) : UNWCORE_E_NO_MEMORY;
 
 	if (error)
 		return error;
@@ -101,10 +103,11 @@ static int find_moved_library(struct uwc_tasks *tasks, const struct uwc_maps *ma
 	return account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 }
 
-int uwc_moved_text_note(struct uwc_tasks *tasks, struct uwc_maps *maps, const struct uwc_mmap *map,
-			const struct uwc_dso_key *file)
+int uwc_moved_text_note(struct uwc_tasks *tasks, struct uwc_process *process,
+			const struct uwc_mmap *map, const struct uwc_dso_key *file)
 {
 	struct uwc_maps_context *context = &tasks->context;
+	struct uwc_maps *maps = &process->maps;
 	struct uwc_range_entry range = uwc_mmap_range(map);
 	uwc_range_list *parts = &context->changed;
 	const struct uwc_dso *library = NULL;
@@ -115,7 +118,7 @@ int uwc_moved_text_note(struct uwc_tasks *tasks, struct uwc_maps *maps, const st
 	    !(is_copy && uwc_ranges_find(maps->layers[UWC_LAYER_FILES], range.start, range.end)))
 		return 0;
 
-	int error = is_copy ? find_moved_library(tasks, maps, map, file, &library) : 0;
+	int error = is_copy ? find_moved_library(tasks, process, map, file, &library) : 0;
 	bool ok = true;
 
 	if (error)

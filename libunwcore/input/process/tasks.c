@@ -4,8 +4,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "find/find.h"
+#include "input/process/jit.h"
 
 void uwc_tasks_init(struct uwc_tasks *tasks, unwcore_store *store)
 {
@@ -121,13 +123,14 @@ static int set_default_comm(struct uwc_tasks *tasks, struct uwc_thread *thread)
 	return set_comm(tasks, thread, name, length);
 }
 
-static bool leads_to_files(const struct uwc_dsos *dsos, const struct uwc_process *process)
+bool uwc_process_is_running(const struct uwc_tasks *tasks, const struct uwc_process *process)
 {
+	const struct uwc_dsos *dsos = &tasks->context.dsos;
 	const struct uwc_maps *maps = &process->maps;
 
 	if (dsos->provenance.other_host ||
 	    uwc_store_options(dsos->store)->flags & UNWCORE_STORE_NO_HOST_FILES ||
-	    (!maps->has_deleted_file && !uwc_process_has_other_root(process->pid)))
+	    getpgid(process->pid) < 0)
 		return false;
 
 	const struct uwc_range_entry *known =
@@ -142,7 +145,9 @@ static bool leads_to_files(const struct uwc_dsos *dsos, const struct uwc_process
 int32_t uwc_process_live_pid(const struct uwc_tasks *tasks, struct uwc_process *process)
 {
 	if (!process->knows_live_pid) {
-		bool is_live = leads_to_files(&tasks->context.dsos, process);
+		bool is_live = (process->maps.has_deleted_file ||
+				uwc_process_has_other_root(process->pid)) &&
+			       uwc_process_is_running(tasks, process);
 
 		uwc_maps_set_live_pid(&process->maps, is_live ? process->pid : 0);
 		process->knows_live_pid = true;
@@ -158,6 +163,8 @@ int uwc_tasks_state(struct uwc_tasks *tasks, struct uwc_task_id id, uint64_t sp,
 
 	if (!error && !thread->comm)
 		error = set_default_comm(tasks, thread);
+	if (!error && thread->process->maps.layers[UWC_LAYER_JIT])
+		error = uwc_jit_before_sample(tasks, thread->process);
 	if (error)
 		return error;
 	uwc_process_live_pid(tasks, thread->process);
@@ -188,11 +195,12 @@ int uwc_tasks_fork(struct uwc_tasks *tasks, struct uwc_task_id child, struct uwc
 		return error;
 	thread->comm = comm;
 
-	const struct uwc_process *source = is_process ? find_process(tasks, parent.pid) : NULL;
+	struct uwc_process *source = is_process ? find_process(tasks, parent.pid) : NULL;
 
-	if (source)
-		uwc_maps_copy(&thread->process->maps, &source->maps);
-	return 0;
+	if (!source)
+		return 0;
+	uwc_maps_copy(&thread->process->maps, &source->maps);
+	return uwc_jit_fork(tasks, thread->process, source);
 }
 
 int uwc_tasks_comm(struct uwc_tasks *tasks, struct uwc_task_id id, const char *name, size_t length,

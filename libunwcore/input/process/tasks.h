@@ -29,6 +29,7 @@ struct uwc_tasks {
 	struct uwc_map threads;
 	struct uwc_map processes;
 	struct uwc_thread *latest; /* the one last looked up */
+	uint64_t record_time;	   /* of the record that is being applied, or 0 */
 	uint64_t last_key;
 	uint64_t exit_count;
 	struct uwc_exit {
@@ -85,5 +86,7 @@ void uwc_tasks_exit(struct uwc_tasks *tasks, int32_t tid);
  * their paths: they are in another mount namespace, or deleted. Otherwise 0.
  */
 int32_t uwc_process_live_pid(const struct uwc_tasks *tasks, struct uwc_process *process);
+/* Whether the process still runs on this machine, and files may be sought there. */
+bool uwc_process_is_running(const struct uwc_tasks *tasks, const struct uwc_process *process);
 /* NULL if no thread has this number. */
 struct uwc_thread *uwc_tasks_find(const struct uwc_tasks *tasks, int32_t tid);

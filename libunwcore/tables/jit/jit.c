@@ -1,122 +1,162 @@
 /* SPDX-License-Identifier: MIT */
 /* A JIT module's jitdump and perf map, read on first use and again as they grow. */
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "tables/jit/loads.h"
+#include "tables/jit/file.h"
 
 struct jit {
-	struct uwc_jit_file dump;
-	struct uwc_jit_file map;
+	struct uwc_jit_source dump;
+	struct uwc_jit_source map;
+	struct uwc_jit_cfi cfi;
+	bool may_grow;
+	int32_t live_pid;
+	uint64_t latest_sample_time;
 };
 
 static void clear(void *data)
 {
 	struct jit *jit = data;
 
-	uwc_jit_file_clear(&jit->dump);
-	uwc_jit_file_clear(&jit->map);
+	uwc_jit_cfi_clear(&jit->cfi);
+	uwc_jit_source_clear(&jit->dump);
+	uwc_jit_source_clear(&jit->map);
 }
 
-/* Reads what the file has gained since it was last read. */
-static void catch_up(struct uwc_binary *binary, struct uwc_jit_file *table, const char *path,
-		     int (*read_file)(struct uwc_jit_file *table, int fd))
+/* NULL if out of memory. */
+static struct jit *jit_of(struct uwc_binary *binary)
 {
-	int fd = path && *path ? uwc_find_recorded(binary->finder, path) : UNWCORE_E_NOT_FOUND;
-	struct stat status;
-	int error = 0;
+	const struct unwcore_module_id *id = binary->id;
+	struct jit *jit = binary->parts[UWC_PART_JIT].data;
 
-	if (!uwc_allocated(&binary->account, fd != UNWCORE_E_NO_MEMORY) || fd < 0)
-		return;
-	table->arena.account = table->bodies.account = &binary->account;
-	if (fstat(fd, &status) == 0 && (uint64_t)status.st_size > table->size) {
-		table->size = status.st_size;
-		error = read_file(table, fd);
-		if (uwc_jit_file_index(table) != 0)
-			error = UNWCORE_E_NO_MEMORY;
+	if (!jit && (jit = uwc_binary_part(binary, UWC_PART_JIT, sizeof(*jit), clear)))
+		jit->may_grow = id->recording_end ? id->recording_end == UWC_STILL_RECORDING
+						  : id->pid && getpgid((pid_t)id->pid) >= 0;
+	return jit;
+}
+
+void uwc_jit_follow(struct uwc_binary *binary, int32_t live_pid, uint64_t latest_sample_time)
+{
+	struct jit *jit = jit_of(binary);
+
+	if (jit) {
+		jit->live_pid = live_pid;
+		jit->latest_sample_time = latest_sample_time;
 	}
-	close(fd);
-	if (uwc_allocated(&binary->account, error != UNWCORE_E_NO_MEMORY) && error &&
-	    !table->has_warned) {
-		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING,
-			"%s: %s; it names %zu pieces of code", path, unwcore_strerror(error),
-			table->loads.count);
-		table->has_warned = true;
+}
+
+/* `time` is that of a sample, which has therefore been taken by now. */
+static void update(struct uwc_binary *binary, struct jit *jit, struct uwc_jit_source *source,
+		   uint64_t time)
+{
+	bool is_dump = source == &jit->dump;
+
+	if (is_dump)
+		uwc_jit_cfi_clear(&jit->cfi);
+	uwc_jit_source_update(source, binary, is_dump, jit->live_pid, jit->may_grow);
+	source->complete_time = UWC_MAX(UWC_MAX(time, jit->latest_sample_time), 1);
+}
+
+static struct uwc_jit_match match_in(struct uwc_binary *binary, struct jit *jit,
+				     struct uwc_jit_source *source, uint64_t addr, uint64_t time)
+{
+	bool is_stale = !source->complete_time ||
+			(jit->may_grow && (time == 0 || time > source->complete_time));
+
+	if (is_stale)
+		update(binary, jit, source, time);
+
+	struct uwc_jit_match match = uwc_jit_loads_match(&source->file.loads, addr, time);
+
+	/* Where no recording is known of, the files may be written or brought at any time. */
+	if (!match.load && !is_stale && !binary->id->recording_end) {
+		update(binary, jit, source, time);
+		match = uwc_jit_loads_match(&source->file.loads, addr, time);
 	}
+	if (jit->may_grow)
+		match.last_time = UWC_MIN(match.last_time, source->complete_time);
+	return match;
 }
 
 /* The jitdump goes first, since it knows times. */
-static struct uwc_jit_match look_up(struct uwc_binary *binary, uint64_t addr, uint64_t time)
+static struct uwc_jit_match look_up(struct uwc_binary *binary, struct jit *jit, uint64_t addr,
+				    uint64_t time)
 {
-	struct jit *jit = uwc_binary_part(binary, UWC_PART_JIT, sizeof(*jit), clear);
-	struct uwc_jit_match match = { .last_time = UINT64_MAX };
+	if (!jit)
+		return (struct uwc_jit_match){ 0 };
 
-	for (int is_map = 0; jit && is_map <= 1 && !match.load; is_map++) {
-		struct uwc_jit_file *table = is_map ? &jit->map : &jit->dump;
+	struct uwc_jit_match match = match_in(binary, jit, &jit->dump, addr, time);
+	uint64_t last_time = match.last_time;
 
-		match = uwc_jit_file_match(table, addr, time);
-		if (match.load)
-			break;
-		catch_up(binary, table, is_map ? binary->id->path : binary->id->jitdump_path,
-			 is_map ? uwc_read_perf_map : uwc_read_jitdump);
-		match = uwc_jit_file_match(table, addr, time);
-	}
+	if (!match.load)
+		match = match_in(binary, jit, &jit->map, addr, time);
+	match.last_time = UWC_MIN(match.last_time, last_time);
 	return match;
 }
 
 bool uwc_jit_function(struct uwc_binary *binary, uint64_t addr, uint64_t time,
 		      struct uwc_jit_function *function)
 {
-	struct uwc_jit_match match = look_up(binary, addr, time);
-
-	if (!match.load)
-		return false;
-
+	struct jit *jit = jit_of(binary);
+	struct uwc_jit_match match = look_up(binary, jit, addr, time);
 	const struct uwc_jit_load *load = match.load;
-	const struct uwc_jit_code *body = load->body;
-	size_t count = uwc_count_up_to(body->lines, body->line_count, sizeof(body->lines[0]),
-				       addr - load->range.start);
 
 	*function = (struct uwc_jit_function){
-		.range = load->range,
 		.first_time = match.first_time,
 		.last_time = match.last_time,
-		.name = body->name,
-		.file = count ? body->lines[count - 1].file : NULL,
-		.line = count ? body->lines[count - 1].line : 0,
+		.has_files = jit && jit->dump.file.loads.all.count + jit->map.file.loads.all.count,
 	};
-	return true;
-}
+	if (!load)
+		return false;
 
-static bool overlaps(const struct uwc_jit_file *table, struct uwc_range range)
-{
-	for (size_t i = 0; i < table->loads.count; i++)
-		if (table->loads.items[i].range.start < range.end &&
-		    table->loads.items[i].range.end > range.start)
-			return true;
-	return false;
+	const struct uwc_jit_code *body = load->body;
+	size_t count = uwc_count_up_to(body->lines, body->line_count, sizeof(body->lines[0]),
+				       addr - load->range.start + body->line_bias);
+	uint64_t key[] = { load->time, load->range.start,
+			   uwc_hash(body->name, strlen(body->name)) };
+
+	function->is_reused = match.is_reused && body->is_from_dump;
+	function->load_time = load->time;
+	function->key = uwc_hash(key, sizeof(key)) | 1;
+	function->range = load->range;
+	function->name = body->name;
+	function->file = count ? body->lines[count - 1].file : NULL;
+	function->line = count ? body->lines[count - 1].line : 0;
+	return true;
 }
 
 bool uwc_jit_has_code(struct uwc_binary *binary, struct uwc_range range)
 {
-	if (look_up(binary, range.start, 0).load)
-		return true;
+	struct jit *jit = jit_of(binary);
 
-	const struct jit *jit = binary->parts[UWC_PART_JIT].data;
-
-	return jit && (overlaps(&jit->dump, range) || overlaps(&jit->map, range));
+	return look_up(binary, jit, range.start, 0).load ||
+	       (jit && (uwc_jit_loads_overlap(&jit->dump.file.loads, range) ||
+			uwc_jit_loads_overlap(&jit->map.file.loads, range)));
 }
 
-bool uwc_jit_rule(struct uwc_binary *binary, uint64_t addr, uint64_t time, struct uwc_row *row,
-		  bool *timeless)
+bool uwc_jit_rule(struct uwc_binary *binary, const struct uwc_arch *arch, uint64_t addr,
+		  uint64_t time, struct uwc_row *row, bool *timeless)
 {
-	struct uwc_jit_match match = look_up(binary, addr, time);
+	struct jit *jit = jit_of(binary);
+	struct uwc_jit_match match = look_up(binary, jit, addr, time);
 	const struct uwc_jit_load *load = match.load;
 
 	*timeless = match.first_time == 0 && match.last_time == UINT64_MAX;
 	row->function = load ? load->range : (struct uwc_range){ 0 };
+	if (!load)
+		return false;
 	/* Where several pieces may have been meant, a wrong rule would give a false frame. */
-	return load && match.certain && load->body->eh_frame_size &&
-	       uwc_jit_load_rule(&binary->account, match.table, load, addr, row);
+	return (match.certain && load->body->eh_frame_size && !jit->dump.file.dump.big_endian &&
+		uwc_jit_load_rule(&binary->account, &jit->cfi, arch, load, addr, row)) ||
+	       uwc_cpython_trampoline_rule(arch, load, addr, row);
+}
+
+void uwc_jit_get_status(struct uwc_binary *binary, struct uwc_jit_status *status)
+{
+	struct jit *jit = jit_of(binary);
+
+	if (!jit)
+		return;
+	update(binary, jit, &jit->dump, 0);
+	update(binary, jit, &jit->map, 0);
+	*status = (struct uwc_jit_status){ jit->dump.file.status, jit->map.file.status };
 }

@@ -1,263 +1,271 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads jit-PID.dump, as Linux's tools/perf/Documentation/jitdump-specification.txt defines it. */
+/*
+ * Finds the records of jit-PID.dump, as Linux's tools/perf/Documentation/jitdump-specification.txt
+ * defines it.
+ *
+ * Each record has its size, and nothing else leads to the next. After one that makes no sense, the
+ * file is searched for a load whose size is just what its fields need. Such a load also tells a
+ * corrupt size from a torn file, whose writer was killed or has yet to write the rest.
+ */
+#include "tables/jit/jitdump.h"
+
+#include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/array.h"
-#include "base/bytes.h"
 #include "base/io.h"
-#include "tables/jit/loads.h"
 
 #define MAGIC 0x4a695444
 #define HEADER_BYTES 40
 #define RECORD_HEADER_BYTES 16
 #define LOAD_FIXED_BYTES 40
-#define MIN_LINE_BYTES 17
-#define FLAG_ARCH_TIMESTAMP 1 /* times are the CPU's counter, which no sample has */
+#define MOVE_BYTES 48
+#define MAX_PADDING 16
+#define MAX_KIND 255 /* five are defined, and others are passed over */
+#define FLAG_ARCH_TIMESTAMP 1
 #define MIN_WINDOW_BYTES 65536
 #define MAX_RECORD_BYTES (64 << 20) /* not counting code */
-
-/* V8 marks its header's padding, and adds the size of an ELF header to the addresses of lines. */
+/* V8 marks its header's padding, which settles the question of its lines' bias. */
 #define V8_PADDING 0xdeadbeef
-#define V8_LINE_BIAS 0x40
-
-enum record_kind {
-	RECORD_LOAD = 0,
-	RECORD_MOVE = 1,
-	RECORD_LINES = 2,
-	RECORD_UNWIND = 4
-};
+#define V8_BIAS_VOTES (INT64_MAX / 2)
 
 struct reader {
-	struct uwc_jit_file *table;
+	struct uwc_jit_file *file;
 	int fd;
+	int error; /* once it is set, every view is empty */
 	uint8_t *window;
 	size_t window_capacity;
 	size_t window_size;
 	uint64_t window_off;
-	bool has_times;
-	uint64_t line_bias;
-	struct uwc_jit_code next; /* lines and unwind data come before their load */
-	uint64_t lines_addr;
-	const char *last_file;
 };
 
-/* The cursor lasts until the next call. */
-static int view(struct reader *reader, uint64_t file_off, size_t size, struct uwc_cursor *cursor)
-{
-	if (file_off < reader->window_off ||
-	    file_off + size > reader->window_off + reader->window_size) {
-		size_t wanted = UWC_MAX(size, MIN_WINDOW_BYTES);
-		int64_t count;
+struct record {
+	uint64_t at;
+	uint32_t kind;
+	uint32_t size; /* with its header */
+	uint64_t time;
+};
 
-		if (!UWC_RESERVE(NULL, reader->window, reader->window_capacity, wanted))
-			return UNWCORE_E_NO_MEMORY;
-		count = uwc_read_at(reader->fd, reader->window, wanted, file_off);
-		if (count < (int64_t)size)
-			return count < 0 ? UNWCORE_E_IO : UNWCORE_E_DAMAGED;
+enum soundness {
+	UNSOUND,
+	PLAUSIBLE,
+	EXACT_LOAD /* its name has ended, and its size is that of its fields and its code */
+};
+
+/* At most `size` bytes, up to the end of the file. The cursor lasts until the next call. */
+static struct uwc_cursor view(struct reader *reader, uint64_t file_off, size_t size)
+{
+	const struct uwc_jit_file *file = reader->file;
+
+	size = UWC_MIN(size, file->size - UWC_MIN(file->size, file_off));
+	if (!reader->error && size &&
+	    (file_off < reader->window_off ||
+	     file_off + size > reader->window_off + reader->window_size)) {
+		size_t wanted = UWC_MIN(UWC_MAX(size, MIN_WINDOW_BYTES), file->size - file_off);
+
 		reader->window_off = file_off;
-		reader->window_size = count;
+		reader->window_size = wanted;
+		if (!UWC_RESERVE(NULL, reader->window, reader->window_capacity, wanted))
+			reader->error = UNWCORE_E_NO_MEMORY;
+		else if (uwc_read_at(reader->fd, reader->window, wanted, file_off) !=
+			 (int64_t)wanted)
+			reader->error = UNWCORE_E_IO;
 	}
-	*cursor = uwc_cursor_over(reader->window + (file_off - reader->window_off), size,
-				  reader->table->big_endian);
-	return 0;
+	if (reader->error || !size)
+		return uwc_cursor_over("", 0, false);
+	return uwc_cursor_over(reader->window + (file_off - reader->window_off), size,
+			       file->dump.big_endian);
 }
 
-static const char *take_string(struct uwc_cursor *cursor, size_t *length)
+static struct record record_at(struct reader *reader, uint64_t at)
 {
-	*length = strnlen((const char *)cursor->at, cursor->left);
-	return (const char *)uwc_take(cursor, UWC_MIN(*length + 1, cursor->left));
+	struct uwc_cursor header = view(reader, at, RECORD_HEADER_BYTES);
+	struct record record = { .at = at, .kind = uwc_take_u32(&header) };
+
+	record.size = uwc_take_u32(&header);
+	record.time = uwc_take_u64(&header);
+	return record;
 }
 
-static int read_load(struct reader *reader, struct uwc_cursor record, uint64_t time)
+/* A load's code is left out. */
+static struct uwc_cursor body_of(struct reader *reader, struct record record)
 {
-	struct uwc_jit_file *table = reader->table;
-	struct uwc_jit_code next = reader->next, *body;
-	size_t length;
+	size_t size = record.size - RECORD_HEADER_BYTES;
 
-	reader->next = (struct uwc_jit_code){ 0 };
-	uwc_take(&record, 16); /* pid, tid, and a vma that some writers leave zero */
-
-	uint64_t addr = uwc_take_u64(&record), size = uwc_take_u64(&record);
-	uint64_t index = uwc_take_u64(&record);
-	const char *name = take_string(&record, &length);
-
-	if (record.failed)
-		return UNWCORE_E_DAMAGED;
-	if (reader->lines_addr != addr)
-		next.line_count = 0;
-	next.name = uwc_arena_string(&table->arena, name, length);
-	body = next.name ? uwc_arena_copy(&table->arena, &next, sizeof(next)) : NULL;
-	if (!body)
-		return UNWCORE_E_NO_MEMORY;
-
-	const void *earlier = uwc_map_find(&table->bodies, index, NULL, NULL);
-
-	if (earlier)
-		uwc_map_remove(&table->bodies, index, earlier);
-	if (!uwc_map_add(&table->bodies, index, body))
-		return UNWCORE_E_NO_MEMORY;
-	return uwc_jit_file_add(table, addr, size, time, body);
-}
-
-static int read_move(struct reader *reader, struct uwc_cursor record, uint64_t time)
-{
-	uwc_take(&record, 24); /* pid, tid, vma, old address */
-
-	uint64_t addr = uwc_take_u64(&record), size = uwc_take_u64(&record);
-	const struct uwc_jit_code *body =
-		uwc_map_find(&reader->table->bodies, uwc_take_u64(&record), NULL, NULL);
-
-	if (record.failed)
-		return UNWCORE_E_DAMAGED;
-	return body ? uwc_jit_file_add(reader->table, addr, size, time, body) : 0;
-}
-
-static const char *take_file(struct reader *reader, struct uwc_cursor *record)
-{
-	const char *last = reader->last_file;
-	size_t length;
-	const char *file = take_string(record, &length);
-
-	/* A lone 0xff also means the same file as before. */
-	if (last && ((length == 1 && file[0] == '\xff') ||
-		     (strncmp(last, file, length) == 0 && !last[length])))
-		return last;
-	reader->last_file = uwc_arena_string(&reader->table->arena, file, length);
-	return reader->last_file;
-}
-
-static int read_lines(struct reader *reader, struct uwc_cursor record)
-{
-	uint64_t addr = uwc_take_u64(&record), count = uwc_take_u64(&record);
-	struct uwc_jit_line *lines;
-	uint32_t kept = 0;
-
-	reader->next.line_count = 0;
-	if (count == 0 || count > record.left / MIN_LINE_BYTES)
-		return 0;
-	lines = uwc_arena_alloc(&reader->table->arena, count * sizeof(*lines));
-	if (!lines)
-		return UNWCORE_E_NO_MEMORY;
-	for (; kept < count && record.left >= MIN_LINE_BYTES; kept++) {
-		lines[kept].offset = uwc_take_u64(&record) - addr - reader->line_bias;
-		lines[kept].line = uwc_take_u32(&record);
-		uwc_take(&record, 4); /* the column */
-		lines[kept].file = take_file(reader, &record);
-		if (!lines[kept].file)
-			return UNWCORE_E_NO_MEMORY;
-	}
-	if (!uwc_sort_by_key(lines, kept, sizeof(*lines)))
-		return UNWCORE_E_NO_MEMORY;
-	reader->next.lines = lines;
-	reader->next.line_count = kept;
-	reader->lines_addr = addr;
-	return 0;
-}
-
-/* The data is an .eh_frame and then its .eh_frame_hdr, which adds nothing. */
-static int read_unwind(struct reader *reader, struct uwc_cursor record)
-{
-	uint64_t size = uwc_take_u64(&record), header_size = uwc_take_u64(&record);
-
-	uwc_take(&record, 8); /* the mapped size */
-	reader->next.eh_frame_size = 0;
-	if (size > record.left || header_size >= size)
-		return 0;
-	reader->next.eh_frame =
-		uwc_arena_copy(&reader->table->arena, record.at, size - header_size);
-	if (!reader->next.eh_frame)
-		return UNWCORE_E_NO_MEMORY;
-	reader->next.eh_frame_size = size - header_size;
-	return 0;
-}
-
-static int read_record(struct reader *reader, uint32_t kind, uint64_t file_off, size_t size,
-		       uint64_t time)
-{
-	struct uwc_cursor record;
-	int error;
-
-	if (kind == RECORD_LOAD)
+	if (record.kind == UWC_JITDUMP_LOAD)
 		size = UWC_MIN(size, LOAD_FIXED_BYTES + UWC_JIT_MAX_NAME);
-	if (size > MAX_RECORD_BYTES)
-		return 0;
-	error = view(reader, file_off, size, &record);
-	if (error)
-		return error;
-	switch (kind) {
-	case RECORD_LOAD:
-		return read_load(reader, record, time);
-	case RECORD_MOVE:
-		return read_move(reader, record, time);
-	case RECORD_LINES:
-		return read_lines(reader, record);
-	case RECORD_UNWIND:
-		return read_unwind(reader, record);
+	return view(reader, record.at + RECORD_HEADER_BYTES, size);
+}
+
+static enum soundness judge_load(struct reader *reader, struct record record, bool is_whole)
+{
+	if (record.size <= RECORD_HEADER_BYTES + LOAD_FIXED_BYTES)
+		return UNSOUND;
+
+	struct uwc_cursor body = body_of(reader, record);
+	size_t seen = body.left;
+	struct uwc_jitdump_load load = uwc_jitdump_take_load(&body);
+
+	if (seen <= LOAD_FIXED_BYTES + load.name_length)
+		return PLAUSIBLE;
+
+	uint64_t room = record.size - RECORD_HEADER_BYTES - LOAD_FIXED_BYTES - load.name_length - 1;
+
+	if (load.size && room >= load.size && room - load.size < MAX_PADDING)
+		return EXACT_LOAD;
+	/* A writer may leave out the code. */
+	return room < MAX_PADDING || (is_whole && room >= load.size) ? PLAUSIBLE : UNSOUND;
+}
+
+/* Whether a record that reaches beyond the file is no larger than its first fields allow. */
+static bool may_be_torn(struct reader *reader, struct record record)
+{
+	struct uwc_cursor body =
+		view(reader, record.at + RECORD_HEADER_BYTES, 2 * sizeof(uint64_t));
+	uint64_t first = uwc_take_u64(&body), second = uwc_take_u64(&body);
+	uint64_t size = record.size - RECORD_HEADER_BYTES;
+
+	switch (record.kind) {
+	case UWC_JITDUMP_MOVE:
+		return size < MOVE_BYTES + MAX_PADDING;
+	case UWC_JITDUMP_LINES:
+		return body.failed || size / UWC_JIT_MAX_NAME <= second;
+	case UWC_JITDUMP_UNWIND:
+		return body.failed || size - first < 3 * sizeof(uint64_t) + MAX_PADDING;
 	default:
-		return 0;
+		return size < MAX_PADDING;
 	}
 }
 
-static int read_header(struct reader *reader)
+static enum soundness judge(struct reader *reader, struct record record)
 {
-	struct uwc_jit_file *table = reader->table;
-	struct uwc_cursor header;
-	int error = view(reader, 0, HEADER_BYTES, &header);
+	bool is_whole = record.size <= reader->file->size - record.at;
 
-	if (error)
-		return error;
-	table->big_endian = header.big_endian = uwc_le32(header.at) != MAGIC;
-	if (uwc_take_u32(&header) != MAGIC)
-		return UNWCORE_E_FORMAT;
+	if (record.kind > MAX_KIND || record.size < RECORD_HEADER_BYTES)
+		return UNSOUND;
+	if (record.kind == UWC_JITDUMP_LOAD)
+		return judge_load(reader, record, is_whole);
+	return is_whole || may_be_torn(reader, record) ? PLAUSIBLE : UNSOUND;
+}
+
+/*
+ * Finds the next exact load, or returns 0. It starts within the previous record, whose size may be
+ * what was wrong. No byte is searched twice, however often the file grows.
+ */
+static uint64_t search(struct reader *reader)
+{
+	struct uwc_jitdump_state *dump = &reader->file->dump;
+	uint64_t at = UWC_MAX(dump->searched_to, dump->previous_at + RECORD_HEADER_BYTES);
+
+	for (; !reader->error && at + RECORD_HEADER_BYTES <= reader->file->size; at++) {
+		struct record record = record_at(reader, at);
+
+		dump->searched_to = at + 1;
+		if (record.kind == UWC_JITDUMP_LOAD && record.size <= reader->file->size - at &&
+		    judge_load(reader, record, true) == EXACT_LOAD)
+			return at;
+	}
+	return 0;
+}
+
+static void note_corruption(struct uwc_jit_file *file, uint64_t at)
+{
+	uwc_jit_file_note(file, UWC_JIT_CORRUPT,
+			  "it is corrupt at byte %" PRIu64 ", and only its intact records are used",
+			  at);
+	/* What waits for a load must not go to a later one. */
+	uwc_map_clear(&file->dump.lines, NULL);
+	file->dump.eh_frame_size = 0;
+}
+
+static void add_record(struct reader *reader, struct record record)
+{
+	struct uwc_jit_file *file = reader->file;
+
+	if (record.kind != UWC_JITDUMP_LOAD && record.size > MAX_RECORD_BYTES)
+		return;
+
+	struct uwc_cursor body = body_of(reader, record);
+	int error = reader->error;
+
+	if (!error)
+		error = uwc_jitdump_add_record(file, record.kind,
+					       file->status.has_cpu_times ? 0 : record.time, body);
+	if (error == UNWCORE_E_DAMAGED)
+		note_corruption(file, record.at);
+	else
+		reader->error = error;
+}
+
+/* Reads or passes over the record at `resume_at`. False if the file has nothing more for now. */
+static bool advance(struct reader *reader)
+{
+	struct uwc_jit_file *file = reader->file;
+	struct record record = record_at(reader, file->resume_at);
+	enum soundness soundness = judge(reader, record);
+
+	/* A load is of use even before its code has been written. */
+	if (soundness == EXACT_LOAD ||
+	    (soundness == PLAUSIBLE && record.size <= file->size - record.at)) {
+		add_record(reader, record);
+		if (reader->error)
+			return false;
+		file->dump.previous_at = record.at;
+		file->resume_at += record.size;
+		return true;
+	}
+
+	uint64_t next = search(reader);
+
+	/* Writers that map the file leave zeros after their last record. */
+	file->dump.ends_in_zeros = !next && !record.kind && !record.size && !record.time;
+	if (!reader->error && (next || (soundness == UNSOUND && !file->dump.ends_in_zeros)))
+		note_corruption(file, record.at);
+	if (next)
+		file->resume_at = next;
+	return next;
+}
+
+static bool read_header(struct reader *reader)
+{
+	struct uwc_jit_file *file = reader->file;
+	struct uwc_cursor header = view(reader, 0, HEADER_BYTES);
+
+	if (header.left < sizeof(uint32_t))
+		return false;
+	file->dump.big_endian = header.big_endian = uwc_le32(header.at) != MAGIC;
+	if (uwc_take_u32(&header) != MAGIC) {
+		uwc_jit_file_note(file, UWC_JIT_CORRUPT, "it is not a jitdump");
+		return false;
+	}
 	uwc_take(&header, 4); /* versions 1 and 2 are alike */
 
 	uint32_t size = uwc_take_u32(&header);
 
-	table->elf_machine = uwc_take_u32(&header);
-	reader->line_bias = uwc_take_u32(&header) == V8_PADDING ? V8_LINE_BIAS : 0;
+	uwc_take(&header, 4); /* the CPU, which early releases of CPython 3.13 give as 0 */
+	file->dump.bias_votes = uwc_take_u32(&header) == V8_PADDING ? V8_BIAS_VOTES : 0;
 	uwc_take(&header, 12); /* pid, time */
-	reader->has_times = !(uwc_take_u64(&header) & FLAG_ARCH_TIMESTAMP);
-	table->resume_at = UWC_MAX(table->resume_at, size);
-	return size < HEADER_BYTES ? UNWCORE_E_DAMAGED : 0;
-}
-
-/* A torn last record is no error: the program may still be writing it, or was killed. */
-static int read_records(struct reader *reader)
-{
-	for (uint64_t at = reader->table->resume_at;
-	     at + RECORD_HEADER_BYTES <= reader->table->size;) {
-		struct uwc_cursor header;
-		int error = view(reader, at, RECORD_HEADER_BYTES, &header);
-
-		if (error)
-			return error;
-
-		uint32_t kind = uwc_take_u32(&header), size = uwc_take_u32(&header);
-		uint64_t time = uwc_take_u64(&header);
-
-		/* Writers that map the file leave zeros after their last record. */
-		if (size < RECORD_HEADER_BYTES)
-			return kind || size || time ? UNWCORE_E_DAMAGED : 0;
-		if (size > reader->table->size - at)
-			break;
-		error = read_record(reader, kind, at + RECORD_HEADER_BYTES,
-				    size - RECORD_HEADER_BYTES, reader->has_times ? time : 0);
-		if (error)
-			return error;
-		at += size;
-		if (!reader->next.line_count && !reader->next.eh_frame_size)
-			reader->table->resume_at = at;
+	file->status.has_cpu_times = uwc_take_u64(&header) & FLAG_ARCH_TIMESTAMP;
+	if (header.failed)
+		return false;
+	file->resume_at = size;
+	if (size < HEADER_BYTES || size > file->size) {
+		note_corruption(file, 0);
+		file->resume_at = HEADER_BYTES;
 	}
-	return 0;
+	file->dump.searched_to = HEADER_BYTES;
+	return true;
 }
 
-int uwc_read_jitdump(struct uwc_jit_file *table, int fd)
+int uwc_read_jitdump(struct uwc_jit_file *file, int fd)
 {
-	struct reader reader = { .table = table, .fd = fd };
-	int error = read_header(&reader);
+	struct reader reader = { .file = file, .fd = fd };
+	bool has_more = file->resume_at || read_header(&reader);
 
-	if (!error)
-		error = read_records(&reader);
+	while (has_more && file->resume_at + RECORD_HEADER_BYTES <= file->size)
+		has_more = advance(&reader);
 	free(reader.window);
-	return error;
+	if (!reader.error && file->resume_at != file->size && !file->dump.ends_in_zeros)
+		uwc_jit_file_note(file, UWC_JIT_TORN, "it ends within a record, at byte %" PRIu64,
+				  file->size);
+	return reader.error;
 }

@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: MIT */
+/* Where perf maps and jitdumps are looked for. */
+#include "find/jit.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "find/search.h"
+
+struct jit_search {
+	int fd;
+	int cause; /* of the first file that is there, but of no use */
+	bool needs_inode;
+	uint64_t inode;
+};
+
+static void try_path(struct jit_search *search, const char *root, const char *path)
+{
+	char resolved[PATH_MAX];
+	struct stat status;
+
+	if (search->fd != UNWCORE_E_NOT_FOUND || !uwc_resolve_path(root, path, resolved) ||
+	    stat(resolved, &status) != 0 || (search->needs_inode && status.st_ino != search->inode))
+		return;
+
+	bool is_empty = S_ISREG(status.st_mode) && status.st_size == 0;
+	int fd = is_empty ? -1 : uwc_open_regular(resolved);
+	int cause = is_empty ? ENODATA : errno;
+
+	if (fd >= 0)
+		search->fd = fd;
+	else if (uwc_is_exhaustion(cause))
+		search->fd = UNWCORE_E_NO_MEMORY;
+	else if (search->cause == ENOENT)
+		search->cause = cause;
+}
+
+static bool may_look_in_place(const struct unwcore_store_options *options)
+{
+	return options->sysroot || !(options->flags & UNWCORE_STORE_NO_HOST_FILES);
+}
+
+int uwc_find_jit_file(struct uwc_finder *finder, const struct unwcore_module_id *id, bool is_dump,
+		      int32_t live_pid, int *cause)
+{
+	const struct unwcore_store_options *options = finder->options;
+	struct jit_search search = { UNWCORE_E_NOT_FOUND, ENOENT, .inode = id->inode };
+	char path[PATH_MAX], root[UWC_PROCESS_PATH_SIZE];
+
+	uwc_undeleted_path(is_dump ? id->jitdump_path : id->path, path);
+	if (live_pid)
+		try_path(&search, uwc_process_path(live_pid, "root", root), path);
+	search.needs_inode = live_pid && !is_dump;
+	if (may_look_in_place(options))
+		try_path(&search, options->sysroot, path);
+	if (options->recording_dir) {
+		try_path(&search, options->recording_dir, path);
+		try_path(&search, options->recording_dir, basename(path));
+	}
+	*cause = search.cause;
+	return search.fd;
+}
+
+/* The PID of perf-PID.map, or 0 for any other name. */
+static int32_t pid_in_name(const char *name)
+{
+	char *end;
+	long pid = strncmp(name, "perf-", strlen("perf-")) == 0
+			   ? strtol(name + strlen("perf-"), &end, 10)
+			   : 0;
+
+	return pid > 0 && pid <= INT32_MAX && strcmp(end, ".map") == 0 ? (int32_t)pid : 0;
+}
+
+struct listing {
+	bool (*visit)(const struct uwc_listed_map *map, void *context);
+	void *context;
+	struct stat previous_folder;
+};
+
+static bool list_folder(struct listing *listing, const char *root, const char *folder,
+			bool is_beside_recording)
+{
+	char resolved[PATH_MAX], path[PATH_MAX];
+	struct stat status;
+
+	if (!uwc_resolve_path(root, folder, resolved) || stat(resolved, &status) != 0 ||
+	    (status.st_ino == listing->previous_folder.st_ino &&
+	     status.st_dev == listing->previous_folder.st_dev))
+		return true;
+	listing->previous_folder = status;
+
+	DIR *stream = opendir(resolved);
+	bool goes_on = true;
+
+	if (!stream)
+		return true;
+	for (const struct dirent *entry; goes_on && (entry = readdir(stream));) {
+		int32_t pid = pid_in_name(entry->d_name);
+
+		if (pid && snprintf(path, PATH_MAX, "%s/%s", folder, entry->d_name) < PATH_MAX &&
+		    uwc_resolve_path(root, path, resolved) && stat(resolved, &status) == 0)
+			goes_on = listing->visit(
+				&(struct uwc_listed_map){ path, pid, is_beside_recording,
+							  uwc_nanoseconds(status.st_mtim),
+							  status.st_size },
+				listing->context);
+	}
+	closedir(stream);
+	return goes_on;
+}
+
+bool uwc_list_perf_maps(struct uwc_finder *finder,
+			bool (*visit)(const struct uwc_listed_map *map, void *context),
+			void *context)
+{
+	const struct unwcore_store_options *options = finder->options;
+	struct listing listing = { .visit = visit, .context = context };
+
+	return (!may_look_in_place(options) ||
+		list_folder(&listing, options->sysroot, "/tmp", false)) &&
+	       (!options->recording_dir ||
+		list_folder(&listing, NULL, options->recording_dir, true));
+}
+
+int32_t uwc_process_inner_pid(int32_t pid)
+{
+	char path[UWC_PROCESS_PATH_SIZE], line[512];
+	FILE *status = fopen(uwc_process_path(pid, "status", path), "re");
+	long inner = 0;
+
+	if (!status)
+		return 0;
+	/* The line has a number for each namespace, the innermost last. */
+	while (!inner && fgets(line, sizeof(line), status))
+		if (strncmp(line, "NSpid:\t", strlen("NSpid:\t")) == 0)
+			inner = strtol(strrchr(line, '\t'), NULL, 10);
+	fclose(status);
+	return (int32_t)inner;
+}

@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: MIT */
+/* The images of JIT code, through forks and announcements, and their modules. */
+#include "input/process/jit.h"
+
+#include <stdio.h>
+
+#include "find/jit.h"
+#include "store/jit.h"
+
+/* A longer line of descent leaves out its latest ancestors, so that look-ups stay quick. */
+#define MAX_GENERATIONS 16
+
+static struct uwc_jit_dso *new_dso(struct uwc_tasks *tasks, const struct uwc_process *process)
+{
+	struct uwc_jit_dso dso = { .dso.key = { .kind = UNWCORE_MODULE_JIT, .pid = process->pid },
+				   .start_time = tasks->record_time };
+
+	return uwc_arena_copy(&tasks->context.dsos.arena, &dso, sizeof(dso));
+}
+
+/* Most children of a JIT process only exec, so their images are made on first need. */
+static bool make_dsos(struct uwc_tasks *tasks, struct uwc_process *process)
+{
+	struct uwc_process_jit *jit = &process->maps.jit;
+
+	if (!jit->own && !(jit->own = new_dso(tasks, process)))
+		return false;
+	if (!jit->origin.parent || jit->inherited)
+		return true;
+	jit->inherited = new_dso(tasks, process);
+	if (jit->inherited) {
+		jit->inherited->own = jit->own;
+		jit->inherited->origin = jit->origin;
+	}
+	return jit->inherited;
+}
+
+struct uwc_dso *uwc_jit_own_dso(struct uwc_tasks *tasks, struct uwc_process *process)
+{
+	return make_dsos(tasks, process) ? &process->maps.jit.own->dso : NULL;
+}
+
+struct uwc_dso *uwc_jit_dso_for(struct uwc_tasks *tasks, struct uwc_process *process,
+				struct uwc_range range)
+{
+	struct uwc_process_jit *jit = &process->maps.jit;
+	const struct uwc_range_entry *old =
+		uwc_ranges_find(process->maps.layers[UWC_LAYER_JIT], range.start, range.end);
+
+	if (!make_dsos(tasks, process))
+		return NULL;
+	if (!old || old->start > range.start || old->end < range.end)
+		jit->own->mapping_count++;
+	/* A change of protection is announced like a new mapping, but keeps the inherited code. */
+	return old ? old->dso : &jit->own->dso;
+}
+
+/* Makes all images be resolved again, if this one has been. */
+static void supersede(struct uwc_tasks *tasks, const struct uwc_jit_dso *own)
+{
+	tasks->context.dsos.generation += own->dso.module != NULL;
+}
+
+int uwc_jit_announce_dump(struct uwc_tasks *tasks, struct uwc_process *process,
+			  struct uwc_string *path)
+{
+	if (!make_dsos(tasks, process))
+		return UNWCORE_E_NO_MEMORY;
+
+	struct uwc_jit_dso *own = process->maps.jit.own;
+
+	if (own->dso.jitdump != path)
+		supersede(tasks, own);
+	own->dso.jitdump = path;
+	return 0;
+}
+
+int uwc_jit_fork(struct uwc_tasks *tasks, struct uwc_process *child, struct uwc_process *parent)
+{
+	const struct uwc_process_jit *source = &parent->maps.jit;
+	struct uwc_process_jit *jit = &child->maps.jit;
+
+	*jit = (struct uwc_process_jit){ .origin = source->origin };
+	if (!parent->maps.layers[UWC_LAYER_JIT])
+		return 0;
+	uwc_maps_forget_space(&child->maps);
+	if (source->origin.generations == MAX_GENERATIONS)
+		return 0;
+
+	int error = uwc_jit_before_sample(tasks, parent);
+
+	jit->origin = (struct uwc_jit_origin){ source->inherited ? source->inherited : source->own,
+					       tasks->record_time, source->origin.generations + 1 };
+	return error;
+}
+
+/* Each new mapping is more evidence. The search is repeated as their number doubles. */
+static int seek_map(struct uwc_tasks *tasks, struct uwc_process *process)
+{
+	struct uwc_jit_dso *own = process->maps.jit.own;
+
+	own->searched_count = UWC_MAX(own->mapping_count, 1);
+
+	int error = uwc_seek_perf_map(tasks, process);
+
+	if (own->map_path || own->live_pid)
+		supersede(tasks, own);
+	return error;
+}
+
+int uwc_jit_before_sample(struct uwc_tasks *tasks, struct uwc_process *process)
+{
+	if (!make_dsos(tasks, process))
+		return UNWCORE_E_NO_MEMORY;
+
+	struct uwc_jit_dso *own = process->maps.jit.own;
+	int error = !own->knows_map && own->mapping_count >= 2 * own->searched_count
+			    ? seek_map(tasks, process)
+			    : 0;
+
+	if (own->dso.module && tasks->context.is_pipe)
+		uwc_module_jit_note_sample(own->dso.module,
+					   tasks->context.dsos.provenance.sample_time);
+	return error;
+}
+
+static int resolve_own(struct uwc_maps_context *context, struct uwc_jit_dso *own)
+{
+	char usual_path[sizeof(UWC_PERF_MAP_FORMAT) + 16];
+	struct unwcore_module_id id = {
+		.size = sizeof(id),
+		.kind = UNWCORE_MODULE_JIT,
+		.pid = own->dso.key.pid,
+		.path = own->map_path ? own->map_path->text : usual_path,
+		.jitdump_path = own->dso.jitdump ? own->dso.jitdump->text : NULL,
+		.inode = own->map_inode,
+		.recording_end = context->is_pipe ? UWC_STILL_RECORDING
+						  : context->dsos.provenance.recording_end,
+	};
+	struct uwc_account account = { 0 };
+
+	snprintf(usual_path, sizeof(usual_path), UWC_PERF_MAP_FORMAT, (int)id.pid);
+
+	int error = unwcore_store_get_module(context->dsos.store, &id, &own->dso.module);
+
+	if (error)
+		return error;
+	uwc_module_jit_set_other_clock(own->dso.module, context->has_other_clock);
+	/* The files are opened at once, since the way to them ends with the process. */
+	if (own->live_pid) {
+		uwc_module_set_live_pid(own->dso.module, own->live_pid);
+		uwc_module_jit_has_code(&account, own->dso.module, (struct uwc_range){ 0 });
+	}
+	return account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+}
+
+static int resolve_inherited(struct uwc_maps_context *context, struct uwc_jit_dso *inherited)
+{
+	struct uwc_dso *own = &inherited->own->dso, *parent = &inherited->origin.parent->dso;
+	int error = uwc_jit_dso_resolve(context, own);
+
+	if (!error)
+		error = uwc_jit_dso_resolve(context, parent);
+	return error ? error
+		     : uwc_store_get_inherited_jit(own->module, parent->module,
+						   inherited->origin.fork_time,
+						   &inherited->dso.module);
+}
+
+int uwc_jit_dso_resolve(struct uwc_maps_context *context, struct uwc_dso *dso)
+{
+	struct uwc_jit_dso *jit = (struct uwc_jit_dso *)dso;
+
+	if (dso->module && dso->generation == context->dsos.generation)
+		return 0;
+	dso->module = NULL;
+	dso->generation = context->dsos.generation;
+	return jit->own ? resolve_inherited(context, jit) : resolve_own(context, jit);
+}

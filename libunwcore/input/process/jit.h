@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* A process's JIT code, and the files that name it. Results are 0 or an enum unwcore_error. */
+#pragma once
+
+#include "input/process/tasks.h"
+
+/* The image of all the anonymous code that one process has made, or has inherited. */
+struct uwc_jit_dso {
+	struct uwc_dso dso;
+
+	/* Of code that it has made: */
+	struct uwc_string *map_path; /* NULL for the one that is named after its recorded pid */
+	uint64_t map_inode;
+	int32_t live_pid;	/* as in find/find.h, if the files are under its root */
+	bool knows_map;		/* or has given up the search */
+	uint64_t start_time;	/* of its first mapping, or 0 if that is older than the recording */
+	uint64_t mapping_count; /* so far */
+	uint64_t searched_count;
+
+	/* Of inherited code: */
+	struct uwc_jit_dso *own;
+	struct uwc_jit_origin origin;
+};
+
+/* ---- jit.c ---- */
+
+/* These two return NULL if out of memory. */
+struct uwc_dso *uwc_jit_own_dso(struct uwc_tasks *tasks, struct uwc_process *process);
+/* The image for anonymous code that the process maps in this range. */
+struct uwc_dso *uwc_jit_dso_for(struct uwc_tasks *tasks, struct uwc_process *process,
+				struct uwc_range range);
+int uwc_jit_announce_dump(struct uwc_tasks *tasks, struct uwc_process *process,
+			  struct uwc_string *path);
+/* Call it after the child's maps have been copied. */
+int uwc_jit_fork(struct uwc_tasks *tasks, struct uwc_process *child, struct uwc_process *parent);
+/* Call it before each snapshot of a process that has JIT code. */
+int uwc_jit_before_sample(struct uwc_tasks *tasks, struct uwc_process *process);
+/* Brings the module of a JIT image up to date. */
+int uwc_jit_dso_resolve(struct uwc_maps_context *context, struct uwc_dso *dso);
+
+/* ---- perf_map.c ---- */
+
+/* Sets the fields that say which perf map is the process's, if that can be told by now. */
+int uwc_seek_perf_map(struct uwc_tasks *tasks, struct uwc_process *process);

@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Which perf map is a process's. A runtime names it after the pid that it knows, which in a pid
+ * namespace is not the one that perf records. While the process runs, /proc has the inner pid.
+ * Afterwards nothing has, so a map is taken only if all the evidence points to it.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "find/jit.h"
+#include "input/process/evidence.h"
+#include "input/process/jit.h"
+#include "store/jit.h"
+#include "store/store.h"
+
+#define SECOND INT64_C(1000000000)
+#define DATE_SLACK SECOND
+#define MAX_WRITING_DELAY (60 * SECOND) /* after the recording's end */
+/* Candidates have to be read. Beyond these limits there is no search. */
+#define MAX_CANDIDATES 64
+#define MAX_CANDIDATE_BYTES (UINT64_C(512) << 20)
+#define MAX_FRUITLESS_SEARCHES 256
+
+struct candidate {
+	struct uwc_string *path;
+	bool is_of_its_time; /* it was written while the process ran, as far as dates can tell */
+};
+
+struct map_search {
+	struct uwc_tasks *tasks;
+	const struct uwc_process *process;
+	int64_t start_date; /* of the process's JIT code, or 0 if the dates here mean nothing */
+	struct candidate candidates[MAX_CANDIDATES];
+	size_t count;
+	uint64_t bytes;
+	int error;
+};
+
+static struct uwc_string *intern(struct uwc_tasks *tasks, const char *path)
+{
+	return uwc_dsos_intern(&tasks->context.dsos, path, strlen(path));
+}
+
+/* Returns 1 and sets *inode if the map is there; 0 if it is not; or an error. */
+static int find_map(struct uwc_tasks *tasks, int32_t pid, int32_t live_pid, uint64_t *inode)
+{
+	char path[sizeof(UWC_PERF_MAP_FORMAT) + 16];
+	struct unwcore_module_id id = { .path = path };
+	struct stat status = { 0 };
+	int cause;
+
+	snprintf(path, sizeof(path), UWC_PERF_MAP_FORMAT, (int)pid);
+
+	int fd =
+		uwc_find_jit_file(&tasks->context.dsos.store->finder, &id, false, live_pid, &cause);
+
+	if (fd >= 0) {
+		fstat(fd, &status);
+		close(fd);
+	}
+	*inode = status.st_ino;
+	return fd == UNWCORE_E_NO_MEMORY ? fd : fd >= 0 || cause != ENOENT;
+}
+
+static int ask_running_process(struct uwc_tasks *tasks, struct uwc_process *process, bool has_usual)
+{
+	struct uwc_jit_dso *own = process->maps.jit.own;
+	int32_t inner = uwc_process_inner_pid(process->pid);
+	int32_t live_pid = uwc_process_has_other_root(process->pid) ? process->pid : 0;
+	char path[sizeof(UWC_PERF_MAP_FORMAT) + 16];
+	uint64_t inode;
+
+	if (!inner)
+		inner = process->pid;
+
+	int has_inner = find_map(tasks, inner, live_pid, &inode);
+
+	if (has_inner < 0)
+		return has_inner;
+	/* The user may have brought it out under the recorded pid. */
+	if (!has_inner && has_usual && !own->dso.jitdump && inner != process->pid)
+		return 0;
+	own->live_pid = live_pid;
+	own->map_inode = live_pid ? inode : 0;
+	snprintf(path, sizeof(path), UWC_PERF_MAP_FORMAT, (int)inner);
+	if (inner != process->pid && !(own->map_path = intern(tasks, path)))
+		return UNWCORE_E_NO_MEMORY;
+	return 0;
+}
+
+/* A namespace counts from 1, so a number near the recorded one is a neighbour's. */
+static bool may_be_inner_pid(const struct map_search *search, int32_t pid)
+{
+	const struct uwc_thread *holder = uwc_tasks_find(search->tasks, pid);
+
+	return pid <= search->process->pid / 2 &&
+	       !(holder && holder->process->maps.layers[UWC_LAYER_JIT]);
+}
+
+static bool add_candidate(const struct uwc_listed_map *map, void *context)
+{
+	struct map_search *search = context;
+	int64_t end = search->tasks->context.dsos.provenance.recording_end;
+	bool is_of_its_time =
+		search->start_date && map->modified >= search->start_date - DATE_SLACK &&
+		(map->is_beside_recording || !end || map->modified - MAX_WRITING_DELAY <= end);
+
+	if (!may_be_inner_pid(search, map->pid) || !(is_of_its_time || map->is_beside_recording))
+		return true;
+	search->bytes += map->size;
+	if (search->count == MAX_CANDIDATES || search->bytes > MAX_CANDIDATE_BYTES)
+		return false;
+
+	struct uwc_string *path = intern(search->tasks, map->path);
+
+	search->candidates[search->count++] = (struct candidate){ path, is_of_its_time };
+	search->error = path ? 0 : UNWCORE_E_NO_MEMORY;
+	return path;
+}
+
+/* A fixed address, or one chosen with randomisation off, is the same in other processes. */
+static bool looks_random(uint64_t addr)
+{
+	const uint64_t gibibytes_of_user_space = (1 << 17) - 1;
+
+	return addr > UINT32_MAX && addr % (1 << 28) &&
+	       (addr >> 30 & gibibytes_of_user_space) != gibibytes_of_user_space;
+}
+
+/* A mapping of the process's JIT code in which the map lists some, or NULL. */
+static const struct uwc_range_entry *find_listed_mapping(struct map_search *search,
+							 const struct candidate *candidate,
+							 const uwc_range_list *mappings)
+{
+	const struct uwc_maps_context *context = &search->tasks->context;
+	struct unwcore_module_id id = { .size = sizeof(id),
+					.kind = UNWCORE_MODULE_JIT,
+					.path = candidate->path->text,
+					.recording_end = context->dsos.provenance.recording_end };
+	struct uwc_account account = { 0 };
+	unwcore_module *module;
+
+	search->error = unwcore_store_get_module(context->dsos.store, &id, &module);
+	for (size_t i = 0; !search->error && i < mappings->count; i++) {
+		const struct uwc_range_entry *mapping = &mappings->items[i];
+
+		if (uwc_module_jit_has_code(&account, module,
+					    (struct uwc_range){ mapping->start, mapping->end }))
+			return mapping;
+		search->error = account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+	}
+	return NULL;
+}
+
+static void choose(struct map_search *search, const uwc_range_list *mappings)
+{
+	struct uwc_maps_context *context = &search->tasks->context;
+	const struct unwcore_store_options *options = uwc_store_options(context->dsos.store);
+	struct uwc_jit_dso *own = search->process->maps.jit.own;
+	int pid = search->process->pid;
+	struct uwc_string *first = NULL;
+	size_t fitting = 0;
+	bool is_sure = false;
+
+	for (size_t i = 0; i < search->count && !search->error; i++) {
+		const struct candidate *candidate = &search->candidates[i];
+		const struct uwc_range_entry *mapping =
+			find_listed_mapping(search, candidate, mappings);
+
+		if (!mapping)
+			continue;
+		/* A copy beside the recording, which is listed last, is no second map. */
+		fitting += !first || strcmp(basename(first->text), basename(candidate->path->text));
+		if (!first || strcmp(candidate->path->text, first->text) < 0)
+			first = candidate->path;
+		is_sure |= candidate->is_of_its_time && looks_random(mapping->start);
+	}
+	own->knows_map = fitting;
+	if (fitting == 1 && is_sure) {
+		own->map_path = first;
+		uwc_log(options, UNWCORE_LOG_WARNING,
+			"%s: taken for the map of process %d in a pid namespace, since no other "
+			"lists code in its memory",
+			first->text, pid);
+	} else if (fitting) {
+		uwc_log(options, UNWCORE_LOG_WARNING,
+			"%s: it%s may be the map of process %d in a pid namespace; if so, rename it "
+			"to perf-%d.map",
+			first->text, fitting > 1 ? ", or another," : "", pid, pid);
+	}
+}
+
+static int search_by_contents(struct uwc_tasks *tasks, const struct uwc_process *process)
+{
+	struct uwc_maps_context *context = &tasks->context;
+	struct uwc_provenance at_start = context->dsos.provenance;
+	struct map_search search = { .tasks = tasks, .process = process };
+	uwc_range_list *mappings = &context->parts[UWC_LAYER_JIT];
+
+	if (process->maps.jit.own->start_time)
+		at_start.sample_time = process->maps.jit.own->start_time;
+	search.start_date = at_start.other_host ? 0 : uwc_sample_date(&at_start);
+	mappings->count = 0;
+	if (!uwc_ranges_list(process->maps.layers[UWC_LAYER_JIT], 0, UINT64_MAX, mappings))
+		return UNWCORE_E_NO_MEMORY;
+	if (uwc_list_perf_maps(&context->dsos.store->finder, add_candidate, &search))
+		choose(&search, mappings);
+	context->fruitless_map_searches += !process->maps.jit.own->knows_map;
+	return search.error;
+}
+
+int uwc_seek_perf_map(struct uwc_tasks *tasks, struct uwc_process *process)
+{
+	const struct uwc_process_jit *jit = &process->maps.jit;
+	uint64_t inode;
+	int has_usual = find_map(tasks, process->pid, 0, &inode);
+
+	if (has_usual < 0)
+		return has_usual;
+	jit->own->knows_map = true;
+	if (uwc_process_is_running(tasks, process))
+		return ask_running_process(tasks, process, has_usual);
+	/* A child has the addresses of its parent and its siblings, so they are no evidence. */
+	if (has_usual || jit->own->dso.jitdump || jit->origin.parent ||
+	    tasks->context.fruitless_map_searches >= MAX_FRUITLESS_SEARCHES)
+		return 0;
+	jit->own->knows_map = false;
+	return search_by_contents(tasks, process);
+}
