@@ -1,169 +1,117 @@
 /* SPDX-License-Identifier: MIT */
-/* Demangling through libiberty, with bounds on the time and space that one name can take. */
+/* Chooses the scheme by a symbol's form. */
 #include "names/demangle.h"
 
-#ifdef HAVE_LIBIBERTY
-
-#include <setjmp.h>
-#include <string.h>
-
-#define HAVE_DECL_BASENAME 1
-#ifdef HAVE_LIBIBERTY_DEMANGLE_H
-#include <libiberty/demangle.h>
-#else
-#include <demangle.h>
-#endif
+#include <stdlib.h>
 
 #include "base/array.h"
+#include "names/schemes/schemes.h"
 
-#define MAX_RUST_MANGLED 8192
-/* libiberty refuses more, to bound its stack. What is cut off is usually only parameters. */
-#define MAX_CXX_MANGLED 1024
-#define MAX_REFERENCES_WITH_PACK 40
-#define MAX_BINDER_DIGITS 3
-#define UPPER_DIGITS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define BASE62_DIGITS UPPER_DIGITS "abcdefghijklmnopqrstuvwxyz"
+#define SHORT_SYMBOL 2048
 
-struct demangled {
-	char *text;
-	size_t length;
-	bool is_rust;
-	bool overflowed;
-	jmp_buf escape;
-};
-
-static bool is_ascii(const char *piece, size_t size)
+/* Go's linker adds one of these where a function has symbols for both calling conventions. */
+static size_t drop_go_suffix(const char *name, size_t length, char *text)
 {
-	for (size_t i = 0; i < size; i++)
-		if (piece[i] & 0x80)
-			return false;
-	return true;
-}
+	static const char *const suffixes[] = { ".abi0", ".abiinternal" };
+	const char *dot = memrchr(name, '.', length);
+	size_t kept = dot ? (size_t)(dot - name) : 0;
 
-/* Back references can double the output at each step, so the only way to stop is to jump out. */
-static void append(const char *piece, size_t size, void *context)
-{
-	struct demangled *output = context;
-
-	if (size == 0)
-		return;
-	if (!output->overflowed && size < UWC_MAX_DEMANGLED - output->length) {
-		memcpy(output->text + output->length, piece, size);
-		output->length += size;
-		return;
-	}
-	output->overflowed = true;
-	/* The demanglers hold heap memory only while they print a Unicode identifier of Rust. */
-	if (!output->is_rust || is_ascii(piece, size))
-		longjmp(output->escape, 1);
-}
-
-static bool run(struct demangled *output, const char *mangled, bool as_rust)
-{
-	output->length = 0;
-	output->overflowed = false;
-	output->is_rust = as_rust;
-	if (setjmp(output->escape))
-		return false;
-	if (output->is_rust)
-		return rust_demangle_callback(mangled, DMGL_NO_OPTS, append, output) &&
-		       !output->overflowed;
-	return cplus_demangle_v3_callback(mangled, DMGL_NO_OPTS, append, output);
-}
-
-/* libiberty counts through the lifetimes of a binder even where it prints nothing. */
-static bool has_vast_binder(const char *mangled)
-{
-	for (const char *at = mangled; (at = strchr(at + 1, 'G'));) {
-		if (at[-1] != 'F' && at[-1] != 'D')
-			continue;
-
-		size_t digits = strspn(at + 1, BASE62_DIGITS);
-
-		if (digits > MAX_BINDER_DIGITS && at[1 + digits] == '_')
-			return true;
-	}
-	return false;
-}
-
-/*
- * Before it prints a pack expansion, libiberty searches it, silently and in time exponential in the
- * number of back references. Cuts the name where it has both a pack and too many of those.
- */
-static void cut_before_costly_pack(char *mangled)
-{
-	unsigned references = 0;
-	bool has_pack = false;
-
-	for (char *at = mangled; *at; at++) {
-		if (*at == 'S')
-			references += at[1 + strspn(at + 1, UPPER_DIGITS)] == '_';
-		else if (*at == 'D' || *at == 's')
-			has_pack |= at[1] == 'p' || (*at == 's' && (at[1] == 'Z' || at[1] == 'P'));
-		if (has_pack && references > MAX_REFERENCES_WITH_PACK) {
-			*at = '\0';
-			return;
+	for (size_t i = 0; kept && kept < UWC_MAX_DEMANGLED && i < UWC_COUNT(suffixes); i++) {
+		if (length - kept == strlen(suffixes[i]) &&
+		    !memcmp(dot, suffixes[i], length - kept)) {
+			memcpy(text, name, kept);
+			text[kept] = '\0';
+			return kept;
 		}
-	}
-}
-
-/* The length of a legacy Rust symbol, which ends in a hash, without any suffix; or 0. */
-static size_t legacy_rust_length(const char *mangled, size_t length)
-{
-	const size_t tail = strlen("17h0123456789abcdefE");
-
-	for (const char *hash = mangled; (hash = strstr(hash + 1, "17h"));) {
-		size_t end = hash - mangled + tail;
-
-		if (end <= length && mangled[end - 1] == 'E' &&
-		    (!mangled[end] || mangled[end] == '.'))
-			return end;
 	}
 	return 0;
 }
 
-static bool demangle_rust(struct demangled *output, char *mangled, size_t length)
+/* Gives the scheme a terminated copy of the name. */
+static size_t apply(uwc_scheme *scheme, const char *name, size_t length, bool as_overload,
+		    char *text)
 {
-	if (mangled[1] == 'R') {
-		mangled[strcspn(mangled, ".")] = '\0';
-		return !has_vast_binder(mangled) && run(output, mangled, true);
-	}
-	length = mangled[2] == 'N' ? legacy_rust_length(mangled, length) : 0;
-	if (length == 0)
-		return false;
-	mangled[length] = '\0';
-	return run(output, mangled, true);
+	char short_copy[SHORT_SYMBOL];
+
+	length = UWC_MIN(length, UWC_MAX_MANGLED);
+
+	char *copy = length < sizeof(short_copy) ? short_copy : malloc(length + 1);
+
+	if (!copy)
+		return 0;
+	memcpy(copy, name, length);
+	copy[length] = '\0';
+	length = scheme(copy, as_overload, text);
+	text[length] = '\0';
+	if (copy != short_copy)
+		free(copy);
+	return length;
+}
+
+#ifdef HAVE_LIBIBERTY
+/* Rust's legacy symbols are valid in C++ too. */
+static size_t rust_or_cxx(char *symbol, bool as_overload, char *text)
+{
+	size_t length = uwc_scheme_rust(symbol, as_overload, text);
+
+	return length ? length : uwc_scheme_cxx(symbol, as_overload, text);
+}
+#endif
+
+static uwc_scheme *scheme_of(const char *name, size_t length)
+{
+	if (length > strlen("caml") && !memcmp(name, "caml", strlen("caml")))
+		return uwc_scheme_ocaml;
+#ifdef HAVE_LIBIBERTY
+	if (length > 2 && name[0] == '_')
+		return name[1] == 'Z'	? rust_or_cxx
+		       : name[1] == 'R' ? uwc_scheme_rust
+		       : name[1] == 'D' ? uwc_scheme_dlang
+					: NULL;
+#endif
+	return NULL;
+}
+
+static size_t demangle(const char *name, size_t length, bool as_overload, char *text)
+{
+	uwc_scheme *scheme = scheme_of(name, length);
+
+	return scheme ? apply(scheme, name, length, as_overload, text)
+		      : drop_go_suffix(name, length, text);
 }
 
 size_t uwc_demangle(const char *name, size_t length, char *text)
 {
-	char mangled[MAX_RUST_MANGLED + 1];
-	struct demangled output;
+	return demangle(name, length, false, text);
+}
 
-	if (length < 3 || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
-		return 0;
-	output.text = text;
-	length = UWC_MIN(length, MAX_RUST_MANGLED);
-	memcpy(mangled, name, length);
-	mangled[length] = '\0';
-	if (!demangle_rust(&output, mangled, length)) {
-		mangled[MAX_CXX_MANGLED] = '\0';
-		cut_before_costly_pack(mangled);
-		if (!run(&output, mangled, false))
-			return 0;
-	}
-	text[output.length] = '\0';
-	return output.length;
+#ifdef HAVE_LIBIBERTY
+
+size_t uwc_demangle_ada(const char *name, size_t length, char *text)
+{
+	return apply(uwc_scheme_ada, name, length, false, text);
+}
+
+size_t uwc_demangle_overload(const char *name, size_t length, char *text)
+{
+	size_t written = demangle(name, length, true, text);
+
+	return written ? written : apply(uwc_scheme_ada, name, length, true, text);
 }
 
 #else
 
-size_t uwc_demangle(const char *name, size_t length, char *text)
+size_t uwc_demangle_ada(const char *name, size_t length, char *text)
 {
 	(void)name;
 	(void)length;
 	(void)text;
 	return 0;
+}
+
+size_t uwc_demangle_overload(const char *name, size_t length, char *text)
+{
+	return demangle(name, length, true, text);
 }
 
 #endif

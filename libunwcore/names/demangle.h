@@ -2,14 +2,32 @@
 /* Symbols as people read them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
-/* A name that would be longer stays mangled. */
+/* A longer C++ name loses its template arguments, and any other stays mangled. */
 #define UWC_MAX_DEMANGLED 16384
+/* The rest of a symbol is not read. It usually has only parameters. */
+#define UWC_MAX_MANGLED 65536
+
+/* A quick test. If it is false, uwc_demangle() returns 0. */
+static inline bool uwc_may_be_mangled(const char *name)
+{
+	return name[0] == '_' || (name[0] == 'c' && name[1] == 'a') || strstr(name, ".abi");
+}
 
 /*
- * Writes the first `length` bytes of `name`, demangled as Rust without its hash or as C++ without
- * its parameters, to `text` (UWC_MAX_DEMANGLED bytes). Returns the length there, or 0 if the name
- * is not mangled or is beyond a limit.
+ * Demangles the first `length` bytes of `name` into `text` (UWC_MAX_DEMANGLED bytes), without
+ * parameters, Rust's hash or the suffix of a clone. It knows the symbols whose form gives their
+ * language away: those of C++, Rust, D, gcj, OCaml and Go's assembly. Returns the length of the
+ * text, or 0 if the name is not mangled or is beyond a limit.
  */
 size_t uwc_demangle(const char *name, size_t length, char *text);
+/* The same for a symbol that is known to be GNAT's, which could as well be a name in C. */
+size_t uwc_demangle_ada(const char *name, size_t length, char *text);
+/*
+ * Like either of those, but followed by what tells overloads apart: the parameters and qualifiers,
+ * or in Ada a number.
+ */
+size_t uwc_demangle_overload(const char *name, size_t length, char *text);
