@@ -95,6 +95,12 @@ void uwc_binary_forget(struct uwc_binary *binary);
 bool uwc_binary_read_layout(struct uwc_binary *binary);
 /* The segment whose file contents hold `vaddr`, or NULL. */
 const struct uwc_segment *uwc_binary_segment(const struct uwc_binary *binary, uint64_t vaddr);
+/*
+ * The section of code that holds `vaddr`, or the segment if the file has no such sections. If there
+ * is none, returns false with a range around `vaddr` that has none. There must be a file.
+ */
+bool uwc_binary_code_range(const struct uwc_binary *binary, uint64_t vaddr,
+			   struct uwc_range *range);
 /* For an offset that is mapped as code. False if no segment holds it. */
 bool uwc_binary_vaddr(const struct uwc_binary *binary, uint64_t file_off, uint64_t *vaddr);
 /* Copies bytes of the image, up to the end of their segment. Returns how many there were. */

@@ -66,6 +66,38 @@ const struct uwc_segment *uwc_binary_segment(const struct uwc_binary *binary, ui
 	return NULL;
 }
 
+bool uwc_binary_code_range(const struct uwc_binary *binary, uint64_t vaddr, struct uwc_range *range)
+{
+	const struct uwc_segment *segment = uwc_binary_segment(binary, vaddr);
+	bool has_sections = false;
+	GElf_Shdr header;
+
+	*range = (struct uwc_range){ vaddr, vaddr + 1 };
+	if (!segment)
+		return false;
+	*range = (struct uwc_range){ segment->vaddr, segment->vaddr + segment->file_size };
+	if (!segment->executable)
+		return false;
+	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(binary->file->elf, scn));) {
+		if (!gelf_getshdr(scn, &header) || !(header.sh_flags & SHF_EXECINSTR))
+			continue;
+
+		struct uwc_range section = { header.sh_addr, header.sh_addr + header.sh_size };
+
+		has_sections = true;
+		if (uwc_range_has(section, vaddr)) {
+			range->start = UWC_MAX(section.start, segment->vaddr);
+			range->end = UWC_MIN(section.end, segment->vaddr + segment->file_size);
+			return true;
+		}
+		if (section.start > vaddr)
+			range->end = UWC_MIN(range->end, section.start);
+		else
+			range->start = UWC_MAX(range->start, section.end);
+	}
+	return !has_sections;
+}
+
 /* Going by the byte and not by the mapping's first page is what gets lld's shared pages right. */
 bool uwc_binary_vaddr(const struct uwc_binary *binary, uint64_t file_off, uint64_t *vaddr)
 {

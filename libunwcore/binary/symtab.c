@@ -61,6 +61,7 @@ void uwc_symtab_close(struct uwc_symtab *table)
 	free(table->functions.items);
 	free(table->labels.items);
 	free(table->marks.items);
+	free(table->function_labels.items);
 	free(table->slices.items);
 }
 
@@ -130,7 +131,9 @@ static bool add_doubtful(struct uwc_symtab *table, const struct uwc_raw_symbol *
 		return UWC_ARRAY_ADD(table->account, table->functions, entry);
 	entry.size = UWC_MIN(room, UINT32_MAX);
 	if (!is_mapping_symbol(name))
-		return UWC_ARRAY_ADD(table->account, table->labels, entry);
+		return UWC_ARRAY_ADD(table->account, table->labels, entry) &&
+		       (!uwc_label_is_function(&entry) ||
+			UWC_ARRAY_ADD(table->account, table->function_labels, entry.start));
 	entry.start &= ~(uint64_t)table->mode_mask;
 	entry.is_data = name[1] == 'd';
 	entry.mode = name[1] == 't' ? table->mode_mask : 0;
@@ -284,10 +287,12 @@ void uwc_symtab_index(struct uwc_symtab *table)
 	    uwc_elf_each_record(table->file, table->file_off, table->count,
 				symbol_size(table->word_size), add_symbol, table) &&
 	    sort_functions(table) && UWC_ARRAY_SORT(account, table->labels) &&
-	    UWC_ARRAY_SORT(account, table->marks))
+	    UWC_ARRAY_SORT(account, table->marks) &&
+	    UWC_ARRAY_SORT(account, table->function_labels))
 		mark_nested(table->functions.items, table->functions.count);
 	else
-		table->functions.count = table->labels.count = table->marks.count = 0;
+		table->functions.count = table->labels.count = table->marks.count =
+			table->function_labels.count = 0;
 }
 
 const struct uwc_code_symbol *uwc_symtab_function_at(const struct uwc_symtab *table, uint64_t vaddr)
@@ -318,4 +323,25 @@ const struct uwc_code_symbol *uwc_symtab_label_before(const struct uwc_symtab *t
 	size_t count = UWC_ARRAY_UP_TO(table->labels, vaddr);
 
 	return count ? &table->labels.items[count - 1] : NULL;
+}
+
+struct uwc_range uwc_symtab_gap(const struct uwc_symtab *table, uint64_t vaddr)
+{
+	const struct uwc_code_symbol *entries = table->functions.items;
+	size_t count = functions_up_to(table, vaddr);
+	struct uwc_range gap = { 0, UINT64_MAX };
+
+	if (count < table->functions.count)
+		gap.end = entries[count].start;
+	for (size_t at = count; at-- > 0 && count - at <= UWC_MAX_NEIGHBOURS;) {
+		gap.start = UWC_MAX(gap.start, entries[at].start + entries[at].size);
+		if (!entries[at].nested && at > 0 && entries[at - 1].start != entries[at].start)
+			break;
+	}
+	count = UWC_ARRAY_UP_TO(table->function_labels, vaddr);
+	if (count > 0)
+		gap.start = UWC_MAX(gap.start, table->function_labels.items[count - 1]);
+	if (count < table->function_labels.count)
+		gap.end = UWC_MIN(gap.end, table->function_labels.items[count]);
+	return gap;
 }

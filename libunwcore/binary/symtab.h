@@ -4,6 +4,7 @@
 
 #include "arch/arch.h"
 #include "base/array.h"
+#include "base/range.h"
 #include "elf/section.h"
 
 /* How many symbols one look-up considers. Identical code folding makes aliases by the hundred. */
@@ -30,6 +31,17 @@ struct uwc_code_symbol {
 	bool is_data; /* the mapping symbol $d */
 };
 
+/* Whether a symbol without a size at least has the type of a function. */
+static inline bool uwc_label_is_function(const struct uwc_code_symbol *label)
+{
+	return GELF_ST_TYPE(label->info) != STT_NOTYPE;
+}
+
+static inline bool uwc_label_is_global(const struct uwc_code_symbol *label)
+{
+	return GELF_ST_BIND(label->info) != STB_LOCAL;
+}
+
 /* A zeroed table is empty. */
 struct uwc_symtab {
 	const struct uwc_elf *file;
@@ -45,6 +57,7 @@ struct uwc_symtab {
 	UWC_ARRAY(struct uwc_code_symbol) functions;
 	UWC_ARRAY(struct uwc_code_symbol) labels; /* symbols without a size */
 	UWC_ARRAY(struct uwc_code_symbol) marks;  /* mapping symbols */
+	UWC_ARRAY(uint64_t) function_labels;	  /* the starts of the labels that have that type */
 	/* For equal slices of the functions' addresses: how many start before each. */
 	UWC_ARRAY(uint32_t) slices;
 	uint64_t first_start;
@@ -64,7 +77,7 @@ bool uwc_symtab_read(const struct uwc_symtab *table, struct uwc_section *loaded,
 		     struct uwc_raw_symbol *symbol);
 const char *uwc_symtab_string(struct uwc_symtab *table, uint32_t name);
 
-/* Fills the three lists, once. The look-ups below need that. */
+/* Fills the lists, once. The look-ups below need that. */
 void uwc_symtab_index(struct uwc_symtab *table);
 /* The innermost function that holds `vaddr`, or NULL. Any of its aliases. */
 const struct uwc_code_symbol *uwc_symtab_function_at(const struct uwc_symtab *table,
@@ -75,8 +88,13 @@ const struct uwc_code_symbol *uwc_symtab_function_before(const struct uwc_symtab
 const struct uwc_code_symbol *uwc_symtab_label_before(const struct uwc_symtab *table,
 						      uint64_t vaddr);
 /*
- * The name that people know best, among the result of one of those three and its aliases that reach
- * `vaddr`; or NULL. It may have a version after an '@'.
+ * For a `vaddr` that no function holds: the range around it that has no part of one, and in which
+ * no label of a function's type starts but at the first byte.
+ */
+struct uwc_range uwc_symtab_gap(const struct uwc_symtab *table, uint64_t vaddr);
+/*
+ * The name that people know best, among the result of one of the first three and its aliases that
+ * reach `vaddr`; or NULL. It may have a version after an '@'.
  */
 const char *uwc_symtab_name(struct uwc_symtab *table, const struct uwc_code_symbol *entry,
 			    bool is_label, uint64_t vaddr);

@@ -108,6 +108,13 @@ static inline uint64_t uwc_insn_slot(const struct uwc_insn *insn)
 	return is_fixed ? (uint64_t)op->imm : 0;
 }
 
+/* Whether the operation loads from a fixed vaddr, which is its `imm`. */
+static inline bool uwc_op_loads_literal(const struct uwc_op *op)
+{
+	return op->kind == UWC_OP_LOAD && (op->flags & UWC_OP_VADDR) && op->base == UWC_NO_REG &&
+	       op->index == UWC_NO_REG;
+}
+
 static inline bool uwc_code_executable(struct uwc_code *code, unwcore_module *module,
 				       uint64_t vaddr)
 {

@@ -99,6 +99,7 @@ struct uwc_explorer *uwc_explorer_start(struct uwc_code *code, enum uwc_explorer
 	explorer->budget = budget;
 	explorer->alive = true;
 	explorer->incomplete = false;
+	explorer->met_invalid = false;
 	explorer->pushed_for_call = false;
 	explorer->waiting_count = 0;
 	explorer->visit_count = 0;
@@ -215,12 +216,17 @@ static void resume(struct uwc_explorer *explorer)
 	}
 }
 
-static bool decode(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_insn *insn)
+static bool decode(struct uwc_explorer *explorer, const struct uwc_pc *pc)
 {
+	struct uwc_code *code = explorer->program.code;
+	struct uwc_insn *insn = &explorer->insn;
+
 	if (pc->module && uwc_insn_cache_find(&code->insns, pc, insn))
 		return true;
-	if (!uwc_code_decode(code, pc, insn))
+	if (!uwc_code_decode(code, pc, insn)) {
+		explorer->met_invalid = true;
 		return false;
+	}
 	uwc_insn_cache_add(&code->insns, pc, insn);
 	return true;
 }
@@ -244,7 +250,7 @@ bool uwc_explorer_next(struct uwc_explorer *explorer)
 		/* Both sides of a condition pass over the same instructions. */
 		explorer->revisits = !visit(explorer, path->vaddr);
 		explorer->alive = (!explorer->revisits || path->runs || path->assumed) &&
-				  decode(explorer->program.code, &pc, &explorer->insn);
+				  decode(explorer, &pc);
 		explorer->insn_vaddr = path->vaddr;
 		if (explorer->alive)
 			return true;
@@ -467,6 +473,17 @@ enum uwc_event uwc_explorer_step(struct uwc_explorer *explorer)
 		go_to(explorer, path, uwc_insn_target(explorer->program.arch, insn));
 		return UWC_EVENT_NEXT;
 	}
+}
+
+bool uwc_explorer_may_call_by_table(struct uwc_explorer *explorer)
+{
+	const struct uwc_value *table = uwc_explorer_reg(explorer, UWC_REG_TARGET);
+
+	return table->width == explorer->program.arch->word_size && table->offset == 0 &&
+	       !uwc_explorer_has_frame(explorer) &&
+	       uwc_byte_cache_access(&explorer->program.code->bytes, explorer->program.module,
+				     table->vaddr) &
+		       UWC_ACCESS_WRITE;
 }
 
 const struct uwc_binding *uwc_explorer_binding(struct uwc_explorer *explorer)

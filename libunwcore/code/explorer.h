@@ -50,6 +50,7 @@ struct uwc_explorer {
 	bool revisits;	      /* another path came to the instruction first */
 	bool alive;	      /* the path goes on */
 	bool incomplete;      /* some path was given up for lack of budget or room */
+	bool met_invalid;     /* some path came to bytes that are no instruction */
 	struct uwc_path *waiting;
 	size_t waiting_count;
 
@@ -84,6 +85,15 @@ static inline struct uwc_value *uwc_explorer_reg(struct uwc_explorer *explorer, 
 	return &explorer->path.emulator.regs[reg];
 }
 
+/* Whether the path has lowered sp. */
+static inline bool uwc_explorer_has_frame(struct uwc_explorer *explorer)
+{
+	const struct uwc_value *sp = uwc_explorer_reg(explorer, explorer->program.arch->sp);
+
+	return uwc_value_is_reg(sp, explorer->program.arch->sp) ? sp->offset < 0
+								: sp->root >= UWC_INSN_REGS;
+}
+
 /* The instruction that the path has come to; after a step that ended it, the one that follows. */
 static inline struct uwc_pc uwc_explorer_pc(const struct uwc_explorer *explorer)
 {
@@ -94,6 +104,8 @@ static inline struct uwc_pc uwc_explorer_pc(const struct uwc_explorer *explorer)
 				.state_known = true };
 }
 
+/* After a TABLE: whether its entries may be pointers to functions, which the program can change. */
+bool uwc_explorer_may_call_by_table(struct uwc_explorer *explorer);
 /* After a LEAVE or an indirect CALL: the binding that it goes through, or NULL. */
 const struct uwc_binding *uwc_explorer_binding(struct uwc_explorer *explorer);
 /*

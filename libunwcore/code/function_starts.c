@@ -32,8 +32,7 @@ static void note_literals(struct sweep *sweep, const struct uwc_insn *insn)
 		const struct uwc_op *op = &insn->ops[i];
 		uint64_t offset = (uint64_t)op->imm - sweep->first_vaddr;
 
-		if (op->kind == UWC_OP_LOAD && (op->flags & UWC_OP_VADDR) &&
-		    op->base == UWC_NO_REG && op->index == UWC_NO_REG && offset < SWEEP_BYTES)
+		if (uwc_op_loads_literal(op) && offset < SWEEP_BYTES)
 			memset(&sweep->is_data[offset], true,
 			       UWC_MIN(op->width, SWEEP_BYTES - offset));
 	}

@@ -38,14 +38,6 @@ static void add_slot(struct reachable_builder *builder, uint64_t slot)
 		builder->reachable.open = true;
 }
 
-static bool has_frame(struct uwc_explorer *explorer)
-{
-	const struct uwc_value *sp = uwc_explorer_reg(explorer, explorer->program.arch->sp);
-
-	return uwc_value_is_reg(sp, explorer->program.arch->sp) ? sp->offset < 0
-								: sp->root >= UWC_INSN_REGS;
-}
-
 static void leave(struct reachable_builder *builder)
 {
 	struct uwc_explorer *explorer = builder->explorer;
@@ -54,7 +46,7 @@ static void leave(struct reachable_builder *builder)
 
 	if (uwc_explorer_binding(explorer)) {
 		add_slot(builder, target->vaddr);
-	} else if (has_frame(explorer)) {
+	} else if (uwc_explorer_has_frame(explorer)) {
 		/* A switch whose table is unknown, or a tail call with stack arguments. */
 		builder->reachable.open = true;
 		uwc_explorer_branch(explorer, uwc_pc_pointer(&next));
@@ -82,12 +74,7 @@ static void follow(struct reachable_builder *builder, const struct uwc_bounds *b
 				uwc_explorer_drop(explorer);
 			break;
 		case UWC_EVENT_TABLE:
-			/* These pointers may be to functions, and the program can change them. */
-			if (target->width == explorer->program.arch->word_size &&
-			    target->offset == 0 && !has_frame(explorer) &&
-			    (uwc_byte_cache_access(&explorer->program.code->bytes,
-						   explorer->program.module, target->vaddr) &
-			     UWC_ACCESS_WRITE))
+			if (uwc_explorer_may_call_by_table(explorer))
 				builder->reachable.open = true;
 			break;
 		case UWC_EVENT_LEAVE:

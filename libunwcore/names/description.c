@@ -4,6 +4,7 @@
 
 #include "names/dwarf/source.h"
 #include "names/function.h"
+#include "names/go/source.h"
 
 static bool is_code(struct uwc_binary *binary, uint64_t vaddr)
 {
@@ -24,6 +25,32 @@ static enum unwcore_unnamed why_unnamed(struct uwc_linkage *linkage, uint64_t va
 	return binary->file ? UNWCORE_UNNAMED_STRIPPED : UNWCORE_UNNAMED_NO_BINARY;
 }
 
+static bool names_function(const struct uwc_source_frames *source)
+{
+	return source->count && source->frames[0].name;
+}
+
+/* Adds what DWARF says, or else Go's own table. That also knows better than a label. */
+static void add_source(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags, bool is_label,
+		       struct uwc_description *found)
+{
+	bool wants_frames = flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES);
+
+	if (wants_frames || !found->symbol)
+		found->source = uwc_dwarf_source(binary, vaddr, flags, !found->symbol);
+	if (found->symbol && !is_label ? found->source.count || !wants_frames
+				       : names_function(&found->source))
+		return;
+
+	struct uwc_source_frames go = uwc_go_source(binary, vaddr, flags);
+
+	if (!go.count)
+		return;
+	found->source = go;
+	if (is_label && names_function(&go))
+		found->symbol = NULL;
+}
+
 struct uwc_description uwc_describe(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags)
 {
 	struct uwc_linkage *linkage = uwc_linkage_of(binary);
@@ -36,12 +63,11 @@ struct uwc_description uwc_describe(struct uwc_binary *binary, uint64_t vaddr, u
 					 .start = function.start,
 					 .is_stub = function.is_stub };
 
-	if (!found.is_stub &&
-	    (!found.symbol || flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES)))
-		found.source = uwc_dwarf_source(binary, vaddr, flags, !found.symbol);
+	if (!found.is_stub)
+		add_source(binary, vaddr, flags, function.is_label, &found);
 	if (found.symbol)
 		return found;
-	if (found.source.count && found.source.frames[0].name)
+	if (names_function(&found.source))
 		found.start = found.source.start;
 	else
 		found.unnamed = why_unnamed(linkage, vaddr);

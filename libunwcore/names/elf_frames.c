@@ -175,7 +175,7 @@ void uwc_name_in_file(struct uwc_binary *binary, const struct uwc_query *query)
 
 		found = uwc_describe(binary, vaddr, query->options->flags);
 		hint = hint ? (hint & ~(uint64_t)mode_mask) + bias : 0;
-		if (found.unnamed && hint > found.start && hint <= vaddr)
+		if (found.unnamed && !found.start && hint <= vaddr)
 			found.start = hint;
 	}
 	uwc_add_described(binary, query, &found, -bias);

@@ -4,6 +4,8 @@
 
 #include <gelf.h>
 
+#include "names/inferred.h"
+#include "names/labels.h"
 #include "tables/rules.h"
 
 static bool find_sized(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_function *function)
@@ -14,7 +16,7 @@ static bool find_sized(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_f
 		const char *name = entry ? uwc_symtab_name(table, entry, false, vaddr) : NULL;
 
 		if (name) {
-			*function = (struct uwc_function){ name, entry->start, false };
+			*function = (struct uwc_function){ .name = name, .start = entry->start };
 			return true;
 		}
 	}
@@ -30,7 +32,7 @@ static bool find_stub(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_fu
 	if (!uwc_binary_plt_stub(linkage->binary, vaddr, &stub) &&
 	    !uwc_linkage_lazy_stub(linkage, vaddr, &stub))
 		return false;
-	*function = (struct uwc_function){ NULL, stub.start, true };
+	*function = (struct uwc_function){ .start = stub.start, .is_stub = true };
 	if (!uwc_binary_got_slot(linkage->binary, stub.slot, &slot))
 		return true;
 	if (slot.kind == UWC_GOT_IMPORT)
@@ -40,74 +42,83 @@ static bool find_stub(struct uwc_linkage *linkage, uint64_t vaddr, struct uwc_fu
 	return true;
 }
 
-/* Where the last function with a symbol ends, for a `vaddr` that is in none; or 0. */
-static uint64_t end_of_previous(const struct uwc_linkage *linkage, uint64_t vaddr)
+/* Returns whether the range is one entry of a table. If not, it may hold many functions. */
+static bool find_table_entry(struct uwc_binary *binary, uint64_t vaddr, struct uwc_range *range)
 {
-	uint64_t end = 0;
+	/* Linkers merge neighbouring entries of an index such as ARM's, if they say the same. */
+	const struct uwc_index_format *index = binary->arch ? binary->arch->index_format : NULL;
 
-	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
-		const struct uwc_code_symbol *before =
-			uwc_symtab_function_before(&linkage->symtabs[kind], vaddr);
-
-		if (before)
-			end = UWC_MAX(end, before->start + before->size);
-	}
-	return UWC_MIN(end, vaddr);
+	return uwc_rules_function(binary, vaddr, range) && !(index && index->merges_functions);
 }
 
-/* The nearest symbol without a size, if no function starts between it and `vaddr`. */
-static bool find_label(struct uwc_linkage *linkage, uint64_t vaddr, uint64_t lowest_start,
-		       bool trust_exports, struct uwc_function *function)
+static void narrow(struct uwc_range *range, struct uwc_range other)
 {
-	const struct uwc_code_symbol *nearest = NULL;
-	struct uwc_symtab *home = NULL;
+	range->start = UWC_MAX(range->start, other.start);
+	range->end = UWC_MIN(range->end, other.end);
+}
 
-	lowest_start = UWC_MAX(lowest_start, end_of_previous(linkage, vaddr));
-	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
-		struct uwc_symtab *table = &linkage->symtabs[kind];
-		const struct uwc_code_symbol *label = uwc_symtab_label_before(table, vaddr);
+/* Narrows a range around `vaddr`, which is in no sized symbol, to where no function symbol starts.
+ */
+static void narrow_by_symbols(const struct uwc_linkage *linkage, uint64_t vaddr,
+			      struct uwc_range *gap)
+{
+	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++)
+		narrow(gap, uwc_symtab_gap(&linkage->symtabs[kind], vaddr));
+}
 
-		if (label &&
-		    (kind != UWC_SYMTAB_DYNAMIC || trust_exports || label->start == vaddr) &&
-		    (!nearest || label->start > nearest->start)) {
-			nearest = label;
-			home = table;
-		}
-	}
-	if (!nearest || nearest->start < lowest_start || vaddr - nearest->start >= nearest->size)
-		return false;
-	*function = (struct uwc_function){ uwc_symtab_name(home, nearest, true, vaddr),
-					   nearest->start, false };
-	return function->name != NULL;
+static bool can_read_code(const struct uwc_binary *binary)
+{
+	return binary->module && binary->file && binary->arch;
+}
+
+/* As uwc_infer_function(), where `gap` is only what the unwind tables leave open. */
+static bool infer(struct uwc_linkage *linkage, struct uwc_range gap, uint64_t vaddr,
+		  struct uwc_range *function)
+{
+	bool is_code = uwc_binary_code_range(linkage->binary, vaddr, function);
+
+	narrow(&gap, *function);
+	narrow_by_symbols(linkage, vaddr, &gap);
+	*function = gap;
+	return is_code && uwc_range_has(gap, vaddr) &&
+	       uwc_infer_function(linkage, gap, vaddr, function);
+}
+
+/* For code that cannot be read, or that has been wiped. */
+static struct uwc_function nearest_label(struct uwc_linkage *linkage, struct uwc_range gap,
+					 uint64_t vaddr)
+{
+	struct uwc_range searched = gap;
+	struct uwc_range own;
+
+	narrow_by_symbols(linkage, vaddr, &searched);
+
+	struct uwc_function label =
+		uwc_label_at(linkage, searched.start, UWC_EXTENT_UNKNOWN, vaddr);
+
+	if (label.name && can_read_code(linkage->binary) &&
+	    (label.start < searched.start || infer(linkage, gap, label.start, &own)))
+		return (struct uwc_function){ 0 };
+	return label;
 }
 
 struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr)
 {
 	struct uwc_function function;
-	struct uwc_range range = { 0, UINT64_MAX };
-	/* Linkers merge neighbouring entries of an index such as ARM's, if they say the same. */
-	const struct uwc_arch *arch = linkage->binary->arch;
-	bool may_merge = arch && arch->index_format && arch->index_format->merges_functions;
+	struct uwc_range entry;
 
 	if (find_stub(linkage, vaddr, &function) || find_sized(linkage, vaddr, &function))
 		return function;
 
-	bool covered = uwc_rules_function(linkage->binary, vaddr, &range);
-	/* Stripped neighbours of an exported label show only where they have unwind tables. */
-	bool has_tables = covered || range.start > 0 || range.end < UINT64_MAX;
+	bool is_entry = find_table_entry(linkage->binary, vaddr, &entry);
+	struct uwc_range range = entry;
 
-	/* The label at the start of a table entry is its function; later ones are inside it. */
-	if (covered && !may_merge &&
-	    find_label(linkage, range.start, range.start, true, &function) &&
-	    find_label(linkage, vaddr, range.start, true, &(struct uwc_function){ 0 }))
-		return function;
-	if (find_label(linkage, vaddr, range.start, has_tables, &function))
-		return function;
-	function = (struct uwc_function){ NULL, 0, false };
-	if (covered && !may_merge)
-		function.start = range.start;
-	else if (covered)
-		function.start = UWC_MAX(range.start, end_of_previous(linkage, vaddr));
+	if (!is_entry && !(can_read_code(linkage->binary) && infer(linkage, entry, vaddr, &range)))
+		return nearest_label(linkage, entry, vaddr);
+	function = uwc_label_at(linkage, range.start,
+				is_entry ? UWC_EXTENT_TABLE : UWC_EXTENT_INFERRED, vaddr);
+	if (!function.name)
+		function = (struct uwc_function){ .start = range.start };
 	return function;
 }
 
@@ -132,17 +143,32 @@ static void add_stubs(struct uwc_binary *binary, uwc_boundaries *boundaries,
 		add_range(binary, boundaries, stubs[i].start, stubs[i].end);
 }
 
-static void add_table_entries(struct uwc_binary *binary, uwc_boundaries *boundaries,
-			      const struct uwc_segment *segment)
+/* A range around `vaddr` in which a sized symbol, the tables or the instructions say the same. */
+static struct uwc_range extent_at(struct uwc_linkage *linkage, uint64_t vaddr)
 {
 	struct uwc_range range;
 
-	for (uint64_t at = segment->vaddr; at - segment->vaddr < segment->file_size;
-	     at = range.end) {
-		uwc_rules_function(binary, at, &range);
-		add_range(binary, boundaries, range.start, range.end);
-		if (range.end <= at)
-			break;
+	for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++) {
+		const struct uwc_code_symbol *symbol =
+			uwc_symtab_function_at(&linkage->symtabs[kind], vaddr);
+
+		if (symbol)
+			return (struct uwc_range){ symbol->start, symbol->start + symbol->size };
+	}
+	if (!find_table_entry(linkage->binary, vaddr, &range) && can_read_code(linkage->binary))
+		infer(linkage, range, vaddr, &range);
+	return range;
+}
+
+static void add_extents(struct uwc_linkage *linkage, uwc_boundaries *boundaries,
+			const struct uwc_segment *segment)
+{
+	for (uint64_t at = segment->vaddr; at - segment->vaddr < segment->file_size;) {
+		uint64_t end = extent_at(linkage, at).end;
+
+		at = UWC_MAX(end, at + 1);
+		if (!UWC_ARRAY_ADD(linkage->account, *boundaries, at))
+			return;
 	}
 }
 
@@ -172,7 +198,7 @@ void uwc_function_boundaries(struct uwc_binary *binary, uwc_boundaries *boundari
 
 		add_range(binary, boundaries, segment->vaddr, segment->vaddr + segment->file_size);
 		if (segment->executable)
-			add_table_entries(binary, boundaries, segment);
+			add_extents(linkage, boundaries, segment);
 	}
 }
 

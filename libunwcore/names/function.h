@@ -9,6 +9,7 @@ struct uwc_function {
 	const char *name; /* raw, perhaps with a version; NULL if no symbol is known to apply */
 	uint64_t start;	  /* 0 if not known; it may be known without a name */
 	bool is_stub;
+	bool is_label; /* its symbol has no size */
 };
 
 struct uwc_function uwc_function_at(struct uwc_linkage *linkage, uint64_t vaddr);

@@ -88,12 +88,12 @@ class Symbols(unittest.TestCase):
                                                  hidden)])
                     self.assertEqual([names[0].symbol for names in found[1:]], ["main", "bare"])
 
-    def test_without_tables_the_frame_gives_the_start(self):
+    def test_without_tables_the_code_gives_the_start(self):
         library = build("-shared", "-fPIC", "-fno-asynchronous-unwind-tables")
         start = functions(library)["hidden"].start
         stripped = changed(library, "--strip-all")
-        self.assertEqual(own_names(stripped, [start + 5]), [""])
-        self.assertEqual(own_names(stripped, [start + 5], "-F", start), [f"plain+{start:#x}"])
+        for options in [], ["-F", start], ["-F", start + 4]:
+            self.assertEqual(own_names(stripped, [start + 5], *options), [f"plain+{start:#x}"])
 
     def test_minidebuginfo(self):
         harness.need("xz")

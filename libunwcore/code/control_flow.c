@@ -1,0 +1,328 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Tracing all the code in a range. Each trace starts as a function would. What it finds is kept
+ * only if it turns out to be code, since assembly often has its constants among the instructions.
+ */
+#include "code/control_flow.h"
+
+#include <stdlib.h>
+
+#include "code/explorer.h"
+
+/* Bounds the time that data which looks like code can take. */
+#define STEPS_PER_BYTE 4
+#define MIN_STEPS 256
+/* Of a function that follows data, on a CPU whose instructions need no alignment. */
+#define USUAL_ALIGNMENT 16
+
+struct note {
+	uint64_t vaddr;
+	uint16_t size;
+	uint16_t first_marks; /* for the byte at `vaddr` */
+	uint16_t marks;	      /* for each byte */
+};
+
+struct tracer {
+	struct uwc_code *code;
+	struct uwc_control_flow *flow;
+	uint32_t budget;
+	uint64_t data_end; /* of the bytes that were last found to be no code */
+	/* Of the current trace. */
+	struct uwc_explorer *explorer;
+	uint64_t start;
+	UWC_ARRAY(struct note) notes;
+	struct {
+		bool builds_frame;
+		bool returns;
+		bool pops_too_much;
+		bool calls_without_frame;
+		bool leaves; /* by a jump */
+		bool meets_known_code;
+	} seen;
+};
+
+static void add_note(struct tracer *tracer, struct note note)
+{
+	(void)UWC_ARRAY_ADD(tracer->code->account, tracer->notes, note);
+}
+
+static void mark_entry(struct tracer *tracer, uint64_t pointer, uint16_t marks)
+{
+	uint64_t mode = pointer & tracer->explorer->program.arch->mode_mask;
+
+	marks |= mode ? UWC_MARK_OTHER_MODE : UWC_MARK_BASE_MODE;
+	add_note(tracer, (struct note){ pointer - mode, 1, marks, 0 });
+}
+
+static void add_jump(struct tracer *tracer, uint64_t pointer, enum uwc_jump_kind kind)
+{
+	struct uwc_jump jump = { tracer->explorer->insn_vaddr,
+				 pointer & ~(uint64_t)tracer->explorer->program.arch->mode_mask,
+				 kind };
+	bool loops = kind == UWC_JUMP_INNER && jump.to <= jump.from;
+
+	mark_entry(tracer, pointer, UWC_MARK_JUMPED_TO | (loops ? UWC_MARK_LOOP_HEAD : 0));
+	(void)UWC_ARRAY_ADD(tracer->code->account, tracer->flow->jumps, jump);
+}
+
+static void note_literals(struct tracer *tracer, const struct uwc_insn *insn)
+{
+	for (const struct uwc_op *op = insn->ops; op < insn->ops + insn->op_count; op++)
+		if (uwc_op_loads_literal(op) && uwc_range_has(tracer->flow->range, op->imm))
+			add_note(tracer, (struct note){ op->imm, op->width, 0, UWC_MARK_LITERAL });
+}
+
+/* Whether the path goes on after the call. */
+static bool note_call(struct tracer *tracer)
+{
+	struct uwc_explorer *explorer = tracer->explorer;
+
+	if (!(explorer->insn.flags & UWC_INSN_INDIRECT))
+		mark_entry(tracer, uwc_insn_target(explorer->program.arch, &explorer->insn),
+			   UWC_MARK_CALLED);
+	tracer->seen.calls_without_frame |= !uwc_explorer_has_frame(explorer);
+	return !(uwc_marks_at(tracer->flow, explorer->path.vaddr) & UWC_MARK_LITERAL) &&
+	       !uwc_explorer_at_function_start(explorer) && uwc_explorer_call_returns(explorer);
+}
+
+/* `popped` is what a function that is leaving like this has added to its first sp. */
+static bool note_exit(struct tracer *tracer, int64_t popped)
+{
+	const struct uwc_arch *arch = tracer->explorer->program.arch;
+	const struct uwc_value *sp = uwc_explorer_reg(tracer->explorer, arch->sp);
+	bool is_known = uwc_value_is_reg(sp, arch->sp);
+
+	tracer->seen.pops_too_much |=
+		is_known ? sp->offset > popped : uwc_value_is_reg(sp, arch->fp);
+	return is_known && sp->offset == popped;
+}
+
+/*
+ * The cases are left to later traces. The table's bound is often missing or too high, and a false
+ * case would be traced out of step with the instructions.
+ */
+static void note_table(struct tracer *tracer)
+{
+	struct uwc_explorer *explorer = tracer->explorer;
+
+	if (explorer->waiting_count == 0 ||
+	    !explorer->waiting[explorer->waiting_count - 1].in_table)
+		return;
+
+	struct uwc_path *path = &explorer->waiting[--explorer->waiting_count];
+	const struct uwc_value *table = &path->emulator.regs[UWC_REG_TARGET];
+	bool may_be_tail_call = uwc_explorer_may_call_by_table(explorer);
+	bool follows_jump = table->kind == UWC_VALUE_ENTRY &&
+			    table->vaddr - path->vaddr < explorer->program.arch->word_size;
+	uint64_t pointer;
+
+	for (uint64_t entry = table->vaddr;
+	     tracer->budget > 0 && uwc_explorer_table_target(explorer, path, &pointer);
+	     entry += table->width, tracer->budget--) {
+		add_jump(tracer, pointer,
+			 may_be_tail_call ? UWC_JUMP_MAY_BE_TAIL_CALL : UWC_JUMP_BY_TABLE);
+		if (follows_jump)
+			add_note(tracer, (struct note){ entry, table->width, 0, UWC_MARK_LITERAL });
+	}
+}
+
+/* A jump through an argument or a stored pointer is a tail call. Any other may be a switch. */
+static void note_indirect_jump(struct tracer *tracer)
+{
+	struct uwc_explorer *explorer = tracer->explorer;
+	uint8_t kind = uwc_explorer_reg(explorer, UWC_REG_TARGET)->kind;
+
+	if (kind != UWC_VALUE_REG && kind != UWC_VALUE_LOADED && kind != UWC_VALUE_GLOBAL)
+		add_note(tracer,
+			 (struct note){ explorer->insn_vaddr, 1, UWC_MARK_COMPUTED_JUMP, 0 });
+	tracer->seen.leaves = true;
+	note_exit(tracer, 0);
+}
+
+/* Whether the path follows the jump that it has just made, or passed by. */
+static bool note_jump(struct tracer *tracer)
+{
+	struct uwc_explorer *explorer = tracer->explorer;
+	const struct uwc_insn *insn = &explorer->insn;
+	struct uwc_pc next = uwc_explorer_pc(explorer);
+
+	if (insn->flags & UWC_INSN_CONDITIONAL) {
+		if (!(insn->flags & UWC_INSN_INDIRECT))
+			add_jump(tracer, uwc_insn_target(next.arch, insn), UWC_JUMP_INNER);
+		return true;
+	}
+	if (uwc_explorer_has_frame(explorer) ||
+	    (next.vaddr >= tracer->start && next.vaddr <= explorer->insn_vaddr)) {
+		add_jump(tracer, uwc_pc_pointer(&next), UWC_JUMP_INNER);
+		return true;
+	}
+	add_jump(tracer, uwc_pc_pointer(&next), UWC_JUMP_MAY_BE_TAIL_CALL);
+	note_exit(tracer, 0);
+	tracer->seen.leaves = true;
+	return false;
+}
+
+static void step(struct tracer *tracer)
+{
+	struct uwc_explorer *explorer = tracer->explorer;
+	const struct uwc_insn *insn = &explorer->insn;
+	uint64_t vaddr = explorer->insn_vaddr;
+	uint64_t next = vaddr + insn->length;
+	uint16_t framed = uwc_explorer_has_frame(explorer) ? UWC_MARK_FRAMED : 0;
+	bool goes_on = false;
+
+	add_note(tracer,
+		 (struct note){ vaddr, insn->length, UWC_MARK_INSN | framed, UWC_MARK_CODE });
+	note_literals(tracer, insn);
+	switch (uwc_explorer_step(explorer)) {
+	case UWC_EVENT_NEXT:
+	case UWC_EVENT_SYSCALL:
+		goes_on = insn->flow != UWC_FLOW_JUMP || note_jump(tracer);
+		break;
+	case UWC_EVENT_CALL:
+		goes_on = note_call(tracer);
+		break;
+	case UWC_EVENT_TABLE:
+		note_table(tracer);
+		break;
+	case UWC_EVENT_RETURN:
+		tracer->seen.returns |= note_exit(tracer, explorer->program.arch->call_push);
+		break;
+	case UWC_EVENT_LEAVE:
+		note_indirect_jump(tracer);
+		break;
+	default:
+		break;
+	}
+	tracer->seen.builds_frame |= uwc_explorer_has_frame(explorer);
+	if (!goes_on)
+		uwc_explorer_drop(explorer);
+	else if (explorer->path.vaddr == next)
+		add_note(tracer, (struct note){ next, 1, UWC_MARK_FALLEN_INTO, 0 });
+}
+
+static void keep_notes(struct tracer *tracer)
+{
+	struct uwc_control_flow *flow = tracer->flow;
+
+	for (size_t i = 0; i < tracer->notes.count; i++) {
+		const struct note *note = &tracer->notes.items[i];
+
+		if (!uwc_range_has(flow->range, note->vaddr))
+			continue;
+
+		uint16_t *marks = &flow->marks[note->vaddr - flow->range.start];
+
+		marks[0] |= note->first_marks;
+		for (size_t at = 0; at < note->size && note->vaddr + at < flow->range.end; at++)
+			marks[at] |= note->marks;
+	}
+}
+
+static uint16_t marks_of_start(const struct tracer *tracer)
+{
+	if (tracer->seen.returns)
+		return tracer->seen.builds_frame && !tracer->seen.pops_too_much &&
+				       !tracer->seen.meets_known_code
+			       ? UWC_MARK_WHOLE
+			       : 0;
+	return tracer->seen.pops_too_much ||
+			       (tracer->seen.calls_without_frame && !tracer->seen.leaves)
+		       ? UWC_MARK_FRAGMENT
+		       : 0;
+}
+
+/* False if the bytes at `start` are no code. */
+static bool trace(struct tracer *tracer, const struct uwc_pc *start)
+{
+	struct uwc_control_flow *flow = tracer->flow;
+	struct uwc_explorer *explorer =
+		uwc_explorer_start(tracer->code, UWC_EXPLORER_FRAME, start, UINT32_MAX);
+	size_t earlier_jumps = flow->jumps.count;
+	bool is_code = uwc_marks_at(flow, start->vaddr) & (UWC_MARK_LABEL | UWC_MARK_CALLED);
+
+	if (!explorer)
+		return false;
+	tracer->explorer = explorer;
+	tracer->start = start->vaddr;
+	tracer->notes.count = 0;
+	memset(&tracer->seen, 0, sizeof(tracer->seen));
+	while (tracer->budget > 0 && (is_code || !explorer->met_invalid) &&
+	       uwc_explorer_next(explorer)) {
+		unsigned marks = uwc_marks_at(flow, explorer->insn_vaddr);
+
+		tracer->budget--;
+		tracer->seen.meets_known_code |=
+			!!(marks & UWC_MARK_FALLEN_INTO && marks & UWC_MARK_INSN);
+		if (uwc_range_has(flow->range, explorer->insn_vaddr) && !(marks & UWC_MARK_INSN))
+			step(tracer);
+		else
+			uwc_explorer_drop(explorer);
+	}
+	if (explorer->met_invalid && !(is_code && tracer->seen.returns)) {
+		flow->jumps.count = earlier_jumps;
+		return false;
+	}
+	mark_entry(tracer, uwc_pc_pointer(start), marks_of_start(tracer));
+	keep_notes(tracer);
+	return true;
+}
+
+/* How many bytes of padding or of a trap are at the pc. */
+static unsigned filler_at(struct uwc_code *code, const struct uwc_pc *pc)
+{
+	struct uwc_insn insn;
+
+	if (!uwc_code_decode(code, pc, &insn))
+		return 0;
+	return insn.flow == UWC_FLOW_TRAP || (insn.flags & (UWC_INSN_PADDING | UWC_INSN_ENTRY)) ==
+						     UWC_INSN_PADDING
+		       ? insn.length
+		       : 0;
+}
+
+/* Traces what is at a byte that is not explained yet. Returns how many bytes to go on by. */
+static unsigned explain(struct tracer *tracer, const struct uwc_pc *where)
+{
+	const struct uwc_arch *arch = where->arch;
+	unsigned marks = uwc_marks_at(tracer->flow, where->vaddr);
+	bool knows_mode = !arch->mode_mask || marks & (UWC_MARK_BASE_MODE | UWC_MARK_OTHER_MODE);
+	struct uwc_pc pc = uwc_pc_at(
+		where, where->vaddr | (marks & UWC_MARK_OTHER_MODE ? arch->mode_mask : 0));
+	bool is_entry = marks & (UWC_MARK_LABEL | UWC_MARK_CALLED);
+	unsigned filler;
+
+	if (!is_entry && pc.vaddr < tracer->data_end)
+		return arch->code_align;
+	if (!knows_mode)
+		pc = uwc_pc_with_mode(tracer->code, where);
+	if (!is_entry && (filler = filler_at(tracer->code, &pc)))
+		return filler;
+	if (trace(tracer, &pc))
+		return arch->code_align;
+	if (!knows_mode && pc.vaddr % arch->base_mode_align == 0) {
+		pc.state ^= arch->mode_mask;
+		trace(tracer, &pc);
+	}
+	if (arch->code_align == 1)
+		tracer->data_end = (pc.vaddr | (USUAL_ALIGNMENT - 1)) + 1;
+	return arch->code_align;
+}
+
+void uwc_trace_control_flow(struct uwc_code *code, const struct uwc_pc *pc,
+			    struct uwc_control_flow *flow)
+{
+	struct uwc_range range = flow->range;
+	struct tracer tracer = { .code = code,
+				 .flow = flow,
+				 .budget = MIN_STEPS + STEPS_PER_BYTE * (range.end - range.start) };
+	struct uwc_pc at = { .arch = pc->arch, .module = pc->module };
+	unsigned align = pc->arch->code_align;
+
+	at.vaddr = range.start + -range.start % align;
+	while (uwc_range_has(range, at.vaddr) && tracer.budget > 0 && !code->account->out_of_memory)
+		at.vaddr += uwc_marks_at(flow, at.vaddr) & (UWC_MARK_CODE | UWC_MARK_LITERAL)
+				    ? align
+				    : explain(&tracer, &at);
+	free(tracer.notes.items);
+}

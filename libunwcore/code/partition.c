@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A function can start only where it is called, or where no instruction runs into it. Those places
+ * cut the code into runs. A jump within a function then joins the runs that it spans:
+ *
+ *      f:  test %edi, %edi      run 1
+ *          je   1f              joins runs 1 and 2
+ *          ret
+ *      1:  xor  %eax, %eax      run 2
+ *          jmp  g               a tail call, since it has no frame and goes to the start of a run
+ *      g:  ...                  run 3
+ *
+ * A jump that spans the certain start of a function joins nothing. It leads to a cold part, or to
+ * code that several functions share.
+ */
+#include "code/partition.h"
+
+#include <stdlib.h>
+
+#include "code/xrefs.h"
+
+#define CERTAIN_MARKS (UWC_MARK_CALLED | UWC_MARK_WHOLE | UWC_MARK_EXPORTED)
+#define USUAL_ALIGNMENT 16
+
+enum certainty {
+	NOT_ASKED,
+	UNCERTAIN,
+	CERTAIN
+};
+
+struct run {
+	struct uwc_range range;
+	uint8_t certainty; /* that it starts a function */
+	bool is_joined;	   /* to the run before it */
+	bool is_unreached; /* nothing that is known can lead to it but a call */
+	bool jumps_afar;   /* into the middle of a function that lies elsewhere */
+};
+
+struct partition {
+	struct uwc_code *code;
+	const struct uwc_pc *pc;
+	const struct uwc_control_flow *flow;
+	struct uwc_range whole;
+	UWC_ARRAY(struct run) runs;
+};
+
+static bool starts_run(unsigned marks)
+{
+	return marks & UWC_MARK_INSN &&
+	       (marks & UWC_MARK_CALLED || !(marks & UWC_MARK_FALLEN_INTO));
+}
+
+static void find_runs(struct partition *partition)
+{
+	const struct uwc_control_flow *flow = partition->flow;
+	bool follows_computed_jump = false;
+
+	for (uint64_t vaddr = flow->range.start; vaddr < flow->range.end; vaddr++) {
+		unsigned marks = uwc_marks_at(flow, vaddr);
+
+		if (starts_run(marks)) {
+			struct run run = { .range = { vaddr, vaddr } };
+
+			follows_computed_jump &= !(marks & CERTAIN_MARKS);
+			run.is_unreached = !follows_computed_jump &&
+					   !(marks & (UWC_MARK_JUMPED_TO | UWC_MARK_FRAGMENT));
+			if (!UWC_ARRAY_ADD(partition->code->account, partition->runs, run))
+				return;
+		}
+		follows_computed_jump |= !!(marks & UWC_MARK_COMPUTED_JUMP);
+		if (marks & UWC_MARK_CODE && partition->runs.count)
+			partition->runs.items[partition->runs.count - 1].range.end = vaddr + 1;
+	}
+}
+
+/* Whether any code of the module, however far away, calls the address or takes it. */
+static bool is_referred_to(const struct partition *partition, uint64_t vaddr)
+{
+	struct uwc_code *code = partition->code;
+	struct uwc_pc target = uwc_pc_at(partition->pc, vaddr);
+	uint64_t source;
+
+	if (!target.arch->scanner)
+		return false;
+
+	struct uwc_range within = uwc_code_index_range(code, &target);
+
+	return uwc_code_references(code, &target, UWC_REFERENCE_CALL, within, &source, 1) ||
+	       (uwc_code_references(code, &target, UWC_REFERENCE_ADDRESS, within, &source, 1) &&
+		!(uwc_marks_at(partition->flow, vaddr) & UWC_MARK_FRAGMENT));
+}
+
+static bool is_certain_start(const struct partition *partition, struct run *run)
+{
+	if (run->certainty == NOT_ASKED) {
+		bool is_certain = uwc_marks_at(partition->flow, run->range.start) & CERTAIN_MARKS ||
+				  is_referred_to(partition, run->range.start);
+
+		run->certainty = is_certain ? CERTAIN : UNCERTAIN;
+	}
+	return run->certainty == CERTAIN;
+}
+
+/*
+ * Joins all the runs from one address to another, unless a function starts among them. Only a
+ * function with a frame has landing pads, so in any other every run has to be reached.
+ */
+static bool join(struct partition *partition, uint64_t one, uint64_t other, bool allows_unreached)
+{
+	struct run *runs = partition->runs.items;
+	size_t first = UWC_ARRAY_UP_TO(partition->runs, UWC_MIN(one, other));
+	size_t end = UWC_ARRAY_UP_TO(partition->runs, UWC_MAX(one, other));
+
+	for (size_t i = first; i < end; i++)
+		if (!runs[i].is_joined && ((runs[i].is_unreached && !allows_unreached) ||
+					   is_certain_start(partition, &runs[i])))
+			return false;
+	for (size_t i = first; i < end; i++)
+		runs[i].is_joined = true;
+	return true;
+}
+
+static struct run *run_at(const struct partition *partition, uint64_t vaddr)
+{
+	size_t count = UWC_ARRAY_UP_TO(partition->runs, vaddr);
+
+	return count ? &partition->runs.items[count - 1] : NULL;
+}
+
+static void join_by_jump(struct partition *partition, const struct uwc_jump *jump)
+{
+	const struct uwc_control_flow *flow = partition->flow;
+	bool is_framed =
+		(uwc_marks_at(flow, jump->from) | uwc_marks_at(flow, jump->to)) & UWC_MARK_FRAMED;
+	struct run *source = run_at(partition, jump->from);
+
+	if (source && (!uwc_range_has(partition->whole, jump->to) ||
+		       !join(partition, jump->from, jump->to, is_framed)))
+		source->jumps_afar = true;
+}
+
+static void join_by_inner_jumps(struct partition *partition)
+{
+	const struct uwc_control_flow *flow = partition->flow;
+	uint64_t ended_table = 0;
+
+	for (size_t i = 0; i < flow->jumps.count; i++) {
+		const struct uwc_jump *jump = &flow->jumps.items[i];
+		unsigned marks = uwc_marks_at(flow, jump->to);
+
+		if (jump->kind == UWC_JUMP_INNER)
+			join_by_jump(partition, jump);
+		if (jump->kind != UWC_JUMP_BY_TABLE || jump->from == ended_table ||
+		    !uwc_range_has(flow->range, jump->to))
+			continue;
+		/* A case that is never taken may be the padding after the function. */
+		if (marks & UWC_MARK_CODE && !(marks & UWC_MARK_INSN))
+			ended_table = jump->from;
+		else if (starts_run(marks) && jump->to > jump->from &&
+			 !join(partition, jump->from, jump->to, true))
+			ended_table = jump->from;
+	}
+}
+
+/* For a jump that has no frame and no condition. */
+static bool is_tail_call(const struct partition *partition, const struct uwc_jump *jump)
+{
+	unsigned marks = uwc_marks_at(partition->flow, jump->to);
+	const struct run *source = run_at(partition, jump->from);
+	const struct run *target = run_at(partition, jump->to);
+
+	if (!source || !target || !(marks & UWC_MARK_INSN))
+		return true;
+	if (target->range.start != jump->to || target->is_joined)
+		return false;
+	/* A jump over the padding before a loop. */
+	if (target == source + 1)
+		return !(marks & UWC_MARK_LOOP_HEAD);
+	/* A jump over the rest of the function, to code that is not aligned as functions are. */
+	for (const struct run *run = source + 1; run < target; run++)
+		if (!run->is_joined)
+			return true;
+	return target < source || jump->to % USUAL_ALIGNMENT == 0 ||
+	       target[-1].range.end != jump->to;
+}
+
+static void join_by_other_jumps(struct partition *partition)
+{
+	const struct uwc_control_flow *flow = partition->flow;
+
+	for (size_t i = 0; i < flow->jumps.count; i++) {
+		const struct uwc_jump *jump = &flow->jumps.items[i];
+
+		if (jump->kind == UWC_JUMP_MAY_BE_TAIL_CALL && !is_tail_call(partition, jump))
+			join_by_jump(partition, jump);
+	}
+}
+
+/* No known jump leads to a landing pad, or to the case of a switch whose table was not found. */
+static void join_fragments(struct partition *partition)
+{
+	for (size_t i = 1; i < partition->runs.count; i++) {
+		struct run *run = &partition->runs.items[i];
+
+		if (uwc_marks_at(partition->flow, run->range.start) & UWC_MARK_FRAGMENT &&
+		    !run->jumps_afar)
+			join(partition, run->range.start - 1, run->range.start, true);
+	}
+}
+
+void uwc_partition_code(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_range whole,
+			struct uwc_control_flow *flow, uwc_ranges *functions)
+{
+	struct partition partition = { .code = code, .pc = pc, .flow = flow, .whole = whole };
+
+	uwc_trace_control_flow(code, pc, flow);
+	find_runs(&partition);
+	join_by_inner_jumps(&partition);
+	join_by_other_jumps(&partition);
+	join_fragments(&partition);
+	/* More of those jumps now lead into the middle of a function. */
+	join_by_other_jumps(&partition);
+	for (size_t i = 0; i < partition.runs.count; i++) {
+		const struct run *run = &partition.runs.items[i];
+
+		if (run->is_joined && functions->count)
+			functions->items[functions->count - 1].end = run->range.end;
+		else if (!UWC_ARRAY_ADD(code->account, *functions, run->range))
+			break;
+	}
+	free(partition.runs.items);
+}
