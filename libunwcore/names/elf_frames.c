@@ -6,6 +6,7 @@
 
 #include "names/demangle.h"
 #include "names/function.h"
+#include "names/index/index.h"
 #include "names/query.h"
 
 #define STUB_SUFFIX "@plt"
@@ -142,7 +143,8 @@ void uwc_add_described(struct uwc_binary *binary, const struct uwc_query *query,
 }
 
 /* Finds what to add to the frame's address to get a vaddr. */
-static bool find_bias(struct uwc_binary *binary, const struct uwc_query *query, uint64_t *bias)
+static bool find_bias(struct uwc_binary *binary, const struct uwc_indexes *indexes,
+		      const struct uwc_query *query, uint64_t *bias)
 {
 	uint64_t file_off = uwc_query_address(query, 0);
 	uint64_t vaddr;
@@ -150,7 +152,8 @@ static bool find_bias(struct uwc_binary *binary, const struct uwc_query *query, 
 	*bias = 0;
 	if (!(query->frame.flags & UNWCORE_FRAME_FILE_OFFSET))
 		return true;
-	if (!uwc_binary_vaddr(binary, file_off, &vaddr)) {
+	if (!uwc_binary_vaddr(binary, file_off, &vaddr) &&
+	    !(indexes && uwc_indexes_vaddr(indexes, file_off, &vaddr))) {
 		const struct uwc_elf *debug = uwc_binary_debug_file(binary);
 
 		if (!debug || !uwc_vaddr_by_debug_file(debug, file_off, &vaddr))
@@ -162,6 +165,7 @@ static bool find_bias(struct uwc_binary *binary, const struct uwc_query *query, 
 
 void uwc_name_in_file(struct uwc_binary *binary, const struct uwc_query *query)
 {
+	struct uwc_indexes *indexes = uwc_indexes_of(binary);
 	uint64_t hint = query->frame.function;
 	struct uwc_description found = { .start = hint,
 					 .unnamed = binary->segment_count
@@ -169,11 +173,13 @@ void uwc_name_in_file(struct uwc_binary *binary, const struct uwc_query *query)
 							    : UNWCORE_UNNAMED_NO_BINARY };
 	uint64_t bias;
 
-	if (find_bias(binary, query, &bias)) {
-		uint8_t mode_mask = uwc_mode_mask(binary);
+	if (find_bias(binary, indexes, query, &bias)) {
+		uint8_t mode_mask =
+			indexes ? uwc_indexes_mode_mask(indexes) : uwc_mode_mask(binary);
 		uint64_t vaddr = uwc_query_address(query, mode_mask) + bias;
 
-		found = uwc_describe(binary, vaddr, query->options->flags);
+		found = indexes ? uwc_indexes_describe(indexes, vaddr, query->options->flags)
+				: uwc_describe(binary, vaddr, query->options->flags);
 		hint = hint ? (hint & ~(uint64_t)mode_mask) + bias : 0;
 		if (found.unnamed && !found.start && hint <= vaddr)
 			found.start = hint;

@@ -5,25 +5,41 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/map.h"
 #include "base/sized.h"
 #include "names/demangle.h"
 
+#define MAX_RECENT_COPIES 65536
+
 unwcore_names *uwc_names_new(size_t frame_count)
 {
+	size_t recent_count = UWC_MIN(frame_count, MAX_RECENT_COPIES) + 1;
 	unwcore_names *names = NULL;
 
 	if (frame_count < SIZE_MAX / 2 / sizeof(names->frames[0]))
-		names = calloc(1, sizeof(*names) + frame_count * sizeof(names->frames[0]));
+		names = calloc(1, sizeof(*names) + frame_count * sizeof(names->frames[0]) +
+					  recent_count * sizeof(names->recent[0]));
 	if (names) {
+		names->recent = (const char **)(names->frames + frame_count);
+		names->recent_count = recent_count;
 		names->frame_count = frame_count;
 		names->strings.account = &names->account;
 	}
 	return names;
 }
 
+/* A large batch repeats most names and paths, and comparing costs less than filling new pages. */
 static const char *copy_of(unwcore_names *names, const char *text)
 {
-	return text ? uwc_arena_string(&names->strings, text, strlen(text)) : NULL;
+	if (!text)
+		return NULL;
+
+	const char **recent =
+		&names->recent[(uwc_mix((uintptr_t)text) >> 32) * names->recent_count >> 32];
+
+	if (!*recent || strcmp(*recent, text) != 0)
+		*recent = uwc_arena_string(&names->strings, text, strlen(text));
+	return *recent;
 }
 
 void uwc_names_add(unwcore_names *names, size_t frame, struct unwcore_name name)

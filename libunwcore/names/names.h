@@ -16,6 +16,8 @@ struct unwcore_names {
 	struct uwc_account account;
 	struct uwc_arena strings;
 	UWC_ARRAY(struct unwcore_name) all;
+	const char **recent; /* copies of strings, by a hash of where the original was */
+	size_t recent_count;
 	size_t frame_count;
 	struct uwc_frame_names frames[];
 };
