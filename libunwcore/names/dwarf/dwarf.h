@@ -115,9 +115,11 @@ struct uwc_dwarf {
 	unsigned listings; /* how often its boundaries have been listed */
 
 	struct uwc_abbreviation_cache abbreviations;
-	struct uwc_map names;	    /* by the address of the entry that has the name */
-	struct uwc_map children;    /* by the address of a scope's entry */
-	struct uwc_map paths;	    /* by the address of a line table's entry for the file */
+	struct uwc_map names;	 /* by the address of the entry that has the name */
+	struct uwc_map children; /* by the address of a scope's entry */
+	struct uwc_map paths;	 /* by the address of a line table's entry for the file */
+	struct uwc_map
+		twins; /* the chosen symbols, by a hash of the first choice and the subprogram */
 	struct uwc_map line_tables; /* by offset */
 
 	/* Scratch space, which is kept from one address to the next. */
@@ -198,12 +200,20 @@ struct uwc_range_index uwc_dwarf_subprograms(struct uwc_dwarf *dwarf, struct uwc
 struct uwc_range_index uwc_dwarf_calls(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
 				       struct uwc_dwarf_function *function);
 
+/* The range of a subprogram that holds `vaddr`, or NULL. `unit` may be NULL. */
+const struct uwc_owned_range *uwc_dwarf_subprogram_at(struct uwc_dwarf *dwarf,
+						      struct uwc_unit *unit, uint64_t vaddr);
+
 /* qualify.c */
 
 /* The name of a subprogram or of an inlined call. NULL if out of memory. */
 const struct uwc_dwarf_name *uwc_dwarf_name(struct uwc_dwarf *dwarf, Dwarf_Die *die);
 /* The same without demangling, or NULL. */
 const char *uwc_dwarf_raw_name(struct uwc_dwarf *dwarf, Dwarf_Die *die);
+
+/* twins.c */
+
+const char *uwc_dwarf_choose_twin(struct uwc_dwarf *dwarf, uint64_t vaddr, const char *symbol);
 
 /* lines.c */
 

@@ -136,6 +136,16 @@ struct uwc_range_index uwc_dwarf_subprograms(struct uwc_dwarf *dwarf, struct uwc
 	return *index;
 }
 
+const struct uwc_owned_range *uwc_dwarf_subprogram_at(struct uwc_dwarf *dwarf,
+						      struct uwc_unit *unit, uint64_t vaddr)
+{
+	const struct uwc_owned_range *found = NULL;
+
+	for (unsigned depth = 0; unit && depth < UWC_SCOPE_DEPTHS && !found; depth++)
+		found = uwc_range_index_find(uwc_dwarf_subprograms(dwarf, unit, depth), vaddr);
+	return found;
+}
+
 struct uwc_range_index uwc_dwarf_calls(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
 				       struct uwc_dwarf_function *function)
 {

@@ -19,6 +19,7 @@ static void clear_dwarf(void *data)
 	uwc_map_clear(&dwarf->names, NULL);
 	uwc_map_clear(&dwarf->children, NULL);
 	uwc_map_clear(&dwarf->paths, NULL);
+	uwc_map_clear(&dwarf->twins, NULL);
 	uwc_map_clear(&dwarf->line_tables, NULL);
 	uwc_map_clear(&dwarf->problems, NULL);
 	free(dwarf->code.items);
@@ -95,7 +96,7 @@ static void open_dwarf(struct uwc_dwarf *dwarf, struct uwc_binary *binary, bool 
 	dwarf->file = file;
 	dwarf->account = dwarf->arena.account = &binary->account;
 	dwarf->names = dwarf->children = dwarf->paths = dwarf->line_tables = empty;
-	dwarf->problems = dwarf->split.dwos = dwarf->split.units = empty;
+	dwarf->twins = dwarf->problems = dwarf->split.dwos = dwarf->split.units = empty;
 	dwarf->abbreviations =
 		(struct uwc_abbreviation_cache){ .arena = &dwarf->arena, .tables = empty };
 	if (!has_dwarf(file))
@@ -108,16 +109,6 @@ static void open_dwarf(struct uwc_dwarf *dwarf, struct uwc_binary *binary, bool 
 	if (!open_alt(dwarf, binary, file, flags))
 		uwc_dwarf_report(dwarf, "its dwz file is missing or damaged", UWC_FRAMES_LEFT_OUT);
 	uwc_dwarf_read_aranges(dwarf);
-}
-
-static const struct uwc_owned_range *find_subprogram(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
-						     uint64_t vaddr)
-{
-	const struct uwc_owned_range *found = NULL;
-
-	for (unsigned depth = 0; depth < UWC_SCOPE_DEPTHS && !found; depth++)
-		found = uwc_range_index_find(uwc_dwarf_subprograms(dwarf, unit, depth), vaddr);
-	return found;
 }
 
 static struct uwc_dwarf_function *call_at(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
@@ -180,7 +171,7 @@ static struct uwc_source_frames look_up(struct uwc_dwarf *dwarf, uint64_t vaddr,
 					bool name_subprogram)
 {
 	struct uwc_unit *unit = uwc_dwarf_unit_at(dwarf, vaddr);
-	const struct uwc_owned_range *found = unit ? find_subprogram(dwarf, unit, vaddr) : NULL;
+	const struct uwc_owned_range *found = uwc_dwarf_subprogram_at(dwarf, unit, vaddr);
 	struct uwc_dwarf_function *subprogram = found ? found->owner : NULL;
 
 	dwarf->frames.count = 0;
@@ -224,6 +215,16 @@ struct uwc_source_frames uwc_dwarf_source(struct uwc_binary *binary, uint64_t va
 		source = look_up(dwarf, vaddr, flags, name_subprogram);
 	end_reading(binary);
 	return source;
+}
+
+const char *uwc_dwarf_own_symbol(struct uwc_binary *binary, uint64_t vaddr, const char *symbol)
+{
+	struct uwc_dwarf *dwarf = begin_reading(binary, false);
+
+	if (dwarf)
+		symbol = uwc_dwarf_choose_twin(dwarf, vaddr, symbol);
+	end_reading(binary);
+	return symbol;
 }
 
 void uwc_dwarf_boundaries(struct uwc_binary *binary, uwc_boundaries *boundaries)
