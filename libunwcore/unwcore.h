@@ -103,6 +103,11 @@ struct unwcore_module_id {
 	uint64_t inode;
 	uint64_t inode_generation;
 	int64_t recording_end; /* or any later date, in nanoseconds since 1970 */
+	/*
+	 * KERNEL, with an anchor: where the kernel's mapping ends, or 0. perf ends it at _etext or
+	 * _edata, so a kallsyms that has neither there gets a warning.
+	 */
+	uint64_t kernel_end;
 };
 
 enum unwcore_file_kind {
@@ -187,6 +192,7 @@ struct unwcore_store_options {
 		    struct unwcore_file *file);
 	void (*log)(void *context, uint32_t level, const char *message);
 	void *context;
+	const char *vmlinux; /* the recorded kernel's image; another build gets a warning */
 };
 
 struct unwcore_store_counters {

@@ -50,6 +50,7 @@ static int own_options(unwcore_store *store)
 	    !uwc_own_string(&store->arena, &options->buildid_dir) ||
 	    !uwc_own_string(&store->arena, &options->recording_dir) ||
 	    !uwc_own_string(&store->arena, &options->kallsyms) ||
+	    !uwc_own_string(&store->arena, &options->vmlinux) ||
 	    !uwc_own_string(&store->arena, &options->cache_dir))
 		return UNWCORE_E_NO_MEMORY;
 	for (size_t i = 0; i < count; i++) {
