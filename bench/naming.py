@@ -50,6 +50,11 @@ def frame(name: str, file: str, line: int) -> Frame:
     return Frame(name, os.path.normpath(file) if line else "", line)
 
 
+def with_directory_once(found: Frame) -> Frame:
+    """In DWARF 5, LLVM 14 joins a relative compile directory to itself."""
+    return found._replace(file=re.sub(r"^([^/].*/)\1", r"\1", found.file))
+
+
 class Binary:
     def __init__(self, folder: pathlib.Path, name: str) -> None:
         self.path = folder / name / "program"
@@ -79,6 +84,8 @@ class Binary:
 
     def agree(self, ours: list[Frame], theirs: list[Frame]) -> bool:
         """The function itself may go by any of the symbols at its start."""
+        theirs = [other if other.file == one.file else with_directory_once(other)
+                  for one, other in zip(ours, theirs)] + theirs[len(ours):]
         own, their_own = ours[-1].name, theirs[-1].name.partition("@")[0]
         is_alias = own == their_own or bool(self.starts[own] & self.starts[their_own])
         return is_alias and ours[:-1] == theirs[:-1] and ours[-1][1:] == theirs[-1][1:]
@@ -97,8 +104,8 @@ def parse_llvm(text: str) -> list[list[Frame]]:
 
 def run(binary: Binary, options: argparse.Namespace, cache: pathlib.Path) -> Result:
     addresses = binary.random_addresses()
-    llvm = [options.symbolizer, f"--debug-file-directory={binary.debug_dir}",
-            f"--obj={binary.path}"]
+    # Given a stripped binary, llvm-symbolizer would ignore the symbols of its debug file.
+    llvm = [options.symbolizer, f"--obj={binary.file_with_symbols()}"]
     ours = [measure.real_program(options.build / "bench/name"), "-d", str(binary.debug_dir)]
     cached = [*ours, "-C", str(cache)]
     query = [str(binary.path), *addresses]
