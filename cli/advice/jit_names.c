@@ -18,7 +18,7 @@ struct jit_note {
 };
 
 /* What happened to the frames of one module. */
-struct outcome {
+struct jit_outcome {
 	const struct uwc_frame_location *place; /* any of them */
 	bool lacks_names;
 	bool was_late; /* some were named, or left unnamed, before their code had been written */
@@ -92,7 +92,7 @@ static void note_file(struct jit_notes *notes, const char *path,
 	}
 }
 
-static void note_module(struct jit_notes *notes, const struct outcome *outcome,
+static void note_module(struct jit_notes *notes, const struct jit_outcome *outcome,
 			struct causes *causes)
 {
 	unwcore_module *module = outcome->place->module;
@@ -125,7 +125,7 @@ static void note_module(struct jit_notes *notes, const struct outcome *outcome,
 			 "record with -k mono");
 }
 
-static void examine(const struct uwc_frame_location *location, struct outcome *outcome)
+static void examine(const struct uwc_frame_location *location, struct jit_outcome *outcome)
 {
 	const struct uwc_location_lifetime *lifetime = location->lifetime;
 	struct uwc_account account = { 0 };
@@ -146,11 +146,11 @@ void jit_notes_add_recording(struct jit_notes *notes, const struct uwc_locations
 			     struct causes *causes)
 {
 	size_t count = locations->modules.all.count;
-	struct outcome *outcomes = allocate(count + 1, sizeof(*outcomes));
+	struct jit_outcome *outcomes = allocate(count + 1, sizeof(*outcomes));
 
 	for (; notes->examined < locations->jit.count; notes->examined++) {
 		const struct uwc_frame_location *location = locations->jit.items[notes->examined];
-		struct outcome *outcome = &outcomes[location->module_info->index];
+		struct jit_outcome *outcome = &outcomes[location->module_info->index];
 		struct uwc_account account = { 0 };
 
 		/* This reads what the runtime has written since the last sample. */

@@ -147,6 +147,15 @@ bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module
 	return unlock(account, binary) && found;
 }
 
+bool uwc_module_jit_dump_is_behind(struct uwc_account *account, unwcore_module *module,
+				   uint64_t time, uint64_t *size)
+{
+	struct uwc_binary *binary = lock_files(module);
+	bool is_behind = binary && uwc_jit_dump_is_behind(binary, time, size);
+
+	return unlock(account, binary) && is_behind;
+}
+
 struct uwc_jit_status uwc_module_jit_status(struct uwc_account *account, unwcore_module *module)
 {
 	struct uwc_binary *binary = lock_files(module);

@@ -31,5 +31,8 @@ bool uwc_module_jit_function(struct uwc_account *account, unwcore_module *module
 /* As uwc_jit_has_code(), of the process's own files. */
 bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module,
 			     struct uwc_range range);
+/* As uwc_jit_dump_is_behind(). */
+bool uwc_module_jit_dump_is_behind(struct uwc_account *account, unwcore_module *module,
+				   uint64_t time, uint64_t *size);
 /* As uwc_jit_get_status(), of the process's own files. */
 struct uwc_jit_status uwc_module_jit_status(struct uwc_account *account, unwcore_module *module);

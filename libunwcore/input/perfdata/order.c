@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "input/perfdata/off_cpu.h"
+#include "input/process/jit.h"
 
 /* Beyond this backlog, records that can be read again are not kept in memory. */
 #define REREAD_AFTER ((size_t)40 << 20)
@@ -89,8 +90,10 @@ static void choose_stream(struct uwc_order *order)
 	}
 }
 
-int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording)
+int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording,
+		   struct uwc_tasks *tasks)
 {
+	order->tasks = tasks;
 	order->recording = recording;
 	order->progress = calloc(recording->stream_count, sizeof(order->progress[0]));
 	if (!order->progress)
@@ -258,13 +261,25 @@ static int release(struct uwc_order *order, struct uwc_timed_record *next)
 	return entry->record.chunk ? 1 : reread(order, next);
 }
 
-static bool can_release(const struct uwc_order *order)
+/* Returns 1, 0 or an error. */
+static int can_release(const struct uwc_order *order)
 {
 	const struct uwc_timed_record *oldest = uwc_queue_oldest(&order->queue);
 
-	return oldest && ((oldest->time <= order->floor && !awaits_chain(order, oldest)) ||
-			  order->held_bytes + order->deferred.bytes > UWC_MAX_BACKLOG_BYTES ||
-			  order->queue.count > UWC_MAX_BACKLOG_RECORDS);
+	if (!oldest)
+		return 0;
+	if (order->held_bytes + order->deferred.bytes > UWC_MAX_BACKLOG_BYTES ||
+	    order->queue.count > UWC_MAX_BACKLOG_RECORDS)
+		return 1;
+	if (oldest->time > order->floor || awaits_chain(order, oldest))
+		return 0;
+	if (!order->tasks->context.is_pipe || !order->tasks->has_jitdump || order->ended ||
+	    oldest->record.type != UWC_RECORD_SAMPLE)
+		return 1;
+
+	int waits = uwc_jit_awaits_dump(order->tasks, oldest->tid, oldest->time, order->floor);
+
+	return waits < 0 ? uwc_fail_memory(&order->recording->problem) : !waits;
 }
 
 /* Returns 1 with one of perf's own records, or else as uwc_order_next(), with 0 for "go on". */
@@ -293,16 +308,17 @@ int uwc_order_next(struct uwc_order *order, bool may_wait, struct uwc_timed_reco
 {
 	let_go(order, order->released);
 	order->released = NULL;
-	while (!can_release(order)) {
+	for (;;) {
+		int result = can_release(order);
+
+		if (result)
+			return result < 0 ? result : release(order, next);
 		if (order->ended)
 			return 0;
-
-		int result = read_record(order, may_wait, next);
-
+		result = read_record(order, may_wait, next);
 		if (result)
 			return result;
 	}
-	return release(order, next);
 }
 
 void uwc_order_clear(struct uwc_order *order)

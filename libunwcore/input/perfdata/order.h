@@ -7,6 +7,7 @@
  * they are missing and the file can be read twice, a first pass finds the exact floors. A pipe
  * that has none is cut into spans, and a span is released once the one after next is wholly later.
  * A sample whose user chain is deferred holds back the records after it, until that chain is read.
+ * So does one that waits for the jitdump of a running process.
  */
 #pragma once
 
@@ -45,6 +46,7 @@ struct uwc_stream_progress {
 /* Zero it, then call uwc_order_init(). */
 struct uwc_order {
 	struct uwc_recording *recording;
+	struct uwc_tasks *tasks;	      /* as the released records have left them */
 	struct uwc_stream_progress *progress; /* for each stream */
 	size_t current;			      /* the stream with the lowest floor */
 	uint64_t floor;			      /* that floor */
@@ -60,7 +62,8 @@ struct uwc_order {
 	uint64_t unknown_records;
 };
 
-int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording);
+int uwc_order_init(struct uwc_order *order, struct uwc_recording *recording,
+		   struct uwc_tasks *tasks);
 /*
  * Returns 1 with a record that lasts until the next call, 0 at the end, UWC_WOULD_WAIT or an error.
  * perf's own records come as soon as they are read, with no event. A sample has been checked to

@@ -105,7 +105,7 @@ static int start(unwcore_reader *reader, unwcore_store *store,
 	for (const struct uwc_feature *feature = metadata->features; feature && !error;
 	     feature = feature->next)
 		error = describe_files(reader, feature);
-	return error ? error : uwc_order_init(&reader->order, &reader->recording);
+	return error ? error : uwc_order_init(&reader->order, &reader->recording, &reader->tasks);
 }
 
 int unwcore_reader_open(unwcore_store *store, const struct unwcore_reader_options *options,

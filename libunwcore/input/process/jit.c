@@ -3,12 +3,14 @@
 #include "input/process/jit.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "find/jit.h"
 #include "store/jit.h"
 
 /* A longer line of descent leaves out its latest ancestors, so that look-ups stay quick. */
 #define MAX_GENERATIONS 16
+#define MAX_WAIT_NS UINT64_C(10000000000)
 
 static struct uwc_jit_dso *new_dso(struct uwc_tasks *tasks, const struct uwc_process *process)
 {
@@ -72,6 +74,7 @@ int uwc_jit_announce_dump(struct uwc_tasks *tasks, struct uwc_process *process,
 	if (own->dso.jitdump != path)
 		supersede(tasks, own);
 	own->dso.jitdump = path;
+	tasks->has_jitdump = true;
 	return 0;
 }
 
@@ -122,6 +125,31 @@ int uwc_jit_before_sample(struct uwc_tasks *tasks, struct uwc_process *process)
 		uwc_module_jit_note_sample(own->dso.module,
 					   tasks->context.dsos.provenance.sample_time);
 	return error;
+}
+
+int uwc_jit_awaits_dump(struct uwc_tasks *tasks, int32_t tid, uint64_t time, uint64_t now)
+{
+	const struct uwc_thread *thread = uwc_tasks_find(tasks, tid);
+	struct uwc_process *process = thread ? thread->process : NULL;
+	struct uwc_jit_dso *own = process ? process->maps.jit.own : NULL;
+	struct uwc_account account = { 0 };
+	uint64_t size;
+
+	if (!own || !own->dso.jitdump || !process->maps.layers[UWC_LAYER_JIT])
+		return 0;
+
+	int error = uwc_jit_before_sample(tasks, process);
+
+	if (!error)
+		error = uwc_jit_dso_resolve(&tasks->context, &own->dso);
+	if (error || !own->was_running)
+		return error;
+	if (!uwc_module_jit_dump_is_behind(&account, own->dso.module, time, &size))
+		return account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
+	/* A program that compiles no more keeps its buffer until it exits. */
+	if (now - time > MAX_WAIT_NS)
+		own->next_awaited_size = size + 1;
+	return size >= own->next_awaited_size && getpgid(process->pid) >= 0;
 }
 
 static int resolve_own(struct uwc_maps_context *context, struct uwc_jit_dso *own)

@@ -16,6 +16,8 @@ struct uwc_jit_dso {
 	uint64_t start_time;	/* of its first mapping, or 0 if that is older than the recording */
 	uint64_t mapping_count; /* so far */
 	uint64_t searched_count;
+	bool was_running;	    /* on this machine, at its first sample */
+	uint64_t next_awaited_size; /* a wait for a smaller jitdump to grow has been in vain */
 
 	/* Of inherited code: */
 	struct uwc_jit_dso *own;
@@ -35,6 +37,12 @@ int uwc_jit_announce_dump(struct uwc_tasks *tasks, struct uwc_process *process,
 int uwc_jit_fork(struct uwc_tasks *tasks, struct uwc_process *child, struct uwc_process *parent);
 /* Call it before each snapshot of a process that has JIT code. */
 int uwc_jit_before_sample(struct uwc_tasks *tasks, struct uwc_process *process);
+/*
+ * V8 and CPython write their jitdumps through stdio, so the latest records, which are often of the
+ * hottest code, come late. Returns 1 if a sample of a live pipe should wait for them, 0 if not, or
+ * an error. The recording has been read up to the time `now`.
+ */
+int uwc_jit_awaits_dump(struct uwc_tasks *tasks, int32_t tid, uint64_t time, uint64_t now);
 /* Brings the module of a JIT image up to date. */
 int uwc_jit_dso_resolve(struct uwc_maps_context *context, struct uwc_dso *dso);
 

@@ -220,7 +220,8 @@ int uwc_seek_perf_map(struct uwc_tasks *tasks, struct uwc_process *process)
 	if (has_usual < 0)
 		return has_usual;
 	jit->own->knows_map = true;
-	if (uwc_process_is_running(tasks, process))
+	jit->own->was_running = uwc_process_is_running(tasks, process);
+	if (jit->own->was_running)
 		return ask_running_process(tasks, process, has_usual);
 	/* A child has the addresses of its parent and its siblings, so they are no evidence. */
 	if (has_usual || jit->own->dso.jitdump || jit->origin.parent ||

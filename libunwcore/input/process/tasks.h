@@ -30,6 +30,7 @@ struct uwc_tasks {
 	struct uwc_map processes;
 	struct uwc_thread *latest; /* the one last looked up */
 	uint64_t record_time;	   /* of the record that is being applied, or 0 */
+	bool has_jitdump;	   /* some process has announced one */
 	uint64_t last_key;
 	uint64_t exit_count;
 	struct uwc_exit {

@@ -4,6 +4,9 @@
 
 #include "tables/jit/file.h"
 
+/* stdio writes whole blocks, of this size or a multiple. */
+#define BLOCK_BYTES 4096
+
 struct jit {
 	struct uwc_jit_source dump;
 	struct uwc_jit_source map;
@@ -148,6 +151,27 @@ bool uwc_jit_rule(struct uwc_binary *binary, const struct uwc_arch *arch, uint64
 	return (match.certain && load->body->eh_frame_size && !jit->dump.file.dump.big_endian &&
 		uwc_jit_load_rule(&binary->account, &jit->cfi, arch, load, addr, row)) ||
 	       uwc_cpython_trampoline_rule(arch, load, addr, row);
+}
+
+static bool has_load_after(const struct uwc_jit_file *file, uint64_t time)
+{
+	return UWC_ARRAY_UP_TO(file->loads.all, time) < file->loads.all.count;
+}
+
+bool uwc_jit_dump_is_behind(struct uwc_binary *binary, uint64_t time, uint64_t *size)
+{
+	struct jit *jit = jit_of(binary);
+
+	if (!jit || has_load_after(&jit->dump.file, time))
+		return false;
+	update(binary, jit, &jit->dump, 0);
+
+	const struct uwc_jit_file *file = &jit->dump.file;
+
+	*size = file->size;
+	return (file->size || file->status.condition == UWC_JIT_EMPTY) &&
+	       file->size % BLOCK_BYTES == 0 && !file->dump.ends_in_zeros &&
+	       !has_load_after(file, time);
 }
 
 void uwc_jit_get_status(struct uwc_binary *binary, struct uwc_jit_status *status)

@@ -66,5 +66,10 @@ bool uwc_jit_has_code(struct uwc_binary *binary, struct uwc_range range);
  */
 bool uwc_jit_rule(struct uwc_binary *binary, const struct uwc_arch *arch, uint64_t addr,
 		  uint64_t time, struct uwc_row *row, bool *timeless);
+/*
+ * Whether the jitdump may lack records from before `time`, which are still in its writer's stdio
+ * buffer. If so, sets *size to the size of the file.
+ */
+bool uwc_jit_dump_is_behind(struct uwc_binary *binary, uint64_t time, uint64_t *size);
 /* Reads both files to their present ends, and says how they are. */
 void uwc_jit_get_status(struct uwc_binary *binary, struct uwc_jit_status *status);
