@@ -38,6 +38,8 @@ static void add_source(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags
 
 	if (wants_frames || !found->symbol)
 		found->source = uwc_dwarf_source(binary, vaddr, flags, !found->symbol);
+	if (found->symbol && found->source.count)
+		found->symbol = uwc_dwarf_own_symbol(binary, vaddr, found->symbol);
 	if (found->symbol && !is_label ? found->source.count || !wants_frames
 				       : names_function(&found->source))
 		return;
