@@ -160,6 +160,19 @@ class Upkeep(Case):
         self.assertEqual(len(self.listed()), 1)
         self.assertIn("larger", self.cache("add", "--max-size", 9, DEMO, status=1).stderr)
 
+    def test_many_files_keep_to_the_cap_with_few_looks_at_the_folder(self):
+        program, folder = self.programs[0].read_bytes(), harness.scratch()
+        many = [folder / f"{number:040x}" for number in range(1, 201)]
+        for path in many:
+            path.write_bytes(program.replace(b"\xa0" * 20, bytes.fromhex(path.name)))
+        self.cache("add", *many[:128])
+        size = self.files()[0].stat().st_size
+        # The first write removes one entry in 32, so that the second has room without a look.
+        self.cache("add", "--max-size", 128 * size, *many[128:130])
+        self.assertEqual(len(self.files()), 126)
+        self.cache("add", "--max-size", 100 * size, *many[130:])
+        self.assertIn(len(self.files()), range(97, 101))
+
     def test_prune_removes_only_what_is_ours_and_unused(self):
         self.cache("add", *self.programs[:2])
         good, misnamed = self.files()

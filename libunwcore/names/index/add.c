@@ -6,7 +6,6 @@
 
 #include "names/dwarf/source.h"
 #include "names/function.h"
-#include "names/go/source.h"
 #include "names/index/inputs.h"
 #include "names/index/tables.h"
 #include "store/module.h"
@@ -85,7 +84,7 @@ static bool open_other(const struct indexing *indexing, size_t number, struct uw
  * Whether an intact index says all that the new one would. With the same files but for missing
  * parts of their DWARF, only the `rows_size` of the new one can tell.
  */
-static bool is_there_already(const struct indexing *indexing, uint64_t rows_size)
+static bool is_there_already(struct indexing *indexing, uint64_t rows_size)
 {
 	const struct uwc_index_inputs *inputs = &indexing->header.inputs;
 	bool is_there = false;
@@ -100,8 +99,10 @@ static bool is_there_already(const struct indexing *indexing, uint64_t rows_size
 			    (strcmp(path, indexing->path) == 0 &&
 			     uwc_index_table_size(&file, UWC_INDEX_ROWS) > rows_size)) &&
 			   uwc_index_verify(&file) == 0;
-		if (is_there)
+		if (is_there) {
+			indexing->header.function_count = file.header.function_count;
 			uwc_cache_touch(path);
+		}
 		uwc_index_close(&file);
 	}
 	return is_there;
@@ -123,31 +124,6 @@ static void remove_superseded(const struct indexing *indexing)
 	}
 }
 
-static void describe_all(struct uwc_binary *binary, struct uwc_index_writer *writer)
-{
-	uwc_boundaries boundaries = { 0 };
-
-	(void)UWC_ARRAY_ADD(&binary->account, boundaries, 0);
-	uwc_function_boundaries(binary, &boundaries);
-	uwc_dwarf_boundaries(binary, &boundaries);
-	uwc_go_boundaries(binary, &boundaries);
-	UWC_ARRAY_SORT(&binary->account, boundaries);
-	for (size_t i = 0; i < boundaries.count && !binary->account.out_of_memory; i++) {
-		uint64_t vaddr = boundaries.items[i];
-
-		if (i > 0 && vaddr == boundaries.items[i - 1])
-			continue;
-
-		struct uwc_description found =
-			uwc_describe(binary, vaddr, UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES);
-
-		if (!binary->account.out_of_memory)
-			uwc_index_add(writer, vaddr, &found);
-	}
-	free(boundaries.items);
-	uwc_index_finish(writer);
-}
-
 static int save(struct indexing *indexing, const struct uwc_index_writer *writer)
 {
 	struct uwc_binary *binary = &indexing->binary;
@@ -163,14 +139,13 @@ static int save(struct indexing *indexing, const struct uwc_index_writer *writer
 		error = UNWCORE_E_MISMATCH;
 	if (!error)
 		error = uwc_index_assemble(&indexing->header, writer->tables, &image);
-	if (!error && writer->has_names &&
-	    !is_there_already(indexing, writer->tables[UWC_INDEX_ROWS].size)) {
+	if (!error && !is_there_already(indexing, writer->tables[UWC_INDEX_ROWS].size)) {
 		error = uwc_cache_store(binary, indexing->path, image.bytes, image.size);
 		if (!error)
 			remove_superseded(indexing);
 	}
 	free(image.bytes);
-	return error ? error : writer->has_names;
+	return error;
 }
 
 static int make_index(struct indexing *indexing)
@@ -187,8 +162,9 @@ static int make_index(struct indexing *indexing)
 	if (result)
 		return result;
 	if (is_there_already(indexing, UINT64_MAX))
-		return 1;
-	describe_all(&indexing->binary, &writer);
+		return 0;
+	uwc_index_add_binary(&writer, &indexing->binary);
+	uwc_index_finish(&writer);
 	result = save(indexing, &writer);
 	uwc_index_writer_clear(&writer);
 	return result;
@@ -203,14 +179,14 @@ static int open_as_debug_file(struct uwc_binary *binary, struct uwc_elf **file)
 	return fd < 0 ? fd : uwc_elf_from_fd(fd, binary->id->path, file);
 }
 
-struct outcome {
+struct add_result {
 	int result;
 	int cause; /* an errno */
 };
 
 static void add_names(struct uwc_binary *stored, void *context)
 {
-	struct outcome *outcome = context;
+	struct add_result *outcome = context;
 	struct indexing indexing = { .binary = { .id = stored->id,
 						 .module = stored->module,
 						 .finder = stored->finder,
@@ -235,6 +211,9 @@ static void add_names(struct uwc_binary *stored, void *context)
 		outcome->result = open_as_debug_file(stored, &binary->debug_file);
 	if (!outcome->result)
 		outcome->result = make_index(&indexing);
+	/* An index without names is kept too: it has the layout, and says why there are none. */
+	if (!outcome->result)
+		outcome->result = indexing.header.function_count > 0;
 	outcome->cause = errno;
 	uwc_cache_listing_clear(&indexing.others);
 	uwc_binary_forget(binary);
@@ -246,7 +225,7 @@ int unwcore_cache_add_names(unwcore_module *module)
 		return UNWCORE_E_INVALID;
 
 	uint32_t kind = uwc_module_identity(module)->id.kind;
-	struct outcome outcome = { 0 };
+	struct add_result outcome = { 0 };
 
 	if (kind != UNWCORE_MODULE_FILE && kind != UNWCORE_MODULE_VDSO)
 		return UNWCORE_E_NOT_FOUND;

@@ -13,11 +13,20 @@ void uwc_pack(struct uwc_cache_buffer *packed, const uint8_t *plain, size_t size
 /* False unless the cursor's bytes give exactly `size` bytes. */
 bool uwc_unpack(struct uwc_cursor packed, uint8_t *plain, size_t size);
 
-/* uwc_take_leb128() with a short cut for one byte, which most numbers of an index have. */
+/* uwc_take_leb128(), with a short cut for numbers below 2^63, since a look-up reads dozens. */
 static inline uint64_t uwc_take_short_leb128(struct uwc_cursor *cursor, bool is_signed)
 {
-	if (!cursor->left || *cursor->at & 0x80)
-		return uwc_take_leb128(cursor, is_signed);
-	cursor->left--;
-	return is_signed ? (uint64_t)uwc_sign_extend(*cursor->at++, 7) : *cursor->at++;
+	uint64_t value = 0;
+
+	for (size_t size = 1; size <= cursor->left && size < UWC_MAX_LEB128_BYTES; size++) {
+		uint8_t byte = cursor->at[size - 1];
+
+		value |= (uint64_t)(byte & 0x7f) << 7 * (size - 1);
+		if (byte < 0x80) {
+			cursor->at += size;
+			cursor->left -= size;
+			return is_signed ? (uint64_t)uwc_sign_extend(value, 7 * size) : value;
+		}
+	}
+	return uwc_take_leb128(cursor, is_signed);
 }

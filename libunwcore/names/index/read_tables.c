@@ -92,8 +92,8 @@ static bool take_string(struct uwc_cursor *record, uint64_t size, const char **t
 	return !size || (*text && (*text)[size - 1] == '\0');
 }
 
-static bool read_name(struct uwc_index_reader *reader, uint64_t reference, const char **shown,
-		      const char **raw)
+static bool read_name(struct uwc_index_reader *reader, uint64_t reference, uint32_t flags,
+		      const char **shown, const char **linkage)
 {
 	if (!reference)
 		return true;
@@ -107,10 +107,15 @@ static bool read_name(struct uwc_index_reader *reader, uint64_t reference, const
 
 	struct uwc_cursor record =
 		uwc_cursor_over(block->bytes + offset, block->size - offset, false);
-	uint64_t shown_size = take_number(&record), raw_size = take_number(&record);
+	uint64_t shown_size = take_number(&record), raw = take_number(&record);
 
-	return take_string(&record, shown_size, shown) && take_string(&record, raw_size, raw) &&
-	       !record.failed;
+	if (!take_string(&record, shown_size, shown) || !take_string(&record, raw / 2, linkage))
+		return false;
+	if (raw & UWC_NAME_HAS_NO_LINKAGE) {
+		*shown = flags & UNWCORE_NAMING_MANGLED ? *linkage : *shown;
+		*linkage = NULL;
+	}
+	return !record.failed;
 }
 
 /* The rows of the group that holds `vaddr`, which begins at *start. */
@@ -163,7 +168,7 @@ static bool find_row(struct uwc_index_file *file, uint64_t vaddr, struct uwc_ind
 	return false;
 }
 
-static bool read_function(struct uwc_index_reader *reader, uint64_t reference,
+static bool read_function(struct uwc_index_reader *reader, uint64_t reference, uint32_t flags,
 			  struct uwc_description *found, struct uwc_source_frame *own)
 {
 	struct uwc_cursor record = record_at(&reader->file, UWC_INDEX_FUNCTIONS, reference);
@@ -174,8 +179,8 @@ static bool read_function(struct uwc_index_reader *reader, uint64_t reference,
 
 	uint64_t symbol = take_number(&record), name = take_number(&record);
 
-	if (record.failed || !read_name(reader, symbol, &found->demangled, &found->symbol) ||
-	    !read_name(reader, name, &own->name, &own->linkage_name))
+	if (record.failed || !read_name(reader, symbol, 0, &found->demangled, &found->symbol) ||
+	    !read_name(reader, name, flags, &own->name, &own->linkage_name))
 		return false;
 	if (!found->symbol)
 		found->symbol = found->demangled;
@@ -190,7 +195,7 @@ static bool add_frame(struct uwc_index_reader *reader, const struct uwc_source_f
 	return false;
 }
 
-static bool read_inlined(struct uwc_index_reader *reader, uint64_t reference, bool with_lines)
+static bool read_inlined(struct uwc_index_reader *reader, uint64_t reference, uint32_t flags)
 {
 	struct uwc_index_file *file = &reader->file;
 
@@ -202,8 +207,8 @@ static bool read_inlined(struct uwc_index_reader *reader, uint64_t reference, bo
 
 		if (record.failed || back >= reference ||
 		    reader->frames.count == UWC_INDEX_MAX_FRAMES ||
-		    !read_name(reader, name, &frame.name, &frame.linkage_name) ||
-		    (with_lines && !read_path(file, path, &frame.file)) ||
+		    !read_name(reader, name, flags, &frame.name, &frame.linkage_name) ||
+		    (flags & UNWCORE_NAMING_LINES && !read_path(file, path, &frame.file)) ||
 		    !add_frame(reader, &frame))
 			return false;
 		reference = back ? reference - back : 0;
@@ -220,13 +225,12 @@ static bool describe(struct uwc_index_reader *reader, uint64_t vaddr, uint32_t f
 	struct uwc_index_row row = { 0 };
 
 	if (!find_row(file, vaddr, &row) ||
-	    !read_function(reader, row.fields[UWC_ROW_FUNCTION], found, &own) ||
+	    !read_function(reader, row.fields[UWC_ROW_FUNCTION], flags, found, &own) ||
 	    (with_lines && !read_path(file, row.fields[UWC_ROW_PATH], &own.file)))
 		return false;
 	own.line = row.fields[UWC_ROW_LINE];
-	return add_frame(reader, &own) &&
-	       (!(flags & UNWCORE_NAMING_INLINE) ||
-		read_inlined(reader, row.fields[UWC_ROW_FRAME], with_lines));
+	return add_frame(reader, &own) && (!(flags & UNWCORE_NAMING_INLINE) ||
+					   read_inlined(reader, row.fields[UWC_ROW_FRAME], flags));
 }
 
 int uwc_index_look_up(struct uwc_index_reader *reader, uint64_t vaddr, uint32_t flags,

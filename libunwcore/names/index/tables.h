@@ -39,6 +39,10 @@ enum uwc_function_flags {
 	UWC_FUNCTION_IS_STUB = 1 << 0
 };
 
+/* Beside twice the size of a name's raw form, if that is not what the shown one is demangled from.
+ */
+#define UWC_NAME_HAS_NO_LINKAGE 1
+
 struct uwc_index_row {
 	uint64_t start;
 	uint32_t fields[UWC_ROW_FIELD_COUNT];
@@ -53,12 +57,16 @@ struct uwc_index_writer {
 	struct uwc_index_row written_row;
 	uint32_t symbol_name; /* of the open row */
 	uint64_t function_count;
-	bool has_names;
 };
 
-/* Says what holds from `vaddr` to that of the next call. The first is 0, and they must rise. */
+/*
+ * Says what holds from `vaddr` to that of the next call. The first is 0, and they must rise.
+ * `raw_names` has, for each source frame, its name under UNWCORE_NAMING_MANGLED or NULL.
+ */
 void uwc_index_add(struct uwc_index_writer *writer, uint64_t vaddr,
-		   const struct uwc_description *found);
+		   const struct uwc_description *found, const char *const *raw_names);
+/* Does that for all of a binary. If memory runs out, its account is marked. */
+void uwc_index_add_binary(struct uwc_index_writer *writer, struct uwc_binary *binary);
 /* Ends the last row, packs the names, and frees all but the tables. */
 void uwc_index_finish(struct uwc_index_writer *writer);
 void uwc_index_writer_clear(struct uwc_index_writer *writer);

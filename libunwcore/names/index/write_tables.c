@@ -80,15 +80,20 @@ static uint32_t intern_path(struct uwc_index_writer *writer, const char *path)
 	return intern(writer, UWC_INDEX_PATHS, 0);
 }
 
-static uint32_t intern_name(struct uwc_index_writer *writer, const char *shown, const char *raw)
+static uint32_t intern_name(struct uwc_index_writer *writer, const char *shown, const char *linkage,
+			    const char *raw)
 {
 	struct uwc_cache_buffer *record = start_record(writer);
-	size_t shown_size = size_of(shown), raw_size = size_of(raw);
 
+	if (linkage || (raw && shown && strcmp(raw, shown) == 0))
+		raw = linkage;
 	if (!shown && !raw)
 		return 0;
+
+	size_t shown_size = size_of(shown), raw_size = size_of(raw);
+
 	uwc_put_uleb128(record, shown_size);
-	uwc_put_uleb128(record, raw_size);
+	uwc_put_uleb128(record, 2 * raw_size | (raw != linkage ? UWC_NAME_HAS_NO_LINKAGE : 0));
 	uwc_put_bytes(record, shown, shown_size);
 	uwc_put_bytes(record, raw, raw_size);
 	return intern(writer, UWC_INDEX_NAMES, 0);
@@ -118,18 +123,19 @@ static uint32_t intern_symbol(struct uwc_index_writer *writer, const char *symbo
 		return 0;
 	if (!is_last_symbol(writer, symbol)) {
 		uwc_demangle_symbol(symbol, shown);
-		writer->symbol_name =
-			intern_name(writer, shown, strcmp(shown, symbol) != 0 ? symbol : NULL);
+		writer->symbol_name = intern_name(writer, shown,
+						  strcmp(shown, symbol) != 0 ? symbol : NULL, NULL);
 	}
 	return writer->symbol_name;
 }
 
 static uint32_t intern_function(struct uwc_index_writer *writer,
 				const struct uwc_description *found,
-				const struct uwc_source_frame *own)
+				const struct uwc_source_frame *own, const char *raw_name)
 {
 	uint32_t symbol = intern_symbol(writer, found->symbol);
-	uint32_t name = found->symbol ? 0 : intern_name(writer, own->name, own->linkage_name);
+	uint32_t name =
+		found->symbol ? 0 : intern_name(writer, own->name, own->linkage_name, raw_name);
 	struct uwc_cache_buffer *record = start_record(writer);
 	size_t known_bytes = writer->tables[UWC_INDEX_FUNCTIONS].size;
 
@@ -141,13 +147,12 @@ static uint32_t intern_function(struct uwc_index_writer *writer,
 
 	uint32_t reference = intern(writer, UWC_INDEX_FUNCTIONS, 0);
 
-	writer->function_count += reference > known_bytes && found->start;
-	writer->has_names |= !found->unnamed || found->start || own->file;
+	writer->function_count += reference > known_bytes && (found->start || !found->unnamed);
 	return reference;
 }
 
 static uint32_t intern_inlined(struct uwc_index_writer *writer,
-			       const struct uwc_source_frames *source)
+			       const struct uwc_source_frames *source, const char *const *raw_names)
 {
 	uint32_t inner = 0;
 
@@ -155,7 +160,7 @@ static uint32_t intern_inlined(struct uwc_index_writer *writer,
 		writer->tables[UWC_INDEX_FRAMES].error = UNWCORE_E_LIMIT;
 	for (size_t i = source->count; i-- > 1;) {
 		const struct uwc_source_frame *frame = &source->frames[i];
-		uint32_t name = intern_name(writer, frame->name, frame->linkage_name);
+		uint32_t name = intern_name(writer, frame->name, frame->linkage_name, raw_names[i]);
 		uint32_t path = intern_path(writer, frame->file);
 		struct uwc_cache_buffer *record = start_record(writer);
 
@@ -192,16 +197,17 @@ static void write_open_row(struct uwc_index_writer *writer, uint64_t length)
 }
 
 void uwc_index_add(struct uwc_index_writer *writer, uint64_t vaddr,
-		   const struct uwc_description *found)
+		   const struct uwc_description *found, const char *const *raw_names)
 {
 	struct uwc_source_frame own =
 		found->source.count ? found->source.frames[0] : (struct uwc_source_frame){ 0 };
 	struct uwc_index_row row = { .start = vaddr };
 
-	row.fields[UWC_ROW_FUNCTION] = intern_function(writer, found, &own);
+	row.fields[UWC_ROW_FUNCTION] =
+		intern_function(writer, found, &own, found->source.count ? raw_names[0] : NULL);
 	row.fields[UWC_ROW_PATH] = intern_path(writer, own.file);
 	row.fields[UWC_ROW_LINE] = own.line;
-	row.fields[UWC_ROW_FRAME] = intern_inlined(writer, &found->source);
+	row.fields[UWC_ROW_FRAME] = intern_inlined(writer, &found->source, raw_names);
 	if (vaddr > 0) {
 		if (memcmp(row.fields, writer->open_row.fields, sizeof(row.fields)) == 0)
 			return;
@@ -224,7 +230,7 @@ static size_t end_of_name(const struct uwc_cache_buffer *names, size_t offset)
 		uwc_cursor_over(names->bytes + offset, names->size - offset, false);
 	uint64_t shown_size = uwc_take_leb128(&rest, false);
 
-	uwc_take(&rest, shown_size + uwc_take_leb128(&rest, false));
+	uwc_take(&rest, shown_size + uwc_take_leb128(&rest, false) / 2);
 	return names->size - rest.left;
 }
 
