@@ -42,7 +42,7 @@ static const char *on_jit_code(const struct circumstances *chains)
 	case RUNTIME_LUAJIT:
 		return "LuaJIT's traces have neither a frame pointer nor unwind data";
 	case RUNTIME_CPYTHON:
-		return "CPython's trampolines and JIT code keep no frame pointer";
+		return "CPython's generated code has no frame record here, and no file describes it";
 	default:
 		return "JIT code has no frame record at this point, and no unwind data that holds";
 	}

@@ -10,6 +10,9 @@
 #include "store/jit.h"
 
 #define MAX_FILES_FOR_ADVICE 3
+#define NO_NAMES ", so JIT code has no names"
+#define LET_IT_EXIT "let the program exit normally, which writes the rest"
+#define USE_THE_ORIGINAL "use the file as the runtime wrote it, or record again"
 
 struct jit_note {
 	const char *advice; /* static */
@@ -70,25 +73,33 @@ static void add_note(struct jit_notes *notes, const char *path, const char *prob
 	must_allocate(UWC_ARRAY_ADD(NULL, notes->all, note));
 }
 
-#define NO_NAMES ", so JIT code has no names"
+/* What would help a file in each condition. */
+struct remedies {
+	const char *if_missing;
+	const char *if_empty;
+	const char *if_corrupt;
+};
 
 static void note_file(struct jit_notes *notes, const char *path,
-		      const struct uwc_jit_file_status *file, bool is_needed, const char *if_absent)
+		      const struct uwc_jit_file_status *file, bool is_needed,
+		      struct remedies remedies)
 {
 	if (file->condition == UWC_JIT_CORRUPT) {
 		warnings_forget(path, file->problem);
-		add_note(notes, path, file->problem, "",
-			 "use the file as the runtime wrote it, or record again");
+		add_note(notes, path, file->problem, "", remedies.if_corrupt);
 	} else if (!is_needed) {
 		return;
-	} else if (file->condition == UWC_JIT_MISSING || file->condition == UWC_JIT_EMPTY) {
-		add_note(notes, path, file->problem, NO_NAMES, if_absent);
+	} else if (file->condition == UWC_JIT_MISSING) {
+		notes->has_missing_file = true;
+		add_note(notes, path, file->problem, NO_NAMES, remedies.if_missing);
+	} else if (file->condition == UWC_JIT_EMPTY) {
+		add_note(notes, path, file->problem, NO_NAMES, remedies.if_empty);
 	} else if (file->condition == UWC_JIT_UNREADABLE) {
 		add_note(notes, path, file->problem, NO_NAMES,
 			 "put a copy that you can read beside the recording");
 	} else if (file->condition == UWC_JIT_TORN) {
-		add_note(notes, path, file->problem, ", so the latest JIT code has no names",
-			 "let the program exit normally, which writes the rest");
+		add_note(notes, path, file->problem, ", so the latest JIT code may have no names",
+			 LET_IT_EXIT);
 	}
 }
 
@@ -101,14 +112,17 @@ static void note_module(struct jit_notes *notes, const struct jit_outcome *outco
 	struct uwc_account account = { 0 };
 	struct uwc_jit_status status = uwc_module_jit_status(&account, module);
 	const char *dump = id->jitdump_path;
+	struct remedies for_map = { advice_on_absence(runtime), advice_on_absence(runtime),
+				    USE_THE_ORIGINAL };
+	struct remedies for_dump = { "keep it until the replay", LET_IT_EXIT, USE_THE_ORIGINAL };
 
+	/* A child flushes its copy of the stdio buffer into the parent's file. */
+	if (runtime == RUNTIME_CPYTHON)
+		for_dump.if_corrupt =
+			"a fork does that to CPython's jitdump, but not to the map of -X perf";
 	must_allocate(!account.out_of_memory);
-	note_file(notes, id->path, &status.map, outcome->lacks_names && !dump,
-		  advice_on_absence(runtime));
-	note_file(notes, dump, &status.dump, outcome->lacks_names,
-		  status.dump.condition == UWC_JIT_EMPTY
-			  ? "let the program exit normally, which writes it"
-			  : "put it beside the recording, or under the --sysroot");
+	note_file(notes, id->path, &status.map, outcome->lacks_names && !dump, for_map);
+	note_file(notes, dump, &status.dump, outcome->lacks_names, for_dump);
 	if (outcome->was_late)
 		add_note(notes, dump ? dump : id->path,
 			 "some code was listed only after its samples had been replayed",
@@ -204,6 +218,10 @@ void jit_notes_say(const struct jit_notes *notes, struct uwc_text *text)
 		qsort(notes->all.items, count, sizeof(struct jit_note), compare_notes);
 	for (size_t i = 0; i < count;)
 		i += say_group(notes->all.items + i, count - i, text);
+	if (notes->has_missing_file)
+		uwc_text_string(text,
+				"  a JIT's file from another machine or a container goes beside "
+				"the recording, under the name that was sought\n");
 }
 
 void jit_notes_free(struct jit_notes *notes)

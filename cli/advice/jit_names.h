@@ -7,6 +7,7 @@
 
 struct jit_notes {
 	UWC_ARRAY(struct jit_note) all;
+	bool has_missing_file;
 	size_t examined; /* of the run's JIT locations */
 };
 

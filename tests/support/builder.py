@@ -76,7 +76,8 @@ def zstd_repeat(byte, count):
 
 class Event:
     def __init__(self, fields=PLAIN, ids=(), kind=1, config=0, period=0, flags=(18, 20),
-                 read_format=0, branch_format=0, mask=X86_64_MASK, name=None, max_stack=0):
+                 read_format=0, branch_format=0, mask=X86_64_MASK, name=None, max_stack=0,
+                 clock=0):
         vars(self).update(locals())
 
 
@@ -107,7 +108,7 @@ class Recording:
         flags = sum(1 << (bit if self.order == "<" else 63 - bit) for bit in event.flags)
         attr = self.pack("IIQQQQQ24xQQIIQ", event.kind, self.attr_size, event.config, event.period,
                          event.fields, event.read_format, flags, event.branch_format, event.mask,
-                         8192, 0, event.mask) + self.pack("IH", 0, event.max_stack)
+                         8192, event.clock, event.mask) + self.pack("IH", 0, event.max_stack)
         return attr.ljust(self.attr_size, b"\0")[:self.attr_size]
 
     def record(self, kind, body=b"", misc=0):

@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* Perf maps and jitdump files that are written here, byte by byte. */
+#include <unistd.h>
+
 #include "base/array.h"
 #include "store/lock.h"
 #include "tables/jit/file.h"
 #include "tests/support/scratch.h"
 
 #define SECOND UINT64_C(1000000000)
+#define CIE_BYTES 24
+#define FDE_BYTES 20
 
 static unwcore_store *store;
 static struct uwc_binary *binary;
@@ -26,10 +30,10 @@ static void close_files(void)
 	store = NULL;
 }
 
-static void open_files(const char *map, const char *jitdump)
+static void open_module(const char *map, const char *jitdump, int64_t recording_end)
 {
 	struct unwcore_module_id id = { sizeof(id), UNWCORE_MODULE_JIT, .path = map,
-					.jitdump_path = jitdump };
+					.jitdump_path = jitdump, .recording_end = recording_end };
 	unwcore_module *module;
 
 	close_files();
@@ -37,6 +41,11 @@ static void open_files(const char *map, const char *jitdump)
 	REQUIRE(unwcore_store_get_module(store, &id, &module) == 0);
 	binary = uwc_module_lock(module);
 	REQUIRE(binary);
+}
+
+static void open_files(const char *map, const char *jitdump)
+{
+	open_module(map, jitdump, 0);
 }
 
 static void open_map(const char *text)
@@ -185,13 +194,13 @@ static void put_move(uint64_t time, uint64_t from, uint64_t to, uint64_t size, c
 	end_record();
 }
 
-static void put_lines(uint64_t addr)
+static void put_biased_lines(uint64_t addr, uint64_t bias)
 {
 	begin_record(2, 0);
 	put(addr, 8);
 	put(2, 8);
 	for (unsigned i = 0; i < 2; i++) {
-		put(addr + 4 * i, 8);
+		put(addr + bias + 4 * i, 8);
 		put(10 + i, 4);
 		put(0, 4);
 		put_bytes(i ? "\xff" : "a.js", i ? 2 : 5);
@@ -199,22 +208,41 @@ static void put_lines(uint64_t addr)
 	end_record();
 }
 
-/* For 12 bytes of code, `distance` before it, whose first instruction makes the CFA rsp + 32. */
+static void put_lines(uint64_t addr)
+{
+	put_biased_lines(addr, 0);
+}
+
+static void put_cie(void)
+{
+	static const uint8_t cie[CIE_BYTES] = { 20,   0,    0,	 0, 0,	  0,	0,  0,
+						1,    'z',  'R', 0, 1,	  0x78, 16, 1,
+						0x1b, 0x0c, 7,	 8, 0x90, 1,	0,  0 };
+
+	put_bytes(cie, sizeof(cie));
+}
+
+/* For 12 bytes of code, `distance` before the CIE, whose first instruction moves the CFA. */
+static void put_fde(unsigned index, int32_t distance, uint8_t cfa_offset)
+{
+	int32_t offset = CIE_BYTES + FDE_BYTES * index;
+
+	put(FDE_BYTES - 4, 4);
+	put(offset + 4, 4);
+	put(-(distance + offset + 8), 4);
+	put(12, 4);
+	put_bytes("\x00\x44\x0e", 3);
+	put(cfa_offset, 1);
+}
+
 static void put_unwind(int32_t distance)
 {
-	static const uint8_t cie[] = { 20, 0,	 0,  0, 0,    0,    0, 0, 1,	'z', 'R', 0,
-				       1,  0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1,   0,	  0 };
-
 	begin_record(4, 0);
-	put(48 + 8, 8);
+	put(CIE_BYTES + FDE_BYTES + 4 + 8, 8);
 	put(8, 8);
 	put(0, 8);
-	put_bytes(cie, sizeof(cie));
-	put(16, 4);
-	put(sizeof(cie) + 4, 4);
-	put(-(distance + sizeof(cie) + 8), 4);
-	put(12, 4);
-	put_bytes("\x00\x44\x0e\x20", 4);
+	put_cie();
+	put_fde(0, distance, 32);
 	put(0, 4);
 	put(0, 8); /* in place of the header */
 	end_record();
@@ -332,6 +360,280 @@ static void unwind_data_belongs_to_the_next_load(void)
 	}
 }
 
+static uint32_t line_at(uint64_t addr)
+{
+	struct uwc_jit_function function;
+
+	return uwc_jit_function(binary, addr, 0, &function) ? function.line : 0;
+}
+
+static void llvm_writes_a_batch_with_biased_lines(void)
+{
+	const uint64_t code = 0x7f0000001000, eh_frame = code + 0x5000;
+
+	begin_dump(false, 0);
+	begin_record(4, 0);
+	put(12 + CIE_BYTES + 2 * FDE_BYTES, 8);
+	put(12, 8);
+	put(0, 8);
+	put_bytes("\x01\x0c\xff\xff", 4);
+	put(eh_frame, 8);
+	put_cie();
+	put_fde(0, 0x5000, 32);
+	put_fde(1, 0x5000 - 16, 48);
+	end_record();
+	put_biased_lines(code, 0x40);
+	put_biased_lines(code + 16, 0x40);
+	put_load(SECOND, code, 12, "first");
+	put_load(SECOND, code + 16, 12, "second");
+	put_load(5 * SECOND, code + 2, 8, "without data");
+	open_dump();
+	CHECK_EQ(cfa_offset_at(code + 5, SECOND), 32);
+	CHECK_EQ(cfa_offset_at(code + 21, SECOND), 48);
+	CHECK_EQ(cfa_offset_at(code + 5, 5 * SECOND), -1);
+	CHECK_EQ(line_at(code), 10);
+	CHECK_EQ(line_at(code + 19), 10);
+	CHECK_EQ(line_at(code + 20), 11);
+}
+
+static void lines_that_merely_start_late_have_no_bias(void)
+{
+	begin_dump(false, 0);
+	put_lines(0x1000);
+	put_load(1, 0x1000, 128, "first");
+	put_biased_lines(0x2000, 0x40);
+	put_load(1, 0x2000, 128, "second");
+	open_dump();
+	CHECK_EQ(line_at(0x2004), 0);
+	CHECK_EQ(line_at(0x2040), 10);
+}
+
+static struct uwc_jit_status status_now(void)
+{
+	struct uwc_jit_status status;
+
+	uwc_jit_get_status(binary, &status);
+	return status;
+}
+
+static void a_dump_cut_anywhere_is_torn_and_not_corrupt(void)
+{
+	write_history(false, 0);
+	put_unwind(16);
+	while (--dump.size > 0) {
+		open_dump();
+
+		enum uwc_jit_condition condition = status_now().dump.condition;
+
+		CHECK(condition == UWC_JIT_TORN || condition == UWC_JIT_WHOLE);
+		if (dump.size > dump.record)
+			CHECK_EQ(condition, UWC_JIT_TORN);
+	}
+}
+
+static void a_corrupt_record_costs_only_itself(void)
+{
+	static const uint32_t wrong_sizes[] = { 0, 7, 60, 131, 5000, UINT32_MAX };
+	size_t starts[4];
+
+	for (size_t turn = 0; turn < UWC_COUNT(wrong_sizes) * UWC_COUNT(starts); turn++) {
+		size_t spoilt = turn % UWC_COUNT(starts);
+
+		begin_dump(false, 0);
+		for (size_t i = 0; i < UWC_COUNT(starts); i++) {
+			put_load(1, 0x1000 * (i + 1), 32, (char[]){ 'a' + i, 0 });
+			starts[i] = dump.record;
+		}
+
+		size_t size = dump.size;
+
+		dump.size = starts[spoilt] + 4;
+		put(wrong_sizes[turn / UWC_COUNT(starts)], 4);
+		dump.size = size;
+		open_dump();
+		CHECK_EQ(status_now().dump.condition, UWC_JIT_CORRUPT);
+		for (size_t i = 0; i < UWC_COUNT(starts); i++)
+			if (i != spoilt)
+				CHECK_EQ(name_at(0x1000 * (i + 1), 0)[0], 'a' + i);
+	}
+}
+
+static void a_writer_may_fill_in_the_zeros_at_the_end(void)
+{
+	static const uint8_t zeros[256];
+
+	begin_dump(false, 0);
+	put_load(SECOND, 0x1000, 16, "first");
+
+	size_t end = dump.size;
+
+	put_bytes(zeros, sizeof(zeros));
+	scratch_write("dump", "wb", dump.bytes, dump.size);
+	open_module(NULL, "dump", UWC_STILL_RECORDING);
+	CHECK_STR(name_at(0x1000, 2 * SECOND), "first");
+	dump.size = end;
+	put_load(3 * SECOND, 0x1000, 16, "second");
+	scratch_write("dump", "r+b", dump.bytes, dump.size);
+	CHECK_STR(name_at(0x1000, 4 * SECOND), "second");
+	CHECK_EQ(status_now().dump.condition, UWC_JIT_WHOLE);
+}
+
+static void a_live_map_may_grow_or_be_rewritten_replaced_or_deleted(void)
+{
+	struct uwc_jit_function function;
+
+	scratch_write("map", "w", "1000 10 a\n", 10);
+	open_module("map", NULL, UWC_STILL_RECORDING);
+	REQUIRE(uwc_jit_function(binary, 0x1000, 1, &function));
+	CHECK_EQ(function.last_time, 1);
+	scratch_write("map", "a", "1000 10 b\n", 10);
+	CHECK_STR(name_at(0x1000, 2), "b");
+	scratch_write("map", "w", "2000 10 c\n3000 10 d\n4000 10 e\n", 30);
+	CHECK_STR(name_at(0x2000, 3), "c");
+	CHECK_STR(name_at(0x1000, 3), "");
+	scratch_write("other", "w", "2000 10 f\n", 10);
+	REQUIRE(rename("other", "map") == 0);
+	CHECK_STR(name_at(0x2000, 4), "f");
+	REQUIRE(remove("map") == 0);
+	CHECK_STR(name_at(0x2000, 5), "f");
+}
+
+/* Reading the whole file for each line would charge the account for the same names again. */
+static void a_growing_map_is_read_once(void)
+{
+	enum {
+		LINES = 2000
+	};
+	FILE *file = fopen("map", "w");
+	size_t wrong = 0;
+
+	REQUIRE(file);
+	open_module("map", NULL, UWC_STILL_RECORDING);
+	for (unsigned line = 1; line <= LINES; line++) {
+		fprintf(file, "1000 %x %u\n", line, line);
+		fflush(file);
+		wrong += strtoul(name_at(0x1000, line), NULL, 10) != line;
+	}
+	fclose(file);
+	CHECK_EQ(wrong, 0);
+	CHECK(binary->account.bytes < (size_t)LINES * 256);
+}
+
+/* The loads come in portions and a little out of order, and most addresses are reused often. */
+static void the_index_agrees_with_a_linear_search(void)
+{
+	enum {
+		LOADS = 5000
+	};
+	static struct uwc_jit_load written[LOADS];
+	static struct uwc_jit_code bodies[LOADS];
+	struct uwc_jit_loads loads = { 0 };
+	uint64_t seed = 3, wrong = 0;
+
+	for (size_t count = 1; count <= LOADS; count++) {
+		uint64_t start = check_random(&seed) % 3000, size = 1 + check_random(&seed) % 8;
+		uint64_t time = 100 + count - check_random(&seed) % 40;
+
+		written[count - 1] =
+			(struct uwc_jit_load){ time, { start, start + size }, &bodies[count - 1] };
+		REQUIRE(uwc_jit_loads_add(NULL, &loads, start, size, time, &bodies[count - 1]) ==
+			0);
+		if (check_random(&seed) % 3)
+			continue;
+		REQUIRE(uwc_jit_loads_index(NULL, &loads) == 0);
+
+		uint64_t addr = check_random(&seed) % 3000,
+			 asked = 100 + check_random(&seed) % count;
+		struct uwc_jit_match match = uwc_jit_loads_match(&loads, addr, asked);
+		const struct uwc_jit_load *last = NULL;
+		uint64_t last_time = UINT64_MAX;
+
+		for (const struct uwc_jit_load *load = written; load < written + count; load++)
+			if (uwc_range_has(load->range, addr) && load->time > asked)
+				last_time = UWC_MIN(last_time, load->time - 1);
+			else if (uwc_range_has(load->range, addr) &&
+				 (!last || load->time >= last->time))
+				last = load;
+		if (last)
+			wrong += !match.load || match.load->body != last->body ||
+				 match.last_time != last_time;
+		else
+			wrong += !match.load != (last_time == UINT64_MAX);
+	}
+	CHECK_EQ(wrong, 0);
+	uwc_jit_loads_clear(NULL, &loads);
+}
+
+/* Looking at every load of the address, or sorting all for each new one, would take an hour. */
+static void heavy_reuse_of_an_address_is_not_quadratic(void)
+{
+	const uint64_t count = 100000;
+	struct uwc_jit_loads loads = { 0 };
+	uint64_t wrong = 0;
+
+	REQUIRE(uwc_jit_loads_add(NULL, &loads, 0xff0, 16, 1, NULL) == 0);
+	for (uint64_t time = 2; time <= count; time++) {
+		REQUIRE(uwc_jit_loads_add(NULL, &loads, 0x1000, time, time, NULL) == 0);
+		REQUIRE(uwc_jit_loads_index(NULL, &loads) == 0);
+		wrong += uwc_jit_loads_match(&loads, 0xfff, time).load->time != 1;
+		wrong += uwc_jit_loads_match(&loads, 0x1000, time / 2 + 1).load->time !=
+			 time / 2 + 1;
+	}
+	CHECK_EQ(wrong, 0);
+	uwc_jit_loads_clear(NULL, &loads);
+}
+
+static struct unwcore_name public_name(unwcore_module *module, uint64_t addr, uint64_t time)
+{
+	static char symbol[16];
+	struct unwcore_frame frame = { .module = module, .vaddr = addr };
+	struct unwcore_naming_options options = { sizeof(options), .time = time };
+	struct unwcore_name name = { .size = sizeof(name) };
+	unwcore_names *names;
+
+	REQUIRE(unwcore_symbolize(&frame, 1, sizeof(frame), &options, &names) == 0);
+	REQUIRE(unwcore_names_get(names, 0, 0, &name) == 0);
+	snprintf(symbol, sizeof(symbol), "%s", name.symbol ? name.symbol : "");
+	name.symbol = symbol;
+	unwcore_names_free(names);
+	return name;
+}
+
+/* The budget holds only one module, so each question evicts the other. */
+static void a_running_process_is_followed_through_evictions(void)
+{
+	struct unwcore_store_options options = { sizeof(options), .byte_budget = 1 };
+	struct unwcore_module_id id = { sizeof(id), UNWCORE_MODULE_JIT, .pid = getpid(),
+					.path = "absent" };
+	struct unwcore_store_counters counters = { .size = sizeof(counters) };
+	unwcore_module *without_files, *module;
+
+	close_files();
+	REQUIRE(unwcore_store_new(&options, &store) == 0);
+	REQUIRE(unwcore_store_get_module(store, &id, &without_files) == 0);
+	id.jitdump_path = "dump";
+	REQUIRE(unwcore_store_get_module(store, &id, &module) == 0);
+	begin_dump(false, 0);
+	for (uint64_t time = 10; time < 50; time += 10) {
+		char wanted[] = { 'a' + time / 10, 0 };
+
+		put_load(time, 0x1000, 16, wanted);
+		scratch_write("dump", "wb", dump.bytes, dump.size);
+
+		struct unwcore_name name = public_name(module, 0x1000, time + 1);
+
+		CHECK_STR(name.symbol, wanted);
+		CHECK_EQ(name.last_time, time + 1);
+		CHECK_EQ(name.unnamed, UNWCORE_UNNAMED_NONE);
+		CHECK_EQ(public_name(without_files, 0x1000, time).unnamed,
+			 UNWCORE_UNNAMED_NO_JIT_FILE);
+		CHECK_STR(public_name(module, 0x1000, 11).symbol, "b");
+		CHECK_EQ(public_name(module, 0x2000, time).unnamed, UNWCORE_UNNAMED_NO_JIT_CODE);
+	}
+	REQUIRE(unwcore_store_get_counters(store, &counters) == 0);
+	CHECK(counters.evictions >= 4);
+}
+
 int main(void)
 {
 	scratch_enter();
@@ -343,6 +645,16 @@ int main(void)
 	RUN(an_answer_holds_for_its_times);
 	RUN(a_cut_dump_gives_its_whole_records_and_later_the_rest);
 	RUN(unwind_data_belongs_to_the_next_load);
+	RUN(llvm_writes_a_batch_with_biased_lines);
+	RUN(lines_that_merely_start_late_have_no_bias);
+	RUN(a_dump_cut_anywhere_is_torn_and_not_corrupt);
+	RUN(a_corrupt_record_costs_only_itself);
+	RUN(a_writer_may_fill_in_the_zeros_at_the_end);
+	RUN(a_live_map_may_grow_or_be_rewritten_replaced_or_deleted);
+	RUN(a_growing_map_is_read_once);
+	RUN(the_index_agrees_with_a_linear_search);
+	RUN(heavy_reuse_of_an_address_is_not_quadratic);
+	RUN(a_running_process_is_followed_through_evictions);
 	close_files();
 	return check_done();
 }
