@@ -8,6 +8,9 @@
 #include "code/code.h"
 #include "code/insn_cache.h"
 
+/* Of the functions that an optimising compiler writes. */
+#define UWC_USUAL_ALIGNMENT 16
+
 /* What the memo is asked about an address in a module. */
 enum uwc_question {
 	UWC_ASK_BINDING,

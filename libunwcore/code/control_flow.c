@@ -12,14 +12,23 @@
 /* Bounds the time that data which looks like code can take. */
 #define STEPS_PER_BYTE 4
 #define MIN_STEPS 256
-/* Of a function that follows data, on a CPU whose instructions need no alignment. */
-#define USUAL_ALIGNMENT 16
 
 struct note {
 	uint64_t vaddr;
 	uint16_t size;
 	uint16_t first_marks; /* for the byte at `vaddr` */
 	uint16_t marks;	      /* for each byte */
+};
+
+/* What some path of a trace has done. */
+struct evidence {
+	bool builds_frame;
+	bool returns; /* with sp where the trace found it */
+	bool pops_too_much;
+	bool calls_without_frame;
+	bool tail_calls;       /* to what is known to be a function */
+	bool meets_known_code; /* other than at the start of a run of instructions */
+	bool meets_framed_code;
 };
 
 struct tracer {
@@ -30,16 +39,23 @@ struct tracer {
 	/* Of the current trace. */
 	struct uwc_explorer *explorer;
 	uint64_t start;
+	uint64_t last_callee;
 	UWC_ARRAY(struct note) notes;
-	struct {
-		bool builds_frame;
-		bool returns;
-		bool pops_too_much;
-		bool calls_without_frame;
-		bool leaves; /* by a jump */
-		bool meets_known_code;
-	} seen;
+	struct evidence seen;
 };
+
+/* How many bytes of padding or of a trap are at the pc. */
+static unsigned filler_at(struct uwc_code *code, const struct uwc_pc *pc)
+{
+	struct uwc_insn insn;
+
+	if (!uwc_code_decode(code, pc, &insn))
+		return 0;
+	return insn.flow == UWC_FLOW_TRAP || (insn.flags & (UWC_INSN_PADDING | UWC_INSN_ENTRY)) ==
+						     UWC_INSN_PADDING
+		       ? insn.length
+		       : 0;
+}
 
 static void add_note(struct tracer *tracer, struct note note)
 {
@@ -65,11 +81,38 @@ static void add_jump(struct tracer *tracer, uint64_t pointer, enum uwc_jump_kind
 	(void)UWC_ARRAY_ADD(tracer->code->account, tracer->flow->jumps, jump);
 }
 
+/* Literals are marked at once, since a call before them is then known not to return. */
 static void note_literals(struct tracer *tracer, const struct uwc_insn *insn)
 {
-	for (const struct uwc_op *op = insn->ops; op < insn->ops + insn->op_count; op++)
-		if (uwc_op_loads_literal(op) && uwc_range_has(tracer->flow->range, op->imm))
-			add_note(tracer, (struct note){ op->imm, op->width, 0, UWC_MARK_LITERAL });
+	struct uwc_control_flow *flow = tracer->flow;
+
+	for (const struct uwc_op *op = insn->ops; op < insn->ops + insn->op_count; op++) {
+		if (!uwc_op_loads_literal(op) || !uwc_range_has(flow->range, op->imm) ||
+		    uwc_marks_at(flow, op->imm) & UWC_MARK_LITERAL)
+			continue;
+		add_note(tracer,
+			 (struct note){ op->imm, op->width, UWC_MARK_LITERAL, UWC_MARK_LITERAL });
+		flow->marks[op->imm - flow->range.start] |= UWC_MARK_LITERAL;
+	}
+}
+
+/*
+ * Whether the path has come to padding that leads to data or to an aligned address. Code there is
+ * either another function, or a jump leads to it too.
+ */
+static bool is_at_alignment(struct tracer *tracer)
+{
+	struct uwc_pc pc = uwc_explorer_pc(tracer->explorer);
+	uint64_t first = pc.vaddr;
+
+	while (!(uwc_marks_at(tracer->flow, pc.vaddr) & UWC_MARK_LITERAL)) {
+		unsigned filler = filler_at(tracer->code, &pc);
+
+		pc.vaddr += filler;
+		if (!filler || pc.vaddr % UWC_USUAL_ALIGNMENT == 0)
+			return pc.vaddr != first && pc.vaddr % UWC_USUAL_ALIGNMENT == 0;
+	}
+	return true;
 }
 
 /* Whether the path goes on after the call. */
@@ -77,12 +120,14 @@ static bool note_call(struct tracer *tracer)
 {
 	struct uwc_explorer *explorer = tracer->explorer;
 
-	if (!(explorer->insn.flags & UWC_INSN_INDIRECT))
+	if (!(explorer->insn.flags & UWC_INSN_INDIRECT)) {
+		tracer->last_callee = explorer->insn.target;
 		mark_entry(tracer, uwc_insn_target(explorer->program.arch, &explorer->insn),
 			   UWC_MARK_CALLED);
+	}
 	tracer->seen.calls_without_frame |= !uwc_explorer_has_frame(explorer);
-	return !(uwc_marks_at(tracer->flow, explorer->path.vaddr) & UWC_MARK_LITERAL) &&
-	       !uwc_explorer_at_function_start(explorer) && uwc_explorer_call_returns(explorer);
+	return !is_at_alignment(tracer) && !uwc_explorer_at_function_start(explorer) &&
+	       uwc_explorer_call_returns(explorer);
 }
 
 /* `popped` is what a function that is leaving like this has added to its first sp. */
@@ -135,7 +180,6 @@ static void note_indirect_jump(struct tracer *tracer)
 	if (kind != UWC_VALUE_REG && kind != UWC_VALUE_LOADED && kind != UWC_VALUE_GLOBAL)
 		add_note(tracer,
 			 (struct note){ explorer->insn_vaddr, 1, UWC_MARK_COMPUTED_JUMP, 0 });
-	tracer->seen.leaves = true;
 	note_exit(tracer, 0);
 }
 
@@ -158,7 +202,8 @@ static bool note_jump(struct tracer *tracer)
 	}
 	add_jump(tracer, uwc_pc_pointer(&next), UWC_JUMP_MAY_BE_TAIL_CALL);
 	note_exit(tracer, 0);
-	tracer->seen.leaves = true;
+	tracer->seen.tail_calls |= next.vaddr == tracer->last_callee ||
+				   uwc_marks_at(tracer->flow, next.vaddr) & UWC_MARK_CALLED;
 	return false;
 }
 
@@ -168,11 +213,15 @@ static void step(struct tracer *tracer)
 	const struct uwc_insn *insn = &explorer->insn;
 	uint64_t vaddr = explorer->insn_vaddr;
 	uint64_t next = vaddr + insn->length;
-	uint16_t framed = uwc_explorer_has_frame(explorer) ? UWC_MARK_FRAMED : 0;
+	const struct uwc_arch *arch = explorer->program.arch;
+	uint16_t marks = UWC_MARK_INSN;
 	bool goes_on = false;
 
-	add_note(tracer,
-		 (struct note){ vaddr, insn->length, UWC_MARK_INSN | framed, UWC_MARK_CODE });
+	if (uwc_explorer_has_frame(explorer))
+		marks |= UWC_MARK_FRAMED;
+	else if (uwc_insn_pushes_any(arch, insn, arch->callee_saved))
+		marks |= UWC_MARK_PROLOGUE;
+	add_note(tracer, (struct note){ vaddr, insn->length, marks, UWC_MARK_CODE });
 	note_literals(tracer, insn);
 	switch (uwc_explorer_step(explorer)) {
 	case UWC_EVENT_NEXT:
@@ -186,7 +235,7 @@ static void step(struct tracer *tracer)
 		note_table(tracer);
 		break;
 	case UWC_EVENT_RETURN:
-		tracer->seen.returns |= note_exit(tracer, explorer->program.arch->call_push);
+		tracer->seen.returns |= note_exit(tracer, arch->call_push);
 		break;
 	case UWC_EVENT_LEAVE:
 		note_indirect_jump(tracer);
@@ -195,13 +244,21 @@ static void step(struct tracer *tracer)
 		break;
 	}
 	tracer->seen.builds_frame |= uwc_explorer_has_frame(explorer);
+
+	struct uwc_pc after = uwc_explorer_pc(explorer);
+
 	if (!goes_on)
 		uwc_explorer_drop(explorer);
-	else if (explorer->path.vaddr == next)
+	else if (insn->flags & UWC_INSN_PADDING && next % UWC_USUAL_ALIGNMENT == 0 &&
+		 !(marks & UWC_MARK_FRAMED))
+		/* Assembly may run into another function, so this joins only as a jump does. */
+		add_jump(tracer, uwc_pc_pointer(&after), UWC_JUMP_INNER);
+	else if (after.vaddr == next)
 		add_note(tracer, (struct note){ next, 1, UWC_MARK_FALLEN_INTO, 0 });
 }
 
-static void keep_notes(struct tracer *tracer)
+/* `insn_marks` are for every instruction of the trace. */
+static void keep_notes(struct tracer *tracer, uint16_t insn_marks)
 {
 	struct uwc_control_flow *flow = tracer->flow;
 
@@ -213,22 +270,34 @@ static void keep_notes(struct tracer *tracer)
 
 		uint16_t *marks = &flow->marks[note->vaddr - flow->range.start];
 
-		marks[0] |= note->first_marks;
+		marks[0] |= note->first_marks | (note->marks & UWC_MARK_CODE ? insn_marks : 0);
 		for (size_t at = 0; at < note->size && note->vaddr + at < flow->range.end; at++)
 			marks[at] |= note->marks;
 	}
 }
 
+static void unmark_literals(struct tracer *tracer)
+{
+	struct uwc_control_flow *flow = tracer->flow;
+
+	for (size_t i = 0; i < tracer->notes.count; i++)
+		if (tracer->notes.items[i].first_marks & UWC_MARK_LITERAL)
+			flow->marks[tracer->notes.items[i].vaddr - flow->range.start] &=
+				~UWC_MARK_LITERAL;
+}
+
 static uint16_t marks_of_start(const struct tracer *tracer)
 {
-	if (tracer->seen.returns)
-		return tracer->seen.builds_frame && !tracer->seen.pops_too_much &&
-				       !tracer->seen.meets_known_code
-			       ? UWC_MARK_WHOLE
+	const struct evidence *seen = &tracer->seen;
+
+	if (!seen->returns)
+		return seen->pops_too_much || (seen->calls_without_frame && !seen->tail_calls) ||
+				       (seen->meets_framed_code && !seen->builds_frame &&
+					!seen->tail_calls)
+			       ? UWC_MARK_FRAGMENT
 			       : 0;
-	return tracer->seen.pops_too_much ||
-			       (tracer->seen.calls_without_frame && !tracer->seen.leaves)
-		       ? UWC_MARK_FRAGMENT
+	return seen->builds_frame && !seen->pops_too_much && !seen->meets_known_code
+		       ? UWC_MARK_WHOLE
 		       : 0;
 }
 
@@ -246,7 +315,7 @@ static bool trace(struct tracer *tracer, const struct uwc_pc *start)
 	tracer->explorer = explorer;
 	tracer->start = start->vaddr;
 	tracer->notes.count = 0;
-	memset(&tracer->seen, 0, sizeof(tracer->seen));
+	tracer->seen = (struct evidence){ 0 };
 	while (tracer->budget > 0 && (is_code || !explorer->met_invalid) &&
 	       uwc_explorer_next(explorer)) {
 		unsigned marks = uwc_marks_at(flow, explorer->insn_vaddr);
@@ -254,6 +323,7 @@ static bool trace(struct tracer *tracer, const struct uwc_pc *start)
 		tracer->budget--;
 		tracer->seen.meets_known_code |=
 			!!(marks & UWC_MARK_FALLEN_INTO && marks & UWC_MARK_INSN);
+		tracer->seen.meets_framed_code |= !!(marks & UWC_MARK_FRAMED);
 		if (uwc_range_has(flow->range, explorer->insn_vaddr) && !(marks & UWC_MARK_INSN))
 			step(tracer);
 		else
@@ -261,24 +331,15 @@ static bool trace(struct tracer *tracer, const struct uwc_pc *start)
 	}
 	if (explorer->met_invalid && !(is_code && tracer->seen.returns)) {
 		flow->jumps.count = earlier_jumps;
+		unmark_literals(tracer);
 		return false;
 	}
-	mark_entry(tracer, uwc_pc_pointer(start), marks_of_start(tracer));
-	keep_notes(tracer);
+
+	uint16_t marks = marks_of_start(tracer);
+
+	mark_entry(tracer, uwc_pc_pointer(start), marks);
+	keep_notes(tracer, marks & UWC_MARK_FRAGMENT ? UWC_MARK_FRAMED : 0);
 	return true;
-}
-
-/* How many bytes of padding or of a trap are at the pc. */
-static unsigned filler_at(struct uwc_code *code, const struct uwc_pc *pc)
-{
-	struct uwc_insn insn;
-
-	if (!uwc_code_decode(code, pc, &insn))
-		return 0;
-	return insn.flow == UWC_FLOW_TRAP || (insn.flags & (UWC_INSN_PADDING | UWC_INSN_ENTRY)) ==
-						     UWC_INSN_PADDING
-		       ? insn.length
-		       : 0;
 }
 
 /* Traces what is at a byte that is not explained yet. Returns how many bytes to go on by. */
@@ -304,8 +365,9 @@ static unsigned explain(struct tracer *tracer, const struct uwc_pc *where)
 		pc.state ^= arch->mode_mask;
 		trace(tracer, &pc);
 	}
+	/* Trying each byte of data would find much that looks like code. */
 	if (arch->code_align == 1)
-		tracer->data_end = (pc.vaddr | (USUAL_ALIGNMENT - 1)) + 1;
+		tracer->data_end = (pc.vaddr | (UWC_USUAL_ALIGNMENT - 1)) + 1;
 	return arch->code_align;
 }
 

@@ -20,10 +20,12 @@ enum uwc_flow_mark {
 	/* The code from there needs a frame that it has not built, so it is no function's start. */
 	UWC_MARK_FRAGMENT = 1 << 9,
 	UWC_MARK_EXPORTED = 1 << 10, /* its symbol is global */
-	UWC_MARK_FRAMED = 1 << 11,   /* the instruction is seen to run with a frame */
+	UWC_MARK_FRAMED = 1 << 11, /* the instruction is seen to run with a frame, or to need one */
 	UWC_MARK_JUMPED_TO = 1 << 12,
 	UWC_MARK_LOOP_HEAD = 1 << 13,
-	UWC_MARK_COMPUTED_JUMP = 1 << 14 /* the instruction jumps to places that are not known */
+	UWC_MARK_PROLOGUE =
+		1 << 14, /* the instruction pushes a register that a callee has to keep */
+	UWC_MARK_COMPUTED_JUMP = 1 << 15 /* the instruction jumps to places that are not known */
 };
 
 enum uwc_jump_kind {

@@ -117,5 +117,7 @@ void uwc_explorer_defer_if_unpopped(struct uwc_explorer *explorer);
 bool uwc_explorer_call_returns(struct uwc_explorer *explorer);
 /* After a CALL: whether what follows is plainly the start of another function. */
 bool uwc_explorer_at_function_start(struct uwc_explorer *explorer);
+/* Whether the instruction stores one of these registers and moves sp, as a prologue does. */
+bool uwc_insn_pushes_any(const struct uwc_arch *arch, const struct uwc_insn *insn, uint64_t regs);
 /* Whether the function that starts at a pc can return. True if in doubt. */
 bool uwc_callee_returns(struct uwc_code *code, const struct uwc_pc *callee);

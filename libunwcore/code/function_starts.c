@@ -8,7 +8,6 @@
 /* Decoding falls into step with the instructions within this many bytes, and sees most literals. */
 #define LEAD_IN_BYTES 512
 #define MAX_INSNS_BEFORE_FRAME 16
-#define USUAL_ALIGNMENT 16
 #define SWEEP_BYTES (LEAD_IN_BYTES + UWC_STARTS_SPAN)
 
 struct sweep {
@@ -73,7 +72,7 @@ static bool may_start_function(struct sweep *sweep, const struct uwc_insn *insn)
 		/* After a routine that probes the stack, the same prologue goes on. */
 		if (opens && insn->op_count > 0 && insn->ops[0].scale < 0)
 			return false;
-		return sweep->padded || opens || sweep->at.vaddr % USUAL_ALIGNMENT == 0 ||
+		return sweep->padded || opens || sweep->at.vaddr % UWC_USUAL_ALIGNMENT == 0 ||
 		       !call_returns(sweep);
 	case UWC_FLOW_NEXT:
 	case UWC_FLOW_SYSCALL:

@@ -5,7 +5,7 @@
 #define RETURN_BUDGET 2000
 #define MAX_PADDING_INSNS 16
 
-static bool saves_any(const struct uwc_arch *arch, const struct uwc_insn *insn, uint64_t regs)
+bool uwc_insn_pushes_any(const struct uwc_arch *arch, const struct uwc_insn *insn, uint64_t regs)
 {
 	bool moves_sp = false;
 	bool saves = false;
@@ -31,10 +31,11 @@ bool uwc_explorer_at_function_start(struct uwc_explorer *explorer)
 		if (!uwc_code_decode(explorer->program.code, &next, &insn))
 			return true;
 		/* The call has just spoilt the link register, so there is no point in saving it. */
-		if (arch->link != UWC_NO_REG && saves_any(arch, &insn, UWC_BIT(arch->link)))
+		if (arch->link != UWC_NO_REG &&
+		    uwc_insn_pushes_any(arch, &insn, UWC_BIT(arch->link)))
 			return true;
 		if (!(insn.flags & (UWC_INSN_PADDING | UWC_INSN_ENTRY)))
-			return padding > 0 && saves_any(arch, &insn, arch->callee_saved);
+			return padding > 0 && uwc_insn_pushes_any(arch, &insn, arch->callee_saved);
 		next.vaddr += insn.length;
 		next.state = insn.next_state;
 	}

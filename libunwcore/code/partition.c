@@ -17,10 +17,11 @@
 
 #include <stdlib.h>
 
+#include "code/straight_line.h"
 #include "code/xrefs.h"
 
 #define CERTAIN_MARKS (UWC_MARK_CALLED | UWC_MARK_WHOLE | UWC_MARK_EXPORTED)
-#define USUAL_ALIGNMENT 16
+#define MAX_CHECKED_REFERENCES 4
 
 enum certainty {
 	NOT_ASKED,
@@ -33,6 +34,7 @@ struct run {
 	uint8_t certainty; /* that it starts a function */
 	bool is_joined;	   /* to the run before it */
 	bool is_unreached; /* nothing that is known can lead to it but a call */
+	bool is_fragment;  /* it needs a frame that it has not built */
 	bool jumps_afar;   /* into the middle of a function that lies elsewhere */
 };
 
@@ -59,7 +61,8 @@ static void find_runs(struct partition *partition)
 		unsigned marks = uwc_marks_at(flow, vaddr);
 
 		if (starts_run(marks)) {
-			struct run run = { .range = { vaddr, vaddr } };
+			struct run run = { .range = { vaddr, vaddr },
+					   .is_fragment = marks & UWC_MARK_FRAGMENT };
 
 			follows_computed_jump &= !(marks & CERTAIN_MARKS);
 			run.is_unreached = !follows_computed_jump &&
@@ -73,31 +76,39 @@ static void find_runs(struct partition *partition)
 	}
 }
 
-/* Whether any code of the module, however far away, calls the address or takes it. */
-static bool is_referred_to(const struct partition *partition, uint64_t vaddr)
+static bool has_reference(struct uwc_code *code, const struct uwc_pc *target,
+			  enum uwc_reference_kind kind)
 {
-	struct uwc_code *code = partition->code;
-	struct uwc_pc target = uwc_pc_at(partition->pc, vaddr);
-	uint64_t source;
+	uint64_t sources[MAX_CHECKED_REFERENCES];
+	size_t count = uwc_code_references(code, target, kind, uwc_code_index_range(code, target),
+					   sources, UWC_COUNT(sources));
 
-	if (!target.arch->scanner)
-		return false;
+	for (size_t i = 0; i < count; i++) {
+		struct uwc_pc source = uwc_pc_at(target, sources[i]);
 
-	struct uwc_range within = uwc_code_index_range(code, &target);
+		if (uwc_code_starts_insn(code, &source))
+			return true;
+	}
+	return false;
+}
 
-	return uwc_code_references(code, &target, UWC_REFERENCE_CALL, within, &source, 1) ||
-	       (uwc_code_references(code, &target, UWC_REFERENCE_ADDRESS, within, &source, 1) &&
-		!(uwc_marks_at(partition->flow, vaddr) & UWC_MARK_FRAGMENT));
+static bool find_certainty(const struct partition *partition, const struct run *run)
+{
+	struct uwc_pc start = uwc_pc_at(partition->pc, run->range.start);
+	unsigned marks = uwc_marks_at(partition->flow, start.vaddr);
+
+	if (marks & CERTAIN_MARKS || (marks & UWC_MARK_PROLOGUE && run->is_unreached))
+		return true;
+	/* Code outside the traced range may call it or take its address. */
+	return start.arch->scanner && !(marks & UWC_MARK_FRAMED) &&
+	       (has_reference(partition->code, &start, UWC_REFERENCE_CALL) ||
+		has_reference(partition->code, &start, UWC_REFERENCE_ADDRESS));
 }
 
 static bool is_certain_start(const struct partition *partition, struct run *run)
 {
-	if (run->certainty == NOT_ASKED) {
-		bool is_certain = uwc_marks_at(partition->flow, run->range.start) & CERTAIN_MARKS ||
-				  is_referred_to(partition, run->range.start);
-
-		run->certainty = is_certain ? CERTAIN : UNCERTAIN;
-	}
+	if (run->certainty == NOT_ASKED)
+		run->certainty = find_certainty(partition, run) ? CERTAIN : UNCERTAIN;
 	return run->certainty == CERTAIN;
 }
 
@@ -130,13 +141,15 @@ static struct run *run_at(const struct partition *partition, uint64_t vaddr)
 static void join_by_jump(struct partition *partition, const struct uwc_jump *jump)
 {
 	const struct uwc_control_flow *flow = partition->flow;
-	bool is_framed =
-		(uwc_marks_at(flow, jump->from) | uwc_marks_at(flow, jump->to)) & UWC_MARK_FRAMED;
+	bool has_frame = uwc_marks_at(flow, jump->from) & UWC_MARK_FRAMED;
+	bool needs_frame = uwc_marks_at(flow, jump->to) & UWC_MARK_FRAMED;
 	struct run *source = run_at(partition, jump->from);
 
-	if (source && (!uwc_range_has(partition->whole, jump->to) ||
-		       !join(partition, jump->from, jump->to, is_framed)))
-		source->jumps_afar = true;
+	if (!source)
+		return;
+	source->is_fragment |= needs_frame && !has_frame;
+	source->jumps_afar |= !uwc_range_has(partition->whole, jump->to) ||
+			      !join(partition, jump->from, jump->to, has_frame || needs_frame);
 }
 
 static void join_by_inner_jumps(struct partition *partition)
@@ -171,7 +184,7 @@ static bool is_tail_call(const struct partition *partition, const struct uwc_jum
 
 	if (!source || !target || !(marks & UWC_MARK_INSN))
 		return true;
-	if (target->range.start != jump->to || target->is_joined)
+	if (target->range.start != jump->to || target->is_joined || marks & UWC_MARK_FRAMED)
 		return false;
 	/* A jump over the padding before a loop. */
 	if (target == source + 1)
@@ -180,7 +193,7 @@ static bool is_tail_call(const struct partition *partition, const struct uwc_jum
 	for (const struct run *run = source + 1; run < target; run++)
 		if (!run->is_joined)
 			return true;
-	return target < source || jump->to % USUAL_ALIGNMENT == 0 ||
+	return target < source || jump->to % UWC_USUAL_ALIGNMENT == 0 ||
 	       target[-1].range.end != jump->to;
 }
 
@@ -202,8 +215,7 @@ static void join_fragments(struct partition *partition)
 	for (size_t i = 1; i < partition->runs.count; i++) {
 		struct run *run = &partition->runs.items[i];
 
-		if (uwc_marks_at(partition->flow, run->range.start) & UWC_MARK_FRAGMENT &&
-		    !run->jumps_afar)
+		if (run->is_fragment && !run->jumps_afar)
 			join(partition, run->range.start - 1, run->range.start, true);
 	}
 }

@@ -116,6 +116,21 @@ static void add_inlined(const struct uwc_query *query, const struct uwc_source_f
 	}
 }
 
+/* FILE+0xSTART, or [BUILD-ID]+0xSTART for a module with no path. `text` has room for a symbol. */
+static void write_synthetic(const struct unwcore_module_id *id, uint64_t start, char *text)
+{
+	const char *file = basename(id->path);
+	int length = 0;
+
+	if (!file[0]) {
+		text[length++] = '[';
+		for (size_t i = 0; i < id->build_id_size; i++)
+			length += sprintf(text + length, "%02x", id->build_id[i]);
+		file = id->build_id_size ? "]" : "unknown]";
+	}
+	sprintf(text + length, "%.*s+0x%" PRIx64, NAME_MAX, file, start);
+}
+
 void uwc_add_described(struct uwc_binary *binary, const struct uwc_query *query,
 		       const struct uwc_description *found, uint64_t to_frame)
 {
@@ -131,9 +146,8 @@ void uwc_add_described(struct uwc_binary *binary, const struct uwc_query *query,
 		name.linkage_name = NULL;
 		spell_symbol(binary, found, flags, &text, &name);
 	} else if (!name.symbol && name.start) {
-		/* A function that has no symbol is called FILE+0xSTART. */
-		snprintf(text.shown, sizeof(text.shown), "%.*s+0x%" PRIx64, NAME_MAX,
-			 basename(uwc_module_identity(query->frame.module)->id.path), name.start);
+		write_synthetic(&uwc_module_identity(query->frame.module)->id, name.start,
+				text.shown);
 		name.symbol = text.shown;
 		name.flags = UNWCORE_NAME_SYNTHETIC;
 	}
