@@ -4,6 +4,7 @@
 
 #include "names/dwarf/source.h"
 #include "names/function.h"
+#include "names/gnat.h"
 #include "names/go/source.h"
 
 static bool is_code(struct uwc_binary *binary, uint64_t vaddr)
@@ -67,12 +68,12 @@ struct uwc_description uwc_describe(struct uwc_binary *binary, uint64_t vaddr, u
 
 	if (!found.is_stub)
 		add_source(binary, vaddr, flags, function.is_label, &found);
-	if (found.symbol)
-		return found;
-	if (names_function(&found.source))
+	if (!found.symbol && names_function(&found.source))
 		found.start = found.source.start;
-	else
+	else if (!found.symbol)
 		found.unnamed = why_unnamed(linkage, vaddr);
+	if (!(flags & UNWCORE_NAMING_MANGLED))
+		uwc_gnat_respell(binary, &found);
 	return found;
 }
 

@@ -74,7 +74,7 @@ static void spell_symbol(struct uwc_binary *binary, const struct uwc_description
 	name->symbol = text->raw;
 	if (found->is_stub)
 		memcpy(text->raw + length, STUB_SUFFIX, sizeof(STUB_SUFFIX));
-	if (flags & UNWCORE_NAMING_MANGLED || found->symbol[0] != '_')
+	if (flags & UNWCORE_NAMING_MANGLED || !uwc_may_be_mangled(found->symbol))
 		return;
 	if (found->is_stub) {
 		length = write_name(found->symbol, true, text->shown);
