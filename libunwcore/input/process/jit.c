@@ -71,9 +71,9 @@ int uwc_jit_announce_dump(struct uwc_tasks *tasks, struct uwc_process *process,
 
 	struct uwc_jit_dso *own = process->maps.jit.own;
 
-	if (own->dso.jitdump != path)
+	if (own->jitdump != path)
 		supersede(tasks, own);
-	own->dso.jitdump = path;
+	own->jitdump = path;
 	tasks->has_jitdump = true;
 	return 0;
 }
@@ -135,7 +135,7 @@ int uwc_jit_awaits_dump(struct uwc_tasks *tasks, int32_t tid, uint64_t time, uin
 	struct uwc_account account = { 0 };
 	uint64_t size;
 
-	if (!own || !own->dso.jitdump || !process->maps.layers[UWC_LAYER_JIT])
+	if (!own || !own->jitdump || !process->maps.layers[UWC_LAYER_JIT])
 		return 0;
 
 	int error = uwc_jit_before_sample(tasks, process);
@@ -160,7 +160,7 @@ static int resolve_own(struct uwc_maps_context *context, struct uwc_jit_dso *own
 		.kind = UNWCORE_MODULE_JIT,
 		.pid = own->dso.key.pid,
 		.path = own->map_path ? own->map_path->text : usual_path,
-		.jitdump_path = own->dso.jitdump ? own->dso.jitdump->text : NULL,
+		.jitdump_path = own->jitdump ? own->jitdump->text : NULL,
 		.inode = own->map_inode,
 		.recording_end = context->is_pipe ? UWC_STILL_RECORDING
 						  : context->dsos.provenance.recording_end,

@@ -9,6 +9,7 @@ struct uwc_jit_dso {
 	struct uwc_dso dso;
 
 	/* Of code that it has made: */
+	struct uwc_string *jitdump;  /* or NULL */
 	struct uwc_string *map_path; /* NULL for the one that is named after its recorded pid */
 	uint64_t map_inode;
 	int32_t live_pid;	/* as in find/find.h, if the files are under its root */

@@ -80,7 +80,7 @@ static int ask_running_process(struct uwc_tasks *tasks, struct uwc_process *proc
 	if (has_inner < 0)
 		return has_inner;
 	/* The user may have brought it out under the recorded pid. */
-	if (!has_inner && has_usual && !own->dso.jitdump && inner != process->pid)
+	if (!has_inner && has_usual && !own->jitdump && inner != process->pid)
 		return 0;
 	own->live_pid = live_pid;
 	own->map_inode = live_pid ? inode : 0;
@@ -172,7 +172,8 @@ static void choose(struct map_search *search, const uwc_range_list *mappings)
 		if (!mapping)
 			continue;
 		/* A copy beside the recording, which is listed last, is no second map. */
-		fitting += !first || strcmp(basename(first->text), basename(candidate->path->text));
+		fitting += !first ||
+			   strcmp(basename(first->text), basename(candidate->path->text)) != 0;
 		if (!first || strcmp(candidate->path->text, first->text) < 0)
 			first = candidate->path;
 		is_sure |= candidate->is_of_its_time && looks_random(mapping->start);
@@ -224,7 +225,7 @@ int uwc_seek_perf_map(struct uwc_tasks *tasks, struct uwc_process *process)
 	if (jit->own->was_running)
 		return ask_running_process(tasks, process, has_usual);
 	/* A child has the addresses of its parent and its siblings, so they are no evidence. */
-	if (has_usual || jit->own->dso.jitdump || jit->origin.parent ||
+	if (has_usual || jit->own->jitdump || jit->origin.parent ||
 	    tasks->context.fruitless_map_searches >= MAX_FRUITLESS_SEARCHES)
 		return 0;
 	jit->own->knows_map = false;
