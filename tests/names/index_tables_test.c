@@ -69,6 +69,7 @@ static void make_row(struct row *row, size_t choices)
 static struct uwc_cache_buffer make_index(size_t count, size_t choices, uint8_t page_bits)
 {
 	struct uwc_index_header header = { .key.id_size = 1, .page_bits = page_bits };
+	struct uwc_other_answers other = { .raw_names = (const char *[MAX_DEPTH]){ 0 } };
 	struct uwc_index_writer writer = { 0 };
 	struct uwc_cache_buffer image;
 	uint64_t vaddr = 0;
@@ -76,8 +77,7 @@ static struct uwc_cache_buffer make_index(size_t count, size_t choices, uint8_t 
 	for (row_count = 0; row_count < count; row_count++) {
 		rows[row_count].start = vaddr;
 		make_row(&rows[row_count], choices);
-		uwc_index_add(&writer, vaddr, &rows[row_count].found,
-			      (const char *[MAX_DEPTH]){ 0 });
+		uwc_index_add(&writer, vaddr, &rows[row_count].found, &other);
 		vaddr = row_count == count / 2 ? 0xffffffff81000000 : vaddr + 1 + below(40);
 	}
 	uwc_index_finish(&writer);

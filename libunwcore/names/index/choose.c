@@ -34,7 +34,7 @@ struct uwc_indexes {
 	size_t count;
 	size_t before_files; /* how many of them are asked before the files */
 	bool are_files_fallback;
-	uint32_t needed_flags; /* for comparing answers */
+	uint32_t needed_flags; /* so that answers with lines can be compared by their frames */
 };
 
 static const struct uwc_index_header *header_of(const struct open_index *index)
@@ -267,7 +267,8 @@ struct uwc_description uwc_indexes_describe(struct uwc_indexes *indexes, uint64_
 {
 	struct answer answer = { 0 };
 
-	flags |= indexes->needed_flags;
+	if (flags & UNWCORE_NAMING_LINES)
+		flags |= indexes->needed_flags;
 	for (size_t i = 0; i < indexes->before_files; i++)
 		ask_index(indexes->binary, indexes->items[i], vaddr, flags, &answer);
 	if (is_wanted(&answer, indexes->are_files_fallback)) {

@@ -34,14 +34,16 @@ static void add_vaddr(struct uwc_index_writer *writer, struct uwc_binary *binary
 {
 	find_raw_names(binary, vaddr, raw);
 
+	struct uwc_other_answers other = { .plain_symbol = uwc_describe(binary, vaddr, 0).symbol };
 	struct uwc_description found =
 		uwc_describe(binary, vaddr, UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES);
 
 	while (raw->list.count < found.source.count &&
 	       UWC_ARRAY_ADD(&binary->account, raw->list, NULL))
 		continue;
+	other.raw_names = raw->list.items;
 	if (!binary->account.out_of_memory)
-		uwc_index_add(writer, vaddr, &found, raw->list.items);
+		uwc_index_add(writer, vaddr, &found, &other);
 }
 
 void uwc_index_add_binary(struct uwc_index_writer *writer, struct uwc_binary *binary)

@@ -172,13 +172,17 @@ static bool read_function(struct uwc_index_reader *reader, uint64_t reference, u
 			  struct uwc_description *found, struct uwc_source_frame *own)
 {
 	struct uwc_cursor record = record_at(&reader->file, UWC_INDEX_FUNCTIONS, reference);
+	uint8_t kind = uwc_take_u8(&record);
 
-	found->is_stub = uwc_take_u8(&record) & UWC_FUNCTION_IS_STUB;
+	found->is_stub = kind & UWC_FUNCTION_IS_STUB;
 	found->unnamed = uwc_take_u8(&record);
 	found->start = take_number(&record);
 
 	uint64_t symbol = take_number(&record), name = take_number(&record);
 
+	if (kind & UWC_FUNCTION_HAS_PLAIN_SYMBOL &&
+ !(flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES)))
+		symbol = take_number(&record);
 	if (record.failed || !read_name(reader, symbol, 0, &found->demangled, &found->symbol) ||
 	    !read_name(reader, name, flags, &own->name, &own->linkage_name))
 		return false;

@@ -36,7 +36,8 @@ enum uwc_row_field {
 #define UWC_ROW_MAX_SHORT_LENGTH (UINT8_MAX >> UWC_ROW_FIELD_COUNT)
 
 enum uwc_function_flags {
-	UWC_FUNCTION_IS_STUB = 1 << 0
+	UWC_FUNCTION_IS_STUB = 1 << 0,
+	UWC_FUNCTION_HAS_PLAIN_SYMBOL = 1 << 1
 };
 
 /* Beside twice the size of a name's raw form, if that is not what the shown one is demangled from.
@@ -55,16 +56,23 @@ struct uwc_index_writer {
 	struct uwc_cache_buffer record;		       /* the one being made */
 	struct uwc_index_row open_row;		       /* whose end is not known yet */
 	struct uwc_index_row written_row;
-	uint32_t symbol_name; /* of the open row */
+	/* The names of the symbols that were added last, which spares demangling them again. */
+	uint32_t last_symbol;
+	uint32_t last_plain_symbol;
 	uint64_t function_count;
 };
 
-/*
- * Says what holds from `vaddr` to that of the next call. The first is 0, and they must rise.
- * `raw_names` has, for each source frame, its name under UNWCORE_NAMING_MANGLED or NULL.
- */
+/* What the files say when they are asked with other flags than INLINE and LINES. */
+struct uwc_other_answers {
+	/* For each source frame, its name under UNWCORE_NAMING_MANGLED, or NULL. */
+	const char *const *raw_names;
+	/* With no flags. That reads no DWARF, which chooses among functions that were folded. */
+	const char *plain_symbol;
+};
+
+/* Says what holds from `vaddr` to that of the next call. The first is 0, and they must rise. */
 void uwc_index_add(struct uwc_index_writer *writer, uint64_t vaddr,
-		   const struct uwc_description *found, const char *const *raw_names);
+		   const struct uwc_description *found, const struct uwc_other_answers *other);
 /* Does that for all of a binary. If memory runs out, its account is marked. */
 void uwc_index_add_binary(struct uwc_index_writer *writer, struct uwc_binary *binary);
 /* Ends the last row, packs the names, and frees all but the tables. */

@@ -99,51 +99,57 @@ static uint32_t intern_name(struct uwc_index_writer *writer, const char *shown, 
 	return intern(writer, UWC_INDEX_NAMES, 0);
 }
 
-/* Whether the name that was interned for the row before is that of this symbol. */
-static bool is_last_symbol(const struct uwc_index_writer *writer, const char *symbol)
+static bool is_name_of(const struct uwc_cache_buffer *names, uint32_t reference, const char *symbol)
 {
-	const struct uwc_cache_buffer *names = &writer->tables[UWC_INDEX_NAMES];
-
-	if (!writer->symbol_name || names->error)
+	if (!reference || names->error)
 		return false;
 
-	struct uwc_cursor record = uwc_cursor_over(names->bytes + writer->symbol_name - 1,
-						   names->size - writer->symbol_name + 1, false);
+	struct uwc_cursor record =
+		uwc_cursor_over(names->bytes + reference - 1, names->size - reference + 1, false);
 	uint64_t shown_size = uwc_take_leb128(&record, false);
 	bool has_raw = uwc_take_leb128(&record, false);
 
 	return strcmp((const char *)record.at + (has_raw ? shown_size : 0), symbol) == 0;
 }
 
-static uint32_t intern_symbol(struct uwc_index_writer *writer, const char *symbol)
+static uint32_t intern_symbol(struct uwc_index_writer *writer, const char *symbol, uint32_t *last)
 {
 	char shown[UWC_MAX_DEMANGLED];
 
 	if (!symbol)
 		return 0;
-	if (!is_last_symbol(writer, symbol)) {
+	if (!is_name_of(&writer->tables[UWC_INDEX_NAMES], *last, symbol)) {
 		uwc_demangle_symbol(symbol, shown);
-		writer->symbol_name = intern_name(writer, shown,
-						  strcmp(shown, symbol) != 0 ? symbol : NULL, NULL);
+		*last = intern_name(writer, shown, strcmp(shown, symbol) != 0 ? symbol : NULL, NULL);
 	}
-	return writer->symbol_name;
+	return *last;
 }
 
 static uint32_t intern_function(struct uwc_index_writer *writer,
 				const struct uwc_description *found,
-				const struct uwc_source_frame *own, const char *raw_name)
+				const struct uwc_other_answers *other)
 {
-	uint32_t symbol = intern_symbol(writer, found->symbol);
-	uint32_t name =
-		found->symbol ? 0 : intern_name(writer, own->name, own->linkage_name, raw_name);
+	const struct uwc_source_frame *own = found->source.frames;
+	uint32_t symbol = intern_symbol(writer, found->symbol, &writer->last_symbol);
+	uint32_t name = 0, plain_symbol = 0;
+
+	if (!found->symbol && found->source.count)
+		name = intern_name(writer, own->name, own->linkage_name, other->raw_names[0]);
+	if (found->symbol && other->plain_symbol && strcmp(other->plain_symbol, found->symbol) != 0)
+		plain_symbol = intern_symbol(writer, other->plain_symbol, &writer->last_plain_symbol);
+
 	struct uwc_cache_buffer *record = start_record(writer);
 	size_t known_bytes = writer->tables[UWC_INDEX_FUNCTIONS].size;
+	unsigned flags = (found->is_stub ? UWC_FUNCTION_IS_STUB : 0) |
+			 (plain_symbol ? UWC_FUNCTION_HAS_PLAIN_SYMBOL : 0);
 
-	uwc_put(record, found->is_stub ? UWC_FUNCTION_IS_STUB : 0, 1);
+	uwc_put(record, flags, 1);
 	uwc_put(record, found->unnamed, 1);
 	uwc_put_uleb128(record, found->start);
 	uwc_put_uleb128(record, symbol);
 	uwc_put_uleb128(record, name);
+	if (plain_symbol)
+		uwc_put_uleb128(record, plain_symbol);
 
 	uint32_t reference = intern(writer, UWC_INDEX_FUNCTIONS, 0);
 
@@ -197,17 +203,16 @@ static void write_open_row(struct uwc_index_writer *writer, uint64_t length)
 }
 
 void uwc_index_add(struct uwc_index_writer *writer, uint64_t vaddr,
-		   const struct uwc_description *found, const char *const *raw_names)
+		   const struct uwc_description *found, const struct uwc_other_answers *other)
 {
 	struct uwc_source_frame own =
 		found->source.count ? found->source.frames[0] : (struct uwc_source_frame){ 0 };
 	struct uwc_index_row row = { .start = vaddr };
 
-	row.fields[UWC_ROW_FUNCTION] =
-		intern_function(writer, found, &own, found->source.count ? raw_names[0] : NULL);
+	row.fields[UWC_ROW_FUNCTION] = intern_function(writer, found, other);
 	row.fields[UWC_ROW_PATH] = intern_path(writer, own.file);
 	row.fields[UWC_ROW_LINE] = own.line;
-	row.fields[UWC_ROW_FRAME] = intern_inlined(writer, &found->source, raw_names);
+	row.fields[UWC_ROW_FRAME] = intern_inlined(writer, &found->source, other->raw_names);
 	if (vaddr > 0) {
 		if (memcmp(row.fields, writer->open_row.fields, sizeof(row.fields)) == 0)
 			return;
