@@ -79,15 +79,16 @@ class Case(unittest.TestCase):
 
 
 class FilesGone(Case):
-    def check(self, binary, *words, flags=(INLINE | LINES,), options=(), add=None, place=None):
+    def check(self, binary, *words, flags=(INLINE | LINES,), options=(), add=None, place=None,
+              step=1):
         """Every byte has the same names from the files as from the index, with the files or not."""
-        vaddrs, offsets = code_of(binary)
+        vaddrs, offsets = (addresses[::step] for addresses in code_of(binary))
         identity = ("-x", "-b", naming.build_id(binary))
         gone = harness.scratch() / binary.name
         self.add(add or binary)
         for addresses, more in [*((vaddrs, ("-n", each)) for each in flags),
-                                (offsets, (*ALL, "-f", FILE_OFFSET | RETURN_ADDRESS)),
-                                (vaddrs, (*ALL, "-F", vaddrs[-30]))]:
+                                (offsets, (*ALL, "-f", FILE_OFFSET | RETURN_ADDRESS,
+                                           "-F", offsets[-30]))]:
             expected = naming.drive(place or binary, addresses, *identity, *options, *more).stdout
             for path, search in (gone, ()), (place or binary, options):
                 self.assert_same_text(naming.drive(path, addresses, *identity, *search, *more,
@@ -129,6 +130,43 @@ class FilesGone(Case):
         first, second = copied(build()), copied(build())
         harness.run("dwz", "-m", first.with_name("shared"), "-M", "shared", first, second)
         self.check(first, "geometry::")
+
+    def test_split_dwarf(self):
+        self.check(build("-gsplit-dwarf"), "geometry::")
+
+    def test_split_dwarf_with_a_part_missing(self):
+        """The index has one part, and the files the other or none."""
+        program = build("-gsplit-dwarf", "-DPARTIAL")
+        first, second = sorted(program.parent.glob("*.dwo"))
+        ask = functools.partial(naming.drive, program, code_of(program)[0], *ALL)
+        whole = ask().stdout
+        first.rename(first.with_suffix(".away"))
+        partial = ask().stdout
+        self.assertIn(first.name, self.add(program).stderr)
+        second.unlink()
+        self.assertNotIn(ask().stdout, (partial, whole))
+        self.add(program)
+        self.assert_same_text(ask("-C", self.dir).stdout, partial)
+        first.with_suffix(".away").rename(first)
+        self.assert_same_text(ask("-C", self.dir).stdout, whole)
+
+    def test_folded_functions(self):
+        harness.need("ld.gold")
+        source = harness.scratch() / "twins.c"
+        source.write_text("volatile int cell; int main(void) { return 0; }\n" + "".join(
+            f"static inline void in_{name}(void) {{ cell++; }}\n"
+            f"void {name}(void) {{ in_{name}(); }}\n" for name in ("zebra", "ant", "mole")))
+        self.check(build("-ffunction-sections", "-fno-ipa-icf", "-fuse-ld=gold", "-Wl,--icf=all",
+                         sources=(source,)), "in_", flags=(0, LINES))
+
+    def test_stripped_go(self):
+        harness.need("go")
+        program = harness.scratch() / "program"
+        source = program.with_suffix(".go")
+        source.write_text("package main\nfunc main() { println(1) }\n")
+        harness.run("go", "build", "-ldflags=-s -w -B 0x12345678", "-o", program, source,
+                    env={"GOTOOLCHAIN": "local", "GOPROXY": "off"})
+        self.check(program, "runtime.main\t", step=61)
 
     def test_thumb(self):
         harness.need("clang", "ld.lld")

@@ -181,7 +181,7 @@ static bool read_function(struct uwc_index_reader *reader, uint64_t reference, u
 	uint64_t symbol = take_number(&record), name = take_number(&record);
 
 	if (kind & UWC_FUNCTION_HAS_PLAIN_SYMBOL &&
- !(flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES)))
+	    !(flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES)))
 		symbol = take_number(&record);
 	if (record.failed || !read_name(reader, symbol, 0, &found->demangled, &found->symbol) ||
 	    !read_name(reader, name, flags, &own->name, &own->linkage_name))

@@ -120,7 +120,8 @@ static uint32_t intern_symbol(struct uwc_index_writer *writer, const char *symbo
 		return 0;
 	if (!is_name_of(&writer->tables[UWC_INDEX_NAMES], *last, symbol)) {
 		uwc_demangle_symbol(symbol, shown);
-		*last = intern_name(writer, shown, strcmp(shown, symbol) != 0 ? symbol : NULL, NULL);
+		*last = intern_name(writer, shown, strcmp(shown, symbol) != 0 ? symbol : NULL,
+				    NULL);
 	}
 	return *last;
 }
@@ -136,7 +137,8 @@ static uint32_t intern_function(struct uwc_index_writer *writer,
 	if (!found->symbol && found->source.count)
 		name = intern_name(writer, own->name, own->linkage_name, other->raw_names[0]);
 	if (found->symbol && other->plain_symbol && strcmp(other->plain_symbol, found->symbol) != 0)
-		plain_symbol = intern_symbol(writer, other->plain_symbol, &writer->last_plain_symbol);
+		plain_symbol =
+			intern_symbol(writer, other->plain_symbol, &writer->last_plain_symbol);
 
 	struct uwc_cache_buffer *record = start_record(writer);
 	size_t known_bytes = writer->tables[UWC_INDEX_FUNCTIONS].size;
