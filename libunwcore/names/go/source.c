@@ -7,6 +7,10 @@
 #include "base/log.h"
 #include "tables/go/pclntab.h"
 
+/* Go stops inlining long before this. */
+#define MAX_INLINE_DEPTH 1024
+#define MIDDLE_DOT "\xc2\xb7"
+
 /* The Go part of a binary. */
 struct go_names {
 	struct uwc_pclntab table;
@@ -19,6 +23,8 @@ struct go_names {
 	uwc_go_runs values[UWC_GO_VALUES_COUNT];
 
 	UWC_ARRAY(struct uwc_source_frame) frames;
+	struct uwc_arena strings;
+	struct uwc_map respelled; /* by the address of the table's string */
 };
 
 static void clear(void *data)
@@ -29,6 +35,8 @@ static void clear(void *data)
 	for (size_t kind = 0; kind < UWC_GO_VALUES_COUNT; kind++)
 		free(go->values[kind].items);
 	free(go->frames.items);
+	uwc_arena_clear(&go->strings);
+	uwc_map_clear(&go->respelled, NULL);
 }
 
 static void warn(const struct uwc_binary *binary, struct go_names *go, const char *problem)
@@ -50,6 +58,7 @@ static struct go_names *names_of(struct uwc_binary *binary)
 	struct go_names *go = uwc_binary_part(binary, UWC_PART_GO, sizeof(*go), clear);
 
 	if (go && !go->table.account) {
+		go->strings.account = go->respelled.account = &binary->account;
 		go->state = uwc_pclntab_open(&go->table, binary, &binary->account);
 		if (go->state == UWC_GO_UNREADABLE)
 			warn(binary, go,
@@ -80,9 +89,40 @@ static int32_t value_at(const struct go_names *go, enum uwc_go_values kind, uint
 	return run ? run->value : -1;
 }
 
-static bool add_frame(struct go_names *go, uint32_t name, uint64_t vaddr, uint32_t flags)
+/* Go's DWARF has "." as each unit's directory, so a relative path there begins with that. */
+static const char *path_as_in_dwarf(struct go_names *go, const char *path)
 {
-	struct uwc_source_frame frame = { .name = uwc_pclntab_function_name(&go->table, name) };
+	bool is_complete = path[0] == '/' || strncmp(path, "./", strlen("./")) == 0;
+	const char *known = is_complete ? path : uwc_map_find_address(&go->respelled, path);
+	char *text = known ? NULL : uwc_arena_alloc(&go->strings, sizeof("./") + strlen(path));
+
+	if (!text)
+		return known;
+	stpcpy(stpcpy(text, "./"), path);
+	return uwc_map_add(&go->respelled, (uintptr_t)path, text) ? text : NULL;
+}
+
+/* The linker writes the middle dot, which numbers local types, as a full stop in symbols. */
+static const char *name_as_in_symbols(struct go_names *go, const char *name)
+{
+	const char *known =
+		strstr(name, MIDDLE_DOT) ? uwc_map_find_address(&go->respelled, name) : name;
+	char *text = known ? NULL : uwc_arena_alloc(&go->strings, strlen(name) + 1);
+	const char *rest = name;
+	char *end = text;
+
+	if (!text)
+		return known;
+	for (const char *dot; (dot = strstr(rest, MIDDLE_DOT)); rest = dot + strlen(MIDDLE_DOT))
+		end = stpcpy(mempcpy(end, rest, dot - rest), ".");
+	stpcpy(end, rest);
+	return uwc_map_add(&go->respelled, (uintptr_t)name, text) ? text : NULL;
+}
+
+/* Names and paths are spelled as the program has them before it is stripped. */
+static bool add_frame(struct go_names *go, const char *name, uint64_t vaddr, uint32_t flags)
+{
+	struct uwc_source_frame frame = { .name = name };
 
 	if (flags & UNWCORE_NAMING_LINES) {
 		const char *file = uwc_pclntab_file_name(&go->table, &go->function,
@@ -91,32 +131,37 @@ static bool add_frame(struct go_names *go, uint32_t name, uint64_t vaddr, uint32
 
 		if (!file)
 			return false;
-		frame.file = file[0] ? file : NULL;
+		frame.file = file[0] ? path_as_in_dwarf(go, file) : NULL;
 		frame.line = file[0] && line > 0 ? line : 0;
 	}
-	return frame.name && frame.name[0] && UWC_ARRAY_ADD(go->table.account, go->frames, frame);
+	return name && name[0] && UWC_ARRAY_ADD(go->table.account, go->frames, frame);
 }
 
 /*
  * Adds the frames, innermost first. Where main() inlines f(), the call names f, and its site is an
  * instruction that counts as main's own and has the line of the call. A call comes after the
- * enclosing one in the tree, so a damaged tree cannot make this loop for ever.
+ * enclosing one in the tree.
  */
 static bool add_frames(struct go_names *go, uint64_t vaddr, uint32_t flags)
 {
+	const char *name = uwc_pclntab_function_name(&go->table, go->function.name);
 	int32_t index = value_at(go, UWC_GO_CALL, vaddr);
 
-	while (index != -1 && flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES)) {
+	for (unsigned depth = 0;
+	     index != -1 && flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES); depth++) {
 		struct uwc_go_call call;
 
-		if (!uwc_pclntab_call(&go->table, &go->function, index, &call) ||
+		if (depth == MAX_INLINE_DEPTH ||
+		    !uwc_pclntab_call(&go->table, &go->function, index, &call) ||
 		    value_at(go, UWC_GO_CALL, call.site) >= index ||
-		    (flags & UNWCORE_NAMING_INLINE && !add_frame(go, call.name, vaddr, flags)))
+		    (flags & UNWCORE_NAMING_INLINE &&
+		     !add_frame(go, uwc_pclntab_function_name(&go->table, call.name), vaddr,
+				flags)))
 			return false;
 		vaddr = call.site;
 		index = value_at(go, UWC_GO_CALL, vaddr);
 	}
-	return add_frame(go, go->function.name, vaddr, flags);
+	return name && add_frame(go, name_as_in_symbols(go, name), vaddr, flags);
 }
 
 static void reverse(struct uwc_source_frame *frames, size_t count)

@@ -34,7 +34,7 @@ static const struct uwc_go_layout layouts[] = {
 	{ MAGIC_1_20, 43, 45, 44, 16, 4 },  /* 1.27 */
 };
 
-struct search {
+struct module_search {
 	struct uwc_binary *binary;
 	struct uwc_account *account;
 	struct uwc_go_module *module;
@@ -42,14 +42,14 @@ struct search {
 	unsigned candidates;
 };
 
-static uint64_t word_in(const struct search *search, const uint8_t *words, size_t index)
+static uint64_t word_in(const struct module_search *search, const uint8_t *words, size_t index)
 {
 	return search->word_size == 8 ? uwc_le64(words + 8 * index) : uwc_le32(words + 4 * index);
 }
 
 /* A pointer that is relocated by a symbol. */
 struct bound_pointer {
-	const struct search *search;
+	const struct module_search *search;
 	uint64_t vaddr;
 	uint64_t symbol; /* its index, once it is found */
 };
@@ -67,7 +67,7 @@ static bool look_for_binding(void *context, const uint8_t *record, uint64_t inde
 }
 
 /* The value of the symbol to which the pointer at `vaddr` is bound, or 0. */
-static uint64_t bound_value(const struct search *search, uint64_t vaddr)
+static uint64_t bound_value(const struct module_search *search, uint64_t vaddr)
 {
 	const struct uwc_elf *file = search->binary->file;
 	struct bound_pointer pointer = { search, vaddr, 0 };
@@ -91,26 +91,22 @@ static uint64_t bound_value(const struct search *search, uint64_t vaddr)
 	return word_in(search, symbol, 1);
 }
 
-/*
- * A pointer is 0 in the file if lld has left its value to the relocation, or if it is bound to a
- * symbol, as a plugin's `textsectmap` is.
- */
-static uint64_t pointer_in(const struct search *search, const uint8_t *words, uint64_t vaddr,
+/* lld leaves a pointer 0 in the file, and has its value only in the relocation. */
+static uint64_t pointer_in(const struct module_search *search, const uint8_t *words, uint64_t vaddr,
 			   size_t index)
 {
 	uint64_t stored = word_in(search, words, index);
 	struct uwc_got_slot slot;
 
-	if (stored)
-		return stored;
-	vaddr += index * search->word_size;
-	if (uwc_binary_got_slot(search->binary, vaddr, &slot) && slot.kind == UWC_GOT_ADDRESS)
+	if (!stored &&
+	    uwc_binary_got_slot(search->binary, vaddr + index * search->word_size, &slot) &&
+	    slot.kind == UWC_GOT_ADDRESS)
 		return slot.target + slot.mode;
-	return bound_value(search, vaddr);
+	return stored;
 }
 
 /* The length of a slice that the linker has made, which is also its capacity; or else 0. */
-static uint64_t slice_length(const struct search *search, const uint8_t *words, size_t index)
+static uint64_t slice_length(const struct module_search *search, const uint8_t *words, size_t index)
 {
 	uint64_t length = word_in(search, words, index + 1);
 
@@ -118,7 +114,7 @@ static uint64_t slice_length(const struct search *search, const uint8_t *words, 
 }
 
 /* Goes by the lengths alone, since they need no relocation. */
-static bool looks_like_module(const struct search *search, const uint8_t *words)
+static bool looks_like_module(const struct module_search *search, const uint8_t *words)
 {
 	uint64_t entries = slice_length(search, words, INDEX_WORD);
 
@@ -134,7 +130,8 @@ static bool looks_like_module(const struct search *search, const uint8_t *words)
 }
 
 /* Returns the header's magic number, or 0 if the header and `moduledata` disagree. */
-static uint32_t read_header(const struct search *search, const uint8_t *words, uint64_t vaddr)
+static uint32_t read_header(const struct module_search *search, const uint8_t *words,
+			    uint64_t vaddr)
 {
 	struct uwc_go_module *module = search->module;
 	size_t size = 8 + HEADER_WORDS * search->word_size;
@@ -163,13 +160,25 @@ static uint32_t read_header(const struct search *search, const uint8_t *words, u
 	return module->pc_quantum ? uwc_le32(header) : 0;
 }
 
-/* Reads `textsectmap`, whose items are a section's offset, that of its end, and its address. */
-static bool read_texts(const struct search *search, uint64_t vaddr, uint64_t count)
+/*
+ * Reads the slice at `index` as `textsectmap`, whose items are a section's offset, that of its end,
+ * and its address. A plugin's slice is bound to a symbol.
+ */
+static bool read_texts(const struct module_search *search, const uint8_t *words,
+		       uint64_t words_vaddr, size_t index)
 {
 	struct uwc_go_module *module = search->module;
+	uint64_t count = slice_length(search, words, index);
 	size_t size = 3 * search->word_size;
 	struct uwc_go_text last = { 0 };
 
+	if (!count || count > MAX_TEXTS)
+		return false;
+
+	uint64_t vaddr = pointer_in(search, words, words_vaddr, index);
+
+	if (!vaddr)
+		vaddr = bound_value(search, words_vaddr + index * search->word_size);
 	for (module->texts.count = 0; module->texts.count < count; vaddr += size) {
 		uint8_t item[3 * 8];
 
@@ -195,18 +204,15 @@ static bool read_texts(const struct search *search, uint64_t vaddr, uint64_t cou
  * Releases add fields to `moduledata` without a new magic number. The layout is the one that has
  * `textsectmap` in the right place: only that slice begins with the section at `text`.
  */
-static bool read_module(const struct search *search, const uint8_t *words, uint64_t vaddr)
+static bool read_module(const struct module_search *search, const uint8_t *words, uint64_t vaddr)
 {
 	struct uwc_go_module *module = search->module;
 	uint32_t magic = read_header(search, words, vaddr);
 
 	for (const struct uwc_go_layout *layout = layouts; layout < layouts + UWC_COUNT(layouts);
 	     layout++) {
-		uint64_t count = slice_length(search, words, layout->textsectmap_word);
-
-		if (layout->magic != magic || !count || count > MAX_TEXTS ||
-		    !read_texts(search, pointer_in(search, words, vaddr, layout->textsectmap_word),
-				count) ||
+		if (layout->magic != magic ||
+		    !read_texts(search, words, vaddr, layout->textsectmap_word) ||
 		    module->texts.items[0].offset ||
 		    module->texts.items[0].vaddr != pointer_in(search, words, vaddr, TEXT_WORD))
 			continue;
@@ -217,7 +223,7 @@ static bool read_module(const struct search *search, const uint8_t *words, uint6
 	return false;
 }
 
-static bool search_data(struct search *search, uint64_t vaddr, uint64_t size)
+static bool search_data(struct module_search *search, uint64_t vaddr, uint64_t size)
 {
 	size_t module_size = MODULE_WORDS * search->word_size;
 	uint8_t chunk[CHUNK_BYTES];
@@ -242,7 +248,7 @@ static bool search_data(struct search *search, uint64_t vaddr, uint64_t size)
 }
 
 /* The variable has had a section of its own since Go 1.26. Data is in the last segments. */
-static bool search_binary(struct search *search)
+static bool search_binary(struct module_search *search)
 {
 	const struct uwc_binary *binary = search->binary;
 	Elf_Scn *scn = uwc_elf_section(binary->file, ".go.module");
@@ -311,8 +317,8 @@ static bool is_go(struct uwc_binary *binary)
 enum uwc_go_state uwc_go_find_module(struct uwc_binary *binary, struct uwc_account *account,
 				     struct uwc_go_module *module)
 {
-	struct search search = { binary, account, module,
-				 binary->file ? uwc_elf_word_size(binary->file) : 0, 0 };
+	struct module_search search = { binary, account, module,
+					binary->file ? uwc_elf_word_size(binary->file) : 0, 0 };
 
 	if (!search.word_size || !is_go(binary))
 		return UWC_GO_ABSENT;

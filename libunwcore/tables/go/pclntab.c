@@ -167,6 +167,8 @@ static bool decode(struct uwc_pclntab *table, uint64_t offset, struct uwc_range 
 {
 	uint8_t chunk[VALUE_CHUNK_BYTES];
 	struct uwc_cursor cursor = { 0 };
+	/* Only the last run may be empty. */
+	uint64_t max_runs = code.end - code.start + 1;
 	uint32_t value = UINT32_MAX;
 
 	for (runs->count = 0;;) {
@@ -190,7 +192,7 @@ static bool decode(struct uwc_pclntab *table, uint64_t offset, struct uwc_range 
 		uint64_t length = (uint32_t)uwc_take_leb128(&cursor, false) *
 				  (uint64_t)table->module.pc_quantum;
 
-		if (cursor.failed || length > code.end - code.start)
+		if (cursor.failed || length > code.end - code.start || runs->count == max_runs)
 			return false;
 		value += change >> 1 ^ -(change & 1);
 		code.start += length;
@@ -274,12 +276,9 @@ bool uwc_pclntab_call(struct uwc_pclntab *table, const struct uwc_go_function *f
 /* Strings share no bytes, so an offset into the middle of one is wrong. */
 static const char *whole_string(struct uwc_section *strings, uint32_t offset)
 {
-	const char *text = uwc_section_string(strings, offset);
-	char before = '\0';
+	const char *before = offset ? uwc_section_string(strings, offset - 1) : "";
 
-	return text && (!offset || uwc_section_copy(strings, offset - 1, &before, 1)) && !before
-		       ? text
-		       : NULL;
+	return before && !before[0] ? uwc_section_string(strings, offset) : NULL;
 }
 
 const char *uwc_pclntab_function_name(struct uwc_pclntab *table, uint32_t name)
