@@ -33,10 +33,24 @@ static void settle(struct uwc_binary *binary, struct uwc_table *table)
 	table->account.bytes = 0;
 }
 
+/* Go's table is as quick to read as its entry in the cache, which is only for when it is gone. */
+static struct uwc_table *open_go(struct uwc_binary *binary)
+{
+	struct uwc_table *stored =
+		binary->finder->options->cache_dir ? uwc_table_open(binary, UWC_SOURCE_GO) : NULL;
+
+	if (stored && (stored = uwc_cache_replace_table(binary, stored)))
+		stored->ops->destroy(stored);
+	return binary->arch ? uwc_table_open_go(binary, false) : NULL;
+}
+
 /* The cache also stands in for files that are gone: the binary, or its debug file. */
 static struct uwc_table *open_source(struct uwc_binary *binary, const struct rules *rules,
 				     enum uwc_source source)
 {
+	if (source == UWC_SOURCE_GO)
+		return open_go(binary);
+
 	struct uwc_table *table = uwc_table_open(binary, source);
 
 	if (table)

@@ -57,7 +57,11 @@ void uwc_table_add_index(struct uwc_table *table, struct uwc_account *account);
 /* The functions that open a table return NULL if there is none, or if they run out of memory. */
 struct uwc_table *uwc_table_open(struct uwc_binary *binary, enum uwc_source source);
 struct uwc_table *uwc_table_open_arch_index(struct uwc_binary *binary);
-struct uwc_table *uwc_table_open_go(struct uwc_binary *binary);
+/*
+ * `for_cache` asks for rules that are safe where the code is missing, as it may be for a reader of
+ * the cache. uwc_table_open() gives those.
+ */
+struct uwc_table *uwc_table_open_go(struct uwc_binary *binary, bool for_cache);
 
 /* The largest table. Chromium's is 20 MiB. */
 #define UWC_MAX_CFI_BYTES (UINT64_C(1) << 30)

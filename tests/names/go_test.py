@@ -67,6 +67,11 @@ def rules(program, addresses):
                        input="".join(f"{address:x}\n" for address in addresses)).stdout.splitlines()
 
 
+def steps(sample):
+    return [(frame["ip"], frame["method"]) for frame in sample["frames"]
+            if not frame.get("inlined")]
+
+
 class Stripped(unittest.TestCase):
     def check(self, whole, stripped):
         truth = truth_of(whole)
@@ -124,32 +129,40 @@ class Stripped(unittest.TestCase):
 
 
 class Recorded(unittest.TestCase):
-    def test_chains_are_the_same_when_stripped_and_from_the_rule_cache(self):
-        def chains(*options):
-            return [(sample["end"], [(frame["ip"], frame["method"]) for frame in sample["frames"]
-                                     if not frame.get("inlined")])
-                    for sample in harness.replay(recording, *options) if is_spinning(sample)]
+    """One recording, replayed with the whole program, the stripped one, and the cache alone."""
 
-        def is_spinning(sample):
-            return sample["frames"] and int(sample["frames"][0]["ip"], 16) in spin
-
-        whole = build(with_c=True)
-        spin = extent(whole, "main.spin")
-        program = shutil.copy(whole, FOLDER / "recorded")
+    @classmethod
+    def setUpClass(cls):
+        program = shutil.copy(build(with_c=True), FOLDER / "recorded")
         recording = harness.record(FOLDER / "perf.data", program, flags=("-N",),
-                                   call_graph="dwarf,1024")
-        expected = chains()
-        self.assertGreater(len(expected), 5)
-
-        harness.run("strip", program)
-        self.assertEqual(chains(), expected)
-        for sample in filter(is_spinning, harness.replay(recording)):
-            self.assertEqual(harness.symbols(sample),
-                             ["main.spin", "main.main", "runtime.main", "runtime.goexit"])
-            self.assertEqual((sample["end"], sample["frames"][-1]["method"]), ("complete", "cfi"))
-
+                                   call_graph="dwarf,4096")
         cache = "--cache-dir", FOLDER / "cache"
-        self.assertEqual(chains(*cache), expected)
+        cls.whole = harness.replay(recording, "--no-stitch")
+        harness.run("strip", program)
+        cls.stripped = harness.replay(recording, "--no-stitch", *cache)
         program.unlink()
-        for (_, frames), (_, whole_frames) in zip(chains(*cache), expected, strict=True):
-            self.assertEqual(frames, whole_frames)
+        cls.cached = harness.replay(recording, "--no-stitch", *cache)
+
+    def samples_where(self, is_chosen):
+        """Of the three replays, chosen by the names in the first, leaf first."""
+        chosen = [samples for samples in zip(self.whole, self.stripped, self.cached)
+                  if is_chosen(harness.symbols(samples[0]))]
+        self.assertGreater(len(chosen), 5)
+        return chosen
+
+    def test_a_goroutine_has_its_whole_chain(self):
+        for whole, stripped, cached in self.samples_where(lambda names: names[:1] == ["main.spin"]):
+            self.assertEqual(harness.symbols(stripped),
+                             ["main.spin", "main.main", "runtime.main", "runtime.goexit"])
+            for sample in stripped, cached:
+                self.assertEqual((steps(sample), sample["end"]), (steps(whole), "complete"))
+
+    def test_a_chain_ends_where_the_runtime_has_switched_stacks(self):
+        for whole, stripped, cached in self.samples_where(
+                lambda names: "runtime.callers.func1" in names
+                and all(str(name).startswith("runtime.") for name in names)
+                and "runtime.sigtramp" not in names):
+            self.assertEqual(harness.symbols(stripped)[-1], "runtime.systemstack")
+            self.assertEqual(stripped["end"], "other-stack")
+            for sample in stripped, cached:
+                self.assertEqual(steps(sample), steps(whole))

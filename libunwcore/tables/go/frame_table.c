@@ -10,6 +10,9 @@
  *   sp        | return address     |       sp            | locals             |
  *
  * While the size is 0, the return address is still in the link register.
+ *
+ * The walk learns from the code where the runtime switches stacks and where a goroutine starts. The
+ * rules for the cache have to do without, so they go by the functions' flags.
  */
 #include <stdlib.h>
 
@@ -20,17 +23,27 @@ struct frame_table {
 	struct uwc_table table;
 	const struct uwc_arch *arch;
 	struct uwc_pclntab pclntab;
+	bool is_for_cache;
 
 	/* The function that was last asked about. */
 	size_t count_up_to; /* its number plus 1, or 0 for none */
 	struct uwc_go_function function;
 	uwc_go_runs sizes; /* none if it has no rules */
 	bool has_epilogue;
+	bool is_root;
 };
 
 static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 {
 	return uwc_pclntab_start(&((const struct frame_table *)table)->pclntab, entry);
+}
+
+/* Other top frames, such as that of a signal handler, may have callers outside Go. */
+static bool starts_goroutine(struct frame_table *go)
+{
+	const char *name = uwc_pclntab_function_name(&go->pclntab, go->function.name);
+
+	return name && strcmp(name, "runtime.goexit") == 0;
 }
 
 static void read_function(struct frame_table *go, size_t entry)
@@ -39,8 +52,11 @@ static void read_function(struct frame_table *go, size_t entry)
 		return;
 	go->count_up_to = entry + 1;
 	go->table.entries_read++;
-	if (!uwc_pclntab_function(&go->pclntab, entry, &go->function, &go->sizes))
+	if (!uwc_pclntab_function(&go->pclntab, entry, &go->function, &go->sizes) ||
+	    (go->is_for_cache && go->function.writes_sp))
 		go->sizes.count = 0;
+	go->is_root = go->sizes.count && go->function.is_top_frame &&
+		      (go->arch->link != UWC_NO_REG || (go->is_for_cache && starts_goroutine(go)));
 	go->has_epilogue = false;
 	for (size_t i = 1; i < go->sizes.count; i++)
 		go->has_epilogue |= go->sizes.items[i - 1].value && !go->sizes.items[i].value;
@@ -70,10 +86,10 @@ static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struc
 	*row_end = size ? size->end : vaddr + 1;
 	if (!size || size->value < 0 || size->value > INT32_MAX - arch->call_push)
 		return false;
-	if (arch->link == UWC_NO_REG)
-		ra = uwc_at_cfa(-arch->call_push);
-	else if (go->function.is_top_frame)
+	if (go->is_root)
 		ra = (struct uwc_location){ .where = UWC_UNDEFINED };
+	else if (arch->link == UWC_NO_REG)
+		ra = uwc_at_cfa(-arch->call_push);
 	else
 		ra = size->value ? uwc_at_cfa(-size->value) : uwc_is_reg(arch->link, 0);
 	uwc_rule_init(rule, uwc_is_reg(arch->sp, size->value + arch->call_push), ra);
@@ -91,7 +107,7 @@ static void destroy_table(struct uwc_table *table)
 
 static const struct uwc_table_ops frame_ops = { entry_start, read_entry, rule_at, destroy_table };
 
-struct uwc_table *uwc_table_open_go(struct uwc_binary *binary)
+struct uwc_table *uwc_table_open_go(struct uwc_binary *binary, bool for_cache)
 {
 	struct frame_table *go = calloc(1, sizeof(*go));
 
@@ -102,12 +118,13 @@ struct uwc_table *uwc_table_open_go(struct uwc_binary *binary)
 
 	/* The cache on disk tells tables apart by their bytes. */
 	if (uwc_pclntab_open(&go->pclntab, binary, &go->table.account) != UWC_GO_FOUND ||
-	    (binary->finder->options->cache_dir && !uwc_section_load(whole))) {
+	    (for_cache && !uwc_section_load(whole))) {
 		uwc_allocated(&binary->account, !go->table.account.out_of_memory);
 		destroy_table(&go->table);
 		return NULL;
 	}
 	go->arch = binary->arch;
+	go->is_for_cache = for_cache;
 	go->table.ops = &frame_ops;
 	go->table.kind = UWC_TABLE_DEBUG_FRAME;
 	go->table.source = (struct uwc_bytes){ whole->data, whole->data ? whole->size : 0,

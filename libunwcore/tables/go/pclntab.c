@@ -24,6 +24,7 @@ enum function_field {
 };
 
 #define FLAG_TOP_FRAME 1
+#define FLAG_WRITES_SP 2
 /* Indexes in the two arrays of offsets that follow a `_func`. */
 #define PCDATA_INLINE_INDEX 2
 #define FUNCDATA_INLINE_TREE 3
@@ -238,6 +239,7 @@ bool uwc_pclntab_function(struct uwc_pclntab *table, size_t number,
 		.first_file = field(record, FIELD_CU_OFFSET),
 		.inline_tree = ABSENT,
 		.is_top_frame = record[size - 3] & FLAG_TOP_FRAME,
+		.writes_sp = record[size - 3] & FLAG_WRITES_SP,
 	};
 	if (function->values[UWC_GO_FRAME_SIZE]) {
 		if (!decode(table, function->values[UWC_GO_FRAME_SIZE], function->code,

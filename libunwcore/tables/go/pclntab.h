@@ -43,6 +43,7 @@ struct uwc_go_function {
 	uint32_t first_file;		      /* its package's index in UWC_GO_CUTAB */
 	uint32_t inline_tree;		      /* an offset in `funcdata` */
 	bool is_top_frame;		      /* Go's tracebacks end here */
+	bool writes_sp;			      /* in a way that its frame sizes do not describe */
 };
 
 struct uwc_go_call {

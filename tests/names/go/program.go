@@ -2,6 +2,8 @@
 // Nested inlining across files, generics, closures, a local type, and the wrappers of methods.
 package main
 
+import "runtime"
+
 var sink int
 var boxed any
 
@@ -53,9 +55,18 @@ func spin() {
 	}
 }
 
+// Spends its time on the runtime's own stack.
+func trace() {
+	var pcs [16]uintptr
+	for i := 0; i < 150000; i++ {
+		sink += runtime.Callers(0, pcs[:])
+	}
+}
+
 func main() {
 	Run()
 	spin()
+	trace()
 }
 
 //line /elsewhere/other.go:100
