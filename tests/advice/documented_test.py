@@ -10,6 +10,14 @@ import advised
 import harness
 
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+SOURCES = {
+    "app.js": "function leaf() { for (let i = 0; i < 5e7; i++); }\nleaf();\n",
+    "app.py": "def leaf():\n    for i in range(1000000): pass\nleaf()\n",
+    "Main.java": """public class Main {
+        static volatile int sum;
+        static void leaf() { for (int i = 0; i < 5000000; i++) sum += i; }
+        public static void main(String[] arguments) { leaf(); }
+    }"""}
 
 
 def documented_commands():
@@ -43,9 +51,9 @@ class OrdinaryUser(unittest.TestCase):
             shutil.copy(advised.stacks(), self.folder / f"{name}.elf")
             (self.folder / f"{name}.elf").chmod(0o755)
             write_script(self.folder / name, f"./{name}.elf small")
-        (self.folder / "app.js").write_text("function leaf() { for (let i = 0; i < 5e7; i++); }\n"
-                                            "leaf();\n")
-        (self.folder / "app.js").chmod(0o644)
+        for name, text in SOURCES.items():
+            (self.folder / name).write_text(text)
+            (self.folder / name).chmod(0o644)
         self.env = {"PATH": f"{tools}:{os.environ['PATH']}", "HOME": str(self.folder)}
         probe = self.shell("perf record -e cpu-clock:u -o probe.data ./program", status=None)
         if probe.returncode:
@@ -67,7 +75,10 @@ class OrdinaryUser(unittest.TestCase):
         self.assertGreaterEqual(len(commands), 6)
         for command in commands:
             with self.subTest(command):
-                harness.need(*["node"] * ("app.js" in command))
+                harness.need(*re.findall(r" -- (node|java|python\S+) ", command))
+                if " -- java " in command:
+                    harness.need("javac")
+                    self.shell("umask 022; javac -J-XX:TieredStopAtLevel=1 Main.java")
                 self.assert_records(command)
 
     def test_the_advised_command(self):

@@ -154,7 +154,8 @@ class OnAPipe(Case):
             if not children.exists():
                 self.skipTest("this kernel does not list children")
             pid = int(children.read_text())
-        line = next(line.split() for line in open(f"/proc/{pid}/maps") if " r-xp " in line)
+        maps = pathlib.Path(f"/proc/{pid}/maps").read_text().splitlines()
+        line = next(line.split() for line in maps if " r-xp " in line)
         start, end = (int(text, 16) for text in line[0].split("-"))
         del self.made.features[builder.HOSTNAME], self.made.features[builder.ARCH]
         return process, pid, [self.made.mmap(1, start, end - start, line[5], pid), self.code(pid)]
