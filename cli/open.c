@@ -3,17 +3,26 @@
 #include "cli/open.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "cli/signals.h"
 #include "cli/warnings.h"
 #include "cli/watch.h"
 
 #define MAX_OPEN_FILES 4096
 #define LEAST_BYTE_BUDGET (UINT64_C(1) << 30)
+/* Enough for the library to see that its own limit is passed. */
+#define MAX_KALLSYMS_COPY (257 << 20)
+
+/* The path of the copy of a piped --kallsyms, or "". */
+static char kallsyms_copy[32];
 
 static bool is_stdin(const char *recording)
 {
@@ -74,14 +83,53 @@ static const char *folder_of(const char *recording, struct uwc_text *path)
 	return path->size ? must_string(path) : ".";
 }
 
+static void copy_kallsyms(const char *path)
+{
+	int from = open(path, O_RDONLY | O_CLOEXEC), to = memfd_create("kallsyms", MFD_CLOEXEC);
+	char buffer[BUFSIZ];
+	ssize_t got = from < 0 || to < 0 ? -1 : 1;
+
+	for (size_t total = 0; got > 0 && total <= MAX_KALLSYMS_COPY; total += got) {
+		got = TEMP_FAILURE_RETRY(read(from, buffer, sizeof(buffer)));
+		if (got > 0 && !uwc_write_all(to, buffer, got))
+			got = -1;
+	}
+	if (got < 0)
+		fail("--kallsyms %s: %s", path, strerror(errno));
+	close(from);
+	snprintf(kallsyms_copy, sizeof(kallsyms_copy), "/proc/self/fd/%d", to);
+}
+
+/* A store may read the file more than once, and there may be several. So a pipe is copied. */
+static const char *lasting_kallsyms(const char *path, const char *recording)
+{
+	struct stat status, input;
+
+	if (!path || stat(path, &status) || !S_ISFIFO(status.st_mode))
+		return path;
+	if (recording && is_stdin(recording) && !fstat(STDIN_FILENO, &input) &&
+	    input.st_dev == status.st_dev && input.st_ino == status.st_ino)
+		fail("--kallsyms %s: the recording comes through that pipe too", path);
+	if (!*kallsyms_copy)
+		copy_kallsyms(path);
+	return kallsyms_copy;
+}
+
 static void log_message(void *context, uint32_t level, const char *message)
 {
 	const struct options *options = context;
+	size_t length = strlen(kallsyms_copy);
+	struct uwc_text text = { 0 };
 
+	if (length && !strncmp(message, kallsyms_copy, length) && message[length] == ':') {
+		uwc_text_printf(&text, "%s%s", options->kallsyms, message + length);
+		message = must_string(&text);
+	}
 	if (options->verbose)
 		complain("%s", message);
 	else if (level == UNWCORE_LOG_WARNING && !options->quiet)
 		warn_of(message);
+	uwc_text_free(&text);
 }
 
 void check_path(const char *option, const char *path, bool is_directory)
@@ -113,17 +161,19 @@ unwcore_store *open_store(const struct options *options, const char *recording)
 		.buildid_dir = options->buildid_dir ? options->buildid_dir
 						    : default_buildid_dir(&buildid_dir),
 		.recording_dir = folder_of(recording, &recording_dir),
-		.kallsyms = options->kallsyms,
 		.cache_dir = options->cache_dir,
 		.cache_dir_bytes = options->cache_dir_bytes,
 		.log = log_message,
 		.context = (void *)options,
+		.vmlinux = options->vmlinux,
 	};
 	unwcore_store *store;
 
 	/* A mistyped path would otherwise show only as missing binaries or names. */
 	check_path("--sysroot", options->sysroot, true);
 	check_path("--kallsyms", options->kallsyms, false);
+	check_path("--vmlinux", options->vmlinux, false);
+	wanted.kallsyms = lasting_kallsyms(options->kallsyms, recording);
 	must(unwcore_store_new(&wanted, &store));
 	uwc_text_free(&buildid_dir);
 	uwc_text_free(&recording_dir);

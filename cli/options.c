@@ -89,6 +89,8 @@ static const struct known_option {
 	  "perf's build-id cache (default: ~/.debug)" },
 	{ OPTIONS_FILES, 0, "kallsyms", "FILE", INTO(kallsyms, STRING),
 	  "the recorded kernel's symbols" },
+	{ OPTIONS_FILES, 0, "vmlinux", "FILE", INTO(vmlinux, STRING),
+	  "its image, for inline frames and lines" },
 	{ OPTIONS_CACHE, 0, "cache-dir", "DIR", INTO(cache_dir, STRING),
 	  "keep compiled unwind rules in DIR" },
 	{ OPTIONS_FILTER, 0, "pid", "LIST", INTO(filter.pids, NUMBERS),

@@ -5,7 +5,7 @@
 #include "cli/filter.h"
 
 enum option_group {
-	OPTIONS_FILES = 1 << 0,	 /* --sysroot, --debug-dir, --buildid-dir, --kallsyms */
+	OPTIONS_FILES = 1 << 0,	 /* --sysroot, --debug-dir, --buildid-dir and the like */
 	OPTIONS_CACHE = 1 << 1,	 /* --cache-dir */
 	OPTIONS_SKEW = 1 << 2,	 /* --skew */
 	OPTIONS_CHAINS = 1 << 3, /* --strict, --no-stitch */
@@ -32,6 +32,7 @@ struct options {
 	string_list debug_dirs;
 	const char *buildid_dir;
 	const char *kallsyms;
+	const char *vmlinux;
 	const char *cache_dir;
 	uint64_t cache_dir_bytes; /* set by the subcommand; 0 is the library's default */
 

@@ -8,9 +8,11 @@
 #include "base/array.h"
 #include "base/bytes.h"
 #include "base/io.h"
+#include "find/kernel.h"
 #include "find/search.h"
 
 #define MAX_NOTE_BYTES 4096
+#define PEEK_BYTES 1024
 
 static int open_in_cache(const struct unwcore_store_options *options, const char *root,
 			 const char *cache, const char *hex)
@@ -46,14 +48,14 @@ static int open_cached(const struct unwcore_store_options *options,
 	return fd;
 }
 
-static bool notes_hold_id(const char *path, const struct unwcore_module_id *id)
+/* Returns the size of the build-id among the notes, or 0. */
+static size_t read_id_note(const char *path, uint8_t build_id[UNWCORE_MAX_BUILD_ID])
 {
-	size_t id_size = uwc_unpadded_id_size(id);
 	uint8_t bytes[MAX_NOTE_BYTES];
 	int fd = uwc_open_regular(path);
 
 	if (fd < 0)
-		return false;
+		return 0;
 
 	int64_t size = uwc_read_at(fd, bytes, sizeof(bytes), 0);
 	struct uwc_cursor notes =
@@ -67,51 +69,120 @@ static bool notes_hold_id(const char *path, const struct unwcore_module_id *id)
 		const uint8_t *value = uwc_take(&notes, (value_size + 3) / 4 * 4);
 
 		if (name && value && type == NT_GNU_BUILD_ID && name_size == sizeof(ELF_NOTE_GNU) &&
-		    memcmp(name, ELF_NOTE_GNU, name_size) == 0)
-			return value_size == id_size && memcmp(value, id->build_id, id_size) == 0;
+		    memcmp(name, ELF_NOTE_GNU, name_size) == 0 &&
+		    value_size <= UNWCORE_MAX_BUILD_ID) {
+			memcpy(build_id, value, value_size);
+			return value_size;
+		}
 	}
-	return false;
+	return 0;
 }
 
 /* A module is recorded as "[snd_pcm]" or as ".../snd-pcm.ko.xz". */
-static bool module_is_loaded(const struct unwcore_module_id *id)
+static size_t read_running_id(const struct unwcore_module_id *id,
+			      uint8_t build_id[UNWCORE_MAX_BUILD_ID])
 {
 	const char *base = basename(id->path);
 	char name[NAME_MAX + 1], path[PATH_MAX];
 
+	if (uwc_is_kernel_proper(id))
+		return read_id_note("/sys/kernel/notes", build_id);
 	base += base[0] == '[';
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(base, "]."), base);
 	for (char *dash = name; (dash = strchr(dash, '-'));)
 		*dash = '_';
 	snprintf(path, sizeof(path), "/sys/module/%s/notes/.note.gnu.build-id", name);
-	return notes_hold_id(path, id);
+	return read_id_note(path, build_id);
 }
 
 static bool is_running(const struct unwcore_module_id *id)
 {
+	uint8_t running[UNWCORE_MAX_BUILD_ID];
+	size_t size = uwc_unpadded_id_size(id);
 	struct timespec now, uptime;
 
-	if (id->build_id_size)
-		return notes_hold_id("/sys/kernel/notes", id) || module_is_loaded(id);
+	if (size)
+		return read_running_id(id, running) == size &&
+		       memcmp(running, id->build_id, size) == 0;
 	/* Without an id, only a recording that this machine made since it booted. */
 	return id->recording_end && clock_gettime(CLOCK_BOOTTIME, &uptime) == 0 &&
 	       clock_gettime(CLOCK_REALTIME, &now) == 0 &&
 	       id->recording_end >= uwc_nanoseconds(now) - uwc_nanoseconds(uptime);
 }
 
-int uwc_find_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id)
+size_t uwc_running_build_id(const struct uwc_finder *finder, const struct unwcore_module_id *id,
+			    uint8_t *build_id)
 {
-	const struct unwcore_store_options *options = finder->options;
-	int fd = UNWCORE_E_NOT_FOUND;
+	return !(finder->options->flags & UNWCORE_STORE_NO_HOST_FILES) && is_running(id)
+		       ? read_running_id(id, build_id)
+		       : 0;
+}
 
-	if (options->kallsyms)
-		return uwc_open_under(options, NULL, options->kallsyms);
-	if (id->build_id_size)
-		fd = open_cached(options, id);
-	if (fd != UNWCORE_E_NOT_FOUND || options->flags & UNWCORE_STORE_NO_HOST_FILES)
-		return fd;
+/* To a reader without privileges the kernel shows only zeros. Its first few symbols may be at 0. */
+static bool shows_addresses(int fd)
+{
+	char text[PEEK_BYTES + 1] = "";
+
+	uwc_read_at(fd, text, PEEK_BYTES, 0);
+	for (const char *line = text; line; line = strchr(line, '\n')) {
+		line += strspn(line, "\n0");
+		if (*line && *line != ' ')
+			return true;
+	}
+	return false;
+}
+
+static int open_running(const struct unwcore_store_options *options,
+			const struct unwcore_module_id *id)
+{
+	if (options->flags & UNWCORE_STORE_NO_HOST_FILES)
+		return UNWCORE_E_NOT_FOUND;
 	errno = 0;
 	if (is_running(id))
 		return uwc_open_under(options, NULL, "/proc/kallsyms");
 	return uwc_is_exhaustion(errno) ? UNWCORE_E_NO_MEMORY : UNWCORE_E_NOT_FOUND;
+}
+
+static int open_named(const struct unwcore_store_options *options)
+{
+	int fd = uwc_open_under(options, NULL, options->kallsyms);
+	char text[128];
+
+	if (fd == UNWCORE_E_NOT_FOUND)
+		uwc_log(options, UNWCORE_LOG_WARNING, "%s: %s, so it gives no kernel names",
+			options->kallsyms,
+			errno == EINVAL ? "it is not a regular file"
+					: strerror_r(errno, text, sizeof(text)));
+	return fd;
+}
+
+int uwc_find_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id)
+{
+	const struct unwcore_store_options *options = finder->options;
+
+	if (options->kallsyms)
+		return open_named(options);
+
+	int cached = id->build_id_size ? open_cached(options, id) : UNWCORE_E_NOT_FOUND;
+
+	if (cached == UNWCORE_E_NO_MEMORY || (cached >= 0 && shows_addresses(cached)))
+		return cached;
+
+	int running = open_running(options, id);
+
+	if (running == UNWCORE_E_NOT_FOUND)
+		return cached;
+	if (cached >= 0)
+		close(cached);
+	return running;
+}
+
+bool uwc_has_own_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id)
+{
+	int fd = finder->options->kallsyms ? -1 : uwc_find_kallsyms(finder, id);
+	bool is_usable = fd >= 0 && shows_addresses(fd);
+
+	if (fd >= 0)
+		close(fd);
+	return is_usable;
 }

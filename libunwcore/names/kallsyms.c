@@ -1,19 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Parsing lines of the form "ADDRESS TYPE NAME<tab>[MODULE]", and finding functions among them. */
+/* Filling a table of kernel symbols, and finding functions in it. */
 #include "names/kallsyms.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
-#include "base/bytes.h"
-#include "base/io.h"
-
-#define MAX_KALLSYMS_BYTES (256 << 20)
-#define BUFFER_BYTES 32768 /* also the longest line */
-/* On the low and on the high side. */
-#define USUAL_LINE_BYTES 38
-#define USUAL_NAME_BYTES 24
 #define MAX_ALIASES 256
+#define MAX_MODULE_NAME 128 /* the kernel allows 56 bytes */
 #define PAGE 4096
 /* Symbols have no sizes. Beyond this, the next symbol is too far to be the function's end. */
 #define MAX_FUNCTION_BYTES (1 << 20)
@@ -35,109 +27,69 @@ static bool add_text(struct uwc_kallsyms *table, struct uwc_account *account, co
 	return true;
 }
 
-static bool is_module(const struct uwc_kallsyms *table, uint32_t owner, const char *name,
-		      size_t length)
+static uint64_t key_of_module(const char *name, size_t length)
 {
-	const char *known = table->text.items + table->modules.items[owner - 1].name;
+	char plain[MAX_MODULE_NAME];
 
+	length = UWC_MIN(length, sizeof(plain));
 	for (size_t i = 0; i < length; i++)
-		if (!known[i] || (known[i] != name[i] && (known[i] != '_' || name[i] != '-')))
-			return false;
-	return !known[length];
+		plain[i] = (char)(name[i] == '-' ? '_' : name[i]);
+	return uwc_hash(plain, length);
 }
 
 uint32_t uwc_kallsyms_owner(const struct uwc_kallsyms *table, const char *name, size_t length)
 {
-	for (uint32_t owner = 1; owner <= table->modules.count; owner++)
-		if (is_module(table, owner, name, length))
-			return owner;
-	return UWC_ANY_OWNER;
+	void *owner = uwc_map_find(&table->owners, key_of_module(name, length), NULL, NULL);
+
+	return owner ? (uintptr_t)owner : UWC_ANY_OWNER;
 }
 
-/* A module's lines are together, so only the latest module is a candidate. */
-static bool select_module(struct uwc_kallsyms *table, struct uwc_account *account, const char *name,
-			  size_t length)
+bool uwc_kallsyms_add_owner(struct uwc_kallsyms *table, struct uwc_account *account,
+			    const char *name, size_t length, uint16_t *owner)
 {
 	struct uwc_kernel_owner module = { .lowest_code = UINT64_MAX };
-	size_t latest = table->modules.count;
+	uint32_t known = uwc_kallsyms_owner(table, name, length);
 
-	if (latest == UINT16_MAX || (latest && is_module(table, latest, name, length)))
+	*owner = known == UWC_ANY_OWNER ? table->modules.count : known;
+	if (known != UWC_ANY_OWNER || *owner == UINT16_MAX)
 		return true;
+	++*owner;
+	table->owners.account = account;
 	return add_text(table, account, name, length, &module.name) &&
-	       UWC_ARRAY_ADD(account, table->modules, module);
+	       UWC_ARRAY_ADD(account, table->modules, module) &&
+	       /* NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds the number itself */
+	       uwc_map_add(&table->owners, key_of_module(name, length), (void *)(uintptr_t)*owner);
 }
 
-/* Eight digits at once, if all are as the kernel prints them. */
-static inline bool parse_eight(const char *at, uint32_t *value)
+static void note_bound(struct uwc_kallsyms *table, const char *name, uint64_t addr)
 {
-	const uint64_t each = UINT64_C(0x0101010101010101);
-	uint64_t text = uwc_le64((const uint8_t *)at);
-	uint64_t digits = ((text & 0xf * each) + (text >> 6 & each) * 9) & 0xf * each;
-	uint64_t letters = (digits + 6 * each) >> 4 & each;
+	if (strcmp(name, "_text") == 0)
+		table->image_start = addr;
+	else if (strcmp(name, "_stext") == 0)
+		table->text_start = addr;
+	else if (strcmp(name, "_etext") == 0)
+		table->text_end = addr;
+	else if (strcmp(name, "_edata") == 0)
+		table->data_end = addr;
+}
 
-	if (digits + '0' * each + letters * ('a' - '0' - 10) != text)
+bool uwc_kallsyms_add(struct uwc_kallsyms *table, struct uwc_account *account,
+		      struct uwc_kernel_symbol symbol, const char *name, size_t length)
+{
+	if (!add_text(table, account, name, length, &symbol.name))
 		return false;
-	digits = (digits << 4 | digits >> 8) & UINT64_C(0x00ff00ff00ff00ff);
-	digits = (digits << 8 | digits >> 16) & UINT64_C(0x0000ffff0000ffff);
-	*value = (uint32_t)(digits << 16 | digits >> 32);
-	return true;
-}
+	if (symbol.owner && is_code(symbol.type)) {
+		uint64_t *lowest = &table->modules.items[symbol.owner - 1].lowest_code;
 
-/* Stops at the first byte that is no digit; every line ends in one. */
-static const char *parse_hex(const char *at, const char *end, uint64_t *value)
-{
-	static const uint8_t digit_plus_one[256] = {
-		['0'] = 1,  ['1'] = 2,	['2'] = 3,  ['3'] = 4,	['4'] = 5,  ['5'] = 6,
-		['6'] = 7,  ['7'] = 8,	['8'] = 9,  ['9'] = 10, ['a'] = 11, ['b'] = 12,
-		['c'] = 13, ['d'] = 14, ['e'] = 15, ['f'] = 16, ['A'] = 11, ['B'] = 12,
-		['C'] = 13, ['D'] = 14, ['E'] = 15, ['F'] = 16,
-	};
-	uint64_t sum = 0;
-	uint32_t high, low;
-
-	if (end - at > 16 && parse_eight(at, &high) && parse_eight(at + 8, &low)) {
-		sum = (uint64_t)high << 32 | low;
-		at += 16;
+		*lowest = UWC_MIN(*lowest, symbol.addr);
+	} else if (length < sizeof("_etext") && !symbol.owner) {
+		note_bound(table, uwc_kallsyms_name(table, &symbol), symbol.addr);
 	}
-	for (unsigned digit; (digit = digit_plus_one[(uint8_t)*at]); at++)
-		sum = sum << 4 | (digit - 1);
-	*value = sum;
-	return at;
-}
-
-/* `end` points to the line's newline. False if out of memory. */
-static bool parse_line(struct uwc_kallsyms *table, struct uwc_account *account, const char *line,
-		       const char *end)
-{
-	struct uwc_kernel_symbol symbol = { 0 };
-	const char *at = parse_hex(line, end, &symbol.addr);
-
-	end -= end > line && end[-1] == '\r';
-	if (!symbol.addr || end - at < 4 || at[0] != ' ' || at[2] != ' ' || at[3] == '$' ||
-	    at[1] == 'A' || at[1] == 'a')
-		return true;
-
-	const char *name = at + 3;
-	const char *bracket = end[-1] == ']' ? memchr(name, '[', end - name) : NULL;
-
-	symbol.type = at[1];
-	if (bracket && bracket > name + 1) {
-		if (!select_module(table, account, bracket + 1, end - bracket - 2))
-			return false;
-
-		uint64_t *lowest = &table->modules.items[table->modules.count - 1].lowest_code;
-
-		if (is_code(symbol.type))
-			*lowest = UWC_MIN(*lowest, symbol.addr);
-		symbol.owner = table->modules.count;
-		end = bracket - 1;
-	}
-	return add_text(table, account, name, end - name, &symbol.name) &&
-	       UWC_ARRAY_ADD(account, table->symbols, symbol);
+	return UWC_ARRAY_ADD(account, table->symbols, symbol);
 }
 
 /* The kernel proper comes sorted and first, so mostly only the modules' symbols need sorting. */
-static bool sort_symbols(struct uwc_kallsyms *table, struct uwc_account *account)
+bool uwc_kallsyms_sort(struct uwc_kallsyms *table, struct uwc_account *account)
 {
 	struct uwc_kernel_symbol *symbols = table->symbols.items;
 	size_t count = table->symbols.count;
@@ -151,63 +103,46 @@ static bool sort_symbols(struct uwc_kallsyms *table, struct uwc_account *account
 	return UWC_ARRAY_SORT(account, table->symbols);
 }
 
-/* Growing the lists step by step would copy them and touch three times the memory. */
-static bool reserve_for(struct uwc_kallsyms *table, struct uwc_account *account, int fd)
-{
-	struct stat status;
-
-	if (fstat(fd, &status) != 0 || status.st_size > MAX_KALLSYMS_BYTES)
-		return true;
-
-	size_t lines = status.st_size / USUAL_LINE_BYTES;
-
-	return UWC_ARRAY_RESERVE(account, table->symbols, lines) &&
-	       UWC_ARRAY_RESERVE(account, table->text, lines * USUAL_NAME_BYTES);
-}
-
-bool uwc_kallsyms_read(struct uwc_kallsyms *table, struct uwc_account *account, int fd)
-{
-	char buffer[BUFFER_BYTES];
-	size_t held = 0;
-	int64_t got;
-
-	if (!reserve_for(table, account, fd))
-		return false;
-	for (uint64_t offset = 0;
-	     offset < MAX_KALLSYMS_BYTES &&
-	     (got = uwc_read_at(fd, buffer + held, sizeof(buffer) - held, offset)) > 0;
-	     offset += got) {
-		const char *line = buffer;
-		const char *limit = buffer + held + got;
-
-		for (const char *end; (end = memchr(line, '\n', limit - line)); line = end + 1)
-			if (!parse_line(table, account, line, end))
-				return false;
-		held = (size_t)(limit - line) % sizeof(buffer);
-		memmove(buffer, line, held);
-	}
-	buffer[held] = '\n';
-	return parse_line(table, account, buffer, buffer + held) && sort_symbols(table, account);
-}
-
 void uwc_kallsyms_clear(struct uwc_kallsyms *table)
 {
 	free(table->symbols.items);
 	free(table->modules.items);
+	uwc_map_clear(&table->owners, NULL);
 	free(table->text.items);
 	*table = (struct uwc_kallsyms){ 0 };
 }
 
 uint64_t uwc_kallsyms_address(const struct uwc_kallsyms *table, const char *name)
 {
+	uint64_t found = 0;
+
+	/* perf's anchors need no search. */
+	if (strcmp(name, "_text") == 0)
+		return table->image_start;
+	if (strcmp(name, "_stext") == 0)
+		return table->text_start;
 	for (size_t i = 0; i < table->symbols.count; i++) {
 		const struct uwc_kernel_symbol *symbol = &table->symbols.items[i];
 
-		if (symbol->owner == UWC_KERNEL_PROPER &&
-		    strcmp(table->text.items + symbol->name, name) == 0)
-			return symbol->addr;
+		if (symbol->owner != UWC_KERNEL_PROPER ||
+		    strcmp(uwc_kallsyms_name(table, symbol), name) != 0)
+			continue;
+		if (found && found != symbol->addr)
+			return 0;
+		found = symbol->addr;
 	}
-	return 0;
+	return found;
+}
+
+bool uwc_kallsyms_has(const struct uwc_kallsyms *table, const char *name, uint64_t addr)
+{
+	const struct uwc_kernel_symbol *symbols = table->symbols.items;
+	size_t count = UWC_ARRAY_UP_TO(table->symbols, addr);
+
+	for (size_t at = count; at-- > 0 && symbols[at].addr == addr && count - at < MAX_ALIASES;)
+		if (strcmp(uwc_kallsyms_name(table, &symbols[at]), name) == 0)
+			return true;
+	return false;
 }
 
 static bool ends_with(const char *name, const char *suffix)
@@ -227,13 +162,39 @@ static bool is_marker(const char *name)
 /* Higher is better. The shorter name makes __x64_sys_getpid win over __ia32_sys_getpid. */
 static uint64_t merit(const struct uwc_kallsyms *table, const struct uwc_kernel_symbol *symbol)
 {
-	const char *name = table->text.items + symbol->name;
+	const char *name = uwc_kallsyms_name(table, symbol);
 	uint64_t score = is_code(symbol->type);
 
 	score = score << 1 | !is_marker(name);
 	score = score << 1 | (symbol->type == 'T');
-	score = score << 16 | (BUFFER_BYTES - strspn(name, "_"));
-	return score << 16 | (BUFFER_BYTES - strlen(name));
+	score = score << 16 | (UINT16_MAX - strspn(name, "_") % UINT16_MAX);
+	return score << 16 | (UINT16_MAX - strlen(name) % UINT16_MAX);
+}
+
+/* The order of the lines has no say. */
+static bool is_better(const struct uwc_kallsyms *table, const struct uwc_kernel_symbol *symbol,
+		      const struct uwc_kernel_symbol *rival)
+{
+	uint64_t own = merit(table, symbol), other = merit(table, rival);
+
+	return own > other || (own == other && strcmp(uwc_kallsyms_name(table, symbol),
+						      uwc_kallsyms_name(table, rival)) < 0);
+}
+
+/* Whether the next symbol shows where this one ends. */
+static bool ends_at(const struct uwc_kallsyms *table, const struct uwc_kernel_symbol *symbol,
+		    const struct uwc_kernel_symbol *next)
+{
+	if (!next || next->owner != symbol->owner || next->addr - symbol->addr > MAX_FUNCTION_BYTES)
+		return false;
+	if (symbol->owner == UWC_KERNEL_PROPER)
+		return true;
+
+	/* BPF programs and trampolines come and go, so others may have lain between two of them. */
+	const char *owner = table->text.items + table->modules.items[symbol->owner - 1].name;
+
+	return strcmp(owner, "bpf") != 0 &&
+	       strncmp(owner, "__builtin__", strlen("__builtin__")) != 0;
 }
 
 const struct uwc_kernel_symbol *uwc_kallsyms_find(const struct uwc_kallsyms *table, uint64_t addr)
@@ -249,14 +210,15 @@ const struct uwc_kernel_symbol *uwc_kallsyms_find(const struct uwc_kallsyms *tab
 
 	for (size_t at = count - 1;
 	     at-- > 0 && symbols[at].addr == best->addr && count - at < MAX_ALIASES;)
-		if (merit(table, &symbols[at]) >= merit(table, best))
+		if (is_better(table, &symbols[at], best))
 			best = &symbols[at];
 
-	const char *name = table->text.items + best->name;
-	bool is_last =
-		!next || next->owner != best->owner || next->addr - best->addr > MAX_FUNCTION_BYTES;
+	const char *name = uwc_kallsyms_name(table, best);
 
 	if (!is_code(best->type) || strcmp(name, "_etext") == 0 || strcmp(name, "_einittext") == 0)
 		return NULL;
-	return !is_last || addr - best->addr < 2 * PAGE - best->addr % PAGE ? best : NULL;
+	/* With no end in sight, a function reaches to the end of the next page. */
+	return ends_at(table, best, next) || addr - best->addr < 2 * PAGE - best->addr % PAGE
+		       ? best
+		       : NULL;
 }

@@ -1,182 +1,220 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Naming kernel frames. The kernel takes tens of milliseconds to print its symbols, so the kernel
- * and all its modules share one table, which belongs to a stand-in module named after the file.
- */
+/* Naming a kernel frame: its symbol from kallsyms, and its lines from an image that agrees. */
 #include "names/kernel_frames.h"
 
-#include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "binary/relocate.h"
+#include "find/kernel.h"
+#include "names/demangle.h"
+#include "names/index/index.h"
+#include "names/kernel/symbols.h"
 
-#include "find/find.h"
-#include "names/kallsyms.h"
-
-#define PAGE_MASK (~UINT64_C(4095))
-
-/* The names part of a KERNEL module: a stand-in has `table`, and any other has the rest. */
-struct kernel_names {
-	struct uwc_kallsyms table;
-	bool has_table;
-	const unwcore_module *viewer; /* the module that `view` is for */
-	struct uwc_kernel_view view;
+struct kernel_frame {
+	const struct uwc_kernel_view *view;
+	const struct uwc_query *query;
+	uint64_t addr;
+	struct unwcore_name listed; /* what kallsyms says */
+	bool is_foreign;	    /* that is not the module's own code, but BPF or the like */
 };
 
-/* What uwc_kernel_find_view() passes from one visit to the next. */
-struct view_search {
-	const unwcore_module *module;
-	struct uwc_kernel_view view;
-	bool is_known;
-	char stand_in_path[128];
-};
-
-static void clear_names(void *data)
+/* The name lasts while the stand-in is locked. */
+static void look_up(struct uwc_binary *stand_in, struct kernel_frame *frame)
 {
-	uwc_kallsyms_clear(&((struct kernel_names *)data)->table);
-}
+	const struct uwc_kernel_view *view = frame->view;
+	const unwcore_module *module = frame->query->frame.module;
+	const char *path = uwc_module_identity(module)->id.path;
+	const struct uwc_kallsyms *table = uwc_kallsyms_of(stand_in, module);
+	const struct uwc_kernel_symbol *symbol =
+		table ? uwc_kallsyms_find(table, frame->addr + view->slide) : NULL;
 
-static struct kernel_names *names_of(struct uwc_binary *binary)
-{
-	return uwc_binary_part(binary, UWC_PART_NAMES, sizeof(struct kernel_names), clear_names);
-}
-
-/* Negative if there is none. */
-static int open_kallsyms(struct uwc_binary *binary, const unwcore_module *module)
-{
-	int fd = uwc_find_kallsyms(binary->finder, &uwc_module_identity(module)->id);
-
-	uwc_allocated(&binary->account, fd != UNWCORE_E_NO_MEMORY);
-	return fd;
-}
-
-/* The stand-in's table, which is read from the kallsyms of `module`. NULL if out of memory. */
-static const struct uwc_kallsyms *table_of(struct uwc_binary *stand_in,
-					   const unwcore_module *module)
-{
-	struct kernel_names *names = names_of(stand_in);
-	int fd = names && !names->has_table ? open_kallsyms(stand_in, module) : -1;
-
-	if (fd >= 0) {
-		names->has_table = uwc_kallsyms_read(&names->table, &stand_in->account, fd);
-		close(fd);
-	}
-	return stand_in->account.out_of_memory ? NULL : &names->table;
-}
-
-/* A module is recorded as "[name]" or as the path of name.ko, perhaps compressed. */
-static uint32_t owner_of(const struct uwc_kallsyms *table, const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	const char *name = slash ? slash + 1 : path + (path[0] == '[');
-
-	return uwc_kallsyms_owner(table, name, strcspn(name, ".]"));
-}
-
-/* The table may be from another boot, in which the kernel and each module lay elsewhere. */
-static bool fit_view(const struct uwc_kallsyms *table, const struct unwcore_module_id *id,
-		     struct uwc_kernel_view *view)
-{
-	if (id->anchor && *id->anchor && id->anchor_addr) {
-		uint64_t found = uwc_kallsyms_address(table, id->anchor);
-
-		view->slide = found - id->anchor_addr;
-		view->owner = view->slide ? UWC_KERNEL_PROPER : UWC_ANY_OWNER;
-		return found != 0;
-	}
-	view->owner = owner_of(table, id->path);
-	if (view->owner == UWC_ANY_OWNER)
-		return !strstr(id->path, ".ko") &&
-		       (id->path[0] != '[' || !id->anchor_addr ||
-			strncmp(id->path, "[kernel", strlen("[kernel")) == 0);
-	if (id->anchor_addr && table->modules.items)
-		view->slide = (table->modules.items[view->owner - 1].lowest_code & PAGE_MASK) -
-			      (id->anchor_addr & PAGE_MASK);
-	return true;
-}
-
-static void recall_view_or_find_kallsyms(struct uwc_binary *binary, void *context)
-{
-	struct view_search *search = context;
-	const struct kernel_names *names = names_of(binary);
-	struct stat status;
-
-	/* Modules that differ only in their anchor share a build-id, and so this part. */
-	search->is_known = names && names->viewer == search->module;
-	if (search->is_known) {
-		search->view = names->view;
+	frame->listed.unnamed = UNWCORE_UNNAMED_NO_SYMBOL;
+	if (!symbol || (view->owner != UWC_ANY_OWNER && view->owner != symbol->owner))
 		return;
-	}
-
-	int fd = open_kallsyms(binary, search->module);
-
-	if (fd < 0)
+	/* perf names the mapping of a BPF program after its symbol. */
+	if (strncmp(path, "bpf_", strlen("bpf_")) == 0 && view->owner == UWC_ANY_OWNER &&
+	    strcmp(path, uwc_kallsyms_name(table, symbol)) != 0)
 		return;
-	/* A file of /proc has no size, and no lasting time. */
-	if (fstat(fd, &status) == 0)
-		snprintf(search->stand_in_path, sizeof(search->stand_in_path),
-			 "[kallsyms %jx %jx %jx %jx]", (uintmax_t)status.st_dev,
-			 (uintmax_t)status.st_ino, (uintmax_t)status.st_size,
-			 status.st_size ? (uintmax_t)status.st_mtime : 0);
-	close(fd);
+	frame->listed = (struct unwcore_name){ .symbol = uwc_kallsyms_name(table, symbol),
+					       .start = symbol->addr - view->slide };
+	frame->is_foreign = view->owner == UWC_ANY_OWNER && symbol->owner != UWC_KERNEL_PROPER;
 }
 
-static void fit_view_to_table(struct uwc_binary *stand_in, void *context)
+static void look_up_and_copy(struct uwc_binary *stand_in, void *context)
 {
-	struct view_search *search = context;
-	const struct uwc_kallsyms *table = table_of(stand_in, search->module);
+	struct kernel_frame *frame = context;
+	const char **name = &frame->listed.symbol;
 
-	if (!table || !fit_view(table, &uwc_module_identity(search->module)->id, &search->view))
-		search->view.holder = NULL;
+	look_up(stand_in, frame);
+	if (*name)
+		*name = uwc_arena_string(&frame->query->names->strings, *name, strlen(*name));
 }
 
-static void keep_view(struct uwc_binary *binary, void *context)
+static void add_listed(const struct kernel_frame *frame)
 {
-	const struct view_search *search = context;
-	struct kernel_names *names = names_of(binary);
+	const struct uwc_query *query = frame->query;
 
-	if (names) {
-		names->viewer = search->module;
-		names->view = search->view;
+	uwc_names_add_mangled(query->names, query->index, frame->listed, query->options->flags);
+}
+
+static struct uwc_description describe(struct uwc_binary *binary, const struct kernel_frame *frame,
+				       uint64_t to_image)
+{
+	struct uwc_indexes *indexes = uwc_indexes_of(binary);
+	uint32_t flags = frame->query->options->flags;
+	uint64_t vaddr = frame->addr + to_image;
+
+	return indexes ? uwc_indexes_describe(indexes, vaddr, flags)
+		       : uwc_describe(binary, vaddr, flags);
+}
+
+/* Adds a description under another name for its function, or for a label in that. */
+static void add_renamed(struct uwc_binary *binary, const struct kernel_frame *frame,
+			struct uwc_description found, const char *symbol, uint64_t start,
+			uint64_t to_image)
+{
+	char text[UWC_MAX_DEMANGLED];
+
+	uwc_demangle_symbol(symbol, text);
+	found = (struct uwc_description){
+		.symbol = symbol, .demangled = text, .start = start, .source = found.source
+	};
+	uwc_add_described(binary, frame->query, &found, -to_image);
+}
+
+/* Without kallsyms, but with the name that it would give. */
+static void add_from_image(struct uwc_binary *binary, const struct uwc_kallsyms *symbols,
+			   const struct kernel_frame *frame, uint64_t to_image)
+{
+	struct uwc_description found = describe(binary, frame, to_image);
+	const struct uwc_kernel_symbol *symbol = uwc_kallsyms_find(symbols, frame->addr + to_image);
+
+	if (found.unnamed)
+		found = (struct uwc_description){ .unnamed = UNWCORE_UNNAMED_NO_SYMBOL };
+	if (!found.unnamed && symbol && symbol->addr >= found.start)
+		add_renamed(binary, frame, found, uwc_kallsyms_name(symbols, symbol), symbol->addr,
+			    to_image);
+	else
+		uwc_add_described(binary, frame->query, &found, -to_image);
+}
+
+/* A vmlinux with the recorded build-id is right. A module's layout may not be the expected one. */
+static void settle_conflict(struct uwc_binary *binary, const struct uwc_kallsyms *symbols,
+			    const struct kernel_frame *frame)
+{
+	struct uwc_kernel_names *names = uwc_kernel_names_of(binary);
+	const struct uwc_elf *image = binary->debug_file;
+	bool image_wins = uwc_is_kernel_proper(binary->id) && binary->id->build_id_size;
+
+	if (names && !names->has_warned) {
+		names->has_warned = true;
+		uwc_warn_of_kallsyms(
+			binary, "%s %s, %s",
+			image_wins ? "it is of another build than" : "it does not agree with",
+			image && image->path ? image->path : binary->id->path,
+			image_wins ? "which gives the kernel's names instead"
+				   : "so some frames there have no inline frames or lines");
 	}
+	if (image_wins)
+		add_from_image(binary, symbols, frame, frame->view->to_image);
+	else
+		add_listed(frame);
 }
 
-/* False if out of memory. */
-static bool search_stand_in(struct view_search *search)
+/* `start` is the vaddr of the symbol that kallsyms has found. */
+static void add_from_both(struct uwc_binary *binary, const struct uwc_kallsyms *symbols,
+			  const struct kernel_frame *frame, uint64_t start)
 {
-	struct unwcore_module_id id = { .size = sizeof(id),
-					.kind = UNWCORE_MODULE_KERNEL,
-					.path = search->stand_in_path };
+	uint64_t to_image = start - frame->listed.start;
+	struct uwc_description found = describe(binary, frame, to_image);
 
-	return !id.path[0] ||
-	       (unwcore_store_get_module(uwc_module_identity(search->module)->store, &id,
-					 &search->view.holder) == 0 &&
-		uwc_module_visit_for_naming(search->view.holder, fit_view_to_table, search));
+	if (found.unnamed || found.start <= start)
+		add_renamed(binary, frame, found, frame->listed.symbol, start, to_image);
+	else if (to_image == frame->view->to_image) /* kallsyms is cut, or was filtered */
+		add_from_image(binary, symbols, frame, to_image);
+	else
+		add_listed(frame);
 }
 
-bool uwc_kernel_find_view(const struct uwc_query *query, struct uwc_kernel_view *view)
+static bool is_unplaced(const struct uwc_kallsyms *symbols, const char *name)
 {
-	unwcore_module *module = query->frame.module;
-	struct view_search search = { .module = module };
-	bool succeeded = uwc_module_visit_for_naming(module, recall_view_or_find_kallsyms, &search);
+	for (size_t i = UWC_ARRAY_UP_TO(symbols->symbols, UWC_MODULE_UNPLACED - 1);
+	     i < symbols->symbols.count; i++)
+		if (strcmp(uwc_kallsyms_name(symbols, &symbols->symbols.items[i]), name) == 0)
+			return true;
+	return false;
+}
 
-	if (succeeded && !search.is_known)
-		succeeded = search_stand_in(&search) &&
-			    uwc_module_visit_for_naming(module, keep_view, &search);
-	*view = search.view;
-	return succeeded;
+static void check_by_symbols(struct uwc_binary *binary, const struct uwc_kallsyms *symbols,
+			     const struct kernel_frame *frame)
+{
+	const char *name = frame->listed.symbol;
+	uint64_t start = frame->listed.start + frame->view->to_image;
+
+	if (!uwc_kallsyms_has(symbols, name, start)) {
+		if (uwc_is_kernel_proper(binary->id) || !is_unplaced(symbols, name)) {
+			settle_conflict(binary, symbols, frame);
+			return;
+		}
+		/* Where the layout does not say, the name does; unless two functions have it. */
+		start = uwc_kallsyms_address(symbols, name);
+	}
+	if (start)
+		add_from_both(binary, symbols, frame, start);
+	else
+		add_listed(frame);
+}
+
+/* An index has one name for each function, and no labels within it. So starts are compared. */
+static void check_by_index(struct uwc_binary *binary, const struct uwc_kallsyms *symbols,
+			   const struct kernel_frame *frame)
+{
+	uint64_t to_image = frame->view->to_image, start = frame->listed.start + to_image;
+	struct uwc_description found = describe(binary, frame, to_image);
+
+	if (found.unnamed)
+		add_listed(frame);
+	else if (uwc_is_kernel_proper(binary->id) ? found.start <= start : found.start == start)
+		add_renamed(binary, frame, found, frame->listed.symbol, start, to_image);
+	else
+		settle_conflict(binary, symbols, frame);
+}
+
+static void name_in_image(struct uwc_binary *binary, void *context)
+{
+	struct kernel_frame *frame = context;
+	const struct uwc_kallsyms *symbols = uwc_symbols_of_image(binary);
+	uint64_t to_image = frame->view->to_image;
+
+	if (!symbols)
+		return;
+	if (frame->listed.symbol)
+		(symbols->symbols.count ? check_by_symbols : check_by_index)(binary, symbols,
+									     frame);
+	else if (uwc_is_kernel_proper(binary->id) || frame->addr + to_image < UWC_MODULE_UNPLACED)
+		add_from_image(binary, symbols, frame, to_image);
+	else
+		add_listed(frame);
 }
 
 void uwc_name_in_kernel(struct uwc_binary *binary, const struct uwc_kernel_view *view,
 			const struct uwc_query *query)
 {
-	const struct uwc_kallsyms *table = binary ? table_of(binary, query->frame.module) : NULL;
-	const struct uwc_kernel_symbol *symbol =
-		table ? uwc_kallsyms_find(table, uwc_query_address(query, 0) + view->slide) : NULL;
-	struct unwcore_name name = { .unnamed = binary ? 0 : UNWCORE_UNNAMED_NO_KALLSYMS };
+	struct kernel_frame frame = {
+		.view = view,
+		.query = query,
+		.addr = uwc_query_address(query, view->mode_mask),
+		.listed.unnamed =
+			view->has_image ? UNWCORE_UNNAMED_NO_SYMBOL : UNWCORE_UNNAMED_NO_KALLSYMS,
+	};
+	bool succeeded = true;
 
-	if (symbol && (view->owner == UWC_ANY_OWNER || view->owner == symbol->owner)) {
-		name.symbol = table->text.items + symbol->name;
-		name.start = symbol->addr - view->slide;
-	}
-	uwc_names_add_mangled(query->names, query->index, name, query->options->flags);
+	if (binary)
+		look_up(binary, &frame);
+	else if (view->kallsyms)
+		succeeded = uwc_module_visit_for_naming(view->kallsyms, look_up_and_copy, &frame);
+	if (view->has_image && !frame.is_foreign)
+		succeeded = succeeded &&
+			    uwc_module_visit_for_naming(query->frame.module, name_in_image, &frame);
+	else
+		add_listed(&frame);
+	uwc_allocated(&query->names->account, succeeded);
 }

@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "binary/relocate.h"
+#include "find/kernel.h"
 #include "store/store.h"
 #include "tables/cache/rule_cache.h"
 
@@ -103,6 +105,23 @@ static struct uwc_contents *shared_contents(unwcore_module *module, const struct
 	return contents_by_debug_file(module, file, twin, knows_twin);
 }
 
+/*
+ * A kernel has another identity for each boot, but one image. So the first such module holds the
+ * contents for all. The store must be locked.
+ */
+static unwcore_module *first_boot(unwcore_module *module)
+{
+	const struct unwcore_module_id *id = &module->identity.id;
+
+	if (id->kind != UNWCORE_MODULE_KERNEL || !id->build_id_size)
+		return module;
+	for (unwcore_module *each = module->build->modules; each; each = each->next_in_build)
+		if (each->unshared && each->identity.id.kind == id->kind &&
+		    strcmp(each->identity.id.path, id->path) == 0)
+			return each;
+	return module;
+}
+
 struct uwc_contents *uwc_contents_for(unwcore_module *module, const struct uwc_elf *file)
 {
 	unwcore_store *store = module->identity.store;
@@ -110,22 +129,27 @@ struct uwc_contents *uwc_contents_for(unwcore_module *module, const struct uwc_e
 	if (file && file->build_id_size)
 		return shared_contents(module, file);
 	pthread_mutex_lock(&store->lock);
+	module = first_boot(module);
 	if (!module->unshared)
 		module->unshared = new_contents(store, 0);
 	pthread_mutex_unlock(&store->lock);
 	return module->unshared;
 }
 
-static int open_debug_file(struct uwc_binary *binary, struct uwc_elf **file)
+static int find_debug_file(struct uwc_binary *binary, struct uwc_elf **file)
 {
 	const struct uwc_view *view = (struct uwc_view *)binary;
 	const unwcore_module *loader = view->contents->loader;
+	bool is_kernel = binary->id->kind == UNWCORE_MODULE_KERNEL;
 	int error = uwc_supply_open(view->module, UNWCORE_ROLE_DEBUG, file);
 
+	if (error && error != UNWCORE_E_NO_MEMORY && is_kernel)
+		error = uwc_supply_open(view->module, UNWCORE_ROLE_BINARY, file);
 	if (!error || error == UNWCORE_E_NO_MEMORY)
 		return error;
-	error = uwc_find_debug(binary->finder, &loader->identity.id, loader->live_pid, binary->file,
-			       file);
+	error = is_kernel ? uwc_find_kernel_image(binary->finder, binary->id, file)
+			  : uwc_find_debug(binary->finder, &loader->identity.id, loader->live_pid,
+					   binary->file, file);
 	if (error == UNWCORE_E_NO_MEMORY)
 		return error;
 
@@ -138,6 +162,17 @@ static int open_debug_file(struct uwc_binary *binary, struct uwc_elf **file)
 			"may be missing",
 			loader->identity.id.path);
 	return error;
+}
+
+/* Only naming needs the kernel's images, so each is held as the debug file of its module. */
+static int open_debug_file(struct uwc_binary *binary, struct uwc_elf **file)
+{
+	int error = find_debug_file(binary, file);
+	bool needs_link = !error && (binary->id->kind == UNWCORE_MODULE_KERNEL
+					     ? (*file)->header.e_type == ET_REL
+					     : uwc_is_kernel_module(*file));
+
+	return needs_link ? uwc_link_kernel_module(file) : error;
 }
 
 static struct uwc_binary *open_view(struct uwc_view *view, unwcore_module *module,

@@ -2,6 +2,7 @@
 /* From a module to its locked binary, which is found and loaded on first use; and back. */
 #include <stdio.h>
 
+#include "binary/relocate.h"
 #include "store/store.h"
 
 #define TRIES_BEFORE_SLEEP 1000
@@ -59,6 +60,10 @@ static bool search(unwcore_module *module, struct uwc_elf **file)
 
 	int error = open_binary(module, file, problem);
 
+	/* A module that is opened by its path, for an index of names, gets the kernel's layout too.
+	 */
+	if (!error && uwc_is_kernel_module(*file) && (error = uwc_link_kernel_module(file)))
+		snprintf(problem, sizeof(problem), "it is a kernel module that cannot be read");
 	if (!error)
 		return true;
 	*file = NULL;

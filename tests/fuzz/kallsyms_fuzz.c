@@ -5,7 +5,7 @@
 
 #include "base/io.h"
 #include "names/demangle.h"
-#include "names/kallsyms.h"
+#include "names/kernel/read_kallsyms.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -13,11 +13,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct uwc_kallsyms table = { 0 };
 	char text[UWC_MAX_DEMANGLED];
+	const char *problem;
 	int fd = memfd_create("kallsyms", MFD_CLOEXEC);
 
 	if (fd < 0)
 		return 0;
-	if (uwc_write_all(fd, data, size) && uwc_kallsyms_read(&table, NULL, fd)) {
+	if (uwc_write_all(fd, data, size) && uwc_kallsyms_read(&table, NULL, fd, &problem)) {
 		uwc_kallsyms_address(&table, "_text");
 		uwc_kallsyms_owner(&table, "nf-tables", strlen("nf-tables"));
 		for (size_t i = 0; i < table.symbols.count; i++) {

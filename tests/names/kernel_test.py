@@ -1,8 +1,14 @@
 # SPDX-License-Identifier: MIT
 """Kernel names from a hand-made kallsyms."""
+import codecs
+import gzip
+import json
+import lzma
+import random
 import re
 import unittest
 
+import builder
 import harness
 import naming
 
@@ -70,3 +76,91 @@ class Kernel(unittest.TestCase):
     def test_each_allocation_may_fail(self):
         self.assertEqual(names([MODULE + 4], "-w", "-A", MODULE, module="[nf_tables]"),
                          ["nft_init"])
+
+    def test_bpf_programs_that_the_file_lacks(self):
+        text = "".join(f"{MODULE + at:x} t bpf_prog_{at:x}\t[bpf]\n" for at in (0, 0x40000))
+        self.assertEqual(names([MODULE + 8, MODULE + 0x8000, MODULE + 0x40008], text=text),
+                         ["bpf_prog_0", "", "bpf_prog_40000"])
+        for path, name in ("bpf_prog_0", "bpf_prog_0"), ("bpf_prog_later", ""):
+            self.assertEqual(names([MODULE + 0x48], module=path, text=text), [name])
+
+    def test_why_there_is_no_name(self):
+        path = harness.scratch() / "kallsyms"
+        for text, expected in (KALLSYMS, "no-symbol"), ("", "no-kallsyms"):
+            path.write_text(text)
+            done = naming.drive("[kernel.kallsyms]", [TEXT + 0x300], "-x", "-k", path)
+            self.assertEqual(done.stdout.split()[-1], expected)
+
+
+class SavedFiles(unittest.TestCase):
+    PLAIN = (KALLSYMS + "\n").encode()
+    NAMES = ["startup_64", "__x64_sys_getpid", "schedule", "nft_init", "nft_do_chain"]
+
+    def replay(self, data, size=0x300, path=None, **options):
+        """The names of five samples, and the warnings about the file."""
+        rec = builder.Recording()
+        recording = builder.save(rec.file(
+            [rec.kernel_mmap(TEXT, size, "[kernel.kallsyms]_text", TEXT),
+             rec.kernel_mmap(MODULE, 0x1000, "[nf_tables]")]
+            + [rec.sample(5, addr, misc=builder.KERNEL)
+               for addr in (TEXT, TEXT + 0x104, TEXT + 0x204, MODULE + 4, MODULE + 0x84)]))
+        path = str(path or builder.save(data))
+        done = harness.unwcore("replay", "--format", "jsonl", "--kallsyms", path, recording,
+                               text=False, **options)
+        return ([json.loads(line)["frames"][0].get("symbol") for line in done.stdout.splitlines()],
+                re.findall(re.escape(path) + ": (.*)", done.stderr.decode()))
+
+    def test_forms_that_give_the_same_names(self):
+        plain = self.PLAIN
+        lines = plain.splitlines(keepends=True)[1:]
+        forms = {
+            "BOM": codecs.BOM_UTF8 + b"".join(lines),
+            "CRLF": plain.replace(b"\n", b"\r\n"),
+            "CR": plain.replace(b"\n", b"\r"),
+            "UTF-16": b"".join(lines).decode().replace("\n", "\r\n").encode("utf-16"),
+            "UTF-16BE": plain.decode().encode("utf-16-be"),
+            "0x and capitals": re.sub(rb"(?m)^f\w+", lambda hex: b"0x" + hex[0].upper(), plain),
+            "blanks": re.sub(rb"[ \t]", b"   ", plain).replace(b"\n", b" \n\n  "),
+            "nm -S -l": re.sub(rb"(?m)^(f\w+) (. \w+)$", rb"\1 00000010 \2\tinit/main.c:7", plain)
+            + b"                 U missing\n",
+            "by name": b"".join(sorted(lines, key=lambda line: line.split()[2])),
+            "shuffled": b"".join(random.Random(1).sample(lines, len(lines))),
+            "gzip": gzip.compress(plain),
+            "xz": lzma.compress(plain),
+            "terminal": b"me@box:~# cat /proc/kallsyms\n\x1b[?2004l\r" + plain + b"me@box:~# ",
+            "no last newline": plain[:-1],
+        }
+        for form, data in forms.items():
+            with self.subTest(form):
+                self.assertEqual(self.replay(data), (self.NAMES, []))
+
+    def test_a_pipe(self):
+        self.assertEqual(self.replay(b"", path="/dev/stdin", input=self.PLAIN), (self.NAMES, []))
+        self.assertIn("empty", *self.replay(b"", path="/dev/stdin", input=b"")[1])
+
+    def test_a_cut_file_gives_no_half_name(self):
+        for end, count in (b"sched", 2), (b"nft_do", 3):
+            names, [warning] = self.replay(self.PLAIN[:self.PLAIN.index(end) + len(end)])
+            self.assertEqual(names, self.NAMES[:count] + [None] * (5 - count))
+            self.assertIn("cut short", warning)
+        names, [warning] = self.replay(gzip.compress(self.PLAIN)[:-8])
+        self.assertEqual(names, self.NAMES)
+        self.assertIn("cut short", warning)
+
+    def test_each_useless_file_gets_one_line(self):
+        for cause, data in [("hidden", re.sub(rb"(?m)^f\w+", b"0" * 16, self.PLAIN)),
+                            ("empty", b""),
+                            ("ELF", b"\x7fELF" + self.PLAIN),
+                            ("no lines", b"ffffffffffffffff B The real System.map is elsewhere\n"),
+                            ("no lines", b"cat: /proc/kallsyms: Permission denied\n"),
+                            ("lacks _text", f"{TEXT:x} T startup_64\n".encode()),
+                            ("another kernel", f"{TEXT + 8:x} T _text\n".encode())]:
+            with self.subTest(cause):
+                names, [warning] = self.replay(data)
+                self.assertEqual(names, [None] * 5)
+                self.assertIn(cause, warning)
+        self.assertEqual(self.replay(b"", path=harness.scratch(), status=1)[1], ["Is a directory"])
+        self.assertIn("not a regular file", *self.replay(b"", path="/dev/null")[1])
+
+    def test_a_kernel_of_another_size(self):
+        self.assertIn("another size", *self.replay(self.PLAIN, size=0x280)[1])

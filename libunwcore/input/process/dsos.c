@@ -144,6 +144,7 @@ static int make_module(struct uwc_dsos *dsos, struct uwc_dso *dso, int32_t live_
 		.jitdump_path = dso->jitdump ? dso->jitdump->text : NULL,
 		.anchor = key->anchor ? key->anchor->text : NULL,
 		.anchor_addr = key->anchor_addr,
+		.kernel_end = key->kernel_end,
 	};
 
 	path->resolved |= !key->build_id.size;

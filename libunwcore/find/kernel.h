@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* The search for the files of the kernel and its modules. */
+#pragma once
+
+#include "find/find.h"
+
+/* Whether a KERNEL module is the kernel itself, and not code that it has loaded. */
+bool uwc_is_kernel_proper(const struct unwcore_module_id *id);
+/* The vmlinux or .ko of a KERNEL module, not yet linked. Returns 0 or an enum unwcore_error. */
+int uwc_find_kernel_image(struct uwc_finder *finder, const struct unwcore_module_id *id,
+			  struct uwc_elf **file);
+
+/* ---- kallsyms.c ---- */
+
+/*
+ * For a module without a build-id that this machine recorded since it booted: writes the id that it
+ * has now, of at most UNWCORE_MAX_BUILD_ID bytes. Returns its size, or 0.
+ */
+size_t uwc_running_build_id(const struct uwc_finder *finder, const struct unwcore_module_id *id,
+			    uint8_t *build_id);
+/* Whether a kallsyms is found without the caller's naming it, and shows its addresses. */
+bool uwc_has_own_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id);
