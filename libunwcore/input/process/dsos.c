@@ -139,9 +139,7 @@ static int make_module(struct uwc_dsos *dsos, struct uwc_dso *dso, int32_t live_
 	struct unwcore_module_id id = {
 		.size = sizeof(id),
 		.kind = key->kind,
-		.pid = key->pid,
 		.path = path->text,
-		.jitdump_path = dso->jitdump ? dso->jitdump->text : NULL,
 		.anchor = key->anchor ? key->anchor->text : NULL,
 		.anchor_addr = key->anchor_addr,
 		.kernel_end = key->kernel_end,

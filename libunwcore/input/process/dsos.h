@@ -53,7 +53,6 @@ struct uwc_dso_key {
 
 struct uwc_dso {
 	struct uwc_dso_key key;
-	struct uwc_string *jitdump;
 	unwcore_module *module;
 	uint64_t generation; /* at which `module` was made */
 
