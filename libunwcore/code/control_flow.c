@@ -77,7 +77,7 @@ static void add_jump(struct tracer *tracer, uint64_t pointer, enum uwc_jump_kind
 				 kind };
 	bool loops = kind == UWC_JUMP_INNER && jump.to <= jump.from;
 
-	mark_entry(tracer, pointer, UWC_MARK_JUMPED_TO | (loops ? UWC_MARK_LOOP_HEAD : 0));
+	mark_entry(tracer, pointer, UWC_MARK_REACHED | (loops ? UWC_MARK_LOOP_HEAD : 0));
 	(void)UWC_ARRAY_ADD(tracer->code->account, tracer->flow->jumps, jump);
 }
 
@@ -126,20 +126,42 @@ static bool note_call(struct tracer *tracer)
 			   UWC_MARK_CALLED);
 	}
 	tracer->seen.calls_without_frame |= !uwc_explorer_has_frame(explorer);
-	return !is_at_alignment(tracer) && !uwc_explorer_at_function_start(explorer) &&
-	       uwc_explorer_call_returns(explorer);
+	if (is_at_alignment(tracer) || uwc_explorer_at_function_start(explorer))
+		return false;
+	if (uwc_explorer_call_returns(explorer))
+		return true;
+
+	/* The compiler may not have known that, so what follows can still be this function's. */
+	struct uwc_pc next = uwc_explorer_pc(explorer);
+
+	mark_entry(tracer, uwc_pc_pointer(&next), UWC_MARK_REACHED);
+	return false;
 }
 
-/* `popped` is what a function that is leaving like this has added to its first sp. */
-static bool note_exit(struct tracer *tracer, int64_t popped)
+/* `popped` is what a function has added to its first sp by now, if it is whole and leaving. */
+static bool note_sp(struct tracer *tracer, int64_t popped)
 {
 	const struct uwc_arch *arch = tracer->explorer->program.arch;
 	const struct uwc_value *sp = uwc_explorer_reg(tracer->explorer, arch->sp);
 	bool is_known = uwc_value_is_reg(sp, arch->sp);
+	bool is_from_frame_pointer = sp->kind == UWC_VALUE_REG && sp->root < UWC_MAX_REGS &&
+				     arch->callee_saved & UWC_BIT(sp->root);
 
-	tracer->seen.pops_too_much |=
-		is_known ? sp->offset > popped : uwc_value_is_reg(sp, arch->fp);
+	tracer->seen.pops_too_much |= is_known ? sp->offset > popped : is_from_frame_pointer;
 	return is_known && sp->offset == popped;
+}
+
+/* Where the entry of a table of jumps leads, or else 0. */
+static uint64_t target_of_entry(struct tracer *tracer, uint64_t pointer)
+{
+	struct uwc_pc here = uwc_explorer_pc(tracer->explorer);
+	struct uwc_pc entry = uwc_pc_at(&here, pointer);
+	struct uwc_insn insn;
+
+	if (!uwc_code_decode(tracer->code, &entry, &insn) || insn.flow != UWC_FLOW_JUMP ||
+	    insn.flags & UWC_INSN_INDIRECT)
+		return 0;
+	return uwc_insn_target(entry.arch, &insn);
 }
 
 /*
@@ -161,11 +183,19 @@ static void note_table(struct tracer *tracer)
 			    table->vaddr - path->vaddr < explorer->program.arch->word_size;
 	uint64_t pointer;
 
+	/* The default case's jump comes between a conditional jump and its table of jumps. */
+	struct uwc_pc next = uwc_explorer_pc(explorer);
+
+	if (explorer->insn.flags & UWC_INSN_CONDITIONAL &&
+	    (pointer = target_of_entry(tracer, uwc_pc_pointer(&next))))
+		add_jump(tracer, pointer, UWC_JUMP_INNER);
 	for (uint64_t entry = table->vaddr;
 	     tracer->budget > 0 && uwc_explorer_table_target(explorer, path, &pointer);
 	     entry += table->width, tracer->budget--) {
 		add_jump(tracer, pointer,
 			 may_be_tail_call ? UWC_JUMP_MAY_BE_TAIL_CALL : UWC_JUMP_BY_TABLE);
+		if (table->kind == UWC_VALUE_INDEX && (pointer = target_of_entry(tracer, pointer)))
+			add_jump(tracer, pointer, UWC_JUMP_BY_TABLE);
 		if (follows_jump)
 			add_note(tracer, (struct note){ entry, table->width, 0, UWC_MARK_LITERAL });
 	}
@@ -180,7 +210,6 @@ static void note_indirect_jump(struct tracer *tracer)
 	if (kind != UWC_VALUE_REG && kind != UWC_VALUE_LOADED && kind != UWC_VALUE_GLOBAL)
 		add_note(tracer,
 			 (struct note){ explorer->insn_vaddr, 1, UWC_MARK_COMPUTED_JUMP, 0 });
-	note_exit(tracer, 0);
 }
 
 /* Whether the path follows the jump that it has just made, or passed by. */
@@ -201,7 +230,6 @@ static bool note_jump(struct tracer *tracer)
 		return true;
 	}
 	add_jump(tracer, uwc_pc_pointer(&next), UWC_JUMP_MAY_BE_TAIL_CALL);
-	note_exit(tracer, 0);
 	tracer->seen.tail_calls |= next.vaddr == tracer->last_callee ||
 				   uwc_marks_at(tracer->flow, next.vaddr) & UWC_MARK_CALLED;
 	return false;
@@ -221,6 +249,7 @@ static void step(struct tracer *tracer)
 		marks |= UWC_MARK_FRAMED;
 	else if (uwc_insn_pushes_any(arch, insn, arch->callee_saved))
 		marks |= UWC_MARK_PROLOGUE;
+	note_sp(tracer, 0);
 	add_note(tracer, (struct note){ vaddr, insn->length, marks, UWC_MARK_CODE });
 	note_literals(tracer, insn);
 	switch (uwc_explorer_step(explorer)) {
@@ -235,7 +264,7 @@ static void step(struct tracer *tracer)
 		note_table(tracer);
 		break;
 	case UWC_EVENT_RETURN:
-		tracer->seen.returns |= note_exit(tracer, arch->call_push);
+		tracer->seen.returns |= note_sp(tracer, arch->call_push);
 		break;
 	case UWC_EVENT_LEAVE:
 		note_indirect_jump(tracer);

@@ -21,7 +21,7 @@ enum uwc_flow_mark {
 	UWC_MARK_FRAGMENT = 1 << 9,
 	UWC_MARK_EXPORTED = 1 << 10, /* its symbol is global */
 	UWC_MARK_FRAMED = 1 << 11, /* the instruction is seen to run with a frame, or to need one */
-	UWC_MARK_JUMPED_TO = 1 << 12,
+	UWC_MARK_REACHED = 1 << 12, /* by a jump, or perhaps by a return */
 	UWC_MARK_LOOP_HEAD = 1 << 13,
 	UWC_MARK_PROLOGUE =
 		1 << 14, /* the instruction pushes a register that a callee has to keep */

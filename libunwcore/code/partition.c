@@ -66,7 +66,7 @@ static void find_runs(struct partition *partition)
 
 			follows_computed_jump &= !(marks & CERTAIN_MARKS);
 			run.is_unreached = !follows_computed_jump &&
-					   !(marks & (UWC_MARK_JUMPED_TO | UWC_MARK_FRAGMENT));
+					   !(marks & (UWC_MARK_REACHED | UWC_MARK_FRAGMENT));
 			if (!UWC_ARRAY_ADD(partition->code->account, partition->runs, run))
 				return;
 		}

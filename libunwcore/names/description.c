@@ -7,18 +7,23 @@
 #include "names/gnat.h"
 #include "names/go/source.h"
 
+/* An executable segment may hold constants too. In doubt the answer is yes. */
 static bool is_code(struct uwc_binary *binary, uint64_t vaddr)
 {
 	const struct uwc_segment *segment = uwc_binary_segment(binary, vaddr);
+	struct uwc_range range;
 
-	return segment && segment->executable;
+	if (binary->file && binary->arch)
+		return uwc_binary_code_range(binary, vaddr, &range);
+	return segment ? segment->executable : binary->segment_count == 0;
 }
 
-static enum unwcore_unnamed why_unnamed(struct uwc_linkage *linkage, uint64_t vaddr)
+static enum unwcore_unnamed why_unnamed(struct uwc_linkage *linkage, uint64_t vaddr,
+					bool is_in_function)
 {
 	struct uwc_binary *binary = linkage->binary;
 
-	if (binary->segment_count && !is_code(binary, vaddr))
+	if (!is_in_function && !is_code(binary, vaddr))
 		return UNWCORE_UNNAMED_NOT_CODE;
 	if (uwc_linkage_symtab(linkage, UWC_SYMTAB_FULL)->file ||
 	    uwc_linkage_symtab(linkage, UWC_SYMTAB_DEBUG)->file)
@@ -71,7 +76,7 @@ struct uwc_description uwc_describe(struct uwc_binary *binary, uint64_t vaddr, u
 	if (!found.symbol && names_function(&found.source))
 		found.start = found.source.start;
 	else if (!found.symbol)
-		found.unnamed = why_unnamed(linkage, vaddr);
+		found.unnamed = why_unnamed(linkage, vaddr, found.start != 0);
 	if (!(flags & UNWCORE_NAMING_MANGLED))
 		uwc_gnat_respell(binary, &found);
 	return found;

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "find/search.h"
 #include "names/demangle.h"
 #include "names/function.h"
 #include "names/index/index.h"
@@ -120,15 +121,14 @@ static void add_inlined(const struct uwc_query *query, const struct uwc_source_f
 static void write_synthetic(const struct unwcore_module_id *id, uint64_t start, char *text)
 {
 	const char *file = basename(id->path);
-	int length = 0;
+	char hex[UWC_HEX_ID_SIZE];
 
-	if (!file[0]) {
-		text[length++] = '[';
-		for (size_t i = 0; i < id->build_id_size; i++)
-			length += sprintf(text + length, "%02x", id->build_id[i]);
-		file = id->build_id_size ? "]" : "unknown]";
+	if (file[0]) {
+		sprintf(text, "%.*s+0x%" PRIx64, NAME_MAX, file, start);
+		return;
 	}
-	sprintf(text + length, "%.*s+0x%" PRIx64, NAME_MAX, file, start);
+	uwc_hex_id(id->build_id, id->build_id_size, hex);
+	sprintf(text, "[%s]+0x%" PRIx64, id->build_id_size ? hex : "unknown", start);
 }
 
 void uwc_add_described(struct uwc_binary *binary, const struct uwc_query *query,
