@@ -75,7 +75,12 @@ class OrdinaryUser(unittest.TestCase):
         self.assertGreaterEqual(len(commands), 6)
         for command in commands:
             with self.subTest(command):
-                harness.need(*re.findall(r" -- (node|java|python\S+) ", command))
+                harness.need(*re.findall(r" -- (node|java) ", command))
+                for python in re.findall(r" -- (python\S+ -X perf) ", command):
+                    # A version manager's stand-in may be there without the program.
+                    if self.shell(f"{NOBODY * (os.geteuid() == 0)} {python} -c pass",
+                                  status=None).returncode:
+                        self.skipTest("no Python with -X perf is installed")
                 if " -- java " in command:
                     harness.need("javac")
                     self.shell("umask 022; javac -J-XX:TieredStopAtLevel=1 Main.java")

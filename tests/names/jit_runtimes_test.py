@@ -87,9 +87,12 @@ class Runtimes(unittest.TestCase):
         """UNWCORE_TEST_PYTHON may give the path of a Python to use."""
         found = [os.environ.get("UNWCORE_TEST_PYTHON"),
                  *(shutil.which(f"python3.{minor}") for minor in releases)]
-        if not any(found):
+        # A version manager's stand-in may be there without the program.
+        python = next((path for path in found
+                       if path and not harness.run(path, "-V", status=None).returncode), None)
+        if not python:
             self.skipTest(f"no Python with -X {option} is installed")
-        samples = record_and_replay(next(filter(None, found)), "-S", "-X", option, "-c", PYTHON)
+        samples = record_and_replay(python, "-S", "-X", option, "-c", PYTHON)
         chains = [(sample["end"], [name.split(":")[2] for name in harness.symbols(sample)
                                    if name and name.startswith("py::")]) for sample in samples]
         hot = [chain for chain in chains if "leaf" in chain[1]]
