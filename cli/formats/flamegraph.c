@@ -84,12 +84,21 @@ static void count_guesses(void *context, const struct uwc_call_plan *plan)
 	}
 }
 
+static void merge_guesses(void *context, uint32_t from, uint32_t to)
+{
+	struct node_totals *totals = ((struct flame_graph *)context)->totals.items;
+
+	totals[to].stitched = uwc_saturating_add(totals[to].stitched, totals[from].stitched);
+	totals[to].inferred = uwc_saturating_add(totals[to].inferred, totals[from].inferred);
+}
+
 static void begin(struct command_run *run)
 {
 	struct flame_graph *graph = allocate(1, sizeof(*graph));
 
 	*graph = (struct flame_graph){ run, &run->profile, .svg = &run->output.buffer };
 	run->profile.visit = count_guesses;
+	run->profile.merged = merge_guesses;
 	run->state = run->profile.context = graph;
 }
 
@@ -383,14 +392,15 @@ static void write_data(struct flame_graph *graph)
 		uint64_t values[] = { walk.depth - 1, totals->weight, totals->samples,
 				      totals->stitched, totals->inferred };
 		size_t count = totals->inferred ? 5 : totals->stitched ? 4 : 3;
-		uint32_t *number = &numbers[graph->profile->tree.nodes.items[walk.node].label];
+		const struct uwc_interned *label = uwc_profile_label(graph->profile, walk.node);
+		uint32_t *number = &numbers[label->number];
 
 		uwc_text_string(svg, used ? ",\n[" : "[");
 		if (*number) {
 			uwc_text_decimal(svg, *number - 1, 0, ' ');
 		} else {
 			*number = ++used;
-			write_label_data(graph, uwc_profile_label(graph->profile, walk.node));
+			write_label_data(graph, label);
 		}
 		for (size_t i = 0; i < count; i++) {
 			uwc_text_char(svg, ',');
@@ -407,7 +417,7 @@ static void end(struct command_run *run)
 	struct flame_graph *graph = run->state;
 
 	EXTEND(graph->totals, run->profile.tree.nodes.count);
-	must(uwc_labels_name_events(&run->profile, &run->events));
+	must(uwc_labels_finish(&run->profile, &run->events));
 	must(uwc_profile_sort_children(&run->profile));
 	measure(graph);
 	write_frames(graph);

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Each name is a header, followed by its symbol and its file as C strings, where it has them. */
+/* Each name is a header, followed by those of its strings that it has. */
 #include "replay/packed_names.h"
 
 struct packed_name {
 	uint64_t start;
 	uint32_t line;
-	uint16_t flags;
-	bool has_symbol;
-	bool has_file;
+	uint8_t flags;
+	uint8_t unnamed;
+	uint8_t strings; /* a bit for each that follows: the symbol, the file, the linkage name */
 };
 
 void uwc_pack_names(void *context, const struct uwc_frame_location *location,
@@ -16,14 +16,16 @@ void uwc_pack_names(void *context, const struct uwc_frame_location *location,
 	(void)context;
 	(void)location;
 	for (const struct unwcore_name *name = names; name < names + count; name++) {
-		struct packed_name packed = { name->start, name->line, name->flags, name->symbol,
-					      name->file };
+		const char *strings[] = { name->symbol, name->file, name->linkage_name };
+		struct packed_name packed = { name->start, name->line, name->flags,
+					      .unnamed = name->unnamed };
 
+		for (size_t i = 0; i < UWC_COUNT(strings); i++)
+			packed.strings |= (strings[i] != NULL) << i;
 		uwc_text_add(text, &packed, sizeof(packed));
-		if (name->symbol)
-			uwc_text_add(text, name->symbol, strlen(name->symbol) + 1);
-		if (name->file)
-			uwc_text_add(text, name->file, strlen(name->file) + 1);
+		for (size_t i = 0; i < UWC_COUNT(strings); i++)
+			if (strings[i])
+				uwc_text_add(text, strings[i], strlen(strings[i]) + 1);
 	}
 }
 
@@ -48,10 +50,15 @@ bool uwc_unpack_name(const struct uwc_frame_location *location, size_t *offset,
 	*name = (struct unwcore_name){ .size = sizeof(*name),
 				       .flags = packed.flags,
 				       .line = packed.line,
+				       .unnamed = packed.unnamed,
 				       .start = packed.start,
 				       .first_time = lifetime ? lifetime->first_time : 0,
 				       .last_time = lifetime ? lifetime->last_time : UINT64_MAX };
-	name->symbol = packed.has_symbol ? take_string(location, offset) : NULL;
-	name->file = packed.has_file ? take_string(location, offset) : NULL;
+
+	const char **strings[] = { &name->symbol, &name->file, &name->linkage_name };
+
+	for (size_t i = 0; i < UWC_COUNT(strings); i++)
+		if (packed.strings >> i & 1)
+			*strings[i] = take_string(location, offset);
 	return true;
 }

@@ -44,8 +44,8 @@ static const struct demangle_component *arguments_of(const struct demangle_compo
 	return name && name->type == DEMANGLE_COMPONENT_TEMPLATE ? right_of(name) : NULL;
 }
 
-static const struct demangle_component *argument_at(struct step_count *count,
-						    const struct demangle_component *list, long index)
+static const struct demangle_component *
+argument_at(struct step_count *count, const struct demangle_component *list, long index)
 {
 	for (; list && list->type == DEMANGLE_COMPONENT_TEMPLATE_ARGLIST; list = right_of(list)) {
 		if (!index--)

@@ -65,8 +65,8 @@ static size_t identifier_end(const char *symbol, size_t length, size_t at)
 
 /*
  * Bounds how many bytes libiberty parses. costs[i] is the bound for the first i bytes. A reference
- * to a type costs at most as much as all that lies between the two. Where the type of a function may
- * follow an identifier, the rest may be parsed again.
+ * to a type costs at most as much as all that lies between the two. Where the type of a function
+ * may follow an identifier, the rest may be parsed again.
  */
 static uint64_t cost_of(const char *symbol, size_t length)
 {

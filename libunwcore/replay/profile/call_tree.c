@@ -158,38 +158,93 @@ static inline bool plan_steps(struct uwc_call_tree *tree, uint32_t *hash, const 
 	return true;
 }
 
+static inline bool is_cut(const struct uwc_labeller *labeller,
+			  const struct uwc_frame_location *caller,
+			  const struct uwc_frame_location *callee)
+{
+	return (caller->has_piece | callee->has_piece) &&
+	       labeller->continues(labeller->context, caller, callee);
+}
+
+/* The labels of the last shared frame depend on its callee, in the old chain and in the new. */
+static uint32_t without_cut_frame(const struct uwc_call_path *path,
+				  const struct uwc_replay_sample *sample,
+				  const struct uwc_labeller *labeller, uint32_t shared)
+{
+	const struct uwc_path_frame *old = path->frames.items;
+	uint32_t count = sample->frame_count;
+
+	if (!shared)
+		return 0;
+
+	const struct uwc_frame_location *last = old[shared - 1].location;
+
+	return shared -
+	       ((shared < count && is_cut(labeller, last, sample->locations[count - 1 - shared])) ||
+		(shared < path->frames.count && is_cut(labeller, last, old[shared].location)));
+}
+
 int uwc_call_tree_plan(struct uwc_call_tree *tree, struct uwc_call_cursor base,
 		       const struct uwc_replay_sample *sample, uint64_t weight,
-		       uwc_frame_labeller *labeller, void *context)
+		       const struct uwc_labeller *labeller)
 {
 	struct uwc_call_path *path = &tree->paths[(uint32_t)sample->record.tid % UWC_RECENT_PATHS];
 	uint32_t count = sample->frame_count;
 	uint32_t shared = path->base == base.node ? count_shared(path, sample) : 0;
+	bool has_empty_frame = false;
+
+	shared = without_cut_frame(path, sample, labeller, shared);
+
 	uint32_t hash = shared ? path->frames.items[shared - 1].hash : base.hash;
 
 	path->frames.count = shared;
 	if (!UWC_ARRAY_RESERVE(NULL, path->frames, count - shared))
 		return UNWCORE_E_NO_MEMORY;
 	for (uint32_t depth = shared; depth < count; depth++) {
-		const struct uwc_frame_location *location = sample->locations[count - 1 - depth];
-		uint32_t label = labeller ? labeller(context, sample, count - 1 - depth) : 0;
-		size_t label_count = labeller ? 1 : location->text_size / sizeof(label);
+		uint32_t index = count - 1 - depth, label = 0;
+		const struct uwc_frame_location *location = sample->locations[index];
+		bool cut = index && is_cut(labeller, location, sample->locations[index - 1]);
+		size_t label_count = location->text_size / sizeof(label);
+		const char *labels = label_count == 1 ? location->short_text : location->text;
 
-		if (!(label_count == 1
-			      ? plan_steps(tree, &hash,
-					   labeller ? (char *)&label : location->short_text, 1,
-					   depth)
-			      : plan_steps(tree, &hash, location->text, label_count, depth)))
+		if (labeller->label) {
+			label = labeller->label(labeller->context, sample, index, cut);
+			labels = (const char *)&label;
+			label_count = label != 0;
+		} else {
+			label_count -= cut;
+		}
+		if (!(label_count == 1 ? plan_steps(tree, &hash, labels, 1, depth)
+				       : plan_steps(tree, &hash, labels, label_count, depth)))
 			return UNWCORE_E_NO_MEMORY;
+		has_empty_frame |= !label_count;
 		path->frames.items[depth].location = location;
 		path->frames.items[depth].hash = hash;
 	}
 	path->base = base.node;
 	path->frames.count = count;
-	tree->plans[tree->plan_count++] = (struct uwc_call_plan){
-		sample, path, base.node, shared, (uint32_t)tree->steps.count, .weight = weight
-	};
+	tree->plans[tree->plan_count++] =
+		(struct uwc_call_plan){ sample,
+					path,
+					base.node,
+					shared,
+					(uint32_t)tree->steps.count,
+					.has_empty_frame = has_empty_frame,
+					.weight = weight };
 	return 0;
+}
+
+/* Gives each frame of the plan that has no step the node of its caller. */
+static void fill_empty_frames(const struct uwc_call_tree *tree, const struct uwc_call_plan *plan,
+			      size_t step)
+{
+	struct uwc_path_frame *frames = plan->path->frames.items;
+
+	for (uint32_t depth = plan->shared; step < plan->end_step; step++) {
+		for (; depth < tree->steps.items[step].depth; depth++)
+			frames[depth].node = depth ? frames[depth - 1].node : plan->base;
+		depth = tree->steps.items[step].depth + 1;
+	}
 }
 
 /*
@@ -231,6 +286,8 @@ int uwc_call_tree_add_planned(struct uwc_call_tree *tree, uwc_chain_visitor *vis
 			node = find_or_add_child(tree, step.hash, node, step.label);
 			frames[step.depth].node = node;
 		}
+		if (plan->has_empty_frame)
+			fill_empty_frames(tree, plan, plan > tree->plans ? plan[-1].end_step : 0);
 		if (!tree->nodes.items[node].tally)
 			tree->nodes.items[node].tally = new_tally(tree);
 		plan->tally = tree->nodes.items[node].tally;

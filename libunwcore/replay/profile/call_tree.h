@@ -43,7 +43,7 @@ struct uwc_call_cursor {
 struct uwc_path_frame {
 	const struct uwc_frame_location *location;
 	uint32_t hash; /* of the labels up to the frame's innermost one */
-	uint32_t node; /* of that label; set when the chain is added */
+	uint32_t node; /* of that label, or with none the caller's; set when the chain is added */
 };
 
 /* The latest chain of a thread, outermost frame first. */
@@ -60,6 +60,7 @@ struct uwc_call_plan {
 	uint32_t shared;   /* outer frames that equal those of the path's previous chain */
 	uint32_t end_step; /* where the steps for its other frames end */
 	uint32_t tally;
+	bool has_empty_frame; /* one whose only label was cut */
 	uint64_t weight;
 };
 
@@ -90,9 +91,23 @@ struct uwc_call_tree {
 	UWC_ARRAY(struct uwc_call_step) steps;
 };
 
-/* Returns the label of frame `index`. */
-typedef uint32_t uwc_frame_labeller(void *context, const struct uwc_replay_sample *sample,
-				    size_t index);
+/* How the frames of a chain become labels. */
+struct uwc_labeller {
+	/*
+	 * Returns the one label of frame `index`, or 0 if it has none. If this is NULL, each
+	 * location's text is an array of its labels, outermost first.
+	 */
+	uint32_t (*label)(void *context, const struct uwc_replay_sample *sample, size_t index,
+			  bool is_cut);
+	/*
+	 * Whether the callee goes on with the caller's innermost function, which is then cut from
+	 * the caller's frame. It is asked only if either `has_piece`.
+	 */
+	bool (*continues)(void *context, const struct uwc_frame_location *caller,
+			  const struct uwc_frame_location *callee);
+	void *context;
+};
+
 /* Sees a chain just after it is added, while its path has its nodes. */
 typedef void uwc_chain_visitor(void *context, const struct uwc_call_plan *plan);
 
@@ -102,13 +117,10 @@ void uwc_call_tree_free(struct uwc_call_tree *tree);
 /* Moves the cursor to its child with this label, which is added if need be. */
 int uwc_call_tree_descend(struct uwc_call_tree *tree, struct uwc_call_cursor *cursor,
 			  uint32_t label);
-/*
- * Plans to add the sample's chain below `base`. With no labeller, each location's text is an array
- * of its labels, outermost first.
- */
+/* Plans to add the sample's chain below `base`. */
 int uwc_call_tree_plan(struct uwc_call_tree *tree, struct uwc_call_cursor base,
 		       const struct uwc_replay_sample *sample, uint64_t weight,
-		       uwc_frame_labeller *labeller, void *context);
+		       const struct uwc_labeller *labeller);
 /* Adds the planned chains, of which there are at most UWC_MAX_PLANS. `visit` may be NULL. */
 int uwc_call_tree_add_planned(struct uwc_call_tree *tree, uwc_chain_visitor *visit, void *context);
 

@@ -97,7 +97,7 @@ static int write_lines(const struct uwc_profile *profile, struct folded_walk *wa
 int uwc_folded_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
 		     uwc_profile_writer *write, void *context)
 {
-	int error = uwc_labels_name_events(profile, events);
+	int error = uwc_labels_finish(profile, events);
 
 	if (error >= 0)
 		error = uwc_profile_sort_children(profile);

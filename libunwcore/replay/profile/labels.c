@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The labels of a folded profile. Any thread spells out the labels of a new location, each after a
- * header. Inside the monitor those are then replaced by their numbers:
+ * The labels of a folded profile. Any thread writes the labels of a new location, innermost first
+ * and each after a header. Inside the monitor those are then replaced by their numbers, outermost
+ * first. A function's label is its record, its kind and perhaps its line, and is spelt at the end.
  *
- *     described    [header]"umain" [header]"iparse"
+ *     described    [header][record of parse]"i" [header][record of main]"u"
  *     condensed    7 12
+ *     finished     "umain" "iparse"
  */
+#include <stdlib.h>
+
 #include "replay/escape.h"
+#include "replay/profile/functions.h"
 #include "replay/profile/profile.h"
 
 struct label_header {
@@ -54,22 +59,17 @@ static enum uwc_label_kind kind_of(const struct uwc_frame_location *location,
 		return UWC_LABEL_KERNEL;
 	if (name->flags & UNWCORE_NAME_INLINED)
 		return UWC_LABEL_INLINED;
-	/* perf inject --jit turns JIT code into files. */
-	if (location->module_info->kind == UNWCORE_MODULE_JIT ||
-	    !strncmp(location->module_info->base_name, "jitted-", strlen("jitted-")))
-		return UWC_LABEL_JIT;
-	return UWC_LABEL_USER;
+	return uwc_is_jit_code(location->module_info) ? UWC_LABEL_JIT : UWC_LABEL_USER;
 }
 
-static void add_frame_text(const struct uwc_profile *profile,
-			   const struct uwc_frame_location *location,
-			   const struct unwcore_name *name, struct uwc_text *text)
+static void add_module(const struct uwc_profile *profile, const struct uwc_frame_location *location,
+		       struct uwc_text *text)
 {
 	const char *module = location->module_info->base_name;
 
-	if (name->symbol) {
-		add_name(profile, text, name->symbol);
-	} else if (profile->options.flags & UNWCORE_PROFILE_NO_SYMBOLS) {
+	if (location->flags & UWC_LOCATION_GUESS)
+		uwc_text_string(text, UWC_GUESS_PREFIX);
+	if (profile->options.flags & UNWCORE_PROFILE_NO_SYMBOLS) {
 		add_name(profile, text, module);
 		uwc_text_string(text, "+0x");
 		uwc_text_hex(text, location->vaddr, 0);
@@ -78,25 +78,27 @@ static void add_frame_text(const struct uwc_profile *profile,
 		add_name(profile, text, module);
 		uwc_text_string(text, *module == '[' ? "" : "]");
 	}
-	if (name->file) {
-		const char *slash = strrchr(name->file, '/');
+}
 
-		uwc_text_string(text, " (");
-		add_name(profile, text, slash ? slash + 1 : name->file);
-		uwc_text_char(text, ':');
-		uwc_text_decimal(text, name->line, 0, ' ');
-		uwc_text_char(text, ')');
-	}
+static void add_line(const struct uwc_profile *profile, const struct unwcore_name *name,
+		     struct uwc_text *text)
+{
+	const char *slash = strrchr(name->file, '/');
+
+	uwc_text_string(text, " (");
+	add_name(profile, text, slash ? slash + 1 : name->file);
+	uwc_text_char(text, ':');
+	uwc_text_decimal(text, name->line, 0, ' ');
+	uwc_text_char(text, ')');
 }
 
 /* Leaves room for a header, and returns where the label starts. */
-static size_t open_label(struct uwc_text *text, enum uwc_label_kind kind)
+static size_t open_label(struct uwc_text *text)
 {
 	struct label_header header = { 0 };
 
 	uwc_text_add(text, &header, sizeof(header));
-	uwc_text_char(text, (char)kind);
-	return text->size - 1;
+	return text->size;
 }
 
 static void close_label(const struct uwc_profile *profile, struct uwc_text *text, size_t start)
@@ -115,20 +117,39 @@ void uwc_labels_describe(void *context, const struct uwc_frame_location *locatio
 	const struct uwc_profile *profile = context;
 	bool annotates = profile->options.flags & UNWCORE_PROFILE_ANNOTATE;
 
-	while (count--) {
-		size_t start = open_label(text, annotates ? kind_of(location, &names[count])
-							  : UWC_LABEL_USER);
-
-		if (location->flags & UWC_LOCATION_GUESS)
-			uwc_text_string(text, UWC_GUESS_PREFIX);
-		add_frame_text(profile, location, &names[count], text);
-		close_label(profile, text, start);
-	}
 	if (location->flags & UNWCORE_FRAME_AFTER_GAP) {
-		size_t start = open_label(text, annotates ? UWC_LABEL_REASON : UWC_LABEL_USER);
+		size_t start = open_label(text);
 
+		uwc_text_char(text, annotates ? UWC_LABEL_REASON : UWC_LABEL_USER);
 		uwc_text_string(text, UWC_GAP_NAME);
 		close_label(profile, text, start);
+	}
+	for (size_t i = 0, taken; i < count; i += taken) {
+		size_t start = open_label(text);
+
+		taken = names[i].symbol ? uwc_add_function(text, location, names + i, count - i,
+							   profile->options.naming, false)
+					: 1;
+		uwc_text_char(text, (char)(annotates ? kind_of(location, &names[i + taken - 1])
+						     : UWC_LABEL_USER));
+		if (!names[i].symbol)
+			add_module(profile, location, text);
+		if (names[i].file)
+			add_line(profile, &names[i], text);
+		close_label(profile, text, start);
+	}
+}
+
+static void reverse_numbers(char *numbers, size_t size)
+{
+	uint32_t kept;
+
+	for (; size > sizeof(kept); numbers += sizeof(kept), size -= 2 * sizeof(kept)) {
+		char *last = numbers + size - sizeof(kept);
+
+		memcpy(&kept, numbers, sizeof(kept));
+		memcpy(numbers, last, sizeof(kept));
+		memcpy(last, &kept, sizeof(kept));
 	}
 }
 
@@ -153,10 +174,12 @@ int uwc_labels_condense(void *context, struct uwc_frame_location *const *locatio
 			uint32_t label = uwc_intern_hashed(labels, texts->bytes + from, header.size,
 							   header.hash);
 
+			locations[i]->has_piece |= uwc_is_piece(texts->bytes + from);
 			memcpy(texts->bytes + to, &label, sizeof(label));
 			to += sizeof(label);
 		}
 		locations[i]->text_size = (uint32_t)(to - first);
+		reverse_numbers(texts->bytes + first, to - first);
 	}
 	return labels->out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 }
@@ -206,7 +229,7 @@ static int descend_to_event(struct uwc_profile *profile, struct uwc_call_cursor 
 	return error;
 }
 
-int uwc_labels_name_events(struct uwc_profile *profile, const struct uwc_replay_events *events)
+static int name_events(struct uwc_profile *profile, const struct uwc_replay_events *events)
 {
 	for (size_t i = 0; i < profile->event_nodes.count; i++) {
 		uint32_t node = profile->event_nodes.items[i];
@@ -221,6 +244,76 @@ int uwc_labels_name_events(struct uwc_profile *profile, const struct uwc_replay_
 		profile->tree.nodes.items[node].label = label;
 	}
 	return 0;
+}
+
+/* Makes the label with this number stand for the function's final text. */
+static int spell_function(struct uwc_profile *profile, size_t number,
+			  const struct uwc_profile_function *function)
+{
+	struct uwc_interner *labels = &profile->labels;
+	struct uwc_text *text = &profile->scratch;
+
+	text->size = 0;
+	uwc_text_char(text, function->rest[0]);
+	if (function->flags & UWC_FUNCTION_GUESS)
+		uwc_text_string(text, UWC_GUESS_PREFIX);
+	add_name(profile, text, function->name);
+	uwc_text_string(text, function->rest + 1);
+	if (text->out_of_memory)
+		return UNWCORE_E_NO_MEMORY;
+
+	struct label_header header = finish_label(profile, text, 0);
+	uint32_t spelt = uwc_intern_hashed(labels, text->bytes, header.size, header.hash);
+
+	if (spelt == UWC_NOT_INTERNED)
+		return UNWCORE_E_NO_MEMORY;
+	labels->strings.items[number] = labels->strings.items[spelt];
+	return 0;
+}
+
+static int name_functions(struct uwc_profile *profile)
+{
+	struct uwc_interner *labels = &profile->labels;
+	size_t label_count = labels->strings.count, count = 0;
+	struct uwc_profile_function *functions = malloc((label_count + 1) * sizeof(*functions));
+
+	if (!functions)
+		return UNWCORE_E_NO_MEMORY;
+	for (size_t i = 0; i < label_count; i++)
+		if (uwc_is_function_record(labels->strings.items[i]->bytes))
+			functions[count++] = uwc_read_function(labels->strings.items[i]->bytes);
+
+	int error = uwc_tell_apart(functions, count, &labels->arena);
+
+	for (size_t i = 0, next = 0; error >= 0 && next < count; i++)
+		if (uwc_is_function_record(labels->strings.items[i]->bytes))
+			error = spell_function(profile, i, &functions[next++]);
+	free(functions);
+	return error;
+}
+
+int uwc_labels_finish(struct uwc_profile *profile, const struct uwc_replay_events *events)
+{
+	int error = name_events(profile, events);
+
+	return error < 0 ? error : name_functions(profile);
+}
+
+static bool continues(void *context, const struct uwc_frame_location *caller,
+		      const struct uwc_frame_location *callee)
+{
+	struct uwc_profile *profile = context;
+	uint32_t innermost, outermost;
+
+	memcpy(&innermost, caller->text + caller->text_size - sizeof(innermost), sizeof(innermost));
+	memcpy(&outermost, callee->text, sizeof(outermost));
+	uwc_use_monitor(profile->monitor, UWC_MONITOR_ENTER);
+
+	bool is_one_call = uwc_are_one_call(profile->labels.strings.items[innermost]->bytes,
+					    profile->labels.strings.items[outermost]->bytes);
+
+	uwc_use_monitor(profile->monitor, UWC_MONITOR_LEAVE);
+	return is_one_call;
 }
 
 int uwc_labels_plan(struct uwc_profile *profile, const struct uwc_replay_sample *sample)
@@ -244,5 +337,6 @@ int uwc_labels_plan(struct uwc_profile *profile, const struct uwc_replay_sample 
 		if (error < 0)
 			return error;
 	}
-	return uwc_call_tree_plan(&profile->tree, base->cursor, sample, weight, NULL, NULL);
+	return uwc_call_tree_plan(&profile->tree, base->cursor, sample, weight,
+				  &(struct uwc_labeller){ NULL, continues, profile });
 }

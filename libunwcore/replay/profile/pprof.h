@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "replay/profile/functions.h"
 #include "replay/profile/profile.h"
 
 /* The field numbers of profile.proto. */
@@ -44,6 +45,7 @@ enum {
 	PPROF_LINE_FUNCTION = 1,
 	PPROF_LINE_NUMBER = 2,
 	PPROF_FUNCTION_NAME = 2,
+	PPROF_FUNCTION_SYSTEM_NAME = 3,
 	PPROF_FUNCTION_FILE = 4
 };
 
@@ -71,9 +73,9 @@ struct uwc_pprof_mapping {
 struct uwc_pprof {
 	struct uwc_interner strings;
 	struct uwc_interner origins;
-	/* These two hold encoded messages without their ids. An id is the number plus one. */
-	struct uwc_interner locations;
-	struct uwc_interner functions;
+	/* In these two, an id is the number plus one. */
+	struct uwc_interner locations;	  /* encoded messages without their ids */
+	struct uwc_interner functions;	  /* records (functions.h), each followed by its file */
 	struct uwc_interner mapping_keys; /* numbers the mappings, by module and file offset */
 	UWC_ARRAY(struct uwc_pprof_mapping) mappings;
 	UWC_ARRAY(struct uwc_tally) totals; /* by the index of an event's `sum` */
@@ -97,6 +99,14 @@ void uwc_pprof_free(struct uwc_pprof *pprof);
 uint32_t uwc_pprof_string(struct uwc_pprof *pprof, const char *string);
 /* Returns UNWCORE_E_NO_MEMORY if anything has been left out of the tables, or else 0. */
 int uwc_pprof_error(const struct uwc_pprof *pprof);
+/* The id of the string that a function with its final name is shown as. */
+uint32_t uwc_pprof_function_name(struct uwc_pprof *pprof,
+				 const struct uwc_profile_function *function);
+/* A describer's `describe` and `condense`, whose context is the profile. */
+void uwc_pprof_describe(void *context, const struct uwc_frame_location *location,
+			const struct unwcore_name *names, size_t count, struct uwc_text *text);
+int uwc_pprof_note_pieces(void *context, struct uwc_frame_location *const *locations, size_t count,
+			  struct uwc_text *texts);
 int uwc_pprof_plan(struct uwc_profile *profile, const struct uwc_replay_sample *sample);
 void uwc_pprof_end_recording(struct uwc_pprof *pprof, int64_t wall_clock_offset);
 int uwc_pprof_write(struct uwc_profile *profile, const struct uwc_replay_events *events,

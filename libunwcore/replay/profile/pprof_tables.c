@@ -3,9 +3,14 @@
 #include <stdlib.h>
 
 #include "replay/escape.h"
-#include "replay/packed_names.h"
 #include "replay/profile/pprof.h"
 #include "replay/profile/protobuf.h"
+
+/* A location's text is its lines, innermost first. Each is this header and then its function. */
+struct line_header {
+	uint32_t line;
+	uint32_t size;
+};
 
 static uint32_t prefixed_string(struct uwc_pprof *pprof, const char *prefix, const char *string)
 {
@@ -18,6 +23,13 @@ static uint32_t prefixed_string(struct uwc_pprof *pprof, const char *prefix, con
 uint32_t uwc_pprof_string(struct uwc_pprof *pprof, const char *string)
 {
 	return prefixed_string(pprof, "", string);
+}
+
+uint32_t uwc_pprof_function_name(struct uwc_pprof *pprof,
+				 const struct uwc_profile_function *function)
+{
+	return prefixed_string(pprof, function->flags & UWC_FUNCTION_GUESS ? UWC_GUESS_PREFIX : "",
+			       function->name);
 }
 
 struct uwc_pprof *uwc_pprof_new(void)
@@ -100,50 +112,130 @@ static uint32_t message_id(struct uwc_interner *table, struct uwc_text *message)
 	return number + 1;
 }
 
-static void add_line(struct uwc_pprof *pprof, const char *prefix, const struct unwcore_name *name)
+/* Appends the record of a name that is no function's. */
+static void add_plain_record(struct uwc_text *text, unsigned flags, const char *name)
 {
-	struct uwc_text *part = &pprof->part;
-
-	/* With no system name, pprof leaves the name as it is. */
-	uwc_proto_number(part, PPROF_FUNCTION_NAME, prefixed_string(pprof, prefix, name->symbol));
-	uwc_proto_number(part, PPROF_FUNCTION_FILE,
-			 name->file ? uwc_pprof_string(pprof, name->file) : 0);
-	uwc_proto_number(part, PPROF_LINE_FUNCTION, message_id(&pprof->functions, part));
-	uwc_proto_number(part, PPROF_LINE_NUMBER, name->line);
-	uwc_proto_move(&pprof->message, PPROF_LOCATION_LINE, part);
+	uwc_text_char(text, (char)(flags | UWC_FUNCTION_RECORD));
+	uwc_text_add(text, name, strlen(name) + 1);
+	uwc_text_char(text, '\0');
 }
 
-static void add_lines(struct uwc_pprof *pprof, const struct uwc_frame_location *location)
+void uwc_pprof_describe(void *context, const struct uwc_frame_location *location,
+			const struct unwcore_name *names, size_t count, struct uwc_text *text)
 {
-	bool is_guess = location->flags & UWC_LOCATION_GUESS;
-	struct unwcore_name name;
+	const struct uwc_profile *profile = context;
 
-	for (size_t offset = 0; uwc_unpack_name(location, &offset, &name);) {
+	for (size_t i = 0; i < count;) {
+		const struct unwcore_name *name = &names[i];
+		struct line_header header = { .line = name->line };
+		size_t start = text->size;
+
 		/* Only a function can bear the mark, so a guess needs one. */
-		if (is_guess && !name.symbol)
-			name.symbol = location->module_info->base_name;
-		if (name.symbol)
-			add_line(pprof, is_guess ? UWC_GUESS_PREFIX : "", &name);
+		if (!name->symbol && !(location->flags & UWC_LOCATION_GUESS))
+			return;
+		uwc_text_add(text, &header, sizeof(header));
+		if (name->symbol) {
+			i += uwc_add_function(text, location, name, count - i,
+					      profile->options.naming, true);
+		} else {
+			add_plain_record(text, UWC_FUNCTION_GUESS,
+					 location->module_info->base_name);
+			i++;
+		}
+		uwc_text_string(text, name->file ? name->file : "");
+		if (text->out_of_memory)
+			return;
+		header.size = (uint32_t)(text->size - start - sizeof(header));
+		memcpy(text->bytes + start, &header, sizeof(header));
 	}
 }
 
-static uint32_t location_label(void *context, const struct uwc_replay_sample *sample, size_t index)
+int uwc_pprof_note_pieces(void *context, struct uwc_frame_location *const *locations, size_t count,
+			  struct uwc_text *texts)
 {
-	struct uwc_pprof *pprof = context;
-	struct uwc_frame_location *location = sample->locations[index];
+	const char *at = texts->bytes;
+	struct line_header header;
 
-	if (location->id)
-		return location->id;
+	(void)context;
+	for (size_t i = 0; i < count; i++) {
+		for (const char *end = at + locations[i]->text_size; at < end; at += header.size) {
+			memcpy(&header, at, sizeof(header));
+			at += sizeof(header);
+			locations[i]->has_piece |= uwc_is_piece(at);
+		}
+	}
+	return 0;
+}
 
+/* Returns the function of the line at *offset in the location's text, and advances that. */
+static const char *take_line(const struct uwc_frame_location *location, size_t *offset,
+			     struct line_header *header)
+{
+	const char *function = location->text + *offset + sizeof(*header);
+
+	memcpy(header, location->text + *offset, sizeof(*header));
+	*offset += sizeof(*header) + header->size;
+	return function;
+}
+
+static bool continues(void *context, const struct uwc_frame_location *caller,
+		      const struct uwc_frame_location *callee)
+{
+	struct line_header header;
+	const char *outermost = NULL;
+
+	(void)context;
+	for (size_t offset = 0; offset < callee->text_size;)
+		outermost = take_line(callee, &offset, &header);
+	return outermost && caller->text_size && !(caller->flags & UNWCORE_FRAME_AFTER_GAP) &&
+	       uwc_are_one_call(caller->text + sizeof(header), outermost);
+}
+
+static void add_line(struct uwc_pprof *pprof, uint32_t function, uint32_t line)
+{
+	uwc_proto_number(&pprof->part, PPROF_LINE_FUNCTION, function);
+	uwc_proto_number(&pprof->part, PPROF_LINE_NUMBER, line);
+	uwc_proto_move(&pprof->message, PPROF_LOCATION_LINE, &pprof->part);
+}
+
+/* The id of the frame's location with its lines from `offset` on. */
+static uint32_t location_id(struct uwc_pprof *pprof, const struct uwc_replay_sample *sample,
+			    size_t index, size_t offset)
+{
+	const struct uwc_frame_location *location = sample->locations[index];
 	uint64_t address = uwc_location_address(location);
+	struct line_header header;
 
 	uwc_proto_number(&pprof->message, PPROF_LOCATION_MAPPING,
 			 mapping_id(pprof, sample, index, address));
 	uwc_proto_number(&pprof->message, PPROF_LOCATION_ADDRESS, address);
-	add_lines(pprof, location);
-	location->id = message_id(&pprof->locations, &pprof->message);
+	while (offset < location->text_size) {
+		const char *function = take_line(location, &offset, &header);
+
+		add_line(pprof, uwc_intern(&pprof->functions, function, header.size) + 1,
+			 header.line);
+	}
+	return message_id(&pprof->locations, &pprof->message);
+}
+
+static uint32_t location_label(void *context, const struct uwc_replay_sample *sample, size_t index,
+			       bool is_cut)
+{
+	struct uwc_pprof *pprof = context;
+	struct uwc_frame_location *location = sample->locations[index];
+
+	if (is_cut) {
+		size_t offset = 0;
+
+		take_line(location, &offset, &(struct line_header){ 0 });
+		return offset < location->text_size ? location_id(pprof, sample, index, offset) : 0;
+	}
+	if (location->id)
+		return location->id;
+	location->id = location_id(pprof, sample, index, 0);
 	if (location->flags & UNWCORE_FRAME_AFTER_GAP) {
-		add_line(pprof, "", &(struct unwcore_name){ .symbol = UWC_GAP_NAME });
+		add_plain_record(&pprof->part, 0, UWC_GAP_NAME);
+		add_line(pprof, message_id(&pprof->functions, &pprof->part), 0);
 		pprof->gap_location = message_id(&pprof->locations, &pprof->message);
 		location->id |= UWC_PPROF_GAP;
 	}
@@ -201,8 +293,9 @@ int uwc_pprof_plan(struct uwc_profile *profile, const struct uwc_replay_sample *
 	if (error >= 0)
 		error = add_to_total(pprof, origin.event, weight);
 	if (error >= 0)
-		error = uwc_call_tree_plan(&profile->tree, base, sample, weight, location_label,
-					   pprof);
+		error = uwc_call_tree_plan(
+			&profile->tree, base, sample, weight,
+			&(struct uwc_labeller){ location_label, continues, pprof });
 	return error < 0 ? error : uwc_pprof_error(pprof);
 }
 

@@ -220,6 +220,41 @@ static void write_table(struct pprof_writer *writer, unsigned field,
 	}
 }
 
+static void write_function(struct pprof_writer *writer, size_t number,
+			   const struct uwc_profile_function *function)
+{
+	struct uwc_pprof *pprof = writer->pprof;
+	struct uwc_text *message = &pprof->message;
+
+	uwc_proto_number(message, PPROF_ID, number + 1);
+	uwc_proto_number(message, PPROF_FUNCTION_NAME, uwc_pprof_function_name(pprof, function));
+	/* pprof would shorten a name that equals the system name, but the identity is empty then.
+	 */
+	if (!(function->flags & (UWC_FUNCTION_BUILD_ID | UWC_FUNCTION_PATH)))
+		add_string(pprof, message, PPROF_FUNCTION_SYSTEM_NAME, function->identity);
+	add_string(pprof, message, PPROF_FUNCTION_FILE, function->rest);
+	uwc_proto_file_move(&writer->file, PPROF_PROFILE_FUNCTION, message);
+}
+
+static int write_functions(struct pprof_writer *writer)
+{
+	struct uwc_interner *records = &writer->pprof->functions;
+	size_t count = records->strings.count;
+	struct uwc_profile_function *functions = malloc((count + 1) * sizeof(*functions));
+
+	if (!functions)
+		return UNWCORE_E_NO_MEMORY;
+	for (size_t i = 0; i < count; i++)
+		functions[i] = uwc_read_function(records->strings.items[i]->bytes);
+
+	int error = uwc_tell_apart(functions, count, &records->arena);
+
+	for (size_t i = 0; error >= 0 && i < count; i++)
+		write_function(writer, i, &functions[i]);
+	free(functions);
+	return error;
+}
+
 int uwc_pprof_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
 		    uwc_profile_writer *write, void *context)
 {
@@ -240,13 +275,15 @@ int uwc_pprof_write(struct uwc_profile *profile, const struct uwc_replay_events 
 			if (is_program(pprof->mappings.items[i].module) == programs)
 				write_mapping(&writer, i);
 	write_table(&writer, PPROF_PROFILE_LOCATION, &pprof->locations);
-	write_table(&writer, PPROF_PROFILE_FUNCTION, &pprof->functions);
+
+	int error = write_functions(&writer);
+
 	write_table(&writer, PPROF_PROFILE_STRING, &pprof->strings);
 	uwc_proto_number(&writer.file.message, PPROF_PROFILE_TIME, (uint64_t)pprof->start);
 	uwc_proto_number(&writer.file.message, PPROF_PROFILE_DURATION,
 			 UWC_MIN(pprof->duration, INT64_MAX));
 	free(writer.pairs);
 	if (writer.file.error >= 0)
-		writer.file.error = uwc_pprof_error(pprof);
+		writer.file.error = error < 0 ? error : uwc_pprof_error(pprof);
 	return uwc_proto_file_close(&writer.file);
 }

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#include "replay/packed_names.h"
 #include "replay/profile/pprof.h"
 
 int uwc_profile_init(struct uwc_profile *profile, const struct unwcore_profile_options *options,
@@ -18,8 +17,8 @@ int uwc_profile_init(struct uwc_profile *profile, const struct unwcore_profile_o
 		.marks_guesses = options->flags & UNWCORE_PROFILE_MARK_GUESSES,
 		.has_symbols = !(options->flags & UNWCORE_PROFILE_NO_SYMBOLS),
 		.naming = options->naming,
-		.describe = is_pprof ? uwc_pack_names : uwc_labels_describe,
-		.condense = is_pprof ? NULL : uwc_labels_condense,
+		.describe = is_pprof ? uwc_pprof_describe : uwc_labels_describe,
+		.condense = is_pprof ? uwc_pprof_note_pieces : uwc_labels_condense,
 		.context = profile,
 	};
 	if (is_pprof && !(profile->pprof = uwc_pprof_new()))

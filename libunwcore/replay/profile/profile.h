@@ -18,7 +18,10 @@
 /* The encoders call `write` with pieces of about this size. */
 #define UWC_WRITE_BYTES ((size_t)64 << 10)
 
-/* A folded label is one of these letters and then its text, already escaped. */
+/*
+ * A folded label is one of these letters and then its text, already escaped. Until the labels are
+ * finished, that of a function is its record (functions.h) instead.
+ */
 enum uwc_label_kind {
 	UWC_LABEL_EVENT = 'e',
 	UWC_LABEL_COMM = 'c',
@@ -41,6 +44,8 @@ struct uwc_profile {
 	struct unwcore_profile_options options;
 	uwc_monitor *monitor;	  /* guards `labels`; may be NULL */
 	uwc_chain_visitor *visit; /* may be set after uwc_profile_init() */
+	/* Likewise. It is told when sorting joins two nodes, of which `from` is left empty. */
+	void (*merged)(void *context, uint32_t from, uint32_t to);
 	void *context;
 	struct uwc_call_tree tree;
 
@@ -51,6 +56,7 @@ struct uwc_profile {
 	struct uwc_text scratch;
 };
 
+typedef UWC_ARRAY(uint32_t) uwc_node_list;
 typedef int uwc_profile_writer(void *context, const void *bytes, size_t size);
 
 /* Takes a zeroed profile. Sets *describer to the one that the samples' locations must come from. */
@@ -72,10 +78,15 @@ void uwc_labels_describe(void *context, const struct uwc_frame_location *locatio
 int uwc_labels_condense(void *context, struct uwc_frame_location *const *locations, size_t count,
 			struct uwc_text *texts);
 int uwc_labels_plan(struct uwc_profile *profile, const struct uwc_replay_sample *sample);
-/* Gives the events their final names. Call it before sorting; nothing can be added afterwards. */
-int uwc_labels_name_events(struct uwc_profile *profile, const struct uwc_replay_events *events);
-/* Links each node's children, in the order of their texts. Nothing can be added afterwards. */
+/*
+ * Gives the events and the functions their final names. Call it before sorting; nothing can be
+ * added afterwards. Labels with equal texts are then equal pointers.
+ */
+int uwc_labels_finish(struct uwc_profile *profile, const struct uwc_replay_events *events);
+/* Links each node's children in the order of their texts, and joins those with equal ones. */
 int uwc_profile_sort_children(struct uwc_profile *profile);
+/* Does the joining below each of `parents`, and empties that list. */
+int uwc_profile_merge_siblings(struct uwc_profile *profile, uwc_node_list *parents);
 int uwc_folded_write(struct uwc_profile *profile, const struct uwc_replay_events *events,
 		     uwc_profile_writer *write, void *context);
 
@@ -83,4 +94,12 @@ static inline const struct uwc_interned *uwc_profile_label(const struct uwc_prof
 							   uint32_t node)
 {
 	return profile->labels.strings.items[profile->tree.nodes.items[node].label];
+}
+
+/* Compares the texts first, and then the kinds. */
+static inline int uwc_compare_labels(const char *a, const char *b)
+{
+	int order = strcmp(a + 1, b + 1);
+
+	return order ? order : a[0] - b[0];
 }

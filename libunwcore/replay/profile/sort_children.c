@@ -51,13 +51,11 @@ static bool list_siblings(const struct uwc_profile *profile, struct later_child 
 	return true;
 }
 
-/* Compares the texts first, and then the kinds. */
 static int compare_siblings(const void *left, const void *right)
 {
 	const struct sibling *a = left, *b = right;
-	int order = strcmp(a->text + 1, b->text + 1);
 
-	return order ? order : a->text[0] - b->text[0];
+	return uwc_compare_labels(a->text, b->text);
 }
 
 /* Most groups are tiny, and an insertion sort spares them the set-up of qsort(). */
@@ -83,7 +81,9 @@ int uwc_profile_sort_children(struct uwc_profile *profile)
 	struct later_child *children = malloc(most * sizeof(*children));
 	struct sibling *siblings = calloc(2 * most, sizeof(*siblings));
 	struct uwc_call_node *nodes = profile->tree.nodes.items;
-	bool is_listed = children && siblings && list_siblings(profile, children, siblings, &count);
+	uwc_node_list to_merge = { 0 };
+	bool has_memory =
+		children && siblings && list_siblings(profile, children, siblings, &count);
 
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		for (; end < count && siblings[end].parent == siblings[first].parent; end++) {
@@ -94,10 +94,22 @@ int uwc_profile_sort_children(struct uwc_profile *profile)
 		}
 		sort_siblings(siblings + first, end - first);
 		nodes[siblings[first].parent].first_child = siblings[first].node;
-		for (size_t i = first + 1; i < end; i++)
+
+		bool has_equals = false;
+
+		for (size_t i = first + 1; i < end; i++) {
 			nodes[siblings[i - 1].node].next_sibling = siblings[i].node;
+			has_equals |= siblings[i - 1].text == siblings[i].text;
+		}
+		if (has_equals && !UWC_ARRAY_ADD(NULL, to_merge, siblings[first].parent))
+			has_memory = false;
 	}
 	free(children);
 	free(siblings);
-	return is_listed ? 0 : UNWCORE_E_NO_MEMORY;
+
+	int error =
+		has_memory ? uwc_profile_merge_siblings(profile, &to_merge) : UNWCORE_E_NO_MEMORY;
+
+	free(to_merge.items);
+	return error;
 }
