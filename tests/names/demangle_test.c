@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Demangling: ordinary names, and names that are made to take for ever. */
+#include <pthread.h>
+
 #include "names/demangle.h"
 #include "tests/support/check.h"
 
-static char name[20000];
+static char name[100000];
 
 static const char *shown(const char *mangled)
 {
@@ -17,6 +19,23 @@ static void add(const char *text)
 	size_t length = strlen(name);
 
 	snprintf(name + length, sizeof(name) - length, "%s", text);
+}
+
+static void repeat(const char *text, size_t count)
+{
+	for (char *end = name + strlen(name); count--;)
+		end = stpcpy(end, text);
+}
+
+/* Sets the name to the start, then `opening` and `closing` so many times around the middle. */
+static void nest(const char *start, const char *opening, const char *middle, const char *closing,
+		 size_t count)
+{
+	name[0] = '\0';
+	add(start);
+	repeat(opening, count);
+	add(middle);
+	repeat(closing, count);
 }
 
 static void add_number(unsigned value, unsigned base, const char *digits)
@@ -34,7 +53,74 @@ static void other_names_stay(void)
 	CHECK_STR(shown("_ZN3cut"), "_ZN3cut");
 }
 
+static void ocaml_has_dots_in_every_release(void)
+{
+	CHECK_STR(shown("camlStdlib__List__map_236"), "Stdlib.List.map_236");
+	CHECK_STR(shown("camlStdlib__List.map_236"), "Stdlib.List.map_236");
+	CHECK_STR(shown("camlStdlib__List$add_236"), "Stdlib.List.add_236");
+	CHECK_STR(shown("camlA__$3e$3e$3d_12"), "A.>>=_12");
+	CHECK_STR(shown("camlA$$$3e$$3d_12"), "A.>=_12");
+	CHECK_STR(shown("camlA.b__c$27_1_5_code"), "A.b__c'_1_5_code");
+	CHECK_STR(shown("camlA.entry"), "A.entry");
+	CHECK_STR(shown("camlet"), "camlet");
+	CHECK_STR(shown("camlTable_2"), "camlTable_2");
+	CHECK_STR(shown("caml_apply2"), "caml_apply2");
+}
+
+static void go_has_no_abi(void)
+{
+	CHECK_STR(shown("runtime.goexit.abi0"), "runtime.goexit");
+	CHECK_STR(shown("internal/abi.abi0.f"), "internal/abi.abi0.f");
+}
+
 #ifdef HAVE_LIBIBERTY
+static const char *as_ada(const char *mangled)
+{
+	static char text[UWC_MAX_DEMANGLED];
+
+	return uwc_demangle_ada(mangled, strlen(mangled), text) ? text : mangled;
+}
+
+static const char *as_overload(const char *mangled)
+{
+	static char text[UWC_MAX_DEMANGLED];
+
+	return uwc_demangle_overload(mangled, strlen(mangled), text) ? text : mangled;
+}
+
+static void other_schemes(void)
+{
+	CHECK_STR(shown("_D3std4zlib5crc32FkAxvZk.part.0"), "std.zlib.crc32");
+	CHECK_STR(shown("_D3std3xml3Tag13toStartStringMxFNfZAya"), "std.xml.Tag.toStartString");
+	CHECK_STR(shown("_D4core8internal3utf6toUTF8FNaNbNfNkMAyaZQe"), "core.internal.utf.toUTF8");
+	CHECK_STR(shown("_DTi16_D1a1B1fMFZv"), "thunk to a.B.f");
+	CHECK_STR(shown("_Dmain"), "D main");
+	CHECK_STR(shown("_ZN4java4lang6String6charAtEJwi"), "java.lang.String.charAt");
+	CHECK_STR(shown("pkg__proc"), "pkg__proc");
+	CHECK_STR(as_ada("pkg__proc__2.isra.0"), "pkg.proc");
+	CHECK_STR(as_ada("pkg__Oadd"), "pkg.\"+\"");
+	CHECK_STR(as_ada("pkg__tSR__2"), "pkg.t'Read");
+	CHECK_STR(as_ada("aSO__aSO__aSO__aSO__aSO"), "aSO__aSO__aSO__aSO__aSO");
+}
+
+static void overloads_differ(void)
+{
+	CHECK_STR(as_overload("_ZNK3BoxIiE4areaEPKc.cold"), "Box<int>::area(char const*) const");
+	CHECK_STR(as_overload("_D3std4zlib5crc32FkAxvZk"), "std.zlib.crc32(uint, const(void)[])");
+	CHECK_STR(as_overload("pkg__proc__2"), "pkg.proc#2");
+}
+
+/* Each has what a guard looks for, but in an identifier or a hash, or harmlessly. */
+static void guards_spare_real_names(void)
+{
+	CHECK_STR(shown("_RNvCs1xDGV85I1S7_4cart9CFGraph_1"), "cart::CFGraph_1");
+	nest("_Z4recvI", "5aT_Ib", "E", "", 12);
+	CHECK(!strncmp(shown(name), "recv<aT_Ib, aT_Ib", 17));
+	nest("_ZN1aIJ1b", "S0_", "EE4stopE", "", 60);
+	add("v");
+	CHECK(strstr(shown(name), ", b>::stop"));
+}
+
 static void cxx_has_no_parameters(void)
 {
 	CHECK_STR(shown("_ZN4llvm5Value7setNameERKNS_5TwineE"), "llvm::Value::setName");
@@ -57,6 +143,18 @@ static void rust_has_no_hash(void)
 	CHECK_STR(shown("_ZN4cart14Wheel$LT$T$GT$4turn17h0123456789abcdefE.llvm.123"),
 		  "cart::Wheel<T>::turn");
 	CHECK_STR(shown("_RNvNtCs1234_7mycrate3foo3bar.llvm.9"), "mycrate::foo::bar");
+}
+
+static void long_names_are_demangled(void)
+{
+	nest("_ZN1aI", "3BoxI", "i", "E", 300);
+	add("E1fEv");
+	CHECK(strlen(shown(name)) == strlen("a<int >::f") + 300 * strlen("Box< >") - 1);
+	nest("_ZN1aI", "3BoxI", "i", "E", 1000);
+	add("E1fEv");
+	CHECK_STR(shown(name), "a<...>::f");
+	nest("_RINvC1a1f", "NtC1a9Something", "E", "", 1000);
+	CHECK(!strncmp(shown(name), "a::f::<a::Something, a::Something", 33));
 }
 #endif
 
@@ -128,16 +226,70 @@ static void deep_names_stay_mangled(void)
 	}
 }
 
+static void costly_parses_stay_mangled(void)
+{
+	nest("_ZN1acv", "T_I", "i", "E", 60);
+	add("Ev");
+	CHECK(shown(name) == name);
+	nest("_D1aF", "S1aF", "", "", 60);
+	CHECK(shown(name) == name);
+	nest("_D1aFHiiHQeQg", "HQgQi", "Zv", "", 60);
+	CHECK(shown(name) == name);
+}
+
+/* The results are of no interest: this thread's stack must not overflow. */
+static void *nest_in_every_way(void *count)
+{
+	static const char *const ways[][4] = {
+		{ "_Z1fI", "P", "iE", "" },	 { "_Z1fI", "1aI", "i", "E" },
+		{ "_Z1fI", "F", "i", "vE" },	 { "_Z1fI", "J", "i", "E" },
+		{ "_Z", "Z1a", "v", "E1b" },	 { "_Z1fIX", "ng", "Li1EEE", "" },
+		{ "_ZZ1fIiEv", "RT_", "", "" },	 { "_ZZ1fIiEv", "RT_S_IiE", "E1g", "" },
+		{ "_RINvC1a1f", "R", "hE", "" }, { "_R", "Nv", "C1a", "1b" },
+		{ "_D1aF", "F", "Zv", "Zv" },	 { "_D1a", "__T1aS", "1a", "Z" },
+	};
+
+	for (size_t way = 0; way < sizeof(ways) / sizeof(ways[0]); way++) {
+		for (size_t depth = 30; depth < 10000; depth += depth / 4) {
+			nest(ways[way][0], ways[way][1], ways[way][2], ways[way][3], depth);
+			*(size_t *)count += strlen(shown(name)) > 0;
+		}
+	}
+	return count;
+}
+
+/* The header asks for 512 KiB, of which the callers of the demangler need some. */
+static void any_name_fits_a_small_stack(void)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	size_t count = 0;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, 384 << 10);
+	CHECK(!pthread_create(&thread, &attributes, nest_in_every_way, &count) &&
+	      !pthread_join(thread, NULL) && count > 0);
+	pthread_attr_destroy(&attributes);
+}
+
 int main(void)
 {
 	RUN(other_names_stay);
+	RUN(ocaml_has_dots_in_every_release);
+	RUN(go_has_no_abi);
 #ifdef HAVE_LIBIBERTY
 	RUN(cxx_has_no_parameters);
 	RUN(long_parameters_do_not_matter);
 	RUN(rust_has_no_hash);
+	RUN(other_schemes);
+	RUN(overloads_differ);
+	RUN(guards_spare_real_names);
+	RUN(long_names_are_demangled);
 #endif
 	RUN(exponential_cxx_stays_mangled);
 	RUN(exponential_rust_stays_mangled);
 	RUN(deep_names_stay_mangled);
+	RUN(costly_parses_stay_mangled);
+	RUN(any_name_fits_a_small_stack);
 	return check_done();
 }

@@ -6,8 +6,8 @@
 
 #include "names/schemes/libiberty.h"
 
-/* The printer gives up at this depth, so what lies below costs it nothing. */
-#define MAX_DEPTH 1024
+/* Compilers nest templates at most 1,024 deep, and each takes two or three nodes. */
+#define MAX_DEPTH 3072
 
 /* The function templates around a node, innermost first. Their arguments are what T_ means. */
 struct template_scope {
@@ -58,7 +58,9 @@ argument_at(struct step_count *count, const struct demangle_component *list, lon
 static void count_node(struct step_count *count, const struct demangle_component *node,
 		       const struct template_scope *scope, unsigned depth)
 {
-	if (!node || ++count->steps > count->most || ++depth > MAX_DEPTH)
+	if (node && ++depth > MAX_DEPTH)
+		count->steps += count->most;
+	if (!node || ++count->steps > count->most)
 		return;
 	switch (node->type) {
 	case DEMANGLE_COMPONENT_NAME:
@@ -84,6 +86,11 @@ static void count_node(struct step_count *count, const struct demangle_component
 			count_node(count,
 				   argument_at(count, scope->arguments, node->u.s_number.number),
 				   scope->outer, depth);
+		return;
+	case DEMANGLE_COMPONENT_ARGLIST:
+	case DEMANGLE_COMPONENT_TEMPLATE_ARGLIST:
+		for (; node && ++count->steps <= count->most; node = right_of(node))
+			count_node(count, left_of(node), scope, depth);
 		return;
 	case DEMANGLE_COMPONENT_TYPED_NAME: {
 		struct template_scope inner = { arguments_of(left_of(node)), scope };

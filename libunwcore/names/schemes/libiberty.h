@@ -32,7 +32,7 @@ static inline bool uwc_demangled_add(struct uwc_demangled *output, const char *p
 	return !output->overflowed;
 }
 
-/* How many steps printing a C++ name takes, or more than `most`. */
+/* How many steps printing a C++ name takes; more than `most` if it is too deep or too costly. */
 size_t uwc_cxx_count_steps(const struct demangle_component *name, size_t most);
 /* Replaces the arguments of the templates that make up the name with `instead`. */
 void uwc_cxx_replace_arguments(struct demangle_component *name, struct demangle_component *instead);

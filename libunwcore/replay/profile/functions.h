@@ -13,7 +13,7 @@
 #include "replay/location.h"
 #include "replay/text.h"
 
-enum uwc_function_flags {
+enum uwc_record_flags {
 	UWC_FUNCTION_GUESS = 1 << 0,
 	/* The rest of the function calls this piece, or this piece calls the rest. */
 	UWC_FUNCTION_PART = 1 << 1,
