@@ -126,8 +126,12 @@ bool uwc_find_debug_size(struct uwc_finder *finder, const struct unwcore_module_
 	search_disk(&search, binary);
 	/* The search may find the binary itself. */
 	*size = search.best && search.best->size != binary->size ? search.best->size : 0;
+
+	const struct uwc_elf *debug = uwc_elf_section(binary, ".debug_info") ? binary : search.best;
+	bool has_memory = !debug || uwc_add_split_mark(finder, id, binary, debug, size);
+
 	uwc_elf_close(search.best);
-	return search.error != UNWCORE_E_NO_MEMORY;
+	return has_memory && search.error != UNWCORE_E_NO_MEMORY;
 }
 
 static void search_alt_name(struct uwc_file_search *search, const struct uwc_elf *debug,

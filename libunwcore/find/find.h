@@ -27,7 +27,9 @@ int uwc_find_binary(struct uwc_finder *finder, const struct unwcore_module_id *i
 int uwc_find_debug(struct uwc_finder *finder, const struct unwcore_module_id *id, int32_t live_pid,
 		   const struct uwc_elf *binary, struct uwc_elf **file);
 /*
- * The size of the debug file on disk, or 0. No server or callback is asked. False if out of memory.
+ * A number that tells apart copies of a binary that have other debug information beside them: the
+ * size of the debug file on disk, or 0, with more for split DWARF. No server or callback is asked.
+ * False if out of memory.
  */
 bool uwc_find_debug_size(struct uwc_finder *finder, const struct unwcore_module_id *id,
 			 const struct uwc_elf *binary, uint64_t *size);

@@ -101,6 +101,12 @@ void uwc_search_servers(struct uwc_file_search *search);
 void uwc_search_debug_name(struct uwc_file_search *search, const char *path,
 			   const struct uwc_elf *binary, const char *name);
 
+/* ---- split.c ---- */
+
+/* Changes *mark by the split DWARF that this copy of a binary has. False if out of memory. */
+bool uwc_add_split_mark(struct uwc_finder *finder, const struct unwcore_module_id *id,
+			const struct uwc_elf *binary, const struct uwc_elf *debug, uint64_t *mark);
+
 /* ---- trees.c ---- */
 
 /* Every folder that files things by build-id. `path` is the recorded one, or "". */

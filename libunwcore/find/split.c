@@ -2,7 +2,7 @@
 /* Where the files of split DWARF are looked for: a binary's package, and each unit's .dwo file. */
 #include <stdio.h>
 
-#include "base/array.h"
+#include "base/map.h"
 #include "find/search.h"
 
 #define DEBUG_SUFFIX ".debug"
@@ -108,4 +108,34 @@ int uwc_find_dwo(struct uwc_finder *finder, const struct uwc_split_request *requ
 				  "its split DWARF is missing (%s, or a package %s.dwp)", path,
 				  basename(binary_path));
 	return end_split_search(&search, file, problem);
+}
+
+static int take_any(void *context, struct uwc_elf *file)
+{
+	(void)context;
+	(void)file;
+	return 0;
+}
+
+bool uwc_add_split_mark(struct uwc_finder *finder, const struct unwcore_module_id *id,
+			const struct uwc_elf *binary, const struct uwc_elf *debug, uint64_t *mark)
+{
+	struct uwc_split_request request = { id, binary, debug, .verify = take_any };
+	char problem[UNWCORE_MAX_MESSAGE];
+	struct uwc_elf *package;
+
+	/* Skeletons always come with this table. */
+	if (!uwc_elf_section(debug, ".debug_addr"))
+		return true;
+
+	int error = uwc_find_package(finder, &request, &package, problem);
+
+	if (!error) {
+		*mark += package->size;
+		uwc_elf_close(package);
+	} else if (uwc_elf_section(debug, ".debug_gnu_pubnames")) {
+		/* gcc and clang add that section to split DWARF. Any folder may have .dwo files. */
+		*mark += uwc_hash(id->path, basename(id->path) - id->path);
+	}
+	return error != UNWCORE_E_NO_MEMORY;
 }

@@ -87,11 +87,6 @@ class AgainstLLVM(unittest.TestCase):
                           for names in ask(binary, addresses, "-n", INLINE | MANGLED)], expected)
 
     def test_lines_in_64_bit_dwarf(self):
-        harness.need("eu-addr2line")
-        # In elfutils 0.194, libdw's own tools find no line in a 64-bit line table.
-        probe = build("-gdwarf64", "-gdwarf-aranges", compiler="clang")
-        if harness.run("eu-addr2line", "-e", probe, "main").stdout.startswith("??"):
-            self.skipTest("this libdw cannot read 64-bit line tables")
         self.check(build("-gdwarf64", compiler="clang"))
 
     def test_arm(self):
@@ -173,6 +168,19 @@ class Names(unittest.TestCase):
         binary = copied(build(), "--strip-symbol=hidden")
         start = functions(build())["hidden"].start
         self.assertEqual(ask(binary, [start + 1]), [[("hidden", "", 0, 0, start)]])
+
+    def test_a_relative_compile_directory_is_joined_once(self):
+        folder = harness.scratch()
+        (folder / "headers").mkdir()
+        (folder / "headers/guest.h").write_text("static inline void guest(void) { sink++; }\n")
+        (folder / "host.c").write_text('volatile int sink;\n#include "headers/guest.h"\n'
+                                       "void host(void) { guest(); }\n")
+        for version in 4, 5:
+            harness.run("gcc", "-O2", f"-gdwarf-{version}", f"-fdebug-prefix-map={folder}=./build",
+                        "-shared", "-nostdlib", "-fvisibility=hidden", "host.c", cwd=folder)
+            names, = ask(folder / "a.out", code_addresses(folder / "a.out")[:1], *EVERYTHING)
+            self.assertEqual([name.file for name in names],
+                             ["./build/headers/guest.h", "./build/host.c"])
 
     def test_without_inline_frames_the_line_is_the_hosts(self):
         addresses = code_addresses(build())

@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: MIT
+"""Functions that were folded into one: the name, inline frames and lines are all of one of them."""
+import itertools
+import unittest
+
+import harness
+import naming
+
+TWINS = naming.PROGRAMS / "twins.c"
+SOURCE_LINES = [""] + TWINS.read_text().splitlines()
+
+
+def compile_units(compiler, *flags):
+    folder = harness.scratch()
+    return [harness.compile_program(folder / f"{unit}.o", "-c", "-O2", "-g", "-fPIC", f"-D{unit}",
+                                    "-ffunction-sections", *flags, TWINS, compiler=compiler)
+            for unit in ("FIRST_UNIT", "SECOND_UNIT")]
+
+
+class Twins(unittest.TestCase):
+    def check(self, units, linker):
+        harness.need(f"ld.{linker}")
+        binary = units[0].with_name("folded")
+        harness.run(f"ld.{linker}", "-shared", "-Bsymbolic", "--icf=all", "-o", binary, *units)
+        functions = naming.functions(binary)
+        self.assertEqual((len(functions), len(set(functions.values()))), (4, 1))
+        found = naming.ask(binary, naming.code_addresses(binary), "-n",
+                           naming.INLINE | naming.LINES)
+        own, = {names[-1].symbol for names in found}
+        self.assertEqual({name.symbol for names in found for name in names}, {own, f"in_{own}"})
+        for name in itertools.chain(*found):
+            if name.line:
+                self.assertIn(f"/* {name.symbol} */", SOURCE_LINES[name.line])
+
+    def test_in_one_unit_and_across_units(self):
+        for compiler, *flags in (("gcc", "-fno-ipa-icf"), ("gcc", "-fno-ipa-icf", "-xc++"),
+                                 ("clang",), ("gcc", "-fno-ipa-icf", "-gsplit-dwarf", "-gdwarf-4")):
+            units = compile_units(compiler, *flags)
+            for linker, step in itertools.product(("gold", "lld"), (1, -1)):
+                with self.subTest(compiler=compiler, flags=flags, linker=linker, step=step):
+                    self.check(units[::step], linker)
+
+    def test_an_alias_is_no_twin(self):
+        for flags in [], ["-fuse-ld=gold"]:
+            harness.need("ld.gold")
+            binary = harness.compile_program(harness.scratch() / "plain", "-O2", "-g", *flags,
+                                             naming.PROGRAMS / "plain.c")
+            self.assertEqual(naming.own_names(binary, [naming.functions(binary)["fetch"].start],
+                                              "-n", naming.INLINE), ["fetch"])
