@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Reads all the DWARF of an ELF file: entries, range lists, line programs, split units and the index
- * of a package. The file is at once the binary, its .dwo file and its package.
+ * Reads all the DWARF of an ELF file: entries, range lists, line programs, split units and the
+ * index of a package. The file is at once the binary, its .dwo file and its package.
  */
 #include <fcntl.h>
 #include <stdio.h>

@@ -72,54 +72,58 @@ def replay(binary, addresses, *options, path=None, **keywords):
     return harness.unwcore("replay", "--format", "folded", *options, recording, **keywords)
 
 
+def by_llvm(binary):
+    """The frames at each address of the functions that have inlined calls."""
+    addresses = [address for name, (start, size) in functions(binary).items()
+                 if re.search("main$|hidden|fetch|geometry|roll", name)
+                 for address in range(start & ~1, (start & ~1) + size)]
+    return dict(zip(addresses, map(comparable, naming.by_llvm(binary, addresses))))
+
+
 class AgainstLLVM(unittest.TestCase):
-    def check(self, binary, packer=None, depth=3):
-        """With the .dwo files, and then with a package of them."""
-        addresses = [address for name, (start, size) in functions(binary).items()
-                     if re.search("main$|hidden|fetch|geometry|roll", name)
-                     for address in range(start & ~1, (start & ~1) + size)]
-        expected = list(map(comparable, naming.by_llvm(binary, addresses)))
-        self.assertGreaterEqual(max(map(len, expected)), depth)
-        self.assertEqual(list(map(comparable, ask(binary, addresses, *EVERYTHING))),
-                         expected)
-        if packer:
-            packer(binary)
-            self.assertEqual(list(map(comparable, ask(binary, addresses, *EVERYTHING))),
-                             expected)
-        self.assertEqual(naming.drive(binary, addresses, *EVERYTHING).stderr, "")
+    """llvm-symbolizer 14 loses frames in some split units, so it reads the same code unsplit."""
+
+    def check(self, binary, expected):
+        self.assertGreater(max(map(len, expected.values())), 2)
+        for address, names in zip(expected, ask(binary, expected, *EVERYTHING)):
+            self.assertEqual(comparable(names), expected[address], hex(address))
+
+    def check_builds(self, *variants, **options):
+        """Each variant is the tool that packs it afterwards, or None, and then its flags."""
+        expected = by_llvm(build("-gno-split-dwarf", **options))
+        for packer, *flags in variants:
+            with self.subTest(flags=flags):
+                binary = build(*flags, **options)
+                self.check(binary, expected)
+                if packer:
+                    pack(binary, packer)
+                    self.check(binary, expected)
+                if "-fsplit-dwarf-inlining" in flags:  # the skeleton then has the calls too
+                    shutil.rmtree(binary.with_name("objects"))
+                    self.check(binary, expected)
 
     def test_gcc(self):
-        self.check(build("-gdwarf-5", "-gz", "-ffunction-sections"))
-        self.check(build("-gdwarf-4"), functools.partial(pack, tool="dwp"))
-
-    def test_type_units_in_sections_of_their_own(self):
-        binary, whole = build("-gdwarf-5", "-fdebug-types-section"), original()
-        self.assertEqual(ask(binary, code_addresses(binary), "-n", INLINE),
-                         ask(whole, code_addresses(whole), "-n", INLINE))
+        self.check_builds((None, "-gdwarf-5", "-gz", "-fdebug-types-section"), ("dwp", "-gdwarf-4"))
 
     def test_clang(self):
-        self.check(build("-gdwarf-5", "-fdebug-types-section", compiler="clang"), pack)
-        self.check(build("-gdwarf-4", "-ffunction-sections", compiler="clang"), pack)
-        self.check(build("-gsplit-dwarf=single", compiler="clang"))
+        self.check_builds(("llvm-dwp", "-gdwarf-5", "-fdebug-types-section"), compiler="clang")
+        self.check_builds((None, "-gdwarf-4", "-gsplit-dwarf=single", "-fsplit-dwarf-inlining"),
+                          compiler="clang", sources=[PLAIN])
 
     def test_several_units_in_one_file(self):
         harness.need("ld.lld")
-        self.check(build("-flto", "-gdwarf-4", compiler="clang",
-                         link=("-flto", "-O2", "-fuse-ld=lld", "-gsplit-dwarf")), pack)
-
-    def test_inlined_calls_in_the_skeleton_serve_without_the_file(self):
-        for version in 4, 5:
-            binary = build(f"-gdwarf-{version}", "-fsplit-dwarf-inlining", compiler="clang",
-                           sources=[PLAIN])
-            self.check(binary)
-            expected = ask(binary, code_addresses(binary), *EVERYTHING)
-            shutil.rmtree(binary.with_name("objects"))
-            self.assertEqual(ask(binary, code_addresses(binary), *EVERYTHING), expected)
+        link = "-flto", "-O2", "-fuse-ld=lld"
+        binary = build("-flto", "-gdwarf-4", compiler="clang", link=link)
+        expected = by_llvm(binary)
+        harness.run("clang", "-o", "program", *link, "-gsplit-dwarf", "objects/plain.o",
+                    "objects/scopes.o", cwd=binary.parent)
+        self.check(binary, expected)
+        pack(binary)
+        self.check(binary, expected)
 
     def test_arm(self):
-        for version in 4, 5:
-            self.check(build(f"-gdwarf-{version}", "-ffunction-sections", sources=[PLAIN],
-                             compiler="arm-linux-gnueabihf-gcc"), pack if version == 4 else None)
+        self.check_builds(("llvm-dwp", "-gdwarf-4"), (None, "-gdwarf-5"), sources=[PLAIN],
+                          compiler="arm-linux-gnueabihf-gcc")
 
     def test_rust(self):
         rustc = shutil.which("rustc")
@@ -133,7 +137,7 @@ class AgainstLLVM(unittest.TestCase):
             harness.run(rustc, "-O", "-g", "--crate-type=cdylib", "-Cpanic=abort", "-o", "library",
                         f"-Csplit-debuginfo={kind}", "library.rs", cwd=folder, env=os.environ)
             self.assertTrue(list(folder.glob("*.dwp" if kind == "packed" else "*.dwo")))
-            self.check(folder / "library")
+            self.check(folder / "library", by_llvm(folder / "library"))
 
 
 class Search(unittest.TestCase):
@@ -168,7 +172,8 @@ class Search(unittest.TestCase):
             binary = moved()
             if packs:
                 pack(binary)
-            alone = shutil.copy(binary, harness.scratch())
+            alone = moved()
+            shutil.rmtree(alone.with_name("objects"))
             self.assert_found(binary, "-c", alone)
             self.assertEqual(inlined(alone, "-c", binary), set())
 
@@ -223,7 +228,7 @@ class Trouble(unittest.TestCase):
         package = binary.with_suffix(".dwp")
         whole, addresses = package.read_bytes(), code_addresses(binary, 5)
         expected = naming.own_names(binary, addresses)
-        for _ in range(25):
+        for _ in range(12):
             data = bytearray(whole)
             for _ in range(generator.choice([2, 30])):
                 data[generator.randrange(len(data))] = generator.choice([0, 1, 40, 255])

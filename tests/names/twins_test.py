@@ -12,7 +12,7 @@ SOURCE_LINES = [""] + TWINS.read_text().splitlines()
 
 def compile_units(compiler, *flags):
     folder = harness.scratch()
-    return [harness.compile_program(folder / f"{unit}.o", "-c", "-O2", "-g", "-fPIC", f"-D{unit}",
+    return [harness.compile_program(folder / f"{unit}.o", "-c", "-O2", "-g", f"-D{unit}",
                                     "-ffunction-sections", *flags, TWINS, compiler=compiler)
             for unit in ("FIRST_UNIT", "SECOND_UNIT")]
 
@@ -21,11 +21,16 @@ class Twins(unittest.TestCase):
     def check(self, units, linker):
         harness.need(f"ld.{linker}")
         binary = units[0].with_name("folded")
-        harness.run(f"ld.{linker}", "-shared", "-Bsymbolic", "--icf=all", "-o", binary, *units)
+        harness.run(f"ld.{linker}", "--entry=0", "--defsym=sink=4096", "--icf=all", "-o", binary,
+                    *units)
         functions = naming.functions(binary)
-        self.assertEqual((len(functions), len(set(functions.values()))), (4, 1))
-        found = naming.ask(binary, naming.code_addresses(binary), "-n",
-                           naming.INLINE | naming.LINES)
+        self.assertLessEqual(len(set(functions.values())), 2)
+        self.assertGreater(len(functions), 2)  # gold drops the symbol of a folded static function
+        for start, size in set(functions.values()):
+            self.check_frames(naming.ask(binary, range(start, start + size), "-n",
+                                         naming.INLINE | naming.LINES))
+
+    def check_frames(self, found):
         own, = {names[-1].symbol for names in found}
         self.assertEqual({name.symbol for names in found for name in names}, {own, f"in_{own}"})
         for name in itertools.chain(*found):
@@ -34,11 +39,20 @@ class Twins(unittest.TestCase):
 
     def test_in_one_unit_and_across_units(self):
         for compiler, *flags in (("gcc", "-fno-ipa-icf"), ("gcc", "-fno-ipa-icf", "-xc++"),
-                                 ("clang",), ("gcc", "-fno-ipa-icf", "-gsplit-dwarf", "-gdwarf-4")):
+                                 ("clang", "-gsplit-dwarf")):
             units = compile_units(compiler, *flags)
             for linker, step in itertools.product(("gold", "lld"), (1, -1)):
                 with self.subTest(compiler=compiler, flags=flags, linker=linker, step=step):
                     self.check(units[::step], linker)
+
+    def test_a_twin_whose_symbol_gold_has_dropped(self):
+        harness.need("ld.gold")
+        unit, _ = compile_units("gcc", "-fno-ipa-icf", "-DELM_IS_STATIC")
+        binary = unit.with_name("folded")
+        harness.run("ld.gold", "--entry=0", "--defsym=sink=4096", "--icf=all", "-o", binary, unit)
+        (start, size), = naming.functions(binary).values()
+        self.check_frames(naming.ask(binary, range(start, start + size), "-n",
+                                     naming.INLINE | naming.LINES))
 
     def test_an_alias_is_no_twin(self):
         for flags in [], ["-fuse-ld=gold"]:

@@ -112,6 +112,7 @@ struct uwc_dwarf {
 	uwc_owned_ranges by_aranges;
 	uwc_owned_ranges by_attributes; /* the units that .debug_aranges lacks */
 	bool has_read_attributes;
+	bool is_from_gold; /* the linker */
 	unsigned listings; /* how often its boundaries have been listed */
 
 	struct uwc_abbreviation_cache abbreviations;

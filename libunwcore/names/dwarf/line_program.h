@@ -3,7 +3,9 @@
  * One table of .debug_line: its header, and the program that yields its rows (DWARF 5, 6.2).
  *
  * libdw merges the rows of all sequences by address, and so cannot tell apart those of functions
- * that the linker has folded or discarded. It also sorts and keeps every row of a unit. GAIN
+ * that the linker has folded or discarded. It also sorts and keeps every row of a unit. With it,
+ * naming 20,000 addresses of Ceph or HotSpot took 1.4 times the CPU, and 1.3 to 1.6 times the
+ * memory. tests/names/dwarf_test.py compares the lines with llvm-symbolizer's.
  */
 #pragma once
 

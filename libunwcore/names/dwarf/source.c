@@ -108,6 +108,7 @@ static void open_dwarf(struct uwc_dwarf *dwarf, struct uwc_binary *binary, bool 
 	}
 	if (!open_alt(dwarf, binary, file, flags))
 		uwc_dwarf_report(dwarf, "its dwz file is missing or damaged", UWC_FRAMES_LEFT_OUT);
+	dwarf->is_from_gold = uwc_elf_section(file, ".note.gnu.gold-version");
 	uwc_dwarf_read_aranges(dwarf);
 }
 

@@ -91,12 +91,13 @@ static enum fit fit_of(struct uwc_dwarf *dwarf, const char *symbol, Dwarf_Die *s
 }
 
 /* gold, lld and mold can fold functions, and each signs its output. GNU ld does neither. */
-static bool linker_may_fold(const struct uwc_elf *file)
+static bool linker_may_fold(const struct uwc_dwarf *dwarf)
 {
+	const struct uwc_elf *file = dwarf->file;
 	char text[MAX_COMMENT_BYTES];
 	struct uwc_section comment;
 
-	if (uwc_elf_section(file, ".note.gnu.gold-version"))
+	if (dwarf->is_from_gold)
 		return true;
 	uwc_section_of(&comment, NULL, file, uwc_elf_section(file, ".comment"));
 
@@ -118,9 +119,43 @@ static bool may_be_twins(const struct uwc_dwarf *dwarf, const char *symbol, cons
 	if (strncmp(own, "__", 2) == 0)
 		return false;
 	/* gcc folds static functions. */
-	return (are_all_local && own[0] != '_') || linker_may_fold(dwarf->file);
+	return (are_all_local && own[0] != '_') || linker_may_fold(dwarf);
 }
 
+static bool has_overlap(struct uwc_range_index index, uint64_t vaddr)
+{
+	struct uwc_range_search search = uwc_range_index_search(index, vaddr);
+	const struct uwc_owned_range *first = uwc_range_search_next(&search);
+	const struct uwc_owned_range *other = first;
+
+	while (other && other->owner == first->owner)
+		other = uwc_range_search_next(&search);
+	return other != NULL;
+}
+
+/* gold drops the symbol of a static function that it folds, but keeps its subprogram. */
+static bool may_have_lost_symbol(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
+				 uint64_t vaddr)
+{
+	if (!dwarf->is_from_gold)
+		return false;
+	uwc_dwarf_read_attributes(dwarf);
+	return has_overlap(unit->subprograms[UWC_IN_NAMESPACES], vaddr) ||
+	       has_overlap(UWC_RANGE_INDEX(dwarf->by_aranges), vaddr) ||
+	       has_overlap(UWC_RANGE_INDEX(dwarf->by_attributes), vaddr);
+}
+
+/* What stands in for a lost symbol, or NULL. */
+static const char *name_as_symbol(struct uwc_dwarf *dwarf, Dwarf_Die *subprogram)
+{
+	const struct uwc_dwarf_name *name = uwc_dwarf_name(dwarf, subprogram);
+
+	if (!name)
+		return NULL;
+	return name->linkage_name ? name->linkage_name : name->shown;
+}
+
+/* NULL if no symbol fits the subprogram. */
 static const char *choose(struct uwc_dwarf *dwarf, struct aliases aliases, const char *symbol,
 			  Dwarf_Die *subprogram)
 {
@@ -141,6 +176,8 @@ static const char *choose(struct uwc_dwarf *dwarf, struct aliases aliases, const
 			best_fit = fit;
 		}
 	}
+	if (best_fit == FITS_NOT)
+		return NULL;
 	return best != symbol && may_be_twins(dwarf, symbol, best, are_all_local) ? best : symbol;
 }
 
@@ -149,7 +186,7 @@ const char *uwc_dwarf_choose_twin(struct uwc_dwarf *dwarf, uint64_t vaddr, const
 	struct uwc_linkage *linkage = uwc_linkage_of(dwarf->binary);
 	struct aliases aliases = linkage ? aliases_at(linkage, vaddr) : (struct aliases){ 0 };
 
-	if (aliases.first == aliases.last)
+	if (!aliases.last || (aliases.first == aliases.last && !dwarf->is_from_gold))
 		return symbol;
 
 	struct uwc_unit *unit = uwc_dwarf_unit_at(dwarf, vaddr);
@@ -161,7 +198,9 @@ const char *uwc_dwarf_choose_twin(struct uwc_dwarf *dwarf, uint64_t vaddr, const
 
 	if (!chosen && found && uwc_dwarf_entry_of(unit, found->owner, &subprogram)) {
 		chosen = choose(dwarf, aliases, symbol, &subprogram);
-		uwc_map_add(&dwarf->twins, key, (void *)chosen);
+		if (!chosen && may_have_lost_symbol(dwarf, unit, vaddr))
+			chosen = name_as_symbol(dwarf, &subprogram);
+		uwc_map_add(&dwarf->twins, key, (void *)(chosen ? chosen : symbol));
 	}
 	return chosen ? chosen : symbol;
 }

@@ -10,8 +10,6 @@
 extern volatile int sink;
 
 #ifndef SECOND_UNIT
-volatile int sink;
-
 INLINED void in_oak(int value)
 {
 	sink = value * 7; /* in_oak */
@@ -32,7 +30,11 @@ KEPT void oak(int value)
 	in_oak(value + sink); /* oak */
 } /* oak */
 
-KEPT void elm(int value)
+#ifdef ELM_IS_STATIC
+static
+#endif
+	KEPT void
+	elm(int value)
 {			      /* elm */
 	in_elm(value + sink); /* elm */
 } /* elm */
