@@ -45,12 +45,13 @@ class Twins(unittest.TestCase):
                 with self.subTest(compiler=compiler, flags=flags, linker=linker, step=step):
                     self.check(units[::step], linker)
 
-    def test_a_twin_whose_symbol_gold_has_dropped(self):
+    def test_a_twin_whose_symbol_is_gone(self):
         harness.need("ld.gold")
-        unit, _ = compile_units("gcc", "-fno-ipa-icf", "-DELM_IS_STATIC")
+        unit, _ = compile_units("gcc", "-fno-ipa-icf")
         binary = unit.with_name("folded")
-        harness.run("ld.gold", "--entry=0", "--defsym=sink=4096", "--icf=all", "-o", binary, unit)
-        (start, size), = naming.functions(binary).values()
+        harness.run("ld.gold", "--entry=0", "--defsym=sink=4096", "--icf=all", "--discard-all",
+                    "-o", binary, unit)
+        (start, size), = set(naming.functions(binary).values())
         self.check_frames(naming.ask(binary, range(start, start + size), "-n",
                                      naming.INLINE | naming.LINES))
 

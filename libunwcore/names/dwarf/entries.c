@@ -316,7 +316,7 @@ static bool jump_to_sibling(struct uwc_entry_walk *walk, const struct uwc_entry 
 void uwc_entries_skip_children(struct uwc_entry_walk *walk, const struct uwc_entry *entry)
 {
 	size_t depth = entry->has_children && !jump_to_sibling(walk, entry);
-	struct uwc_entry inner;
+	struct uwc_entry inner = { 0 };
 
 	walk->depth -= entry->has_children;
 	while (depth > 0 && walk->rest.left > 0) {

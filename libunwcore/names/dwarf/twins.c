@@ -133,7 +133,7 @@ static bool has_overlap(struct uwc_range_index index, uint64_t vaddr)
 	return other != NULL;
 }
 
-/* gold drops the symbol of a static function that it folds, but keeps its subprogram. */
+/* gold keeps the subprograms of all twins, also of a static one whose symbol is gone. */
 static bool may_have_lost_symbol(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
 				 uint64_t vaddr)
 {

@@ -30,11 +30,7 @@ KEPT void oak(int value)
 	in_oak(value + sink); /* oak */
 } /* oak */
 
-#ifdef ELM_IS_STATIC
-static
-#endif
-	KEPT void
-	elm(int value)
+KEPT void elm(int value)
 {			      /* elm */
 	in_elm(value + sink); /* elm */
 } /* elm */
