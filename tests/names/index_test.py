@@ -187,7 +187,7 @@ class FilesGone(Case):
         harness.unwcore("replay", "--format", "perf", "-o", samples, demo.with_name("samples.bin"))
         self.add(demo)
         for options in (["script", "--lines"], ["jsonl", "--lines"], ["folded", "--no-demangle"],
-                        ["flamegraph", "--no-inline"]):
+                        ["pprof"], ["flamegraph", "--no-inline"]):
             expected, found, without = (
                 harness.unwcore("replay", "--format", *options, *more, samples, text=False).stdout
                 for more in (["--sysroot", demo.parent], ["--cache-dir", self.dir], []))

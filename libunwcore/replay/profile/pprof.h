@@ -68,6 +68,7 @@ struct uwc_pprof_mapping {
 	uint64_t start;
 	uint64_t limit;
 	uint64_t file_offset;
+	bool has_names; /* from the binary, or from what stands in for it */
 };
 
 struct uwc_pprof {

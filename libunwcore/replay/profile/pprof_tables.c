@@ -10,6 +10,7 @@
 struct line_header {
 	uint32_t line;
 	uint32_t size;
+	uint32_t unnamed; /* enum unwcore_unnamed */
 };
 
 static uint32_t prefixed_string(struct uwc_pprof *pprof, const char *prefix, const char *string)
@@ -69,6 +70,18 @@ int uwc_pprof_error(const struct uwc_pprof *pprof)
 	return out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 }
 
+/* A missing binary may still be named, by its debug file or by an index in the cache. */
+static bool has_names(const struct uwc_frame_location *location)
+{
+	struct line_header first = { .unnamed = UNWCORE_UNNAMED_NO_BINARY };
+
+	if (location->text_size)
+		memcpy(&first, location->text, sizeof(first));
+	return !location->module_info->problem || first.unnamed == UNWCORE_UNNAMED_NONE ||
+	       first.unnamed == UNWCORE_UNNAMED_STRIPPED ||
+	       first.unnamed == UNWCORE_UNNAMED_NO_SYMBOL;
+}
+
 /*
  * The kernel and JIT code are mapped from no file, so their mappings grow around their addresses.
  */
@@ -77,7 +90,7 @@ static uint32_t mapping_id(struct uwc_pprof *pprof, const struct uwc_replay_samp
 {
 	const struct unwcore_frame *frame = &sample->frames[index];
 	const struct uwc_module_info *module = sample->locations[index]->module_info;
-	struct uwc_pprof_mapping wanted = { module, address, address + 1, 0 };
+	struct uwc_pprof_mapping wanted = { module, address, address + 1, 0, false };
 	struct unwcore_mapping found;
 	uint64_t bias = frame->ip - frame->vaddr;
 
@@ -87,7 +100,8 @@ static uint32_t mapping_id(struct uwc_pprof *pprof, const struct uwc_replay_samp
 	    !unwcore_space_find(sample->record.space, address + bias, &found, sizeof(found)) &&
 	    found.module == frame->module && found.start - bias <= address)
 		wanted = (struct uwc_pprof_mapping){ module, found.start - bias, found.end - bias,
-						     found.file_offset };
+						     found.file_offset, false };
+	wanted.has_names = has_names(sample->locations[index]);
 
 	uint64_t key[] = { module->index, wanted.file_offset };
 	uint32_t number = uwc_intern(&pprof->mapping_keys, key, sizeof(key));
@@ -97,6 +111,7 @@ static uint32_t mapping_id(struct uwc_pprof *pprof, const struct uwc_replay_samp
 
 		mapping->start = UWC_MIN(mapping->start, wanted.start);
 		mapping->limit = UWC_MAX(mapping->limit, wanted.limit);
+		mapping->has_names |= wanted.has_names;
 	} else if (!UWC_ARRAY_ADD(NULL, pprof->mappings, wanted)) {
 		pprof->mapping_keys.out_of_memory = true;
 	}
@@ -127,7 +142,7 @@ void uwc_pprof_describe(void *context, const struct uwc_frame_location *location
 
 	for (size_t i = 0; i < count;) {
 		const struct unwcore_name *name = &names[i];
-		struct line_header header = { .line = name->line };
+		struct line_header header = { .line = name->line, .unnamed = name->unnamed };
 		size_t start = text->size;
 
 		/* Only a function can bear the mark, so a guess needs one. */

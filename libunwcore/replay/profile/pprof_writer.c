@@ -183,7 +183,7 @@ static void write_mapping(struct pprof_writer *writer, size_t number)
 	struct uwc_pprof *pprof = writer->pprof;
 	const struct uwc_pprof_mapping *mapping = &pprof->mappings.items[number];
 	const struct unwcore_profile_options *options = &writer->profile->options;
-	bool is_named = !(options->flags & UNWCORE_PROFILE_NO_SYMBOLS) && !mapping->module->problem;
+	bool is_named = !(options->flags & UNWCORE_PROFILE_NO_SYMBOLS) && mapping->has_names;
 	bool has_lines = is_named && options->naming & UNWCORE_NAMING_LINES;
 	struct uwc_text *message = &pprof->message;
 
