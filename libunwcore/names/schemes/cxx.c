@@ -11,6 +11,8 @@
 
 /* Each reference can double the steps that it takes to print a pack, even one that is empty. */
 #define FEW_REFERENCES 16
+/* Most symbols are no longer, and this has no room for enough of anything to be costly. */
+#define SURELY_CHEAP 96
 #define MAX_PRINTED_STEPS 65536
 /* A name that takes more is not merely long: it is exponential. */
 #define MAX_COUNTED_STEPS 1000000
@@ -51,10 +53,9 @@ static const char *after_reference(const char *at)
 
 static struct survey survey_of(const char *symbol)
 {
-	struct survey survey = { 0 };
-	const char *at = symbol;
+	struct survey survey = { .length = strlen(symbol) };
 
-	for (; *at; at++) {
+	for (const char *at = symbol; survey.length > SURELY_CHEAP && *at; at++) {
 		switch (*at) {
 		case 'I':
 			survey.templates++;
@@ -80,7 +81,6 @@ static struct survey survey_of(const char *symbol)
 			break;
 		}
 	}
-	survey.length = (size_t)(at - symbol);
 	return survey;
 }
 

@@ -184,53 +184,73 @@ static uint32_t without_cut_frame(const struct uwc_call_path *path,
 		(shared < path->frames.count && is_cut(labeller, last, old[shared].location)));
 }
 
+/*
+ * Lists the steps of the plan's frames that are not shared. Without a labeller it is quicker, but
+ * gives up and returns 1 if it meets a piece of a function.
+ */
+static UWC_ALWAYS_INLINE int plan_frames(struct uwc_call_tree *tree, struct uwc_call_plan *plan,
+					 uint32_t hash, const struct uwc_labeller *labeller)
+{
+	const struct uwc_replay_sample *sample = plan->sample;
+	struct uwc_path_frame *frames = plan->path->frames.items;
+
+	for (uint32_t depth = plan->shared, count = sample->frame_count; depth < count; depth++) {
+		uint32_t index = count - 1 - depth, label = 0;
+		const struct uwc_frame_location *location = sample->locations[index];
+		size_t label_count = location->text_size / sizeof(label);
+		const char *labels = label_count == 1 ? location->short_text : location->text;
+
+		if (!labeller && location->has_piece)
+			return 1;
+		if (labeller) {
+			bool cut =
+				index && is_cut(labeller, location, sample->locations[index - 1]);
+
+			label_count -= cut;
+			if (labeller->label) {
+				label = labeller->label(labeller->context, sample, index, cut);
+				labels = (const char *)&label;
+				label_count = label != 0;
+			}
+			plan->has_empty_frame |= !label_count;
+		}
+		if (!(label_count == 1 ? plan_steps(tree, &hash, labels, 1, depth)
+				       : plan_steps(tree, &hash, labels, label_count, depth)))
+			return UNWCORE_E_NO_MEMORY;
+		frames[depth].location = location;
+		frames[depth].hash = hash;
+	}
+	return 0;
+}
+
 int uwc_call_tree_plan(struct uwc_call_tree *tree, struct uwc_call_cursor base,
 		       const struct uwc_replay_sample *sample, uint64_t weight,
 		       const struct uwc_labeller *labeller)
 {
 	struct uwc_call_path *path = &tree->paths[(uint32_t)sample->record.tid % UWC_RECENT_PATHS];
-	uint32_t count = sample->frame_count;
+	struct uwc_call_plan *plan = &tree->plans[tree->plan_count];
 	uint32_t shared = path->base == base.node ? count_shared(path, sample) : 0;
-	bool has_empty_frame = false;
+	size_t first_step = tree->steps.count;
 
 	shared = without_cut_frame(path, sample, labeller, shared);
+	*plan = (struct uwc_call_plan){ sample, path, base.node, shared, .weight = weight };
+	path->frames.count = shared;
+	if (!UWC_ARRAY_RESERVE(NULL, path->frames, sample->frame_count - shared))
+		return UNWCORE_E_NO_MEMORY;
 
 	uint32_t hash = shared ? path->frames.items[shared - 1].hash : base.hash;
+	int status = labeller->label ? 1 : plan_frames(tree, plan, hash, NULL);
 
-	path->frames.count = shared;
-	if (!UWC_ARRAY_RESERVE(NULL, path->frames, count - shared))
-		return UNWCORE_E_NO_MEMORY;
-	for (uint32_t depth = shared; depth < count; depth++) {
-		uint32_t index = count - 1 - depth, label = 0;
-		const struct uwc_frame_location *location = sample->locations[index];
-		bool cut = index && is_cut(labeller, location, sample->locations[index - 1]);
-		size_t label_count = location->text_size / sizeof(label);
-		const char *labels = label_count == 1 ? location->short_text : location->text;
-
-		if (labeller->label) {
-			label = labeller->label(labeller->context, sample, index, cut);
-			labels = (const char *)&label;
-			label_count = label != 0;
-		} else {
-			label_count -= cut;
-		}
-		if (!(label_count == 1 ? plan_steps(tree, &hash, labels, 1, depth)
-				       : plan_steps(tree, &hash, labels, label_count, depth)))
-			return UNWCORE_E_NO_MEMORY;
-		has_empty_frame |= !label_count;
-		path->frames.items[depth].location = location;
-		path->frames.items[depth].hash = hash;
+	if (status > 0) {
+		tree->steps.count = first_step;
+		status = plan_frames(tree, plan, hash, labeller);
 	}
+	if (status < 0)
+		return status;
 	path->base = base.node;
-	path->frames.count = count;
-	tree->plans[tree->plan_count++] =
-		(struct uwc_call_plan){ sample,
-					path,
-					base.node,
-					shared,
-					(uint32_t)tree->steps.count,
-					.has_empty_frame = has_empty_frame,
-					.weight = weight };
+	path->frames.count = sample->frame_count;
+	plan->end_step = (uint32_t)tree->steps.count;
+	tree->plan_count++;
 	return 0;
 }
 
