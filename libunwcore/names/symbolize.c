@@ -13,7 +13,7 @@
 #define SMALL_BATCH 64
 
 struct sorted_frame {
-	uint64_t serial; /* of the frame's module, or 0 */
+	uint64_t key; /* the serial number of the frame's module, and then a part of its address */
 	size_t index;
 };
 
@@ -103,14 +103,24 @@ static unwcore_module *module_of(const struct batch *batch, size_t index)
 	return module;
 }
 
+/* A large batch goes by address, which keeps what neighbours share in the CPU's cache. */
+static uint64_t key_of(const struct batch *batch, size_t index, size_t count)
+{
+	unwcore_module *module = module_of(batch, index);
+	uint64_t serial = module ? uwc_module_identity(module)->serial : 0, vaddr = 0;
+
+	if (count > FRAMES_PER_VISIT)
+		memcpy(&vaddr,
+		       batch->frames + index * batch->stride +
+			       offsetof(struct unwcore_frame, vaddr),
+		       sizeof(vaddr));
+	return serial << 32 | (uint32_t)(vaddr >> 8);
+}
+
 static int name_batch(struct batch *batch, struct sorted_frame *sorted, size_t count)
 {
-	for (size_t i = 0; i < count; i++) {
-		unwcore_module *module = module_of(batch, i);
-
-		sorted[i] = (struct sorted_frame){ module ? uwc_module_identity(module)->serial : 0,
-						   i };
-	}
+	for (size_t i = 0; i < count; i++)
+		sorted[i] = (struct sorted_frame){ key_of(batch, i, count), i };
 	if (!uwc_sort_by_key(sorted, count, sizeof(sorted[0])))
 		return UNWCORE_E_NO_MEMORY;
 	for (size_t first = 0, end = 0; first < count; first = end) {
