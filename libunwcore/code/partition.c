@@ -22,6 +22,9 @@
 
 #define CERTAIN_MARKS (UWC_MARK_CALLED | UWC_MARK_WHOLE | UWC_MARK_EXPORTED)
 #define MAX_CHECKED_REFERENCES 4
+/* Indexing this many bytes of references costs about as much as tracing one. */
+#define INDEXED_PER_TRACED 64
+#define ALWAYS_INDEXED_BYTES (128 << 10)
 
 enum certainty {
 	NOT_ASKED,
@@ -76,12 +79,25 @@ static void find_runs(struct partition *partition)
 	}
 }
 
-static bool has_reference(struct uwc_code *code, const struct uwc_pc *target,
+/* The code to search for references. A small gap in a large binary is not worth its whole index. */
+static struct uwc_range range_of_references(const struct partition *partition,
+					    const struct uwc_pc *target)
+{
+	struct uwc_range all = uwc_code_index_range(partition->code, target);
+	struct uwc_range traced = partition->flow->range;
+	uint64_t worth = ALWAYS_INDEXED_BYTES + INDEXED_PER_TRACED * (traced.end - traced.start);
+
+	return all.end - all.start <= worth ? all : traced;
+}
+
+static bool has_reference(const struct partition *partition, const struct uwc_pc *target,
 			  enum uwc_reference_kind kind)
 {
+	struct uwc_code *code = partition->code;
 	uint64_t sources[MAX_CHECKED_REFERENCES];
-	size_t count = uwc_code_references(code, target, kind, uwc_code_index_range(code, target),
-					   sources, UWC_COUNT(sources));
+	size_t count =
+		uwc_code_references(code, target, kind, range_of_references(partition, target),
+				    sources, UWC_COUNT(sources));
 
 	for (size_t i = 0; i < count; i++) {
 		struct uwc_pc source = uwc_pc_at(target, sources[i]);
@@ -101,8 +117,8 @@ static bool find_certainty(const struct partition *partition, const struct run *
 		return true;
 	/* Code outside the traced range may call it or take its address. */
 	return start.arch->scanner && !(marks & UWC_MARK_FRAMED) &&
-	       (has_reference(partition->code, &start, UWC_REFERENCE_CALL) ||
-		has_reference(partition->code, &start, UWC_REFERENCE_ADDRESS));
+	       (has_reference(partition, &start, UWC_REFERENCE_CALL) ||
+		has_reference(partition, &start, UWC_REFERENCE_ADDRESS));
 }
 
 static bool is_certain_start(const struct partition *partition, struct run *run)
