@@ -49,11 +49,13 @@ class Twins(unittest.TestCase):
         harness.need("ld.gold")
         unit, _ = compile_units("gcc", "-fno-ipa-icf")
         binary = unit.with_name("folded")
-        harness.run("ld.gold", "--entry=0", "--defsym=sink=4096", "--icf=all", "--discard-all",
-                    "-o", binary, unit)
-        (start, size), = set(naming.functions(binary).values())
-        self.check_frames(naming.ask(binary, range(start, start + size), "-n",
-                                     naming.INLINE | naming.LINES))
+        harness.run("ld.gold", "--entry=0", "--defsym=sink=4096", "--icf=all", "-o", binary, unit)
+        start, size = naming.functions(binary)["oak"]
+        self.assertEqual(naming.functions(binary)["elm"].start, start)
+        for kept in "oak", "elm":
+            harness.run("strip", "--keep-section=.debug_*", "-K", kept, "-o", unit, binary)
+            self.check_frames(naming.ask(unit, range(start, start + size), "-n",
+                                         naming.INLINE | naming.LINES))
 
     def test_an_alias_is_no_twin(self):
         for flags in [], ["-fuse-ld=gold"]:
