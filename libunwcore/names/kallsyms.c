@@ -15,8 +15,8 @@ static bool is_code(char type)
 	return type == 't' || type == 'T' || type == 'w' || type == 'W';
 }
 
-static bool add_text(struct uwc_kallsyms *table, struct uwc_account *account, const char *text,
-		     size_t length, uint32_t *offset)
+static inline bool add_text(struct uwc_kallsyms *table, struct uwc_account *account,
+			    const char *text, size_t length, uint32_t *offset)
 {
 	if (!UWC_ARRAY_RESERVE(account, table->text, length + 1))
 		return false;
@@ -44,11 +44,23 @@ uint32_t uwc_kallsyms_owner(const struct uwc_kallsyms *table, const char *name, 
 	return owner ? (uintptr_t)owner : UWC_ANY_OWNER;
 }
 
+/* Unless the file was sorted, a module's lines are together. */
+static bool is_latest_module(const struct uwc_kallsyms *table, const char *name, size_t length)
+{
+	size_t count = table->modules.count;
+	const char *latest =
+		count ? table->text.items + table->modules.items[count - 1].name : NULL;
+
+	return latest && strncmp(latest, name, length) == 0 && !latest[length];
+}
+
 bool uwc_kallsyms_add_owner(struct uwc_kallsyms *table, struct uwc_account *account,
 			    const char *name, size_t length, uint16_t *owner)
 {
 	struct uwc_kernel_owner module = { .lowest_code = UINT64_MAX };
-	uint32_t known = uwc_kallsyms_owner(table, name, length);
+	uint32_t known = is_latest_module(table, name, length)
+				 ? table->modules.count
+				 : uwc_kallsyms_owner(table, name, length);
 
 	*owner = known == UWC_ANY_OWNER ? table->modules.count : known;
 	if (known != UWC_ANY_OWNER || *owner == UINT16_MAX)
@@ -82,7 +94,7 @@ bool uwc_kallsyms_add(struct uwc_kallsyms *table, struct uwc_account *account,
 		uint64_t *lowest = &table->modules.items[symbol.owner - 1].lowest_code;
 
 		*lowest = UWC_MIN(*lowest, symbol.addr);
-	} else if (length < sizeof("_etext") && !symbol.owner) {
+	} else if (length < sizeof("_etext") && name[0] == '_' && !symbol.owner) {
 		note_bound(table, uwc_kallsyms_name(table, &symbol), symbol.addr);
 	}
 	return UWC_ARRAY_ADD(account, table->symbols, symbol);

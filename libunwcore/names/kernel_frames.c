@@ -111,7 +111,7 @@ static void settle_conflict(struct uwc_binary *binary, const struct uwc_kallsyms
 			image_wins ? "it is of another build than" : "it does not agree with",
 			image && image->path ? image->path : binary->id->path,
 			image_wins ? "which gives the kernel's names instead"
-				   : "so some frames there have no inline frames or lines");
+				   : "so frames there have no lines, and may have false names");
 	}
 	if (image_wins)
 		add_from_image(binary, symbols, frame, frame->view->to_image);

@@ -13,6 +13,7 @@ import struct
 import unittest
 
 import builder
+import debuginfod_server
 import harness
 import naming
 
@@ -21,6 +22,7 @@ LINKED, BOOTED, LOADED = 0xffffffff81000000, 0xffffffffa5e00000, 0xc0400000
 RELEASE = "/lib/modules/6.1.0"
 KERNEL, MODULE = "[kernel.kallsyms]", RELEASE + "/kernel/fs/stand-in.ko.xz"
 TARGETS = "x86_64-linux-gnu", "aarch64-linux-gnu", "thumbv7-linux-gnueabihf"
+NO_HOST_FILES = 2
 SURE = "schedule", "__do_sys_getpid", "complain"
 
 
@@ -121,7 +123,7 @@ def id_of(image):
     return bytes.fromhex(naming.build_id(image))
 
 
-def replay(path, image, addresses, *options, folder=None):
+def replay(path, image, addresses, *options, folder=None, env=None):
     """For each address its function, with its inlined calls and lines; and the warnings."""
     rec = builder.Recording()
     if image:
@@ -130,7 +132,7 @@ def replay(path, image, addresses, *options, folder=None):
                else rec.kernel_mmap(LOADED, 0x200000, path))
     data = rec.file([mapping] + [rec.sample(5, addr, misc=builder.KERNEL) for addr in addresses])
     done = harness.unwcore("replay", "--format", "jsonl", "--lines", *options,
-                           put(folder or harness.scratch(), "perf.data", data))
+                           put(folder or harness.scratch(), "perf.data", data), env=env)
     chains = [json.loads(line)["frames"] for line in done.stdout.splitlines()]
     return ([(frames[-1].get("symbol"), [frame["symbol"] for frame in frames[:-1]]
               + [frame.get("line", 0) for frame in frames]) for frames in chains],
@@ -179,6 +181,12 @@ class Vmlinux(unittest.TestCase):
                 put(folder, "boot/vmlinux-5.10.0", vmlinux(48).read_bytes())
                 self.assertEqual(self.replay(option, folder) if option
                                  else self.replay(folder=folder), (self.expected, []))
+
+    def test_from_debuginfod(self):
+        url = debuginfod_server.serve(saved(vmlinux().read_bytes()).parent, id_of(vmlinux()).hex(),
+                                      self.addCleanup, ["debuginfo"])
+        env = {"DEBUGINFOD_URLS": url, "DEBUGINFOD_CACHE_PATH": str(harness.scratch())}
+        self.assertEqual(self.replay(env=env), (self.expected, []))
 
     def test_another_build_is_never_used(self):
         unnamed = [(None, [0])] * len(self.expected)
@@ -245,6 +253,20 @@ class Module(unittest.TestCase):
             with self.subTest(place):
                 self.assertEqual(self.replay(data, place=place, option="--sysroot"),
                                  (module_code().expected(SURE), []))
+
+    def test_the_recorded_path_is_a_host_file(self):
+        for store_flags, name in (0, "schedule"), (NO_HOST_FILES, ""):
+            self.assertEqual(naming.own_names(module(), [LOADED], "-S", store_flags, "-A", LOADED,
+                                              "-b", id_of(module()).hex(), "-k", saved(b"")),
+                             [name])
+
+    def test_an_installed_module_stays_compressed_if_kallsyms_has_its_names(self):
+        hex_id, cache = id_of(module()).hex(), harness.scratch()
+        installed = saved(lzma.compress(module().read_bytes())[:-40], "stand-in.ko.xz")
+        arguments = str(installed), module(), module_code().within(SURE), "--buildid-dir", cache
+        self.assertIn("cannot decompress", *replay(*arguments)[1])
+        put(cache, f"{KERNEL}/{hex_id}", module_code().kallsyms(0, "\t[stand_in]").read_bytes())
+        self.assertEqual(replay(*arguments), (without_lines(module_code().expected(SURE)), []))
 
     def test_code_whose_place_is_in_doubt_needs_kallsyms(self):
         names, _ = self.replay(module().read_bytes(), names=["unload", "enter"])

@@ -16,7 +16,6 @@
 #define USUAL_LINE_BYTES 38
 #define USUAL_NAME_BYTES 24
 #define MAX_KERNEL_BYTES UINT64_C(0x8000000)
-#define BLANKS " \t"
 
 struct kallsyms_reader {
 	struct uwc_kallsyms *table;
@@ -29,6 +28,9 @@ struct kallsyms_reader {
 	bool is_elf;
 	bool has_hidden_code;
 	bool is_cut;
+	/* The upper half of the latest address, which seldom changes; and its text. */
+	uint32_t high;
+	uint64_t high_digits;
 };
 
 /* Eight digits at once, if all are as the kernel prints them. */
@@ -48,7 +50,7 @@ static inline bool parse_eight(const char *at, uint32_t *value)
 }
 
 /* Stops at the first byte that is no digit; every line ends in one. */
-static const char *parse_hex(const char *at, const char *end, uint64_t *value)
+static const char *parse_hex(const char *at, uint64_t *value)
 {
 	static const uint8_t digit_plus_one[256] = {
 		['0'] = 1,  ['1'] = 2,	['2'] = 3,  ['3'] = 4,	['4'] = 5,  ['5'] = 6,
@@ -57,12 +59,7 @@ static const char *parse_hex(const char *at, const char *end, uint64_t *value)
 		['C'] = 13, ['D'] = 14, ['E'] = 15, ['F'] = 16,
 	};
 	uint64_t sum = 0;
-	uint32_t high, low;
 
-	if (end - at > 16 && parse_eight(at, &high) && parse_eight(at + 8, &low)) {
-		sum = (uint64_t)high << 32 | low;
-		at += 16;
-	}
 	for (unsigned digit; (digit = digit_plus_one[(uint8_t)*at]); at++)
 		sum = sum << 4 | (digit - 1);
 	*value = sum;
@@ -77,7 +74,7 @@ static const char *skip_blanks(const char *at)
 }
 
 /* Reads the fields before the name, and returns that; or NULL. */
-static const char *parse_start(const char *at, const char *end, struct uwc_kernel_symbol *symbol)
+static const char *parse_any_start(const char *at, struct uwc_kernel_symbol *symbol)
 {
 	uint64_t size;
 
@@ -87,13 +84,13 @@ static const char *parse_start(const char *at, const char *end, struct uwc_kerne
 	if (at[0] == '0' && at[1] == 'x')
 		at += 2;
 
-	const char *digits_end = parse_hex(at, end, &symbol->addr);
+	const char *digits_end = parse_hex(at, &symbol->addr);
 	const char *type = skip_blanks(digits_end);
 
 	if (digits_end == at || type == digits_end || *type == '\n')
 		return NULL;
 	if (type[1] > ' ')
-		type = skip_blanks(parse_hex(type, end, &size));
+		type = skip_blanks(parse_hex(type, &size));
 	symbol->type = *type;
 	if (*type == '\n')
 		return NULL;
@@ -101,31 +98,57 @@ static const char *parse_start(const char *at, const char *end, struct uwc_kerne
 	return at > type + 1 && *at != '\n' ? at : NULL;
 }
 
-/* The last line is parsed with a newline added. Returns the next line, or NULL if out of memory. */
-static const char *parse_line(struct kallsyms_reader *reader, const char *line, const char *end)
+/* The same, with a short cut for the 150,000 lines that a 64-bit kernel prints. */
+static const char *parse_start(struct kallsyms_reader *reader, const char *at, const char *end,
+			       struct uwc_kernel_symbol *symbol)
+{
+	uint32_t low;
+
+	if (end - at <= 20 || at[16] != ' ' || at[17] <= ' ' || at[18] != ' ' || at[19] <= ' ' ||
+	    !parse_eight(at + 8, &low))
+		return parse_any_start(at, symbol);
+	if (uwc_le64(at) != reader->high_digits) {
+		if (!parse_eight(at, &reader->high))
+			return parse_any_start(at, symbol);
+		reader->high_digits = uwc_le64(at);
+	}
+	symbol->addr = (uint64_t)reader->high << 32 | low;
+	symbol->type = at[17];
+	return at + 19;
+}
+
+/* Parses the line, which has a newline before `end`. Returns the next, or NULL if out of memory. */
+static inline const char *parse_line(struct kallsyms_reader *reader, const char *line,
+				     const char *end)
 {
 	struct uwc_kernel_symbol symbol = { 0 };
-	const char *name = parse_start(line, end, &symbol);
+	const char *name = parse_start(reader, line, end, &symbol);
 
 	if (!name)
 		return (const char *)rawmemchr(line, '\n') + 1;
 
-	size_t length = strcspn(name, BLANKS "\n");
-	const char *rest = skip_blanks(name + length);
-	const char *next = (*rest == '\n' ? rest : (const char *)rawmemchr(rest, '\n')) + 1;
+	const char *name_end = name + strcspn(name, " \t\n");
+	const char *rest = name_end, *newline = name_end;
 
+	if (*name_end != '\n') {
+		rest = skip_blanks(name_end);
+		newline = rawmemchr(rest, '\n');
+	}
 	if (!symbol.addr)
 		reader->has_hidden_code |= symbol.type == 'T' || symbol.type == 't';
-	/* ARM's mapping symbols and absolute symbols name no place. */
-	if (!symbol.addr || name[0] == '$' || symbol.type == 'A' || symbol.type == 'a')
-		return next;
-	/* In place of System.map, Debian installs a sentence at this address. */
-	if (symbol.addr == UINT64_MAX)
-		return next;
+	/*
+	 * ARM's mapping symbols and absolute symbols name no place. In place of System.map, Debian
+	 * installs a sentence at the last address.
+	 */
+	if (!symbol.addr || symbol.addr == UINT64_MAX || name[0] == '$' || symbol.type == 'A' ||
+	    symbol.type == 'a')
+		return newline + 1;
 	if (*rest == '[' && !uwc_kallsyms_add_owner(reader->table, reader->account, rest + 1,
 						    strcspn(rest + 1, "]\n"), &symbol.owner))
 		return NULL;
-	return uwc_kallsyms_add(reader->table, reader->account, symbol, name, length) ? next : NULL;
+	return uwc_kallsyms_add(reader->table, reader->account, symbol, name, name_end - name)
+		       ? newline + 1
+		       : NULL;
 }
 
 /* Growing the lists step by step would copy them and touch three times the memory. */

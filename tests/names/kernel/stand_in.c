@@ -25,7 +25,7 @@ IN(".text") void __do_sys_getpid(void)
 	step(2);
 }
 
-/* For ELF symbols the other name is the better one, and for kallsyms this one. */
+/* Of these three names, the image has to give the one that kallsyms gives. */
 #ifndef MODULE
 void __a(void) __attribute__((alias("__do_sys_getpid")));
 void getpid_weak(void) __attribute__((weak, alias("__do_sys_getpid")));
