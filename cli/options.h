@@ -25,6 +25,7 @@ struct options {
 	size_t operand_count;
 	bool quiet;
 	bool verbose;
+	bool names; /* of cache add */
 	const char *output;
 	unsigned jobs;
 
@@ -59,7 +60,6 @@ struct options {
 	const char *sample;
 	const char *examples;
 	const char *max_size;
-	bool names;
 };
 
 /* Every subcommand also takes --help, --quiet and --verbose. */
