@@ -237,8 +237,8 @@ static void costly_parses_stay_mangled(void)
 	CHECK(shown(name) == name);
 }
 
-/* The results are of no interest: this thread's stack must not overflow. */
-static void *nest_in_every_way(void *count)
+/* Returns where the thread's use of its stack begins. */
+static void *nest_in_every_way(void *unused)
 {
 	static const char *const ways[][4] = {
 		{ "_Z1fI", "P", "iE", "" },	 { "_Z1fI", "1aI", "i", "E" },
@@ -252,24 +252,30 @@ static void *nest_in_every_way(void *count)
 	for (size_t way = 0; way < sizeof(ways) / sizeof(ways[0]); way++) {
 		for (size_t depth = 30; depth < 10000; depth += depth / 4) {
 			nest(ways[way][0], ways[way][1], ways[way][2], ways[way][3], depth);
-			*(size_t *)count += strlen(shown(name)) > 0;
+			shown(name);
 		}
 	}
-	return count;
+	(void)unused;
+	return __builtin_frame_address(0);
 }
 
 /* The header asks for 512 KiB, of which the callers of the demangler need some. */
 static void any_name_fits_a_small_stack(void)
 {
+	static _Alignas(4096) char stack[2 << 20];
+	const char *lowest = memset(stack, 'x', sizeof(stack));
 	pthread_attr_t attributes;
 	pthread_t thread;
-	size_t count = 0;
+	void *top = NULL;
 
 	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, 384 << 10);
-	CHECK(!pthread_create(&thread, &attributes, nest_in_every_way, &count) &&
-	      !pthread_join(thread, NULL) && count > 0);
+	pthread_attr_setstack(&attributes, stack, sizeof(stack));
+	REQUIRE(!pthread_create(&thread, &attributes, nest_in_every_way, NULL) &&
+		!pthread_join(thread, &top));
 	pthread_attr_destroy(&attributes);
+	while (*lowest == 'x')
+		lowest++;
+	CHECK((const char *)top - lowest < 320 << 10);
 }
 
 int main(void)

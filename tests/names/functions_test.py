@@ -167,6 +167,10 @@ class Overloads(Case):
                     ("_Z4pulli _Z4pulli.resume", "pull"),
                     ("_Z4pushi _Z4pushPZ4pushiE14_Z4pushi.Frame.actor", "push")])
 
+    def test_ada_overloads_are_numbered(self):
+        self.check([("__gnat_main pkg_E", "__gnat_main;pkg_E"), ("pkg__size__3", "pkg.size"),
+                    ("pkg__area pkg__area__2.isra.0", "pkg.area;pkg.area#2")])
+
     def test_joined_frames_keep_their_guessed_share(self):
         played = FileScene([Sample(["main", f"_ZN3BoxC{n}Ev", f"parse{n}", f"leaf{n}"], tid=10 + n,
                                    dumped=int(i == 2)) for n in (1, 2) for i in range(4)])
