@@ -12,6 +12,7 @@
 /* Bounds the time that data which looks like code can take. */
 #define STEPS_PER_BYTE 4
 #define MIN_STEPS 256
+#define GUESSED_ENTRIES 16
 
 struct note {
 	uint64_t vaddr;
@@ -201,6 +202,28 @@ static void note_table(struct tracer *tracer)
 	}
 }
 
+/*
+ * Assembly indexes its tables from before their start, as in `table - 8[log2(width)]`, and loads
+ * the target of a second jump before it makes the first.
+ */
+static void guess_cases(struct tracer *tracer)
+{
+	struct uwc_explorer *explorer = tracer->explorer;
+	struct uwc_range ahead = { explorer->insn_vaddr + 1, tracer->flow->range.end };
+	uint64_t pointer;
+
+	for (uint8_t reg = 0; reg < UWC_MAX_REGS; reg++) {
+		const struct uwc_value *table = uwc_explorer_reg(explorer, reg);
+
+		if (table->kind != UWC_VALUE_ENTRY || table->count || !table->offset)
+			continue;
+		for (uint32_t index = 0; index < GUESSED_ENTRIES; index++)
+			if (uwc_value_pick(&explorer->program, table, index, &pointer) &&
+			    uwc_range_has(ahead, pointer))
+				add_jump(tracer, pointer, UWC_JUMP_GUESSED);
+	}
+}
+
 /* A jump through an argument or a stored pointer is a tail call. Any other may be a switch. */
 static void note_indirect_jump(struct tracer *tracer)
 {
@@ -262,12 +285,14 @@ static void step(struct tracer *tracer)
 		break;
 	case UWC_EVENT_TABLE:
 		note_table(tracer);
+		guess_cases(tracer);
 		break;
 	case UWC_EVENT_RETURN:
 		tracer->seen.returns |= note_sp(tracer, arch->call_push);
 		break;
 	case UWC_EVENT_LEAVE:
 		note_indirect_jump(tracer);
+		guess_cases(tracer);
 		break;
 	default:
 		break;

@@ -32,7 +32,8 @@ enum uwc_jump_kind {
 	UWC_JUMP_INNER, /* conditional, or made with a frame */
 	UWC_JUMP_MAY_BE_TAIL_CALL,
 	/* The entries of one table follow each other. The last ones may lie past its true end. */
-	UWC_JUMP_BY_TABLE
+	UWC_JUMP_BY_TABLE,
+	UWC_JUMP_GUESSED /* by a word that is at least near a table */
 };
 
 struct uwc_jump {

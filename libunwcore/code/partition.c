@@ -191,6 +191,27 @@ static void join_by_inner_jumps(struct partition *partition)
 	}
 }
 
+/* A guess needs more: something has to lead to every run that it spans. */
+static void join_by_guesses(struct partition *partition)
+{
+	const struct uwc_control_flow *flow = partition->flow;
+
+	for (size_t i = 0; i < flow->jumps.count; i++) {
+		const struct uwc_jump *jump = &flow->jumps.items[i];
+
+		if (jump->kind != UWC_JUMP_GUESSED || !starts_run(uwc_marks_at(flow, jump->to)))
+			continue;
+
+		const struct run *run = run_at(partition, jump->to);
+
+		while (run > partition->runs.items && run->range.start > jump->from &&
+		       (run->is_joined || uwc_marks_at(flow, run->range.start) & UWC_MARK_REACHED))
+			run--;
+		if (run->range.start <= jump->from)
+			join(partition, jump->from, jump->to, true);
+	}
+}
+
 /* For a jump that has no frame and no condition. */
 static bool is_tail_call(const struct partition *partition, const struct uwc_jump *jump)
 {
@@ -244,6 +265,7 @@ void uwc_partition_code(struct uwc_code *code, const struct uwc_pc *pc, struct u
 	uwc_trace_control_flow(code, pc, flow);
 	find_runs(&partition);
 	join_by_inner_jumps(&partition);
+	join_by_guesses(&partition);
 	join_by_other_jumps(&partition);
 	join_fragments(&partition);
 	/* More of those jumps now lead into the middle of a function. */

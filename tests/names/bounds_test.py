@@ -91,6 +91,21 @@ class Assembly(unittest.TestCase):
         self.assertEqual(own_names(binary, [at["scale.w4"], at["scale.row"], at["other.row"]]),
                          ["scale", "scale", "other.row"])
 
+    def test_tables_that_are_indexed_from_before_their_start(self):
+        binary = library("""
+first:  lea cases - 8(%rip), %rdx; tzcnt %edi, %edi; movslq (%rdx, %rdi, 4), %rax
+        lea first(%rip), %rdx; add %rdx, %rax; jmp *%rax
+w4:     inc %eax; ret
+w8:     dec %eax; ret
+second: jmp *%rsi
+other:  neg %eax; ret
+        .section .rodata; .long 1 << 30, 1 << 30
+cases:  .long w4 - first, w8 - first, other - first
+""")
+        at = starts(binary)
+        self.assertEqual(own_names(stripped(binary), [at["w4"], at["w8"], at["second"]]),
+                         [synthetic(at[name]) for name in ("first", "first", "second")])
+
     def test_constants_between_functions(self):
         generator = random.Random(1)
         binary = library("".join(
