@@ -3,7 +3,7 @@
 #include "names/labels.h"
 
 /* From worst to best. */
-enum rank {
+enum label_rank {
 	RANK_NONE,
 	RANK_LOCAL,
 	RANK_GLOBAL,
@@ -14,11 +14,11 @@ enum rank {
 struct choice {
 	struct uwc_symtab *table;
 	const struct uwc_code_symbol *label;
-	enum rank rank;
+	enum label_rank rank;
 };
 
-static enum rank rank_of(const struct uwc_code_symbol *label, uint64_t start,
-			 enum uwc_extent_kind kind)
+static enum label_rank rank_of(const struct uwc_code_symbol *label, uint64_t start,
+			       enum uwc_extent_kind kind)
 {
 	if (uwc_label_is_function(label))
 		return RANK_FUNCTION;
