@@ -27,7 +27,7 @@ struct evidence {
 	bool returns; /* with sp where the trace found it */
 	bool pops_too_much;
 	bool calls_without_frame;
-	bool tail_calls;       /* to what is known to be a function */
+	bool tail_calls;       /* through a pointer, or to what is known to be a function */
 	bool meets_known_code; /* other than at the start of a run of instructions */
 	bool meets_framed_code;
 };
@@ -224,13 +224,14 @@ static void guess_cases(struct tracer *tracer)
 	}
 }
 
-/* A jump through an argument or a stored pointer is a tail call. Any other may be a switch. */
+/* A jump to an address that comes from an index may be a switch whose table was not read. */
 static void note_indirect_jump(struct tracer *tracer)
 {
 	struct uwc_explorer *explorer = tracer->explorer;
 	uint8_t kind = uwc_explorer_reg(explorer, UWC_REG_TARGET)->kind;
 
-	if (kind != UWC_VALUE_REG && kind != UWC_VALUE_LOADED && kind != UWC_VALUE_GLOBAL)
+	tracer->seen.tail_calls = true;
+	if (kind == UWC_VALUE_INDEX || kind == UWC_VALUE_ENTRY)
 		add_note(tracer,
 			 (struct note){ explorer->insn_vaddr, 1, UWC_MARK_COMPUTED_JUMP, 0 });
 }

@@ -106,6 +106,13 @@ cases:  .long w4 - first, w8 - first, other - first
         self.assertEqual(own_names(stripped(binary), [at["w4"], at["w8"], at["second"]]),
                          [synthetic(at[name]) for name in ("first", "first", "second")])
 
+    def test_entries_that_share_a_body(self):
+        binary = library("helper: ret\n" + "".join(
+            f".balign 16; entry{n}: mov ${n}, %ecx; jmp body\n" for n in range(3))
+            + ".balign 16; last: mov $3, %ecx; body: call helper; jmp *%r8\n")
+        at = [start for name, start in starts(binary).items() if name != "body"]
+        self.assertEqual(own_names(stripped(binary), at), list(map(synthetic, at)))
+
     def test_constants_between_functions(self):
         generator = random.Random(1)
         binary = library("".join(
