@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "names/index/pack.h"
 #include "names/index/tables.h"
 #include "tests/support/check.h"
 
@@ -196,32 +195,11 @@ static void test_no_flipped_bit_gives_a_wrong_name(void)
 	free(image.bytes);
 }
 
-static void test_packing(void)
-{
-	static const char text[] = "std::vector<std::vector<int> >";
-	static const char expected[] = "\x0c"
-				       "std::vector<"
-				       "\x0c\x0c"
-				       "\x06"
-				       "int> >";
-	struct uwc_cache_buffer packed = { 0 };
-	uint8_t plain[sizeof(text)];
-
-	uwc_pack(&packed, (const uint8_t *)text, strlen(text));
-	CHECK(packed.size == strlen(expected) && memcmp(packed.bytes, expected, packed.size) == 0);
-	for (size_t size = 0; size <= sizeof(plain); size++)
-		CHECK_EQ(
-			uwc_unpack(uwc_cursor_over(expected, strlen(expected), false), plain, size),
-			size == strlen(text));
-	free(packed.bytes);
-}
-
 int main(void)
 {
 	make_strings();
 	RUN(test_what_goes_in_comes_out);
 	RUN(test_a_look_up_reads_little_and_is_charged);
 	RUN(test_no_flipped_bit_gives_a_wrong_name);
-	RUN(test_packing);
 	return check_done();
 }

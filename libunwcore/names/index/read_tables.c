@@ -2,7 +2,7 @@
 /* Looking an address up in the tables of a name index, which are checked as they are read. */
 #include <stdlib.h>
 
-#include "names/index/pack.h"
+#include "elf/decompress.h"
 #include "names/index/tables.h"
 
 /* Enough for the numbers of any record. */
@@ -13,9 +13,27 @@ struct uwc_name_block {
 	size_t size;
 };
 
+/* uwc_take_leb128(), with a short cut for numbers below 2^63, since a look-up reads dozens. */
+static inline uint64_t take_leb128(struct uwc_cursor *cursor, bool is_signed)
+{
+	uint64_t value = 0;
+
+	for (size_t size = 1; size <= cursor->left && size < UWC_MAX_LEB128_BYTES; size++) {
+		uint8_t byte = cursor->at[size - 1];
+
+		value |= (uint64_t)(byte & 0x7f) << 7 * (size - 1);
+		if (byte < 0x80) {
+			cursor->at += size;
+			cursor->left -= size;
+			return is_signed ? (uint64_t)uwc_sign_extend(value, 7 * size) : value;
+		}
+	}
+	return uwc_take_leb128(cursor, is_signed);
+}
+
 static inline uint64_t take_number(struct uwc_cursor *cursor)
 {
-	return uwc_take_short_leb128(cursor, false);
+	return take_leb128(cursor, false);
 }
 
 static inline struct uwc_cursor record_at(struct uwc_index_file *file, enum uwc_index_table table,
@@ -62,9 +80,15 @@ static void unpack_block(struct uwc_index_file *file, uint64_t number, struct uw
 	uint8_t *plain =
 		size && size <= UWC_INDEX_MAX_NAME_BLOCK_BYTES ? allocate(file, size) : NULL;
 
-	if (plain)
-		*block = (struct uwc_name_block){ plain,
-						  uwc_unpack(packed, plain, size) ? size : 0 };
+	if (!plain)
+		return;
+
+	int error = uwc_decompress(ELFCOMPRESS_ZLIB, packed.at, packed.left, plain, size);
+
+	if (error == UNWCORE_E_NO_MEMORY)
+		file->error = error;
+	else
+		*block = (struct uwc_name_block){ plain, error ? 0 : size };
 }
 
 /* NULL if there is no such block. */
@@ -160,7 +184,7 @@ static bool find_row(struct uwc_index_file *file, uint64_t vaddr, struct uwc_ind
 			length = take_number(&rows);
 		for (unsigned changes = head % (1 << UWC_ROW_FIELD_COUNT); changes;
 		     changes &= changes - 1)
-			row->fields[__builtin_ctz(changes)] += uwc_take_short_leb128(&rows, true);
+			row->fields[__builtin_ctz(changes)] += take_leb128(&rows, true);
 		if (!length || vaddr - row->start < length)
 			return !rows.failed;
 		row->start += length;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Turning descriptions into the tables of a name index, with each distinct record stored once. */
 #include <stdlib.h>
+#include <zlib.h>
 
 #include "names/demangle.h"
-#include "names/index/pack.h"
 #include "names/index/tables.h"
 
 /* A look-up decodes half as many on average, and each group costs about 20 bytes. */
@@ -241,6 +241,18 @@ static size_t end_of_name(const struct uwc_cache_buffer *names, size_t offset)
 	return names->size - rest.left;
 }
 
+static void put_compressed(struct uwc_cache_buffer *packed, const uint8_t *plain, size_t size)
+{
+	uLongf packed_size = compressBound(size);
+	uint8_t *bytes = malloc(packed_size);
+
+	if (bytes && compress(bytes, &packed_size, plain, size) == Z_OK)
+		uwc_put_bytes(packed, bytes, packed_size);
+	else
+		packed->error = UNWCORE_E_NO_MEMORY;
+	free(bytes);
+}
+
 /* A block runs on to the end of its last name, so that no name has to be joined from two. */
 static void pack_names(struct uwc_index_writer *writer)
 {
@@ -254,7 +266,7 @@ static void pack_names(struct uwc_index_writer *writer)
 		if (end - start > UWC_INDEX_MAX_NAME_BLOCK_BYTES)
 			packed->error = UNWCORE_E_LIMIT;
 		uwc_put_uleb128(packed, end - start);
-		uwc_pack(packed, plain.bytes + start, end - start);
+		put_compressed(packed, plain.bytes + start, end - start);
 		uwc_put(&writer->tables[UWC_INDEX_NAME_BLOCKS], packed->size, 4);
 	}
 	free(plain.bytes);
