@@ -8,6 +8,7 @@ import re
 import shutil
 import struct
 import unittest
+import zlib
 
 import harness
 import naming
@@ -54,6 +55,19 @@ def reseal(path, change):
     checksum = xxh3(data[32:length], length - 32, xxh3(data, 24, 0))
     path.write_bytes(data[:24] + struct.pack("<Q", checksum) + data[32:-8] +
                      struct.pack("<Q", xxh3(page, len(page), checksum)))
+
+
+def with_name_forged(data):
+    """The names are the last table, which is one block, and the table before has its end."""
+    sizes_end, = struct.unpack_from("<I", data, 32)
+    start = len(data) - 8 - struct.unpack_from("<Q", data, sizes_end - 8)[0]
+    plain_size = re.match(rb"[\x80-\xff]*[\0-\x7f]", data[start:])[0]
+    names = zlib.decompress(data[start + len(plain_size):-8])
+    block = plain_size + zlib.compress(names.replace(b"hidden", b"forged"))
+    forged = bytearray(data[:start - 4] + struct.pack("<I", len(block)) + block + data[-8:])
+    struct.pack_into("<Q", forged, 16, len(forged))
+    struct.pack_into("<Q", forged, sizes_end - 8, len(block))
+    return bytes(forged)
 
 
 def with_word(offset, value):
@@ -227,7 +241,7 @@ class WithFiles(Case):
     def forge(self, *added):
         self.add(*added)
         index, = self.indexes()
-        reseal(index, lambda data: data.replace(b"hidden", b"forged"))
+        reseal(index, with_name_forged)
         return index
 
     def name(self, path, *options):
@@ -302,7 +316,7 @@ class WithFiles(Case):
         self.add(self.full)
         index, = self.indexes()
         whole = index.read_bytes()
-        for damaged in whole[:-1], with_word(100, 1)(whole), whole.replace(b"hidden", b"broken"):
+        for damaged in whole[:-1], with_word(100, 1)(whole), with_word(len(whole) - 30, 1)(whole):
             index.write_bytes(damaged)
             self.assertEqual(self.cache("verify", status=3).stdout, f"damaged\t{index}\n")
             done = self.drive(self.full)
