@@ -67,12 +67,13 @@ UNWCORE_OPTIONAL([lzma], [MiniDebugInfo],
 UNWCORE_OPTIONAL([libdeflate], [faster reading of compressed debug files],
 	[PKG_CHECK_MODULES([DEFLATE], [libdeflate], [found=yes], [:])],
 	[pc_requires="$pc_requires libdeflate"])
-UNWCORE_OPTIONAL([libiberty], [C++ and Rust demangling],
+UNWCORE_OPTIONAL([libiberty], [demangling],
 	[AC_CHECK_HEADERS([libiberty/demangle.h demangle.h],
 		[AC_CHECK_LIB([iberty], [rust_demangle_callback], [found=yes])
 		 break], [],
 		[#define HAVE_DECL_BASENAME 1])],
-	[AC_SUBST([IBERTY_LIBS], [-liberty]) pc_libs="$pc_libs -liberty"])
+	[AC_SUBST([IBERTY_LIBS], [-liberty]) pc_libs="$pc_libs -liberty"
+	 AC_SEARCH_LIBS([makecontext], [ucontext])])
 UNWCORE_OPTIONAL([libtraceevent], [printing the fields of tracepoints as the kernel does],
 	[PKG_CHECK_MODULES([TRACEEVENT], [libtraceevent >= 1.5], [found=yes], [:])],
 	[pc_requires="$pc_requires libtraceevent"])

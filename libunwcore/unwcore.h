@@ -98,7 +98,9 @@ struct unwcore_module_id {
 	uint64_t anchor_addr;
 	/*
 	 * With no build-id, and only if this machine made the recording: evidence that tells a file
-	 * rebuilt, or a kernel booted, since then.
+	 * rebuilt, or a kernel booted, since then. For JIT, `recording_end` is INT64_MAX while the
+	 * recording goes on, and 0 means that it goes on as long as `pid` runs. The files are then
+	 * read as they grow, and no name's `last_time` is later than the latest time that was seen.
 	 */
 	uint64_t inode;
 	uint64_t inode_generation;
@@ -236,7 +238,8 @@ int unwcore_store_get_module(unwcore_store *store, const struct unwcore_module_i
 /*
  * Gives a file to every module with this one's build-id, before or after their first use. A file
  * with another build-id is UNWCORE_E_MISMATCH. On success the store keeps the file until it is
- * freed or another takes that role; on failure it does not call `release`.
+ * freed or another takes that role; on failure it does not call `release`. For a KERNEL module,
+ * either role takes its uncompressed vmlinux or .ko, here and in `find`.
  */
 int unwcore_module_supply(unwcore_module *module, uint32_t role, const struct unwcore_file *file);
 /* Forgets that files were missing, so that the next use of the module searches again. */
@@ -253,7 +256,7 @@ struct unwcore_cache_entry {
 	uint32_t size;
 	int32_t status; /* 0, or why the entry is unusable: an enum unwcore_error */
 	const char *path;
-	const char *section; /* that the rules come from, such as ".eh_frame" */
+	const char *section; /* that the rules come from, such as ".eh_frame"; or "names" */
 	const uint8_t *build_id;
 	uint32_t build_id_size;
 	uint32_t format_version;
@@ -269,7 +272,9 @@ struct unwcore_cache_entry {
 int unwcore_cache_add(unwcore_module *module);
 /*
  * Stores an index of the module's names, inline frames and lines in its store's cache. Naming then
- * needs neither the binary nor its debug files. Returns 1, or 0 if the module has no names.
+ * needs neither the binary nor its debug files. Returns 1, or 0 if the module has no names. A debug
+ * file is enough. The call reads all of the DWARF, outside the store's budget, and others that name
+ * this module wait for it.
  */
 int unwcore_cache_add_names(unwcore_module *module);
 /* Checks every entry and calls `visit` with it. The entry lasts for that call. */
@@ -940,6 +945,9 @@ int unwcore_replay_get_name(unwcore_replay *replay, size_t index, size_t depth,
  * A profile takes the samples of one replay, or of several in turn, and joins their events by name.
  * The replays may be closed before it is written, but their stores must outlive it. After
  * UNWCORE_E_NO_MEMORY or UNWCORE_E_LIMIT it can only be freed.
+ *
+ * Unless UNWCORE_NAMING_MANGLED is set, a compiler's clones and cold parts count as their function,
+ * and overloads that would share a name get their parameters.
  */
 
 enum unwcore_profile_format {

@@ -181,7 +181,7 @@ class OnAPipe(Case):
         harness.need("unshare", "mount")
         enter = ["unshare", "-Urpfm"]
         if harness.run(*enter, "mount", "-t", "tmpfs", "none", "/tmp", status=None).returncode:
-            self.skipTest("namespaces cannot be made")
+            self.skipTest("this machine does not permit namespaces")
         process, pid, records = self.running_process(
             *enter, setup=f"mount -t tmpfs none /tmp; echo {CODE:x} 40 inner >/tmp/perf-1.map;")
         for number in 1, pid:
