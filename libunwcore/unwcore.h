@@ -607,7 +607,10 @@ struct unwcore_naming_options {
 
 enum unwcore_name_flags {
 	UNWCORE_NAME_INLINED = 1 << 0,
-	/* There is no symbol: the name is made of the module and the function's start. */
+	/*
+	 * There is no symbol: the name is made of the module's base name and the function's start.
+	 * A profile tells apart two binaries that have one base name.
+	 */
 	UNWCORE_NAME_SYNTHETIC = 1 << 1
 };
 
@@ -651,8 +654,8 @@ struct unwcore_name {
 
 /*
  * Names a batch of addresses. Of each frame only `module`, `vaddr`, `flags` and `function` are
- * read; the last may be 0, and only serves to name code that has neither a symbol nor an unwind
- * table.
+ * read; the last may be 0, and only serves to name code in which no function is found, as when the
+ * binary is missing.
  */
 int unwcore_symbolize(const struct unwcore_frame *frames, size_t count, size_t stride,
 		      const struct unwcore_naming_options *options, unwcore_names **names);
