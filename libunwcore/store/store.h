@@ -10,7 +10,7 @@
  * first use and may be evicted. The two views read one open file, but each builds its own parts
  * under its own lock. So unwinding never waits while DWARF is parsed or a debug file is fetched.
  *
- * Locks are taken in this order: module, view for naming, view for unwinding, store. Whoever needs
+ * Locks are taken in this order: view for naming, module, view for unwinding, store. Whoever needs
  * them in another order only tries them.
  */
 #pragma once

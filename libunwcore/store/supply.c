@@ -61,18 +61,34 @@ int uwc_supply_open(unwcore_module *module, uint32_t role, struct uwc_elf **file
 	return error;
 }
 
+/* Locks the module, and before it the view for naming of its contents, which it returns. */
+static struct uwc_contents *lock_with_naming(unwcore_module *module)
+{
+	for (;;) {
+		struct uwc_contents *contents = module->contents;
+
+		if (contents)
+			pthread_mutex_lock(&contents->naming.lock);
+		pthread_mutex_lock(&module->lock);
+		if (module->contents == contents)
+			return contents;
+		pthread_mutex_unlock(&module->lock);
+		if (contents)
+			pthread_mutex_unlock(&contents->naming.lock);
+	}
+}
+
 /* Returns whether the module had been used. */
 static bool forget(unwcore_module *module)
 {
-	pthread_mutex_lock(&module->lock);
-	struct uwc_contents *contents = atomic_exchange(&module->contents, NULL);
+	struct uwc_contents *contents = lock_with_naming(module);
 
+	module->contents = NULL;
 	module->status = 0;
 	free(module->problem);
 	module->problem = NULL;
 	module->stamp = (struct uwc_file_stamp){ 0 };
 	if (contents) {
-		pthread_mutex_lock(&contents->naming.lock);
 		pthread_mutex_lock(&contents->unwinding.lock);
 		uwc_contents_drop(module->identity.store, contents);
 		contents->debug_file_size = 0;
