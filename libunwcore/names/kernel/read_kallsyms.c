@@ -28,6 +28,7 @@ struct kallsyms_reader {
 	bool is_elf;
 	bool has_hidden_code;
 	bool is_cut;
+	bool has_tabs; /* among the lines in the buffer */
 	/* The upper half of the latest address, which seldom changes; and its text. */
 	uint32_t high;
 	uint64_t high_digits;
@@ -127,12 +128,12 @@ static inline const char *parse_line(struct kallsyms_reader *reader, const char 
 	if (!name)
 		return (const char *)rawmemchr(line, '\n') + 1;
 
-	const char *name_end = name + strcspn(name, " \t\n");
-	const char *rest = name_end, *newline = name_end;
+	const char *newline = rawmemchr(name, '\n'), *name_end = newline, *rest = newline;
 
-	if (*name_end != '\n') {
+	/* What may follow a name: blanks, a module in brackets, or nm's tab and source line. */
+	if (newline[-1] == ' ' || newline[-1] == ']' || reader->has_tabs) {
+		name_end = name + strcspn(name, " \t\n");
 		rest = skip_blanks(name_end);
-		newline = rawmemchr(rest, '\n');
 	}
 	if (!symbol.addr)
 		reader->has_hidden_code |= symbol.type == 'T' || symbol.type == 't';
@@ -241,6 +242,7 @@ static bool parse_all(struct kallsyms_reader *reader)
 		const char *end = last_newline ? last_newline + 1 : buffer;
 
 		buffer[size] = '\0';
+		reader->has_tabs = memchr(buffer, '\t', size);
 		for (const char *line = buffer; line < end;)
 			if (!(line = parse_line(reader, line, end)))
 				return false;
