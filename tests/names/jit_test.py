@@ -263,6 +263,17 @@ class Forks(Case):
                               self.sample(5, CODE + 68))
         self.assertEqual(leaves(samples), ["inherited", "childs", "parents"])
 
+    def test_children_without_files_share_their_parents_module(self):
+        self.write(f"perf-{PID}.map", f"{CODE:x} 40 inherited\n")
+        self.write(f"jit-{PID + 2}.dump", dump_header() + load(7, "grandchilds"))
+        samples = self.replay(self.code(), self.made.fork(2, PID + 1, PID),
+                              self.sample(3, pid=PID + 1), self.made.fork(4, PID + 2, PID + 1),
+                              self.sample(5, pid=PID + 2), self.announce(PID + 2, 6),
+                              self.sample(8, pid=PID + 2))
+        self.assertEqual(leaves(samples), ["inherited", "inherited", "grandchilds"])
+        self.assertEqual([sample["frames"][0]["module"] for sample in samples[:2]],
+                         [f"/tmp/perf-{PID}.map"] * 2)
+
     def test_a_later_program_with_the_pid_does_not_get_the_jitdump(self):
         self.write(f"jit-{PID}.dump", dump_header() + load(1, "earlier"))
         samples = self.replay(self.announce(), self.code(), self.sample(2),

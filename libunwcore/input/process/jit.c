@@ -57,10 +57,11 @@ struct uwc_dso *uwc_jit_dso_for(struct uwc_tasks *tasks, struct uwc_process *pro
 	return old ? old->dso : &jit->own->dso;
 }
 
-/* Makes all images be resolved again, if this one has been. */
-static void supersede(struct uwc_tasks *tasks, const struct uwc_jit_dso *own)
+/* Makes all images be resolved again, if one of these has been. */
+static void supersede(struct uwc_tasks *tasks, const struct uwc_process_jit *jit)
 {
-	tasks->context.dsos.generation += own->dso.module != NULL;
+	tasks->context.dsos.generation +=
+		jit->own->dso.module || (jit->inherited && jit->inherited->dso.module);
 }
 
 int uwc_jit_announce_dump(struct uwc_tasks *tasks, struct uwc_process *process,
@@ -72,7 +73,7 @@ int uwc_jit_announce_dump(struct uwc_tasks *tasks, struct uwc_process *process,
 	struct uwc_jit_dso *own = process->maps.jit.own;
 
 	if (own->jitdump != path)
-		supersede(tasks, own);
+		supersede(tasks, &process->maps.jit);
 	own->jitdump = path;
 	tasks->has_jitdump = true;
 	return 0;
@@ -107,7 +108,7 @@ static int seek_map(struct uwc_tasks *tasks, struct uwc_process *process)
 	int error = uwc_seek_perf_map(tasks, process);
 
 	if (own->map_path || own->live_pid)
-		supersede(tasks, own);
+		supersede(tasks, &process->maps.jit);
 	return error;
 }
 
@@ -182,13 +183,23 @@ static int resolve_own(struct uwc_maps_context *context, struct uwc_jit_dso *own
 	return account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 }
 
+static bool has_jitdump(const struct uwc_jit_dso *jit)
+{
+	return jit->own ? jit->own->jitdump || has_jitdump(jit->origin.parent) : !!jit->jitdump;
+}
+
 static int resolve_inherited(struct uwc_maps_context *context, struct uwc_jit_dso *inherited)
 {
 	struct uwc_dso *own = &inherited->own->dso, *parent = &inherited->origin.parent->dso;
-	int error = uwc_jit_dso_resolve(context, own);
+	int error = uwc_jit_dso_resolve(context, parent);
 
+	/* With no files of its own and no times in its parent's, a child has its parent's names. */
+	if (inherited->own->lacks_map && !has_jitdump(inherited)) {
+		inherited->dso.module = parent->module;
+		return error;
+	}
 	if (!error)
-		error = uwc_jit_dso_resolve(context, parent);
+		error = uwc_jit_dso_resolve(context, own);
 	return error ? error
 		     : uwc_store_get_inherited_jit(own->module, parent->module,
 						   inherited->origin.fork_time,

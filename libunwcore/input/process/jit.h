@@ -14,6 +14,7 @@ struct uwc_jit_dso {
 	uint64_t map_inode;
 	int32_t live_pid;	/* as in find/find.h, if the files are under its root */
 	bool knows_map;		/* or has given up the search */
+	bool lacks_map;		/* of a child: it has none, and will not write one */
 	uint64_t start_time;	/* of its first mapping, or 0 if that is older than the recording */
 	uint64_t mapping_count; /* so far */
 	uint64_t searched_count;

@@ -82,6 +82,7 @@ static int ask_running_process(struct uwc_tasks *tasks, struct uwc_process *proc
 	/* The user may have brought it out under the recorded pid. */
 	if (!has_inner && has_usual && !own->jitdump && inner != process->pid)
 		return 0;
+	own->lacks_map = !has_inner && !tasks->context.is_pipe && process->maps.jit.origin.parent;
 	own->live_pid = live_pid;
 	own->map_inode = live_pid ? inode : 0;
 	snprintf(path, sizeof(path), UWC_PERF_MAP_FORMAT, (int)inner);
@@ -224,6 +225,7 @@ int uwc_seek_perf_map(struct uwc_tasks *tasks, struct uwc_process *process)
 	jit->own->was_running = uwc_process_is_running(tasks, process);
 	if (jit->own->was_running)
 		return ask_running_process(tasks, process, has_usual);
+	jit->own->lacks_map = !has_usual && jit->origin.parent;
 	/* A child has the addresses of its parent and its siblings, so they are no evidence. */
 	if (has_usual || jit->own->jitdump || jit->origin.parent ||
 	    tasks->context.fruitless_map_searches >= MAX_FRUITLESS_SEARCHES)
