@@ -24,7 +24,7 @@ bool uwc_is_kernel_proper(const struct unwcore_module_id *id)
 }
 
 /* A compressed file is offered from memory, in place of its descriptor. */
-static bool admits_or_decompresss(struct uwc_file_search *search, int fd, const char *path)
+static bool admits_or_decompresses(struct uwc_file_search *search, int fd, const char *path)
 {
 	uwc_decompressed bytes = { 0 };
 	struct uwc_elf *file = NULL;
@@ -54,7 +54,7 @@ static bool admits_installed(struct uwc_file_search *search, int fd, const char 
 	if (uwc_is_compressed_file(fd) && !search->options->sysroot &&
 	    uwc_has_own_kallsyms(search->finder, &search->id))
 		return false;
-	return admits_or_decompresss(search, fd, path);
+	return admits_or_decompresses(search, fd, path);
 }
 
 /* A place that is laid out like a machine's root, or holds the files themselves. */
@@ -167,7 +167,7 @@ static void search_disk(struct uwc_file_search *search)
 	const char *vmlinux = options->vmlinux;
 	char build_tree[PATH_MAX];
 
-	search->admits = admits_or_decompresss;
+	search->admits = admits_or_decompresses;
 	for (uint32_t i = 0; i < options->debug_dir_count; i++)
 		search_tree(search, (struct tree){ NULL, options->debug_dirs[i] });
 	if (options->recording_dir)
@@ -189,7 +189,7 @@ static void search_named_vmlinux(struct uwc_file_search *search)
 {
 	const char *path = search->options->vmlinux;
 
-	search->admits = admits_or_decompresss;
+	search->admits = admits_or_decompresses;
 	uwc_search_path(search, NULL, "%s", path);
 	if (search->best && !search->id.build_id_size)
 		uwc_log(search->options, UNWCORE_LOG_WARNING,

@@ -33,6 +33,16 @@ void uwc_module_doubt(unwcore_module *module, const char *reason)
 	module->doubt = reason;
 }
 
+void uwc_module_set_measured_kernel(unwcore_module *module, const unwcore_module *kernel)
+{
+	module->measured_kernel = kernel;
+}
+
+const unwcore_module *uwc_module_measured_kernel(const unwcore_module *module)
+{
+	return module->measured_kernel;
+}
+
 void uwc_module_set_live_pid(unwcore_module *module, int32_t pid)
 {
 	if (module->live_pid == pid || atomic_exchange(&module->live_pid, pid))

@@ -41,6 +41,13 @@ int uwc_store_get_module(unwcore_store *store, const struct unwcore_module_id *i
 void uwc_module_doubt(unwcore_module *module, const char *reason);
 /* Lets searches look under the root of a process that has the module mapped and still runs. */
 void uwc_module_set_live_pid(unwcore_module *module, int32_t pid);
+/*
+ * Links a KERNEL module to the kernel proper of its recording, whose `kernel_end` is certain to be
+ * _etext or _edata. A kallsyms that has neither there is then another kernel's.
+ */
+void uwc_module_set_measured_kernel(unwcore_module *module, const unwcore_module *kernel);
+/* NULL if none was set. */
+const unwcore_module *uwc_module_measured_kernel(const unwcore_module *module);
 
 static inline const struct uwc_identity *uwc_module_identity(const unwcore_module *module)
 {

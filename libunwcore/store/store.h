@@ -71,6 +71,7 @@ struct unwcore_module {
 	unwcore_module *next_in_build;
 	_Atomic(struct uwc_contents *) contents;
 	_Atomic(const char *) doubt;
+	_Atomic(const unwcore_module *) measured_kernel;
 	_Atomic int32_t live_pid;
 
 	pthread_mutex_t lock; /* held through the search, and guards what follows */

@@ -96,9 +96,10 @@ class SavedFiles(unittest.TestCase):
     PLAIN = (KALLSYMS + "\n").encode()
     NAMES = ["startup_64", "__x64_sys_getpid", "schedule", "nft_init", "nft_do_chain"]
 
-    def replay(self, data, size=0x300, path=None, **options):
+    def replay(self, data, size=0x300, path=None, perf="", **options):
         """The names of five samples, and the warnings about the file."""
         rec = builder.Recording()
+        rec.features[builder.VERSION] = rec.string(perf)
         recording = builder.save(rec.file(
             [rec.kernel_mmap(TEXT, size, "[kernel.kallsyms]_text", TEXT),
              rec.kernel_mmap(MODULE, 0x1000, "[nf_tables]")]
@@ -164,3 +165,31 @@ class SavedFiles(unittest.TestCase):
 
     def test_a_kernel_of_another_size(self):
         self.assertIn("another size", *self.replay(self.PLAIN, size=0x280)[1])
+
+    def test_another_size_gives_no_names_where_perf_has_measured_the_kernel(self):
+        names, [warning] = self.replay(self.PLAIN, size=0x280, perf="5.10.2")
+        self.assertEqual(names, [None] * 5)
+        self.assertRegex(warning, "another size .* no names")
+        self.assertEqual(self.replay(self.PLAIN, perf="6.1"), (self.NAMES, []))
+        self.assertEqual(self.replay(self.PLAIN, size=0x280, perf="4.19")[0], self.NAMES)
+
+
+class GeneratedCode(unittest.TestCase):
+    def test_the_recording_names_it_with_or_without_kallsyms(self):
+        rec = builder.Recording()
+
+        def ksymbol(when, addr, name):
+            return rec.side(17, rec.pack("QIHH", addr, 0x40, 1, 0) + builder.padded(name), when)
+
+        def sample(when, addr):
+            return rec.sample(when, addr, misc=builder.KERNEL)
+
+        recording = builder.save(rec.file([
+            ksymbol(1, MODULE + 0x40, "bpf_prog_first"), sample(2, MODULE + 0x48),
+            ksymbol(3, MODULE + 0x40, "bpf_prog_second"), sample(4, MODULE + 0x7f),
+            ksymbol(5, MODULE + 0x80, "ftrace_trampoline"), sample(6, MODULE + 0x80)]))
+        kallsyms = builder.save(f"{MODULE:x} t bpf_prog_neighbour\t[bpf]\n".encode())
+        for options in [], ["--kallsyms", kallsyms]:
+            samples = harness.replay(recording, *options)
+            self.assertEqual([each["frames"][0].get("symbol") for each in samples],
+                             ["bpf_prog_first", "bpf_prog_second", "ftrace_trampoline"])

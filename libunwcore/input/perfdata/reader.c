@@ -47,6 +47,7 @@ static void note_machine(unwcore_reader *reader)
 	const struct uwc_host *host = &reader->recording.header.metadata.host;
 	struct uwc_provenance *provenance = &reader->tasks.context.dsos.provenance;
 	const struct uwc_perf_event *event = reader->recording.header.metadata.events;
+	const struct uwc_recorder *recorder = &reader->recording.header.metadata.recorder;
 	struct utsname ours = { 0 };
 
 	uname(&ours);
@@ -63,6 +64,8 @@ static void note_machine(unwcore_reader *reader)
 	provenance->same_kernel = host->name[0] && host->release[0] && !provenance->other_host &&
 				  !provenance->other_kernel;
 	provenance->kernel_is_64_bit |= !!strstr(host->machine, "64");
+	provenance->measures_kernel =
+		!recorder->is_simpleperf && strverscmp(recorder->name, "perf 5.2") >= 0;
 	reader->tasks.context.is_pipe = !reader->recording.total_bytes;
 	reader->tasks.context.has_other_clock = event && !uwc_perf_event_is_monotonic(event);
 }

@@ -92,7 +92,7 @@ static int apply_mmap(struct uwc_tasks *tasks, const struct uwc_simpleperf_symbo
 /* BPF programs and trampolines. */
 static int apply_ksymbol(struct uwc_tasks *tasks, struct uwc_cursor body)
 {
-	struct uwc_mmap map = { .start = uwc_take_u64(&body) };
+	struct uwc_mmap map = { .start = uwc_take_u64(&body), .is_ksymbol = true };
 
 	map.length = uwc_take_u32(&body);
 	uwc_take_u16(&body);

@@ -2,9 +2,11 @@
 /* Interns paths and images, and works out the identity of each one's module. */
 #include "input/process/dsos.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "input/process/evidence.h"
+#include "names/recorded_symbols.h"
 #include "store/store.h"
 
 struct substring {
@@ -124,6 +126,28 @@ static void check_same_file(const struct uwc_dsos *dsos, const struct uwc_dso_ke
 			path->text);
 }
 
+/* BPF programs come and go, so the recording knows their names better than any kallsyms. */
+static int module_of_ksymbol(struct uwc_dsos *dsos, const struct unwcore_module_id *id,
+			     unwcore_module **module)
+{
+	struct uwc_recorded_table *table;
+	size_t size = sizeof(*table) + sizeof(table->symbols[0]) + strlen(id->path) + 1;
+
+	table = calloc(1, size);
+	if (!table)
+		return UNWCORE_E_NO_MEMORY;
+	table->count = 1;
+	table->symbols[0].start = id->anchor_addr;
+	table->symbols[0].size = id->kernel_end - id->anchor_addr;
+	memcpy(table->symbols + 1, id->path, strlen(id->path));
+
+	int error = uwc_store_get_module(dsos->store, id,
+					 (struct uwc_recorded_symbols){ table, size }, module);
+
+	free(table);
+	return error;
+}
+
 static int make_module(struct uwc_dsos *dsos, struct uwc_dso *dso, int32_t live_pid)
 {
 	const struct uwc_dso_key *key = &dso->key;
@@ -148,6 +172,8 @@ static int make_module(struct uwc_dsos *dsos, struct uwc_dso *dso, int32_t live_
 	path->resolved |= !key->build_id.size;
 	dso->module = NULL;
 	dso->generation = dsos->generation;
+	if (key->is_ksymbol)
+		return module_of_ksymbol(dsos, &id, &dso->module);
 
 	struct uwc_dso_key actual = *key;
 
@@ -168,6 +194,10 @@ int uwc_dsos_resolve(struct uwc_dsos *dsos, struct uwc_dso *dso, int32_t live_pi
 
 	if (!error && live_pid && dso->key.kind == UNWCORE_MODULE_FILE)
 		uwc_module_set_live_pid(dso->module, live_pid);
+	if (error || is_current || dso->key.kind != UNWCORE_MODULE_KERNEL || !dsos->measured_kernel)
+		return error;
+	error = uwc_dsos_resolve(dsos, dsos->measured_kernel, 0);
+	uwc_module_set_measured_kernel(dso->module, dsos->measured_kernel->module);
 	return error;
 }
 

@@ -42,13 +42,14 @@ struct uwc_dso_key {
 	uint64_t inode;
 	uint64_t inode_generation;
 	uint64_t anchor_addr;
-	uint64_t kernel_end; /* of the mapping that has an anchor */
+	uint64_t kernel_end; /* of the mapping that has an anchor, or is a ksymbol */
 	struct uwc_string *path;
 	struct uwc_string *anchor;
 	struct uwc_recorded_id build_id; /* if the mapping itself gave one */
 	uint32_t pid;
 	uint16_t kind; /* enum unwcore_module_kind */
-	uint16_t is_32_bit_vdso;
+	bool is_32_bit_vdso;
+	bool is_ksymbol; /* one function that the kernel has generated, whose name is the path */
 };
 
 struct uwc_dso {
@@ -74,9 +75,10 @@ struct uwc_provenance {
 	int64_t wall_clock_offset; /* from that to nanoseconds since 1970, or 0 if not recorded */
 	struct uwc_recorded_id kernel_id; /* if the kernel's mapping gave one */
 	bool kernel_is_64_bit;
-	bool other_host;   /* known to be: its inodes mean nothing here */
-	bool other_kernel; /* known to be: its vdso is not this process's */
-	bool same_kernel;  /* known to be this host and release */
+	bool measures_kernel; /* the recorder ends the kernel's mapping at _etext or _edata */
+	bool other_host;      /* known to be: its inodes mean nothing here */
+	bool other_kernel;    /* known to be: its vdso is not this process's */
+	bool same_kernel;     /* known to be this host and release */
 };
 
 /* Zero it, then set the first two fields. */
@@ -84,6 +86,7 @@ struct uwc_dsos {
 	unwcore_store *store;
 	struct uwc_provenance provenance;
 	uint64_t generation; /* rises when modules that were handed out are superseded */
+	struct uwc_dso *measured_kernel; /* the kernel proper, if `measures_kernel`; or NULL */
 	struct uwc_map strings;
 	struct uwc_map dsos;
 	struct uwc_arena arena;

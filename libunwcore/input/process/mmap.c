@@ -192,7 +192,9 @@ int uwc_tasks_kernel_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 	struct uwc_range_entry entry = uwc_mmap_range(map);
 	struct uwc_dso_key key = { .kind = UNWCORE_MODULE_KERNEL,
 				   .anchor_addr = map->start,
-				   .build_id = map->build_id };
+				   .kernel_end = map->is_ksymbol ? entry.end : 0,
+				   .build_id = map->build_id,
+				   .is_ksymbol = map->is_ksymbol };
 	size_t length = map->name_length;
 	unsigned layer = UWC_LAYER_BIT(UWC_LAYER_FILES);
 
@@ -217,5 +219,7 @@ int uwc_tasks_kernel_mmap(struct uwc_tasks *tasks, const struct uwc_mmap *map)
 	entry.dso = dso_of(tasks, key, map->name, length);
 	if (!entry.dso)
 		return UNWCORE_E_NO_MEMORY;
+	if (key.anchor && tasks->context.dsos.provenance.measures_kernel)
+		tasks->context.dsos.measured_kernel = entry.dso;
 	return uwc_maps_change(&tasks->context, &tasks->kernel, entry, 0, layer);
 }

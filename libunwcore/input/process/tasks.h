@@ -56,6 +56,7 @@ struct uwc_mmap {
 	size_t name_length;
 	bool executable;
 	bool inaccessible;
+	bool is_ksymbol; /* from PERF_RECORD_KSYMBOL: one function, and its name */
 };
 
 /* What a sample needs of its thread. The views are borrowed until the next event. */

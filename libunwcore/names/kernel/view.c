@@ -46,13 +46,13 @@ static uint32_t owner_of(const struct uwc_kallsyms *table, const char *path)
 }
 
 /* A kernel is moved as a whole, so its size tells it from most other builds. */
-static bool has_other_size(const struct uwc_kallsyms *table, const struct unwcore_module_id *id,
-			   uint64_t slide)
+static bool has_other_size(const struct uwc_kallsyms *table, const struct unwcore_module_id *id)
 {
-	uint64_t end = id->kernel_end + slide;
+	uint64_t start = has_anchor(id) ? uwc_kallsyms_address(table, id->anchor) : 0;
+	uint64_t size = id->kernel_end - id->anchor_addr, end = start + size;
 
-	if (!id->kernel_end || id->kernel_end - id->anchor_addr > MAX_KERNEL_BYTES ||
-	    !table->text_end || end == table->text_end || end == table->data_end)
+	if (!start || !id->kernel_end || size > MAX_KERNEL_BYTES || !table->text_end ||
+	    end == table->text_end || end == table->data_end)
 		return false;
 	return end < table->text_end || table->data_end;
 }
@@ -81,10 +81,28 @@ static bool fit_kernel(const struct uwc_binary *stand_in, const struct uwc_kalls
 	return true;
 }
 
-static bool fit_module(const struct uwc_kallsyms *table, const struct unwcore_module_id *id,
+/* Its modules are of another build then, too. */
+static bool is_of_another_kernel(const struct uwc_binary *stand_in,
+				 const struct uwc_kallsyms *table, const unwcore_module *module)
+{
+	const unwcore_module *kernel = uwc_module_measured_kernel(module);
+
+	if (!kernel || !has_other_size(table, &uwc_module_identity(kernel)->id))
+		return false;
+	uwc_warn_of_kallsyms(stand_in, "its kernel has another size than the recorded one, so it "
+				       "gives no names");
+	return true;
+}
+
+static bool fit_module(const struct uwc_kallsyms *table, const struct uwc_identity *identity,
 		       struct uwc_kernel_view *view)
 {
+	const struct unwcore_module_id *id = &identity->id;
+
 	view->owner = owner_of(table, id->path);
+	/* The recording has named it, and the table may have other code at its address. */
+	if (view->owner == UWC_ANY_OWNER && identity->symbols.size && !uwc_is_kernel_proper(id))
+		return false;
 	if (view->owner == UWC_ANY_OWNER)
 		return uwc_is_kernel_proper(id) ||
 		       (!strstr(id->path, ".ko") && (id->path[0] != '[' || !id->anchor_addr));
@@ -101,11 +119,12 @@ static void fit_table(struct uwc_binary *stand_in, void *context)
 	const struct uwc_kallsyms *table = uwc_kallsyms_of(stand_in, search->query->frame.module);
 
 	if (!table || !table->symbols.count ||
+	    is_of_another_kernel(stand_in, table, search->query->frame.module) ||
 	    !(has_anchor(id) ? fit_kernel(stand_in, table, id, &search->view)
-			     : fit_module(table, id, &search->view))) {
+			     : fit_module(table, search->identity, &search->view))) {
 		search->view.kallsyms = NULL;
 	} else if (has_anchor(id)) {
-		search->has_other_size = has_other_size(table, id, search->view.slide);
+		search->has_other_size = has_other_size(table, id);
 	} else if (table->image_start || table->text_start) {
 		search->anchor = table->image_start ? "_text" : "_stext";
 		search->anchor_addr = uwc_kallsyms_address(table, search->anchor);
