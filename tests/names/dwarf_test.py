@@ -77,6 +77,14 @@ class AgainstLLVM(unittest.TestCase):
             with self.subTest(flags=flags):
                 self.check(build(*flags, compiler="clang"))
 
+    def test_an_empty_range_that_looks_like_the_end_of_its_list(self):
+        """LLVM takes it for the end, so it reads the same code in DWARF 5."""
+        old, new = (harness.compile_program(harness.scratch() / "library", "-shared", "-O2", "-g",
+                                            version, "-gno-variable-location-views",
+                                            naming.PROGRAMS / "empty_range.c")
+                    for version in ("-gdwarf-4", "-gdwarf-5"))
+        self.check(old, new)
+
     def test_inline_names_in_64_bit_dwarf(self):
         binary = build("-gdwarf64", compiler="clang")
         addresses = list(code_addresses(binary))

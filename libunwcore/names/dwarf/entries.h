@@ -45,6 +45,7 @@ struct uwc_unit_layout {
 	struct uwc_dwarf_section range_lists;
 	uint64_t list_table; /* the offset in those at which the lists' offsets begin */
 	uint64_t base;	     /* the address to which ranges are relative at first */
+	bool is_contiguous;  /* its code is one range, which begins at `base` */
 };
 
 /* The abbreviation tables that have been decoded. Units may share one. */

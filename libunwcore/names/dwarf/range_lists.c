@@ -42,6 +42,19 @@ static struct uwc_cursor list_of(const struct uwc_unit_layout *unit, const struc
 	return table;
 }
 
+/*
+ * Before DWARF 5, a pair of zeros ends a list. But gcc also writes one for an empty range at the
+ * very start of a contiguous unit, which comes first in its list. It writes no empty lists.
+ */
+static void skip_empty_start(struct uwc_code_walk *walk)
+{
+	static const uint8_t zeros[2 * sizeof(uint64_t)];
+	size_t size = 2 * (size_t)walk->unit->address_size;
+
+	if (walk->list.left > size && memcmp(walk->list.at, zeros, size) == 0)
+		uwc_take(&walk->list, size);
+}
+
 struct uwc_code_walk uwc_entry_code(const struct uwc_unit_layout *unit,
 				    const struct uwc_entry *entry)
 {
@@ -53,6 +66,8 @@ struct uwc_code_walk uwc_entry_code(const struct uwc_unit_layout *unit,
 		 address_of(unit, entry, UWC_FIELD_LOW_PC, &walk.only.start) &&
 		 !address_of(unit, entry, UWC_FIELD_HIGH_PC, &walk.only.end))
 		walk.only.end = walk.only.start + entry->values[UWC_FIELD_HIGH_PC];
+	if (unit->version < 5 && unit->is_contiguous)
+		skip_empty_start(&walk);
 	return walk;
 }
 

@@ -35,6 +35,7 @@ static bool read_layout(struct uwc_dwarf *dwarf, struct uwc_unit *unit,
 		return false;
 	if (dwarf_lowpc(own, &layout->base) != 0 && dwarf_entrypc(own, &layout->base) != 0)
 		layout->base = 0;
+	layout->is_contiguous = dwarf_hasattr(own, DW_AT_high_pc);
 	if (layout->version < 5) {
 		layout->addresses = from_base(own, DW_AT_GNU_addr_base, main->addr);
 		layout->range_lists =
