@@ -38,6 +38,9 @@ class Result(NamedTuple):
     dwarf: measure.Cost
     from_index: measure.Cost
     indexing: measure.Cost
+    # CPU seconds without the program's start, its reading of addresses and its printing.
+    dwarf_calls: float
+    index_calls: float
 
 
 def output_of(*command: str | pathlib.Path) -> str:
@@ -123,9 +126,12 @@ def run(binary: Binary, options: argparse.Namespace, cache: pathlib.Path) -> Res
     llvm_cost, dwarf_cost, index_cost = measure.best(
         [(command, TIMEOUT) for command in (llvm + addresses, ours + query, cached + query)],
         options.repeats)
+    calls = [[float(output_of(*command, "-t", *query)) for command in (ours, cached)]
+             for _ in range(options.repeats)]
+    dwarf_calls, index_calls = (min(seconds) for seconds in zip(*calls))
     return Result(len(addresses) - len(wrong), sum(left == right for left, right in pairs),
                   sum(path.stat().st_size for path in cache.rglob("*") if path.is_file()),
-                  llvm_cost, dwarf_cost, index_cost, indexing)
+                  llvm_cost, dwarf_cost, index_cost, indexing, dwarf_calls, index_calls)
 
 
 def print_results(results: dict[str, Result]) -> None:
@@ -149,6 +155,7 @@ def print_results(results: dict[str, Result]) -> None:
         row("CPU, DWARF / llvm (0.5)", [r.dwarf.cpu / r.llvm.cpu for r in each], 2),
         row("Memory, DWARF / llvm (0.5)", [r.dwarf.mib / r.llvm.mib for r in each], 2),
         row("CPU, index / DWARF (0.2)", [r.from_index.cpu / r.dwarf.cpu for r in each], 2),
+        row("The same, in the library alone", [r.index_calls / r.dwarf_calls for r in each], 2),
         ["MiB of the index", *(f"{r.index_bytes / 2**20:.1f}" for r in each), ""],
         row("CPU seconds to make it", [r.indexing.cpu for r in each], 1),
         row("Peak MiB to make it", [r.indexing.mib for r in each], 0)])
