@@ -163,6 +163,11 @@ class FilesGone(Case):
         self.assert_same_text(ask("-C", self.dir).stdout, partial)
         first.with_suffix(".away").rename(first)
         self.assert_same_text(ask("-C", self.dir).stdout, whole)
+        build_id = naming.build_id(program)
+        program.unlink()
+        for flags, count in (INLINE, 1), (0, 0):
+            said = naming.drive(program, [1, 2], "-C", self.dir, "-b", build_id, "-n", flags).stderr
+            self.assertEqual(said.count("was made without a part of its DWARF"), count)
 
     def test_folded_functions(self):
         harness.need("ld.gold")

@@ -34,7 +34,8 @@ struct uwc_indexes {
 	size_t count;
 	size_t before_files; /* how many of them are asked before the files */
 	bool are_files_fallback;
-	uint32_t needed_flags; /* so that answers with lines can be compared by their frames */
+	bool has_unreported_gaps; /* the best lacks a part of the DWARF, and no file will say so */
+	uint32_t needed_flags;	  /* so that answers with lines can be compared by their frames */
 };
 
 static const struct uwc_index_header *header_of(const struct open_index *index)
@@ -200,6 +201,8 @@ static void place_files(struct uwc_indexes *indexes)
 	}
 	indexes->count = kept;
 	binary->descriptors += kept;
+	indexes->has_unreported_gaps = kept && inputs_of(indexes->items[0])->is_dwarf_partial &&
+				       !files.amounts[UWC_INPUT_DWARF];
 }
 
 struct uwc_indexes *uwc_indexes_of(struct uwc_binary *binary)
@@ -267,6 +270,14 @@ struct uwc_description uwc_indexes_describe(struct uwc_indexes *indexes, uint64_
 {
 	struct answer answer = { 0 };
 
+	if (indexes->has_unreported_gaps &&
+	    flags & (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES)) {
+		indexes->has_unreported_gaps = false;
+		uwc_log(indexes->binary->finder->options, UNWCORE_LOG_WARNING,
+			"%s: its name index was made without a part of its DWARF, so some inline "
+			"frames or lines are left out",
+			indexes->binary->id->path);
+	}
 	if (flags & UNWCORE_NAMING_LINES)
 		flags |= indexes->needed_flags;
 	for (size_t i = 0; i < indexes->before_files; i++)

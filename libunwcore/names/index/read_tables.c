@@ -18,6 +18,11 @@ static inline uint64_t take_leb128(struct uwc_cursor *cursor, bool is_signed)
 {
 	uint64_t value = 0;
 
+	if (cursor->left && cursor->at[0] < 0x80) {
+		cursor->left--;
+		value = *cursor->at++;
+		return is_signed ? (uint64_t)uwc_sign_extend(value, 7) : value;
+	}
 	for (size_t size = 1; size <= cursor->left && size < UWC_MAX_LEB128_BYTES; size++) {
 		uint8_t byte = cursor->at[size - 1];
 
