@@ -39,7 +39,9 @@ enum uwc_rule_flags {
 	/* The caller was interrupted: its pc is no return address and its stack may be another. */
 	UWC_RULE_SIGNAL = 1 << 0,
 	/* An exception is being delivered: the slots may already hold the handler's state. */
-	UWC_RULE_OVERWRITTEN = 1 << 1
+	UWC_RULE_OVERWRITTEN = 1 << 1,
+	/* The function switches stacks, and there is no code to tell whether it has done so yet. */
+	UWC_RULE_MAY_HAVE_SWITCHED = 1 << 2
 };
 
 #define UWC_RULE_SLOTS 72

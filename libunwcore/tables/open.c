@@ -77,10 +77,7 @@ struct uwc_table *uwc_table_open(struct uwc_binary *binary, enum uwc_source sour
 	case UWC_SOURCE_DEBUG_FRAME:
 		return open_debug_frame(binary, binary->file);
 	case UWC_SOURCE_GO:
-		/* The cache would take the two for the same table. */
-		return uwc_elf_section(binary->file, ".debug_frame")
-			       ? NULL
-			       : uwc_table_open_go(binary, true);
+		return uwc_table_open_go(binary, true);
 	case UWC_SOURCE_SEPARATE_DEBUG_FRAME:
 		return open_separate_debug_frame(binary);
 	default:

@@ -34,29 +34,33 @@ static void settle(struct uwc_binary *binary, struct uwc_table *table)
 }
 
 /* Go's table is as quick to read as its entry in the cache, which is only for when it is gone. */
-static struct uwc_table *open_go(struct uwc_binary *binary)
+static void store_go_table(struct uwc_binary *binary)
 {
 	struct uwc_table *stored =
 		binary->finder->options->cache_dir ? uwc_table_open(binary, UWC_SOURCE_GO) : NULL;
 
 	if (stored && (stored = uwc_cache_replace_table(binary, stored)))
 		stored->ops->destroy(stored);
-	return binary->arch ? uwc_table_open_go(binary, false) : NULL;
 }
 
 /* The cache also stands in for files that are gone: the binary, or its debug file. */
 static struct uwc_table *open_source(struct uwc_binary *binary, const struct rules *rules,
 				     enum uwc_source source)
 {
+	if (!binary->arch)
+		return NULL;
 	if (source == UWC_SOURCE_GO)
-		return open_go(binary);
+		return binary->file ? uwc_table_open_go(binary, false)
+				    : uwc_cache_open_table(binary, UWC_TABLE_GO);
+	/* A host may never get beyond a Go program's .debug_frame, which is not safe without code.
+	 */
+	if (source == UWC_SOURCE_DEBUG_FRAME)
+		store_go_table(binary);
 
 	struct uwc_table *table = uwc_table_open(binary, source);
 
 	if (table)
 		return uwc_cache_replace_table(binary, table);
-	if (!binary->arch)
-		return NULL;
 	if (source == UWC_SOURCE_SEPARATE_DEBUG_FRAME && !rules->tables[UWC_SOURCE_DEBUG_FRAME])
 		return uwc_cache_open_table(binary, UWC_TABLE_DEBUG_FRAME);
 	if (source == UWC_SOURCE_EH_FRAME && !binary->file)

@@ -8,14 +8,15 @@
 enum uwc_table_kind {
 	UWC_TABLE_EH_FRAME,
 	UWC_TABLE_DEBUG_FRAME,
-	UWC_TABLE_ARCH_INDEX
+	UWC_TABLE_ARCH_INDEX,
+	UWC_TABLE_GO
 };
 
 /* Where a binary's tables are, best first. Each is opened when those before it fail an address. */
 enum uwc_source {
 	UWC_SOURCE_EH_FRAME,
 	UWC_SOURCE_DEBUG_FRAME,
-	UWC_SOURCE_GO, /* what .debug_frame said before a Go program was stripped */
+	UWC_SOURCE_GO,			 /* says what .debug_frame does, and outlasts stripping */
 	UWC_SOURCE_SEPARATE_DEBUG_FRAME, /* the debug file's, or else that of MiniDebugInfo */
 	UWC_SOURCE_ARCH_INDEX,
 	UWC_SOURCE_COUNT

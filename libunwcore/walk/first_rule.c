@@ -95,7 +95,12 @@ static void check_table(struct uwc_code *code, const struct uwc_pc *pc,
 	bool may_be_synthetic =
 		pc->is_return && pc->vaddr - row->function.start <= MAX_SYNTHETIC_OFFSET;
 
-	if (uwc_code_delivers_exception(code, pc, &row->rule)) {
+	/* A function that starts a thread makes its calls only in the new one. */
+	if (row->rule.flags & UWC_RULE_MAY_HAVE_SWITCHED &&
+	    !(pc->is_return && row->rule.ra.where == UWC_UNDEFINED)) {
+		choice->has_rule = false;
+		choice->traits = UWC_ADDRESS_CHECK_TARGET | UWC_ADDRESS_SWITCHED;
+	} else if (uwc_code_delivers_exception(code, pc, &row->rule)) {
 		row->rule.flags |= UWC_RULE_OVERWRITTEN;
 	} else if (by_cfi && replace_if_sp_is_lost(code, pc, choice)) {
 		return;

@@ -4,8 +4,10 @@ import functools
 import random
 import re
 import shutil
+import struct
 import unittest
 
+import builder
 import harness
 import naming
 from naming import INLINE, LINES, SYNTHETIC
@@ -128,41 +130,67 @@ class Stripped(unittest.TestCase):
         self.assertGreater(charged(addresses), size / 2)
 
 
+class CacheAlone(unittest.TestCase):
+    """Hand-built samples, whose stacks hold return addresses that look right."""
+
+    def test_the_runtimes_switches_and_roots(self):
+        program, cache = build(with_c=True), ("--cache-dir", FOLDER / "alone")
+        if harness.run("go", "env", "GOARCH").stdout.strip() != "amd64":
+            self.skipTest("the samples are of x86-64")
+        harness.unwcore("cache", "add", "--names", *cache, program)
+        ranges = {name.removesuffix(".abi0"): range(start, start + size)
+                  for name, start, size in functions(program)}
+        trampoline = next(name for name in ranges if name.startswith("runtime.sigreturn"))
+        cases = [(["runtime.morestack"], "other-stack"), (["runtime.sigtramp"], "other-stack"),
+                 ([trampoline], "other-stack"), (["runtime.clone"], "other-stack"),
+                 (["main.spin", "runtime.clone"], "complete"),
+                 (["main.spin", "runtime.goexit"], "complete")]
+        made = builder.Recording(builder.Event(builder.DWARF))
+        records = [made.mmap(1, 0x400000, 1 << 24, "/gone",
+                             build_id=bytes.fromhex(naming.build_id(program)))]
+        for (leaf, *callers), _ in cases:
+            ip = ranges[leaf].start
+            words = [ranges[name].start + 1 for name in [*callers, *["main.spin"] * 8]]
+            records.append(made.sample(2, ip, regs={builder.X86_SP: 1 << 40, builder.X86_IP: ip},
+                                       stack=struct.pack(f"<{len(words)}Q", *words)))
+        samples = harness.replay(builder.save(made.file(records)), "--no-stitch", *cache)
+        self.assertEqual([(harness.symbols(sample), sample["end"]) for sample in samples], cases)
+
+
 class Recorded(unittest.TestCase):
-    """One recording, replayed with the whole program, the stripped one, and the cache alone."""
+    """One recording, replayed with the whole program, the stripped one, and the cache of each."""
 
     @classmethod
     def setUpClass(cls):
         program = shutil.copy(build(with_c=True), FOLDER / "recorded")
         recording = harness.record(FOLDER / "perf.data", program, flags=("-N",),
                                    call_graph="dwarf,4096")
-        cache = "--cache-dir", FOLDER / "cache"
-        cls.whole = harness.replay(recording, "--no-stitch")
+        caches = [("--cache-dir", FOLDER / name) for name in ("of-whole", "of-stripped")]
+        cls.whole = harness.replay(recording, "--no-stitch", *caches[0])
         harness.run("strip", program)
-        cls.stripped = harness.replay(recording, "--no-stitch", *cache)
+        cls.stripped = harness.replay(recording, "--no-stitch", *caches[1])
         program.unlink()
-        cls.cached = harness.replay(recording, "--no-stitch", *cache)
+        cls.cached = [harness.replay(recording, "--no-stitch", *cache) for cache in caches]
 
     def samples_where(self, is_chosen):
-        """Of the three replays, chosen by the names in the first, leaf first."""
-        chosen = [samples for samples in zip(self.whole, self.stripped, self.cached)
+        """Of the four replays, chosen by the names in the first, leaf first."""
+        chosen = [samples for samples in zip(self.whole, self.stripped, *self.cached)
                   if is_chosen(harness.symbols(samples[0]))]
         self.assertGreater(len(chosen), 5)
         return chosen
 
     def test_a_goroutine_has_its_whole_chain(self):
-        for whole, stripped, cached in self.samples_where(lambda names: names[:1] == ["main.spin"]):
-            self.assertEqual(harness.symbols(stripped),
+        for whole, *others in self.samples_where(lambda names: names[:1] == ["main.spin"]):
+            self.assertEqual(harness.symbols(others[0]),
                              ["main.spin", "main.main", "runtime.main", "runtime.goexit"])
-            for sample in stripped, cached:
+            for sample in others:
                 self.assertEqual((steps(sample), sample["end"]), (steps(whole), "complete"))
 
     def test_a_chain_ends_where_the_runtime_has_switched_stacks(self):
-        for whole, stripped, cached in self.samples_where(
+        for whole, *others in self.samples_where(
                 lambda names: "runtime.callers.func1" in names
                 and all(str(name).startswith("runtime.") for name in names)
                 and "runtime.sigtramp" not in names):
-            self.assertEqual(harness.symbols(stripped)[-1], "runtime.systemstack")
-            self.assertEqual(stripped["end"], "other-stack")
-            for sample in stripped, cached:
-                self.assertEqual(steps(sample), steps(whole))
+            self.assertEqual(harness.symbols(others[0])[-1], "runtime.systemstack")
+            for sample in others:
+                self.assertEqual((steps(sample), sample["end"]), (steps(whole), "other-stack"))

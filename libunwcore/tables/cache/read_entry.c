@@ -10,9 +10,10 @@
 /* These numbers are on disk. Should they ever change in memory, translate them here. */
 _Static_assert(UWC_UNDEFINED == 0 && UWC_AT_CFA == 1 && UWC_IS_CFA == 2 && UWC_AT_REG == 3 &&
 		       UWC_IS_REG == 4 && UWC_AT_EXPR == 5 && UWC_IS_EXPR == 6 &&
-		       UWC_EXPR_OP == 7 && UWC_RULE_SIGNAL == 1,
+		       UWC_EXPR_OP == 7 && UWC_RULE_SIGNAL == 1 && UWC_RULE_MAY_HAVE_SWITCHED == 4,
 	       "the rules of format 1");
-_Static_assert(UWC_TABLE_EH_FRAME == 0 && UWC_TABLE_DEBUG_FRAME == 1 && UWC_TABLE_ARCH_INDEX == 2,
+_Static_assert(UWC_TABLE_EH_FRAME == 0 && UWC_TABLE_DEBUG_FRAME == 1 && UWC_TABLE_ARCH_INDEX == 2 &&
+		       UWC_TABLE_GO == 3,
 	       "the tables of format 1");
 _Static_assert(UWC_MAX_REGS >= 33 && UWC_RULE_SLOTS >= 72, "the largest rule of format 1");
 
@@ -122,10 +123,12 @@ static bool location_is_sound(const struct uwc_arch *arch, const struct uwc_rule
 
 static bool rules_are_sound(const struct uwc_cache_entry *view)
 {
+	unsigned flags =
+		view->key.kind == UWC_TABLE_GO ? UWC_RULE_MAY_HAVE_SWITCHED : UWC_RULE_SIGNAL;
 	struct uwc_rule rule;
 
 	for (size_t i = 0; i < view->counts[UWC_CACHE_RULES]; i++) {
-		if (!read_rule(view, i, &rule) || rule.flags & ~UWC_RULE_SIGNAL ||
+		if (!read_rule(view, i, &rule) || rule.flags & ~flags ||
 		    !location_is_sound(view->arch, &rule, rule.cfa) ||
 		    !location_is_sound(view->arch, &rule, rule.ra) ||
 		    rule.ra.where == UWC_EXPR_OP ||
@@ -223,7 +226,7 @@ static int take_header(struct uwc_cursor *cursor, struct uwc_cache_entry *view)
 		return UNWCORE_E_DAMAGED;
 	memcpy(key->id, id, id_size);
 	key->id_size = id_size;
-	if (!view->arch || key->kind > UWC_TABLE_ARCH_INDEX ||
+	if (!view->arch || key->kind > UWC_TABLE_GO ||
 	    (key->kind == UWC_TABLE_ARCH_INDEX && !view->arch->index_format))
 		return UNWCORE_E_UNSUPPORTED;
 	return 0;
@@ -247,6 +250,8 @@ const char *uwc_cache_section(const struct uwc_cache_entry *view)
 {
 	if (view->key.kind == UWC_TABLE_ARCH_INDEX)
 		return view->arch->index_format->name;
+	if (view->key.kind == UWC_TABLE_GO)
+		return ".gopclntab";
 	return view->key.kind == UWC_TABLE_EH_FRAME ? ".eh_frame" : ".debug_frame";
 }
 

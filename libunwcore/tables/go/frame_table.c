@@ -12,7 +12,7 @@
  * While the size is 0, the return address is still in the link register.
  *
  * The walk learns from the code where the runtime switches stacks and where a goroutine starts. The
- * rules for the cache have to do without, so they go by the functions' flags.
+ * rules for the cache have to do without, so they go by the functions' flags and names.
  */
 #include <stdlib.h>
 
@@ -31,6 +31,7 @@ struct frame_table {
 	uwc_go_runs sizes; /* none if it has no rules */
 	bool has_epilogue;
 	bool is_root;
+	bool switches_stacks; /* only for the cache */
 };
 
 static uint64_t entry_start(const struct uwc_table *table, size_t entry)
@@ -38,12 +39,23 @@ static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 	return uwc_pclntab_start(&((const struct frame_table *)table)->pclntab, entry);
 }
 
-/* Other top frames, such as that of a signal handler, may have callers outside Go. */
-static bool starts_goroutine(struct frame_table *go)
+static bool has_prefix(const char *name, const char *prefix)
+{
+	return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+/* Signal handlers count as switches too: only its code tells the trampoline that they return to. */
+static void mark_for_cache(struct frame_table *go)
 {
 	const char *name = uwc_pclntab_function_name(&go->pclntab, go->function.name);
 
-	return name && strcmp(name, "runtime.goexit") == 0;
+	if (!name)
+		name = "";
+	go->switches_stacks = go->function.writes_sp || has_prefix(name, "runtime.sigtramp") ||
+			      has_prefix(name, "runtime.cgoSigtramp") ||
+			      has_prefix(name, "runtime.sigreturn");
+	/* These start a goroutine and a thread. */
+	go->is_root = strcmp(name, "runtime.goexit") == 0 || strcmp(name, "runtime.clone") == 0;
 }
 
 static void read_function(struct frame_table *go, size_t entry)
@@ -52,11 +64,12 @@ static void read_function(struct frame_table *go, size_t entry)
 		return;
 	go->count_up_to = entry + 1;
 	go->table.entries_read++;
-	if (!uwc_pclntab_function(&go->pclntab, entry, &go->function, &go->sizes) ||
-	    (go->is_for_cache && go->function.writes_sp))
+	if (!uwc_pclntab_function(&go->pclntab, entry, &go->function, &go->sizes))
 		go->sizes.count = 0;
-	go->is_root = go->sizes.count && go->function.is_top_frame &&
-		      (go->arch->link != UWC_NO_REG || (go->is_for_cache && starts_goroutine(go)));
+	go->switches_stacks = false;
+	go->is_root = go->function.is_top_frame && go->arch->link != UWC_NO_REG;
+	if (go->is_for_cache && go->sizes.count && !go->is_root)
+		mark_for_cache(go);
 	go->has_epilogue = false;
 	for (size_t i = 1; i < go->sizes.count; i++)
 		go->has_epilogue |= go->sizes.items[i - 1].value && !go->sizes.items[i].value;
@@ -93,6 +106,8 @@ static bool rule_at(struct uwc_table *table, size_t entry, uint64_t vaddr, struc
 	else
 		ra = size->value ? uwc_at_cfa(-size->value) : uwc_is_reg(arch->link, 0);
 	uwc_rule_init(rule, uwc_is_reg(arch->sp, size->value + arch->call_push), ra);
+	if (go->switches_stacks)
+		rule->flags = UWC_RULE_MAY_HAVE_SWITCHED;
 	return true;
 }
 
@@ -126,7 +141,7 @@ struct uwc_table *uwc_table_open_go(struct uwc_binary *binary, bool for_cache)
 	go->arch = binary->arch;
 	go->is_for_cache = for_cache;
 	go->table.ops = &frame_ops;
-	go->table.kind = UWC_TABLE_DEBUG_FRAME;
+	go->table.kind = UWC_TABLE_GO;
 	go->table.source = (struct uwc_bytes){ whole->data, whole->data ? whole->size : 0,
 					       go->pclntab.module.header_vaddr };
 	go->table.method = UNWCORE_METHOD_CFI;
