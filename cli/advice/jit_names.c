@@ -23,10 +23,15 @@ struct jit_note {
 /* What happened to the frames of one module. */
 struct jit_outcome {
 	const struct uwc_frame_location *place; /* any of them */
+	bool has_names;
 	bool lacks_names;
 	bool was_late; /* some were named, or left unnamed, before their code had been written */
 	bool is_reused;
 };
+
+/* Much anonymous code is of a library such as PCRE, which cannot. */
+static const char other_runtime[] =
+	"have the runtime write a perf map if it can, and keep that with the recording";
 
 static const char *advice_on_absence(enum runtime runtime)
 {
@@ -43,7 +48,7 @@ static const char *advice_on_absence(enum runtime runtime)
 	case RUNTIME_LUAJIT:
 		return "build LuaJIT with XCFLAGS=-DLUAJIT_USE_PERFTOOLS";
 	default:
-		return "have the runtime write a perf map or a jitdump";
+		return other_runtime;
 	}
 }
 
@@ -78,6 +83,7 @@ struct remedies {
 	const char *if_missing;
 	const char *if_empty;
 	const char *if_corrupt;
+	bool may_be_elsewhere; /* the runtime is known to write such a file */
 };
 
 static void note_file(struct jit_notes *notes, const char *path,
@@ -90,7 +96,7 @@ static void note_file(struct jit_notes *notes, const char *path,
 	} else if (!is_needed) {
 		return;
 	} else if (file->condition == UWC_JIT_MISSING) {
-		notes->has_missing_file = true;
+		notes->has_missing_file |= remedies.may_be_elsewhere;
 		add_note(notes, path, file->problem, NO_NAMES, remedies.if_missing);
 	} else if (file->condition == UWC_JIT_EMPTY) {
 		add_note(notes, path, file->problem, NO_NAMES, remedies.if_empty);
@@ -107,14 +113,15 @@ static void note_module(struct jit_notes *notes, const struct jit_outcome *outco
 			struct causes *causes)
 {
 	unwcore_module *module = outcome->place->module;
-	const struct unwcore_module_id *id = &uwc_module_identity(module)->id;
+	const struct unwcore_module_id *id = uwc_module_jit_own_id(module);
 	enum runtime runtime = causes_runtime_of_jit(causes, outcome->place);
 	struct uwc_account account = { 0 };
 	struct uwc_jit_status status = uwc_module_jit_status(&account, module);
 	const char *dump = id->jitdump_path;
 	struct remedies for_map = { advice_on_absence(runtime), advice_on_absence(runtime),
-				    USE_THE_ORIGINAL };
-	struct remedies for_dump = { "keep it until the replay", LET_IT_EXIT, USE_THE_ORIGINAL };
+				    USE_THE_ORIGINAL, advice_on_absence(runtime) != other_runtime };
+	struct remedies for_dump = { "keep it until the replay", LET_IT_EXIT, USE_THE_ORIGINAL,
+				     true };
 
 	/* A child flushes its copy of the stdio buffer into the parent's file. */
 	if (runtime == RUNTIME_CPYTHON)
@@ -123,6 +130,10 @@ static void note_module(struct jit_notes *notes, const struct jit_outcome *outco
 	must_allocate(!account.out_of_memory);
 	note_file(notes, id->path, &status.map, outcome->lacks_names && !dump, for_map);
 	note_file(notes, dump, &status.dump, outcome->lacks_names, for_dump);
+	if (!outcome->has_names && (dump ? status.dump : status.map).condition == UWC_JIT_WHOLE)
+		add_note(notes, dump ? dump : id->path, "it lists none of the sampled code",
+			 ", so it may be of another process with that number",
+			 "if so, move it away and put the right one beside the recording");
 	if (outcome->was_late)
 		add_note(notes, dump ? dump : id->path,
 			 "some code was listed only after its samples had been replayed",
@@ -149,6 +160,7 @@ static void examine(const struct uwc_frame_location *location, struct jit_outcom
 		uwc_module_jit_function(&account, location->module, uwc_location_address(location),
 					lifetime->asked_time, &now, NULL);
 	must_allocate(!account.out_of_memory);
+	outcome->has_names |= now.key != 0;
 	outcome->lacks_names |= !now.key;
 	outcome->is_reused |= now.is_reused;
 	/* A perf map has no times, so the name that it gave at the time is the better one. */

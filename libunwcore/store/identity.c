@@ -158,9 +158,11 @@ int uwc_store_get_inherited_jit(unwcore_module *own, unwcore_module *parent, uin
 				unwcore_module **module)
 {
 	unwcore_store *store = own->identity.store;
+	struct unwcore_module_id id = own->identity.id;
 
+	id.path = parent->identity.id.path;
 	pthread_mutex_lock(&store->lock);
-	*module = module_of(store, &own->identity.id, (struct uwc_recorded_symbols){ 0 },
+	*module = module_of(store, &id, (struct uwc_recorded_symbols){ 0 },
 			    (struct uwc_jit_fork){ own, parent, fork_time });
 	pthread_mutex_unlock(&store->lock);
 	return *module ? 0 : UNWCORE_E_NO_MEMORY;

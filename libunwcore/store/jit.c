@@ -12,6 +12,11 @@ static struct uwc_jit_module *own_of(const unwcore_module *module)
 	return uwc_jit_module(own ? own : module);
 }
 
+const struct unwcore_module_id *uwc_module_jit_own_id(const unwcore_module *module)
+{
+	return &own_of(module)->module.identity.id;
+}
+
 void uwc_module_jit_note_sample(unwcore_module *module, uint64_t time)
 {
 	atomic_store(&own_of(module)->latest_sample_time, time);
@@ -143,6 +148,15 @@ bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module
 {
 	struct uwc_binary *binary = lock_files(module);
 	bool found = binary && uwc_jit_has_code(binary, range);
+
+	return unlock(account, binary) && found;
+}
+
+bool uwc_module_jit_has_load(struct uwc_account *account, unwcore_module *module, uint64_t after,
+			     uint64_t time)
+{
+	struct uwc_binary *binary = lock_files(module);
+	bool found = binary && uwc_jit_has_load(binary, after, time);
 
 	return unlock(account, binary) && found;
 }

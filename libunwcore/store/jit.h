@@ -9,10 +9,13 @@
 /*
  * The module of the code that a process has inherited from its parent. It names that by the
  * process's `own` module, or else as `parent` did at the time of the fork, which is 0 if not known.
- * Returns 0 or an enum unwcore_error.
+ * It has the parent's path. Returns 0 or an enum unwcore_error.
  */
 int uwc_store_get_inherited_jit(unwcore_module *own, unwcore_module *parent, uint64_t fork_time,
 				unwcore_module **module);
+
+/* The identity that names the process's own files. */
+const struct unwcore_module_id *uwc_module_jit_own_id(const unwcore_module *module);
 
 /* Says that a sample with this time has been taken, so one reading of the files serves up to it. */
 void uwc_module_jit_note_sample(unwcore_module *module, uint64_t time);
@@ -31,6 +34,9 @@ bool uwc_module_jit_function(struct uwc_account *account, unwcore_module *module
 /* As uwc_jit_has_code(), of the process's own files. */
 bool uwc_module_jit_has_code(struct uwc_account *account, unwcore_module *module,
 			     struct uwc_range range);
+/* As uwc_jit_has_load(), of the process's own files. */
+bool uwc_module_jit_has_load(struct uwc_account *account, unwcore_module *module, uint64_t after,
+			     uint64_t time);
 /* As uwc_jit_dump_is_behind(). */
 bool uwc_module_jit_dump_is_behind(struct uwc_account *account, unwcore_module *module,
 				   uint64_t time, uint64_t *size);

@@ -177,6 +177,18 @@ class OnAPipe(Case):
         pipe.close()
         self.assertEqual(leaves(pipe.samples[1:]), ["buffered"] * 3)
 
+    def test_the_wait_ends_once_it_holds_too_much(self):
+        _, pid, records = self.running_process()
+        self.write(f"jit-{pid}.dump", dump_header() + load(1, "only", size=4096 - 101))
+        pipe = self.live()
+        pipe.feed(*records, self.announce(pid), self.sample(2, pid=pid), samples=0)
+        mebibyte = self.made.comm(3, "x" * 32768, PID) * 32
+        for _ in range(260):
+            pipe.process.stdin.write(mebibyte)
+        pipe.feed()
+        pipe.close()
+        self.assertEqual(leaves(pipe.samples), ["only"])
+
     def test_a_container_has_its_own_map_also_once_it_has_gone(self):
         harness.need("unshare", "mount")
         enter = ["unshare", "-Urpfm"]
@@ -274,6 +286,31 @@ class Forks(Case):
         self.assertEqual([sample["frames"][0]["module"] for sample in samples[:2]],
                          [f"/tmp/perf-{PID}.map"] * 2)
 
+    def test_a_child_has_its_parents_module_until_the_parent_compiles_more(self):
+        self.made = builder.Recording(MONOTONIC)
+        self.write(f"jit-{PID}.dump", dump_header() + load(10, "inherited") + load(30, "parents"))
+        children = range(PID + 1, PID + 3)
+        records = [self.announce(), self.code()]
+        records += (self.made.fork(20, child, PID) for child in children)
+        records += (self.sample(21, pid=child) for child in children)
+        samples = self.replay(*records, self.sample(31, pid=PID + 1), self.sample(32))
+        self.assertEqual(leaves(samples), ["inherited"] * 3 + ["parents"])
+        self.assertEqual({sample["frames"][0]["module"] for sample in samples},
+                         {f"/tmp/perf-{PID}.map"})
+
+    def test_children_that_only_exec_take_little_memory(self):
+        children = b"".join(self.made.fork(pid, pid, PID) + self.sample(pid, pid=pid)
+                            + self.made.exit(pid, pid) + self.made.round()
+                            for pid in range(PID + 1, PID + 12000))
+        for first in [], [self.announce()]:
+            pipe = self.live("-j1", "--format=folded")
+            pipe.feed(*first, self.code(), children, samples=0)
+            status = pathlib.Path(f"/proc/{pipe.process.pid}/status").read_text()
+            peak_kib = int(status.partition("VmHWM:")[2].split()[0])
+            pipe.process.communicate()
+            self.assertEqual(pipe.process.returncode, 0)
+            self.assertTrue(builder.SANITIZED or peak_kib < 35000, peak_kib)
+
     def test_a_later_program_with_the_pid_does_not_get_the_jitdump(self):
         self.write(f"jit-{PID}.dump", dump_header() + load(1, "earlier"))
         samples = self.replay(self.announce(), self.code(), self.sample(2),
@@ -311,6 +348,22 @@ class Messages(Case):
             self.assertEqual(leaves(self.replay(self.code(), self.sample(2))), [leaf])
             self.assertEqual(self.summary.count(".map: "), bool(words), self.summary)
             self.assertIn(words or "", self.summary)
+
+    def test_a_map_that_lists_none_of_the_sampled_code(self):
+        self.write(f"perf-{PID}.map", f"{CODE + 64:x} 40 other\n")
+        self.replay(self.code(), self.sample(2))
+        self.assertIn(".map: it lists none of the sampled code", self.summary)
+        self.replay(self.code(), self.sample(2), self.sample(3, CODE + 68))
+        self.assertNotIn(".map: ", self.summary)
+        self.write(f"jit-{PID}.dump", dump_header() + load(1, "other", CODE + 64))
+        self.replay(self.announce(), self.code(), self.sample(2))
+        self.assertIn(".dump: it lists none of the sampled code", self.summary)
+
+    def test_anonymous_code_of_no_known_runtime_takes_one_line(self):
+        self.replay(self.made.comm(1, "grep", PID), self.code(), self.sample(2))
+        self.assertNotIn("another machine", self.summary)
+        self.replay(self.made.comm(1, "node", PID), self.code(), self.sample(2))
+        self.assertIn("another machine", self.summary)
 
     def test_a_map_that_cannot_be_read(self):
         os.mkfifo(self.root / f"tmp/perf-{PID}.map")

@@ -634,6 +634,22 @@ static void a_running_process_is_followed_through_evictions(void)
 	CHECK(counters.evictions >= 4);
 }
 
+static void without_host_files_a_running_pid_is_a_strangers(void)
+{
+	struct unwcore_store_options options = { sizeof(options), .recording_dir = ".",
+						 .flags = UNWCORE_STORE_NO_HOST_FILES };
+	struct unwcore_module_id id = { sizeof(id), UNWCORE_MODULE_JIT, .pid = getpid(),
+					.path = "map" };
+	unwcore_module *module;
+
+	close_files();
+	scratch_write("map", "wb", "1000 10 f\n", strlen("1000 10 f\n"));
+	REQUIRE(unwcore_store_new(&options, &store) == 0);
+	REQUIRE(unwcore_store_get_module(store, &id, &module) == 0);
+	CHECK_STR(public_name(module, 0x1000, 5).symbol, "f");
+	CHECK_EQ(public_name(module, 0x1000, 5).last_time, UINT64_MAX);
+}
+
 int main(void)
 {
 	scratch_enter();
@@ -655,6 +671,7 @@ int main(void)
 	RUN(the_index_agrees_with_a_linear_search);
 	RUN(heavy_reuse_of_an_address_is_not_quadratic);
 	RUN(a_running_process_is_followed_through_evictions);
+	RUN(without_host_files_a_running_pid_is_a_strangers);
 	close_files();
 	return check_done();
 }

@@ -15,6 +15,9 @@
 #define STRETCH ((uint64_t)256 << 10)
 /* Far more than one CPU's buffer, which is how far apart perf writes records of one time. */
 #define SPAN ((uint64_t)8 << 20)
+/* How long a sample waits for a jitdump, in time and in the records that are held meanwhile. */
+#define MAX_JITDUMP_WAIT_NS UINT64_C(10000000000)
+#define MAX_JITDUMP_WAIT_BYTES ((size_t)256 << 20)
 
 static bool is_of_kernel(const struct uwc_record *record)
 {
@@ -277,7 +280,9 @@ static int can_release(const struct uwc_order *order)
 	    oldest->record.type != UWC_RECORD_SAMPLE)
 		return 1;
 
-	int waits = uwc_jit_awaits_dump(order->tasks, oldest->tid, oldest->time, order->floor);
+	bool is_overdue = order->floor - oldest->time > MAX_JITDUMP_WAIT_NS ||
+			  order->held_bytes > MAX_JITDUMP_WAIT_BYTES;
+	int waits = uwc_jit_awaits_dump(order->tasks, oldest->tid, oldest->time, is_overdue);
 
 	return waits < 0 ? uwc_fail_memory(&order->recording->problem) : !waits;
 }

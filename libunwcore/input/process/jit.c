@@ -10,7 +10,6 @@
 
 /* A longer line of descent leaves out its latest ancestors, so that look-ups stay quick. */
 #define MAX_GENERATIONS 16
-#define MAX_WAIT_NS UINT64_C(10000000000)
 
 static struct uwc_jit_dso *new_dso(struct uwc_tasks *tasks, const struct uwc_process *process)
 {
@@ -79,6 +78,17 @@ int uwc_jit_announce_dump(struct uwc_tasks *tasks, struct uwc_process *process,
 	return 0;
 }
 
+static void diverge(struct uwc_maps *maps)
+{
+	struct uwc_jit_dso *inherited = maps->jit.inherited;
+
+	if (!inherited || inherited->has_diverged)
+		return;
+	inherited->has_diverged = true;
+	inherited->dso.module = NULL;
+	uwc_maps_forget_space(maps);
+}
+
 int uwc_jit_fork(struct uwc_tasks *tasks, struct uwc_process *child, struct uwc_process *parent)
 {
 	const struct uwc_process_jit *source = &parent->maps.jit;
@@ -93,6 +103,7 @@ int uwc_jit_fork(struct uwc_tasks *tasks, struct uwc_process *child, struct uwc_
 
 	int error = uwc_jit_before_sample(tasks, parent);
 
+	diverge(&parent->maps);
 	jit->origin = (struct uwc_jit_origin){ source->inherited ? source->inherited : source->own,
 					       tasks->record_time, source->origin.generations + 1 };
 	return error;
@@ -112,6 +123,23 @@ static int seek_map(struct uwc_tasks *tasks, struct uwc_process *process)
 	return error;
 }
 
+static int check_divergence(struct uwc_maps_context *context, struct uwc_maps *maps)
+{
+	const struct uwc_jit_dso *inherited = maps->jit.inherited;
+	struct uwc_account account = { 0 };
+
+	if (!inherited || inherited->has_diverged || !inherited->origin.parent->jitdump)
+		return 0;
+
+	struct uwc_dso *parent = &inherited->origin.parent->dso;
+	int error = uwc_jit_dso_resolve(context, parent);
+
+	if (!error && uwc_module_jit_has_load(&account, parent->module, inherited->origin.fork_time,
+					      context->dsos.provenance.sample_time))
+		diverge(maps);
+	return account.out_of_memory ? UNWCORE_E_NO_MEMORY : error;
+}
+
 int uwc_jit_before_sample(struct uwc_tasks *tasks, struct uwc_process *process)
 {
 	if (!make_dsos(tasks, process))
@@ -125,10 +153,10 @@ int uwc_jit_before_sample(struct uwc_tasks *tasks, struct uwc_process *process)
 	if (own->dso.module && tasks->context.is_pipe)
 		uwc_module_jit_note_sample(own->dso.module,
 					   tasks->context.dsos.provenance.sample_time);
-	return error;
+	return error ? error : check_divergence(&tasks->context, &process->maps);
 }
 
-int uwc_jit_awaits_dump(struct uwc_tasks *tasks, int32_t tid, uint64_t time, uint64_t now)
+int uwc_jit_awaits_dump(struct uwc_tasks *tasks, int32_t tid, uint64_t time, bool is_overdue)
 {
 	const struct uwc_thread *thread = uwc_tasks_find(tasks, tid);
 	struct uwc_process *process = thread ? thread->process : NULL;
@@ -148,7 +176,7 @@ int uwc_jit_awaits_dump(struct uwc_tasks *tasks, int32_t tid, uint64_t time, uin
 	if (!uwc_module_jit_dump_is_behind(&account, own->dso.module, time, &size))
 		return account.out_of_memory ? UNWCORE_E_NO_MEMORY : 0;
 	/* A program that compiles no more keeps its buffer until it exits. */
-	if (now - time > MAX_WAIT_NS)
+	if (is_overdue)
 		own->next_awaited_size = size + 1;
 	return size >= own->next_awaited_size && getpgid(process->pid) >= 0;
 }
@@ -188,13 +216,21 @@ static bool has_jitdump(const struct uwc_jit_dso *jit)
 	return jit->own ? jit->own->jitdump || has_jitdump(jit->origin.parent) : !!jit->jitdump;
 }
 
+/* Most children only exec. A module for each would cost kilobytes, and name nothing differently. */
+static bool has_parents_names(const struct uwc_jit_dso *inherited)
+{
+	const struct uwc_jit_dso *parent = inherited->origin.parent;
+
+	return inherited->own->lacks_map && !inherited->own->jitdump &&
+	       (!has_jitdump(parent) || (!parent->own && !inherited->has_diverged));
+}
+
 static int resolve_inherited(struct uwc_maps_context *context, struct uwc_jit_dso *inherited)
 {
 	struct uwc_dso *own = &inherited->own->dso, *parent = &inherited->origin.parent->dso;
 	int error = uwc_jit_dso_resolve(context, parent);
 
-	/* With no files of its own and no times in its parent's, a child has its parent's names. */
-	if (inherited->own->lacks_map && !has_jitdump(inherited)) {
+	if (has_parents_names(inherited)) {
 		inherited->dso.module = parent->module;
 		return error;
 	}

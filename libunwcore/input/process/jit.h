@@ -24,6 +24,8 @@ struct uwc_jit_dso {
 	/* Of inherited code: */
 	struct uwc_jit_dso *own;
 	struct uwc_jit_origin origin;
+	bool has_diverged; /* since the fork, the parent's jitdump has gained code, or this has
+			      forked */
 };
 
 /* ---- jit.c ---- */
@@ -42,9 +44,9 @@ int uwc_jit_before_sample(struct uwc_tasks *tasks, struct uwc_process *process);
 /*
  * V8 and CPython write their jitdumps through stdio, so the latest records, which are often of the
  * hottest code, come late. Returns 1 if a sample of a live pipe should wait for them, 0 if not, or
- * an error. The recording has been read up to the time `now`.
+ * an error. Once a sample is overdue, none waits again until the file has grown.
  */
-int uwc_jit_awaits_dump(struct uwc_tasks *tasks, int32_t tid, uint64_t time, uint64_t now);
+int uwc_jit_awaits_dump(struct uwc_tasks *tasks, int32_t tid, uint64_t time, bool is_overdue);
 /* Brings the module of a JIT image up to date. */
 int uwc_jit_dso_resolve(struct uwc_maps_context *context, struct uwc_dso *dso);
 

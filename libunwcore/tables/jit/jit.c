@@ -25,15 +25,24 @@ static void clear(void *data)
 	uwc_jit_source_clear(&jit->map);
 }
 
+static bool is_still_recorded(const struct uwc_binary *binary)
+{
+	const struct unwcore_module_id *id = binary->id;
+
+	if (id->recording_end)
+		return id->recording_end == UWC_STILL_RECORDING;
+	/* Where the host's files are of no concern, its process with that number is a stranger. */
+	return id->pid && !(binary->finder->options->flags & UNWCORE_STORE_NO_HOST_FILES) &&
+	       getpgid((pid_t)id->pid) >= 0;
+}
+
 /* NULL if out of memory. */
 static struct jit *jit_of(struct uwc_binary *binary)
 {
-	const struct unwcore_module_id *id = binary->id;
 	struct jit *jit = binary->parts[UWC_PART_JIT].data;
 
 	if (!jit && (jit = uwc_binary_part(binary, UWC_PART_JIT, sizeof(*jit), clear)))
-		jit->may_grow = id->recording_end ? id->recording_end == UWC_STILL_RECORDING
-						  : id->pid && getpgid((pid_t)id->pid) >= 0;
+		jit->may_grow = is_still_recorded(binary);
 	return jit;
 }
 
@@ -59,11 +68,16 @@ static void update(struct uwc_binary *binary, struct jit *jit, struct uwc_jit_so
 	source->complete_time = UWC_MAX(UWC_MAX(time, jit->latest_sample_time), 1);
 }
 
+static bool needs_update(const struct jit *jit, const struct uwc_jit_source *source, uint64_t time)
+{
+	return !source->complete_time ||
+	       (jit->may_grow && (time == 0 || time > source->complete_time));
+}
+
 static struct uwc_jit_match match_in(struct uwc_binary *binary, struct jit *jit,
 				     struct uwc_jit_source *source, uint64_t addr, uint64_t time)
 {
-	bool is_stale = !source->complete_time ||
-			(jit->may_grow && (time == 0 || time > source->complete_time));
+	bool is_stale = needs_update(jit, source, time);
 
 	if (is_stale)
 		update(binary, jit, source, time);
@@ -134,6 +148,16 @@ bool uwc_jit_has_code(struct uwc_binary *binary, struct uwc_range range)
 	return look_up(binary, jit, range.start, 0).load ||
 	       (jit && (uwc_jit_loads_overlap(&jit->dump.file.loads, range) ||
 			uwc_jit_loads_overlap(&jit->map.file.loads, range)));
+}
+
+bool uwc_jit_has_load(struct uwc_binary *binary, uint64_t after, uint64_t time)
+{
+	struct jit *jit = jit_of(binary);
+
+	if (jit && needs_update(jit, &jit->dump, time))
+		update(binary, jit, &jit->dump, time);
+	return jit && UWC_ARRAY_UP_TO(jit->dump.file.loads.all, after) <
+			      UWC_ARRAY_UP_TO(jit->dump.file.loads.all, time);
 }
 
 bool uwc_jit_rule(struct uwc_binary *binary, const struct uwc_arch *arch, uint64_t addr,

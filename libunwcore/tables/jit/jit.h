@@ -3,8 +3,8 @@
  * What a JIT compiler says of its code, in a perf map or a jitdump.
  *
  * The files may still grow if the module's `recording_end` is UWC_STILL_RECORDING, or if that is 0
- * and its process runs. No answer then holds beyond the latest sample that is known to have been
- * taken before the files were last read.
+ * and its process runs on a host whose files may be used. No answer then holds beyond the latest
+ * sample that is known to have been taken before the files were last read.
  */
 #pragma once
 
@@ -59,6 +59,8 @@ bool uwc_jit_function(struct uwc_binary *binary, uint64_t addr, uint64_t time,
 		      struct uwc_jit_function *function);
 /* Whether any function, at any time, overlaps the range. */
 bool uwc_jit_has_code(struct uwc_binary *binary, struct uwc_range range);
+/* Whether the jitdump has code that was loaded after one time, and by another. */
+bool uwc_jit_has_load(struct uwc_binary *binary, uint64_t after, uint64_t time);
 /*
  * As uwc_rules_find(), from the jitdump's unwind data or for code of a known form; `row->function`
  * is set, or zero, even where there is no rule. *timeless tells whether the answer is the same at
