@@ -2,6 +2,7 @@
 /* Chooses the scheme by a symbol's form. */
 #include "names/demangle.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -10,7 +11,7 @@
 #define SHORT_SYMBOL 2048
 
 /* Go's linker adds one of these where a function has symbols for both calling conventions. */
-static size_t drop_go_suffix(const char *name, size_t length, char *text)
+static int drop_go_suffix(const char *name, size_t length, char *text)
 {
 	static const char *const suffixes[] = { ".abi0", ".abiinternal" };
 	const char *dot = memrchr(name, '.', length);
@@ -21,15 +22,14 @@ static size_t drop_go_suffix(const char *name, size_t length, char *text)
 		    !memcmp(dot, suffixes[i], length - kept)) {
 			memcpy(text, name, kept);
 			text[kept] = '\0';
-			return kept;
+			return (int)kept;
 		}
 	}
 	return 0;
 }
 
 /* Gives the scheme a terminated copy of the name. */
-static size_t apply(uwc_scheme *scheme, const char *name, size_t length, bool as_overload,
-		    char *text)
+static int apply(uwc_scheme *scheme, const char *name, size_t length, bool as_overload, char *text)
 {
 	char short_copy[SHORT_SYMBOL];
 
@@ -38,14 +38,23 @@ static size_t apply(uwc_scheme *scheme, const char *name, size_t length, bool as
 	char *copy = length < sizeof(short_copy) ? short_copy : malloc(length + 1);
 
 	if (!copy)
-		return 0;
+		return UNWCORE_E_NO_MEMORY;
 	memcpy(copy, name, length);
 	copy[length] = '\0';
+
+	/* Only errno tells libiberty's failed allocations from a symbol that it cannot read. */
+	int earlier_errno = errno;
+
+	errno = 0;
 	length = scheme(copy, as_overload, text);
 	text[length] = '\0';
+
+	int result = !length && errno == ENOMEM ? UNWCORE_E_NO_MEMORY : (int)length;
+
+	errno = earlier_errno;
 	if (copy != short_copy)
 		free(copy);
-	return length;
+	return result;
 }
 
 #ifdef HAVE_LIBIBERTY
@@ -72,7 +81,7 @@ static uwc_scheme *scheme_of(const char *name, size_t length)
 	return NULL;
 }
 
-static size_t demangle(const char *name, size_t length, bool as_overload, char *text)
+static int demangle(const char *name, size_t length, bool as_overload, char *text)
 {
 	uwc_scheme *scheme = scheme_of(name, length);
 
@@ -80,38 +89,19 @@ static size_t demangle(const char *name, size_t length, bool as_overload, char *
 		      : drop_go_suffix(name, length, text);
 }
 
-size_t uwc_demangle(const char *name, size_t length, char *text)
+int uwc_demangle(const char *name, size_t length, char *text)
 {
 	return demangle(name, length, false, text);
 }
 
-#ifdef HAVE_LIBIBERTY
-
-size_t uwc_demangle_ada(const char *name, size_t length, char *text)
+int uwc_demangle_ada(const char *name, size_t length, char *text)
 {
 	return apply(uwc_scheme_ada, name, length, false, text);
 }
 
-size_t uwc_demangle_overload(const char *name, size_t length, char *text)
+int uwc_demangle_overload(const char *name, size_t length, char *text)
 {
-	size_t written = demangle(name, length, true, text);
+	int written = demangle(name, length, true, text);
 
 	return written ? written : apply(uwc_scheme_ada, name, length, true, text);
 }
-
-#else
-
-size_t uwc_demangle_ada(const char *name, size_t length, char *text)
-{
-	(void)name;
-	(void)length;
-	(void)text;
-	return 0;
-}
-
-size_t uwc_demangle_overload(const char *name, size_t length, char *text)
-{
-	return demangle(name, length, true, text);
-}
-
-#endif

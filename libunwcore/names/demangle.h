@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "unwcore.h"
+
 /* A longer C++ name loses its template arguments, and any other stays mangled. */
 #define UWC_MAX_DEMANGLED 16384
 /* The rest of a symbol is not read. It usually has only parameters. */
@@ -21,13 +23,13 @@ static inline bool uwc_may_be_mangled(const char *name)
  * Demangles the first `length` bytes of `name` into `text` (UWC_MAX_DEMANGLED bytes), without
  * parameters, Rust's hash or the suffix of a clone. It knows the symbols whose form gives their
  * language away: those of C++, Rust, D, gcj, OCaml and Go's assembly. Returns the length of the
- * text, or 0 if the name is not mangled or is beyond a limit.
+ * text; 0 if the name is not mangled or is beyond a limit; or UNWCORE_E_NO_MEMORY.
  */
-size_t uwc_demangle(const char *name, size_t length, char *text);
+int uwc_demangle(const char *name, size_t length, char *text);
 /* The same for a symbol that is known to be GNAT's, which could as well be a name in C. */
-size_t uwc_demangle_ada(const char *name, size_t length, char *text);
+int uwc_demangle_ada(const char *name, size_t length, char *text);
 /*
  * Like either of those, but followed by what tells overloads apart: the parameters and qualifiers,
  * or in Ada a number.
  */
-size_t uwc_demangle_overload(const char *name, size_t length, char *text);
+int uwc_demangle_overload(const char *name, size_t length, char *text);

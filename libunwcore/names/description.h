@@ -27,8 +27,8 @@ struct uwc_description {
 struct uwc_description uwc_describe(struct uwc_binary *binary, uint64_t vaddr, uint32_t flags);
 /*
  * Writes a description's symbol into `text` (UWC_MAX_DEMANGLED bytes) as it is shown: without its
- * version, and demangled if it can be. Returns the length.
+ * version, and demangled if it can be. False if out of memory; it is then raw.
  */
-size_t uwc_demangle_symbol(const char *symbol, char *text);
+bool uwc_demangle_symbol(const char *symbol, char *text);
 /* The bits of a code pointer that are no part of its address. */
 uint8_t uwc_mode_mask(struct uwc_binary *binary);

@@ -26,23 +26,26 @@ static void clear_names(void *data)
 	uwc_map_clear(&names->by_raw_name, NULL);
 }
 
-/* Writes a name into `text` (UWC_MAX_DEMANGLED bytes) with no version, and returns its length. */
-static size_t write_name(const char *raw, bool demangle, char *text)
+static size_t length_without_version(const char *symbol)
 {
-	size_t length = 1 + strcspn(raw + 1, "@");
-	size_t written = demangle ? uwc_demangle(raw, length, text) : 0;
-
-	if (written)
-		return written;
-	length = UWC_MIN(length, UWC_MAX_DEMANGLED - 1);
-	memcpy(text, raw, length);
-	text[length] = '\0';
-	return length;
+	return (size_t)(strchrnul(symbol + 1, '@') - symbol);
 }
 
-size_t uwc_demangle_symbol(const char *symbol, char *text)
+/* Writes as much as fits into UWC_MAX_DEMANGLED bytes. */
+static char *copy_name(char *text, const char *name, size_t length)
 {
-	return write_name(symbol, true, text);
+	*(char *)mempcpy(text, name, UWC_MIN(length, UWC_MAX_DEMANGLED - 1)) = '\0';
+	return text;
+}
+
+bool uwc_demangle_symbol(const char *symbol, char *text)
+{
+	size_t length = length_without_version(symbol);
+	int written = uwc_demangle(symbol, length, text);
+
+	if (written <= 0)
+		copy_name(text, symbol, length);
+	return written >= 0;
 }
 
 /* NULL if out of memory. `text` is scratch space. */
@@ -55,7 +58,8 @@ static const char *demangled(struct uwc_binary *binary, const char *raw, char *t
 	if (name || !known)
 		return name;
 	known->strings.account = known->by_raw_name.account = &binary->account;
-	name = uwc_arena_string(&known->strings, text, write_name(raw, true, text));
+	if (uwc_allocated(&binary->account, uwc_demangle_symbol(raw, text)))
+		name = uwc_arena_string(&known->strings, text, strlen(text));
 	if (name)
 		uwc_map_add(&known->by_raw_name, (uintptr_t)raw, name);
 	return name;
@@ -67,25 +71,36 @@ struct spellings {
 	char raw[UWC_MAX_DEMANGLED + sizeof(STUB_SUFFIX)];
 };
 
+static char *add_stub_suffix(char *name)
+{
+	memcpy(name + strlen(name), STUB_SUFFIX, sizeof(STUB_SUFFIX));
+	return name;
+}
+
 static void spell_symbol(struct uwc_binary *binary, const struct uwc_description *found,
 			 uint32_t flags, struct spellings *text, struct unwcore_name *name)
 {
-	size_t length = write_name(found->symbol, false, text->raw);
+	const char *raw = found->symbol;
+	size_t length = length_without_version(raw);
 
-	name->symbol = text->raw;
+	if (raw[length] || found->is_stub)
+		raw = copy_name(text->raw, raw, length);
 	if (found->is_stub)
-		memcpy(text->raw + length, STUB_SUFFIX, sizeof(STUB_SUFFIX));
+		add_stub_suffix(text->raw);
+	name->symbol = raw;
 	if (flags & UNWCORE_NAMING_MANGLED || !uwc_may_be_mangled(found->symbol))
 		return;
-	if (found->is_stub) {
-		length = write_name(found->symbol, true, text->shown);
-		memcpy(text->shown + length, STUB_SUFFIX, sizeof(STUB_SUFFIX));
-		name->symbol = text->shown;
-	} else {
-		name->symbol = found->demangled ? found->demangled
-						: demangled(binary, found->symbol, text->shown);
-	}
-	name->linkage_name = text->raw;
+
+	const char *shown =
+		found->demangled ? found->demangled : demangled(binary, found->symbol, text->shown);
+
+	/* A symbol that stays mangled is shown whole, however long it is. */
+	if (!shown || !strncmp(shown, found->symbol, UWC_MIN(length, UWC_MAX_DEMANGLED - 1)))
+		return;
+	name->linkage_name = raw;
+	name->symbol = found->is_stub
+			       ? add_stub_suffix(copy_name(text->shown, shown, strlen(shown)))
+			       : shown;
 }
 
 static struct unwcore_name name_of_source(const struct uwc_source_frame *frame, uint32_t flags)
@@ -110,7 +125,8 @@ static void add_inlined(const struct uwc_query *query, const struct uwc_source_f
 		struct unwcore_name name =
 			name_of_source(&source->frames[i], query->options->flags);
 
-		name.flags = UNWCORE_NAME_INLINED;
+		name.flags = UNWCORE_NAME_INLINED |
+			     (source->frames[i].is_artificial ? UWC_NAME_ARTIFICIAL : 0);
 		name.start = start;
 		if (name.symbol)
 			uwc_names_add(query->names, query->index, name);

@@ -119,15 +119,16 @@ static bool respell(struct gnat_units *units, struct uwc_source_frame *frame, co
 		return false;
 
 	size_t raw_length = strcspn(raw, "@");
-	size_t length = uwc_map_find(&units->by_hash, unit_of(raw, raw_length), NULL, NULL)
-				? uwc_demangle_ada(raw, raw_length, text)
-				: 0;
+	int length = uwc_map_find(&units->by_hash, unit_of(raw, raw_length), NULL, NULL)
+			     ? uwc_demangle_ada(raw, raw_length, text)
+			     : 0;
 
-	if (length) {
+	uwc_allocated(units->strings.account, length >= 0);
+	if (length > 0) {
 		frame->name = uwc_arena_string(&units->strings, text, length);
 		frame->linkage_name = uwc_arena_string(&units->strings, raw, raw_length);
 	}
-	return length;
+	return length > 0;
 }
 
 static bool has_candidate(const struct uwc_description *found)

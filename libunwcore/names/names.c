@@ -65,9 +65,12 @@ void uwc_names_add_mangled(unwcore_names *names, size_t frame, struct unwcore_na
 			   uint32_t naming_flags)
 {
 	char text[UWC_MAX_DEMANGLED];
+	int length = name.symbol && !(naming_flags & UNWCORE_NAMING_MANGLED)
+			     ? uwc_demangle(name.symbol, strlen(name.symbol), text)
+			     : 0;
 
-	if (name.symbol && !(naming_flags & UNWCORE_NAMING_MANGLED) &&
-	    uwc_demangle(name.symbol, strlen(name.symbol), text)) {
+	uwc_allocated(&names->account, length >= 0);
+	if (length > 0) {
 		name.linkage_name = name.symbol;
 		name.symbol = text;
 	}
@@ -84,8 +87,11 @@ int unwcore_names_get(const unwcore_names *names, size_t index, size_t depth,
 {
 	if (!name || depth >= unwcore_names_depth(names, index))
 		return UNWCORE_E_INVALID;
-	return uwc_sized_out(name, &names->all.items[names->frames[index].first + depth],
-			     sizeof(*name));
+
+	struct unwcore_name ours = uwc_names_of(names, index)[depth];
+
+	ours.flags &= ~UWC_NAME_ARTIFICIAL;
+	return uwc_sized_out(name, &ours, sizeof(ours));
 }
 
 void unwcore_names_free(unwcore_names *names)

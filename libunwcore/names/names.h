@@ -6,6 +6,12 @@
 #include "base/array.h"
 #include "unwcore.h"
 
+/*
+ * One more of enum unwcore_name_flags, which callers of the library do not see. The call that was
+ * inlined is not in the source.
+ */
+#define UWC_NAME_ARTIFICIAL (1U << 7)
+
 /* One frame's part of `all`. */
 struct uwc_frame_names {
 	size_t first;
@@ -31,3 +37,9 @@ void uwc_names_add(unwcore_names *names, size_t frame, struct unwcore_name name)
 /* The same for a symbol that is still mangled, unless `naming_flags` want it so. */
 void uwc_names_add_mangled(unwcore_names *names, size_t frame, struct unwcore_name name,
 			   uint32_t naming_flags);
+
+/* A frame's names, innermost first. There are unwcore_names_depth() of them. */
+static inline const struct unwcore_name *uwc_names_of(const unwcore_names *names, size_t frame)
+{
+	return &names->all.items[names->frames[frame].first];
+}

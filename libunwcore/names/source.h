@@ -9,6 +9,8 @@ struct uwc_source_frame {
 	const char *linkage_name; /* if `name` is its demangled form */
 	const char *file;
 	uint32_t line;
+	/* The source has no such call: the compiler made it up, and then inlined it. */
+	bool is_artificial;
 };
 
 /* Pointers last until the next look-up. */

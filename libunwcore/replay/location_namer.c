@@ -21,25 +21,13 @@ static int symbolize(struct uwc_location_namer *namer, const struct unwcore_nami
 }
 
 /* Makes the text of a location from entry `index` of `found`, which is NULL without symbols. */
-static int describe(struct uwc_location_namer *namer, const struct uwc_describer *describer,
-		    struct uwc_frame_location *location, const unwcore_names *found, size_t index)
+static void describe(struct uwc_location_namer *namer, const struct uwc_describer *describer,
+		     struct uwc_frame_location *location, const unwcore_names *found, size_t index)
 {
-	size_t depth = found ? unwcore_names_depth(found, index) : 0, start = namer->texts.size;
+	static const struct unwcore_name none = { .last_time = UINT64_MAX };
+	size_t depth = unwcore_names_depth(found, index), start = namer->texts.size;
+	const struct unwcore_name *names = depth ? uwc_names_of(found, index) : &none;
 
-	if (!UWC_ARRAY_RESERVE(NULL, namer->names, depth + 1))
-		return UNWCORE_E_NO_MEMORY;
-
-	struct unwcore_name *names = namer->names.items;
-
-	names[0] = (struct unwcore_name){ .last_time = UINT64_MAX };
-	for (size_t i = 0; i < depth; i++) {
-		names[i].size = sizeof(names[i]);
-
-		int error = unwcore_names_get(found, index, i, &names[i]);
-
-		if (error < 0)
-			return error;
-	}
 	depth = UWC_MAX(depth, 1);
 	if (location->lifetime) {
 		location->lifetime->first_time = names[depth - 1].first_time;
@@ -48,7 +36,6 @@ static int describe(struct uwc_location_namer *namer, const struct uwc_describer
 	if (describer->describe)
 		describer->describe(describer->context, location, names, depth, &namer->texts);
 	location->text_size = (uint32_t)(namer->texts.size - start);
-	return 0;
 }
 
 int uwc_name_locations(struct uwc_location_namer *namer, const struct uwc_describer *describer,
@@ -64,7 +51,7 @@ int uwc_name_locations(struct uwc_location_namer *namer, const struct uwc_descri
 	if (count && describer->has_symbols)
 		error = symbolize(namer, &options, locations, count, &names);
 	for (size_t i = 0; error >= 0 && i < count; i++)
-		error = describe(namer, describer, locations[i], names, i);
+		describe(namer, describer, locations[i], names, i);
 	unwcore_names_free(names);
 	return namer->texts.out_of_memory ? UNWCORE_E_NO_MEMORY : error;
 }
@@ -72,6 +59,5 @@ int uwc_name_locations(struct uwc_location_namer *namer, const struct uwc_descri
 void uwc_location_namer_free(struct uwc_location_namer *namer)
 {
 	free(namer->frames.items);
-	free(namer->names.items);
 	uwc_text_free(&namer->texts);
 }

@@ -2,6 +2,7 @@
 /* Names new locations in batches, and has a describer turn their names into text. */
 #pragma once
 
+#include "names/names.h"
 #include "replay/location.h"
 #include "replay/text.h"
 
@@ -12,7 +13,8 @@ struct uwc_describer {
 	uint32_t naming; /* enum unwcore_naming_flags */
 	/*
 	 * Appends a location's text. `names` are innermost first, and there is at least one, whose
-	 * `symbol` may be NULL. Several threads may call it at once.
+	 * `symbol` may be NULL. They may have UWC_NAME_ARTIFICIAL. Several threads may call it at
+	 * once.
 	 */
 	void (*describe)(void *context, const struct uwc_frame_location *location,
 			 const struct unwcore_name *names, size_t count, struct uwc_text *text);
@@ -28,7 +30,6 @@ struct uwc_describer {
 /* One thread's buffers. Starts zeroed. */
 struct uwc_location_namer {
 	UWC_ARRAY(struct unwcore_frame) frames;
-	UWC_ARRAY(struct unwcore_name) names;
 	struct uwc_text texts;
 };
 

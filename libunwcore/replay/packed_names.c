@@ -2,6 +2,8 @@
 /* Each name is a header, followed by those of its strings that it has. */
 #include "replay/packed_names.h"
 
+#include "names/names.h"
+
 struct packed_name {
 	uint64_t start;
 	uint32_t line;
@@ -17,7 +19,8 @@ void uwc_pack_names(void *context, const struct uwc_frame_location *location,
 	(void)location;
 	for (const struct unwcore_name *name = names; name < names + count; name++) {
 		const char *strings[] = { name->symbol, name->file, name->linkage_name };
-		struct packed_name packed = { name->start, name->line, name->flags,
+		struct packed_name packed = { name->start, name->line,
+					      name->flags & ~UWC_NAME_ARTIFICIAL,
 					      .unnamed = name->unnamed };
 
 		for (size_t i = 0; i < UWC_COUNT(strings); i++)

@@ -8,9 +8,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void check(size_t length, const char *text)
+static void check(int length, const char *text)
 {
-	if (length >= UWC_MAX_DEMANGLED || (length && text[length]))
+	if (length >= UWC_MAX_DEMANGLED || (length > 0 && text[length]))
 		abort();
 }
 
@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	size = strlen(name);
 
-	size_t length = uwc_demangle(name, size, text);
+	int length = uwc_demangle(name, size, text);
 
 	check(length, text);
 	if ((length && !uwc_may_be_mangled(name)) || uwc_clone_of(name).stem_length > size)

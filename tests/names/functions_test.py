@@ -195,6 +195,20 @@ class Overloads(Case):
         self.assertRegex(top, r"(?m)^ +2 .*  h$")
 
 
+# It recurses in line 4.
+RECURSION = """\
+    volatile int sink;
+    void use(int);
+    int walk(int n) {
+        if (!n) return 1; int r = walk(n - 1); sink = r; return r + sink; }
+    void work(int n) { if (__builtin_expect(!n, 1)) return; USES }
+    void caller(int n) { work(n); work(n + 1); }
+    struct Node { virtual ~Node() { sink = 1; } };
+    void drop(Node *node) { delete node; }
+    Node *make() { return new Node; }
+    """.replace("USES", "use(n); " * 8)
+
+
 def leaves(*places, options=()):
     """The folded stacks of samples that have only a leaf, each at a path and a file offset."""
     recording = builder.Recording(builder.Event(builder.PLAIN))
@@ -222,21 +236,38 @@ class Binaries(unittest.TestCase):
             f"{paths['none']}+0x1000": 1, "libx.so+0x1100": 1})
         self.assertEqual(len(leaves(a, alike, options=["--no-demangle"])), 2)
 
-    def test_a_part_that_gcc_puts_back_is_no_recursion(self):
-        source = harness.scratch() / "split.c"
-        source.write_text("""
-            void use(int);
-            void work(int n) { if (__builtin_expect(!n, 1)) return; USES }
-            void caller(int n) { work(n); work(n + 1); }
-            """.replace("USES", "use(n); " * 8))
-        program = harness.compile_program(source.with_suffix(""), "-O2", "-g", "-shared",
-                                          "-nostdlib", source)
+    def test_of_functions_inlined_in_themselves_only_recursion_is_shown(self):
+        need_libiberty()
+        source = harness.scratch() / "inlined.cpp"
+        source.write_text(RECURSION)
+        program = harness.compile_program(source.with_suffix(""), "-O2", "-g", "-shared", "-fPIC",
+                                          "-fno-semantic-interposition", "-nostdlib", source,
+                                          compiler="g++")
         addresses = naming.code_addresses(program)
-        if not any([name for name, _, _ in frames[:2]] == ["work", "work"]
-                   for frames in naming.by_llvm(program, addresses)):
-            self.skipTest("this GCC does not split the function and put it back")
-        found = leaves(*((program, address) for address in addresses))
-        self.assertEqual(found.keys(), {"work", "caller", "caller;work"})
+        truth = naming.by_llvm(program, addresses)
+        depths = {1 + sum(line == 4 for _, _, line in frames[1:]) for frames in truth}
+        if max(depths) < 2 or not any([name for name, _, _ in frames] == ["_Z4worki"] * 2
+                                      for frames in truth):
+            self.skipTest("this GCC does not inline functions in themselves")
+        places = [(program, address) for address in addresses]
+        found = leaves(*places)
+        self.assertEqual(found.keys() - {"make;Node::Node"}, {
+            "work", "caller", "caller;work", "make", "drop", "drop;Node::~Node", "Node::~Node",
+            *(";".join(["walk"] * depth) for depth in depths)})
+        cache = source.with_name("cache")
+        harness.unwcore("cache", "add", "--cache-dir", cache, "--names", program)
+        harness.run("strip", program)
+        self.assertEqual(leaves(*places, options=["--cache-dir", cache]), found)
+
+    def test_a_long_name_is_whole_or_an_error(self):
+        need_libiberty()
+        path = harness.scratch() / "lib.so"
+        mangled, broken = "_ZN1aIJ" + "1b" + "S0_" * 900 + "EE1fEv", "_Z" + "x" * 40000
+        link(path, [mangled, broken])
+        shown = "a<" + ", ".join("b" * 901) + ">::f"
+        self.assertEqual(naming.own_names(path, [0x1000, 0x1100], "-w"), [shown, broken])
+        self.assertEqual(naming.own_names(path, [0x1000, 0x1100], "-n", str(naming.MANGLED)),
+                         [mangled, broken])
 
     def test_a_go_function_may_be_called_cold(self):
         harness.need("go")

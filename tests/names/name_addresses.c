@@ -13,6 +13,7 @@
  *     -r        run out of address space at many points first
  *     -m        end with the bytes charged and the bytes in use
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/resource.h>
@@ -45,7 +46,10 @@ void *__wrap_realloc(void *memory, size_t size);
 
 static bool may_allocate(void)
 {
-	return allocations_left < 0 || allocations_left-- > 0;
+	if (allocations_left < 0 || allocations_left-- > 0)
+		return true;
+	errno = ENOMEM;
+	return false;
 }
 
 void *__wrap_malloc(size_t size)

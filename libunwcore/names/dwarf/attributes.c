@@ -64,3 +64,24 @@ struct uwc_declaration uwc_dwarf_declaration(const struct uwc_unit *unit,
 	}
 	return declaration;
 }
+
+bool uwc_dwarf_is_artificial_call(Dwarf_Die call)
+{
+	uint64_t call_line = 0, call_column = 0, line = 0, column = 0;
+	Dwarf_Die callee = call;
+
+	uwc_dwarf_number(&call, DW_AT_call_line, &call_line);
+	if (!call_line)
+		return true;
+	/* A definition repeats only what differs from its declaration. */
+	for (unsigned links = 0; links < UWC_MAX_LINKS && !(line && column); links++) {
+		if (!uwc_dwarf_follow_link(&callee))
+			break;
+		if (!line && uwc_dwarf_number(&callee, DW_AT_decl_line, &line) && line != call_line)
+			return false;
+		if (!column)
+			uwc_dwarf_number(&callee, DW_AT_decl_column, &column);
+	}
+	uwc_dwarf_number(&call, DW_AT_call_column, &call_column);
+	return line == call_line && column == call_column;
+}

@@ -74,6 +74,7 @@ struct uwc_dwarf_function {
 	struct uwc_range_index calls;	   /* those that are inlined directly into it */
 	const struct uwc_dwarf_name *name; /* demangled, once it has been asked for */
 	unsigned last_listing;		   /* of boundaries that it was in */
+	bool is_artificial;		   /* as in struct uwc_source_frame; set with the name */
 };
 
 /* Most subprograms are found without looking into classes and other subprograms. */
@@ -148,6 +149,11 @@ bool uwc_dwarf_entry_of(const struct uwc_unit *unit, const struct uwc_dwarf_func
 			Dwarf_Die *die);
 struct uwc_declaration uwc_dwarf_declaration(const struct uwc_unit *unit,
 					     const struct uwc_dwarf_function *function);
+/*
+ * Whether an inlined call is not in the source, as when GCC has split a function and put the part
+ * back. It places such a call at the callee's own declaration.
+ */
+bool uwc_dwarf_is_artificial_call(Dwarf_Die call);
 
 /* split.c */
 

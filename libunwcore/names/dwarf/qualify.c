@@ -147,9 +147,10 @@ static const char *demangled(struct uwc_dwarf *dwarf, const char *linkage_name)
 	if (!UWC_ARRAY_RESERVE(dwarf->account, dwarf->text, UWC_MAX_DEMANGLED))
 		return NULL;
 
-	size_t length = uwc_demangle(linkage_name, strlen(linkage_name), dwarf->text.items);
+	int length = uwc_demangle(linkage_name, strlen(linkage_name), dwarf->text.items);
 
-	return length ? uwc_arena_string(&dwarf->arena, dwarf->text.items, length) : NULL;
+	uwc_allocated(dwarf->account, length >= 0);
+	return length > 0 ? uwc_arena_string(&dwarf->arena, dwarf->text.items, length) : NULL;
 }
 
 static struct uwc_dwarf_name compose(struct uwc_dwarf *dwarf, Dwarf_Die die, bool mangled,

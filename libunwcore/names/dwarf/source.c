@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Opening a binary's DWARF, and putting together the answer for one address. */
+#include <dwarf.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -132,8 +133,12 @@ static void set_name(struct uwc_dwarf *dwarf, const struct uwc_unit *unit,
 			frame->name = uwc_dwarf_raw_name(dwarf, &die);
 		return;
 	}
-	if (!function->name && uwc_dwarf_entry_of(unit, function, &die))
+	if (!function->name && uwc_dwarf_entry_of(unit, function, &die)) {
 		function->name = uwc_dwarf_name(dwarf, &die);
+		function->is_artificial = dwarf_tag(&die) == DW_TAG_inlined_subroutine &&
+					  uwc_dwarf_is_artificial_call(die);
+	}
+	frame->is_artificial = function->is_artificial;
 	if (function->name) {
 		frame->name = function->name->shown;
 		frame->linkage_name = function->name->linkage_name;

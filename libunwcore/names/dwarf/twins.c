@@ -82,10 +82,13 @@ static enum fit fit_of(struct uwc_dwarf *dwarf, const char *symbol, Dwarf_Die *s
 		return FITS_NOT;
 
 	const struct uwc_dwarf_name *name = uwc_dwarf_name(dwarf, subprogram);
-	bool is_demangled = UWC_ARRAY_RESERVE(dwarf->account, dwarf->text, UWC_MAX_DEMANGLED) &&
-			    uwc_demangle(symbol, strcspn(symbol, ".@"), dwarf->text.items);
+	int shown_length = UWC_ARRAY_RESERVE(dwarf->account, dwarf->text, UWC_MAX_DEMANGLED)
+				   ? uwc_demangle(symbol, strcspn(symbol, ".@"), dwarf->text.items)
+				   : 0;
 
-	return is_demangled && name && name->shown && strcmp(dwarf->text.items, name->shown) == 0
+	uwc_allocated(dwarf->account, shown_length >= 0);
+	return shown_length > 0 && name && name->shown &&
+			       strcmp(dwarf->text.items, name->shown) == 0
 		       ? FITS_EXACTLY
 		       : FITS_IDENTIFIER;
 }

@@ -236,7 +236,9 @@ static bool read_inlined(struct uwc_index_reader *reader, uint64_t reference, ui
 		struct uwc_cursor record = record_at(file, UWC_INDEX_FRAMES, reference);
 		uint64_t back = take_number(&record);
 		uint64_t name = take_number(&record), path = take_number(&record);
-		struct uwc_source_frame frame = { .line = take_number(&record) };
+		uint64_t line = take_number(&record);
+		struct uwc_source_frame frame = { .line = line,
+						  .is_artificial = line & UWC_FRAME_IS_ARTIFICIAL };
 
 		if (record.failed || back >= reference ||
 		    reader->frames.count == UWC_INDEX_MAX_FRAMES ||

@@ -44,6 +44,9 @@ enum uwc_function_flags {
  */
 #define UWC_NAME_HAS_NO_LINKAGE 1
 
+/* Added to the line of a frame. */
+#define UWC_FRAME_IS_ARTIFICIAL (UINT64_C(1) << 32)
+
 struct uwc_index_row {
 	uint64_t start;
 	uint32_t fields[UWC_ROW_FIELD_COUNT];

@@ -119,7 +119,8 @@ static uint32_t intern_symbol(struct uwc_index_writer *writer, const char *symbo
 	if (!symbol)
 		return 0;
 	if (!is_name_of(&writer->tables[UWC_INDEX_NAMES], *last, symbol)) {
-		uwc_demangle_symbol(symbol, shown);
+		if (!uwc_demangle_symbol(symbol, shown))
+			writer->tables[UWC_INDEX_NAMES].error = UNWCORE_E_NO_MEMORY;
 		*last = intern_name(writer, shown, strcmp(shown, symbol) != 0 ? symbol : NULL,
 				    NULL);
 	}
@@ -174,7 +175,8 @@ static uint32_t intern_inlined(struct uwc_index_writer *writer,
 
 		uwc_put_uleb128(record, name);
 		uwc_put_uleb128(record, path);
-		uwc_put_uleb128(record, frame->line);
+		uwc_put_uleb128(record,
+				frame->line | frame->is_artificial * UWC_FRAME_IS_ARTIFICIAL);
 		inner = intern(writer, UWC_INDEX_FRAMES, inner);
 	}
 	return inner;

@@ -44,4 +44,14 @@ size_t uwc_scheme_ada(char *symbol, bool as_overload, char *text)
 	return length > 0 && length < UWC_MAX_DEMANGLED ? (size_t)length : 0;
 }
 
+#else
+
+size_t uwc_scheme_ada(char *symbol, bool as_overload, char *text)
+{
+	(void)symbol;
+	(void)as_overload;
+	(void)text;
+	return 0;
+}
+
 #endif

@@ -32,12 +32,16 @@ static void add_overload(struct uwc_text *text, const struct uwc_profile_functio
 {
 	char demangled[UWC_MAX_DEMANGLED];
 	const char *raw = function->identity;
-	size_t length = strcspn(raw, "@"), plain = uwc_demangle(raw, length, demangled);
+	size_t length = strcspn(raw, "@");
+	int plain = uwc_demangle(raw, length, demangled);
 	/* Such as "@plt". */
-	const char *suffix =
-		plain && !strncmp(function->name, demangled, plain) ? function->name + plain : "";
+	const char *suffix = plain > 0 && !strncmp(function->name, demangled, plain)
+				     ? function->name + plain
+				     : "";
+	int full = uwc_demangle_overload(raw, length, demangled);
 
-	if (!uwc_demangle_overload(raw, length, demangled)) {
+	text->out_of_memory |= plain < 0 || full < 0;
+	if (full <= 0) {
 		/* Parameters that cannot be shown still tell functions apart. */
 		uwc_text_printf(text, "%s(#%08x)", function->name,
 				(unsigned)uwc_hash(raw, strcspn(raw, ".")));

@@ -3,6 +3,7 @@
 #include "replay/profile/functions.h"
 
 #include "names/clones.h"
+#include "names/names.h"
 
 /* Compares symbols up to their suffixes. A constructor's or destructor's variants are equal. */
 static bool have_one_stem(const char *a, const char *b)
@@ -30,31 +31,53 @@ bool uwc_are_one_call(const char *caller, const char *callee)
 					   have_one_stem(a.identity, b.identity));
 }
 
+/* `ending` has four bytes. */
+static bool is_variant(const char *symbol, size_t length, const char *ending)
+{
+	return length > 4 && !memcmp(symbol + length - 4, ending, 4);
+}
+
 /*
- * GCC describes a part that it has split off and put back as the function inlined in itself. That
- * cannot be told from inlined recursion, and a false frame is worse than a missing one. Names with
- * dots of their own are not from C or C++.
+ * The deleting destructor, D0, calls another variant and then frees the object. GCC names any
+ * variant that it has inlined D4, or not at all. Since a false frame is worse than a missing one,
+ * that is taken for the deleting one.
  */
-static bool is_inlined_in_itself(const struct unwcore_name *inner, const struct unwcore_name *outer)
+static struct uwc_clone clone_of_mangled(const struct unwcore_name *name)
+{
+	const char *symbol = name->linkage_name;
+	struct uwc_clone clone = uwc_clone_of(symbol);
+
+	clone.is_wrapper |= is_variant(symbol, clone.stem_length, "D0Ev") ||
+			    (name->flags & UNWCORE_NAME_INLINED &&
+			     is_variant(symbol, clone.stem_length, "D4Ev"));
+	return clone;
+}
+
+static bool may_be_wrapper(const struct unwcore_name *name)
+{
+	return name->linkage_name ? clone_of_mangled(name).is_wrapper
+				  : strstr(name->symbol, "::~") != NULL;
+}
+
+/* Whether `inner` is a piece of the call that `outer` stands for, and not inlined recursion. */
+static bool is_inlined_piece(const struct unwcore_name *inner, const struct unwcore_name *outer)
 {
 	if (!outer->symbol || inner->symbol[0] != outer->symbol[0])
-		return false;
-	if (inner->linkage_name && outer->linkage_name &&
-	    !have_one_stem(inner->linkage_name, outer->linkage_name))
 		return false;
 
 	size_t length = strlen(inner->symbol);
 
-	if (strncmp(inner->symbol, outer->symbol, length) != 0)
+	if (strncmp(inner->symbol, outer->symbol, length) != 0 ||
+	    (outer->symbol[length] && uwc_clone_of(outer->symbol).stem_length != length))
 		return false;
-	return outer->symbol[length] ? uwc_clone_of(outer->symbol).stem_length == length
-				     : inner->linkage_name || !strchr(inner->symbol, '.');
-}
-
-/* Its other variants do the work, and it then frees the object. */
-static bool is_deleting_destructor(const char *symbol, size_t length)
-{
-	return length > 4 && !memcmp(symbol + length - 4, "D0Ev", 4);
+	if (inner->linkage_name && outer->linkage_name &&
+	    !have_one_stem(inner->linkage_name, outer->linkage_name))
+		return false;
+	if (inner->flags & UWC_NAME_ARTIFICIAL)
+		return true;
+	return may_be_wrapper(outer) &&
+	       !(inner->linkage_name &&
+		 is_variant(inner->linkage_name, strlen(inner->linkage_name), "D0Ev"));
 }
 
 /* Rust has no overloads, and the instances of a generic function count as one. */
@@ -135,13 +158,11 @@ static unsigned add_mangled(struct uwc_text *text, const struct unwcore_name *na
 	const char *raw = name->linkage_name;
 	size_t length = strlen(raw);
 	const char *dot = memchr(raw, '.', length);
-	struct uwc_clone clone =
-		dot ? uwc_clone_of(raw) : (struct uwc_clone){ .stem_length = length };
+	struct uwc_clone clone = clone_of_mangled(name);
 	/* Go's symbols have only a suffix, and the body of GCC's coroutine has only its frame. */
 	bool has_parameters = !is_rust(raw, clone.stem_length) &&
 			      !(dot && (strstr(dot, ".abi") || strstr(dot, ".Frame")));
 
-	clone.is_wrapper |= is_deleting_destructor(raw, clone.stem_length);
 	uwc_text_string(text, name->symbol);
 	if (dot)
 		add_openmp_suffix(text, dot, raw + clone.stem_length);
@@ -158,7 +179,7 @@ size_t uwc_add_function(struct uwc_text *text, const struct uwc_frame_location *
 	size_t start = text->size, taken = 1;
 	unsigned flags = 0;
 
-	while (!is_raw && taken < count && is_inlined_in_itself(&names[taken - 1], &names[taken]))
+	while (!is_raw && taken < count && is_inlined_piece(&names[taken - 1], &names[taken]))
 		taken++;
 
 	const struct unwcore_name *name = &names[taken - 1];
