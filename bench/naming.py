@@ -130,7 +130,7 @@ def run(binary: Binary, options: argparse.Namespace, cache: pathlib.Path) -> Res
              for _ in range(options.repeats)]
     dwarf_calls, index_calls = (min(seconds) for seconds in zip(*calls))
     return Result(len(addresses) - len(wrong), sum(left == right for left, right in pairs),
-                  sum(path.stat().st_size for path in cache.rglob("*") if path.is_file()),
+                  sum(path.stat().st_size for path in cache.rglob("*.names")),
                   llvm_cost, dwarf_cost, index_cost, indexing, dwarf_calls, index_calls)
 
 
