@@ -155,6 +155,8 @@ static void long_names_are_demangled(void)
 	CHECK_STR(shown(name), "a<...>::f");
 	nest("_RINvC1a1f", "NtC1a9Something", "E", "", 1000);
 	CHECK(!strncmp(shown(name), "a::f::<a::Something, a::Something", 33));
+	nest("_D", "5abcde", "1fFZv", "", 2000);
+	CHECK(strlen(shown(name)) == 2000 * strlen("abcde.") + strlen("f"));
 }
 #endif
 

@@ -14,7 +14,6 @@
 #include "names/schemes/libiberty.h"
 #include "names/schemes/stack.h"
 
-#define MAX_SYMBOL 4096
 /* In bytes that are parsed, counting each time. */
 #define MAX_COST (UINT32_C(1) << 24)
 /* After an identifier, these may start the type of a function. */
@@ -64,28 +63,32 @@ static size_t identifier_end(const char *symbol, size_t length, size_t at)
 }
 
 /*
- * Bounds how many bytes libiberty parses. costs[i] is the bound for the first i bytes. A reference
- * to a type costs at most as much as all that lies between the two. Where the type of a function
- * may follow an identifier, the rest may be parsed again.
+ * Bounds how many bytes libiberty parses. A reference to a type costs at most as much as all that
+ * lies between the two. Where the type of a function may follow an identifier, the rest may be
+ * parsed again.
  */
 static uint64_t cost_of(const char *symbol, size_t length)
 {
-	uint32_t costs[MAX_SYMBOL + 1] = { 0 };
-	bool ends_identifier[MAX_SYMBOL + 1] = { 0 };
+	struct {
+		uint32_t cost; /* of the bytes before it */
+		bool ends_identifier;
+	} *places = calloc(length + 1, sizeof(*places));
+	uint64_t cost = 0;
 	unsigned retries = 0;
 
-	for (size_t at = 0; at < length; at++) {
-		size_t target, cost = 1;
+	if (!places)
+		return UINT64_MAX;
+	for (size_t at = 0; at < length && cost << retries <= MAX_COST; at++, cost++) {
+		size_t target;
 
-		ends_identifier[identifier_end(symbol, length, at)] = true;
-		if (read_reference(symbol, at, &target))
-			cost += is_digit(symbol[target]) ? 0 : costs[at] - costs[target];
-		retries += at && ends_identifier[at] && strchr(FUNCTION_LETTERS, symbol[at]);
-		costs[at + 1] = costs[at] + (uint32_t)cost;
-		if (costs[at + 1] > MAX_COST || retries > 32)
-			return UINT64_MAX;
+		places[at].cost = (uint32_t)cost;
+		places[identifier_end(symbol, length, at)].ends_identifier = true;
+		if (read_reference(symbol, at, &target) && !is_digit(symbol[target]))
+			cost += cost - places[target].cost;
+		retries += at && places[at].ends_identifier && strchr(FUNCTION_LETTERS, symbol[at]);
 	}
-	return (uint64_t)costs[length] << retries;
+	free(places);
+	return cost << retries;
 }
 
 static void run(void *context)
@@ -100,7 +103,7 @@ static char *demangled(const char *symbol)
 {
 	struct dlang_job job = { .symbol = symbol };
 	size_t length = strlen(symbol);
-	uint64_t cost = length <= MAX_SYMBOL ? cost_of(symbol, length) : UINT64_MAX;
+	uint64_t cost = cost_of(symbol, length);
 	uint64_t depth = length;
 
 	/* Each reference can start to parse the symbol anew, further down the stack. */
