@@ -91,7 +91,7 @@ int unwcore_names_get(const unwcore_names *names, size_t index, size_t depth,
 	struct unwcore_name ours = uwc_names_of(names, index)[depth];
 
 	ours.flags &= ~UWC_NAME_ARTIFICIAL;
-	return uwc_sized_out(name, &ours, sizeof(ours));
+	return uwc_sized_copy(name, &ours, sizeof(ours));
 }
 
 void unwcore_names_free(unwcore_names *names)
