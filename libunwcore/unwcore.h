@@ -99,8 +99,9 @@ struct unwcore_module_id {
 	/*
 	 * With no build-id, and only if this machine made the recording: evidence that tells a file
 	 * rebuilt, or a kernel booted, since then. For JIT, `recording_end` is INT64_MAX while the
-	 * recording goes on, and 0 means that it goes on as long as `pid` runs. The files are then
-	 * read as they grow, and no name's `last_time` is later than the latest time that was seen.
+	 * recording goes on. 0 means that it goes on as long as `pid` runs, if host files may be
+	 * used. The JIT's files are then read as they grow, and no name's `last_time` is later than
+	 * the latest time that was seen.
 	 */
 	uint64_t inode;
 	uint64_t inode_generation;
