@@ -26,7 +26,7 @@ static void describe(struct uwc_location_namer *namer, const struct uwc_describe
 {
 	static const struct unwcore_name none = { .last_time = UINT64_MAX };
 	size_t depth = unwcore_names_depth(found, index), start = namer->texts.size;
-	const struct unwcore_name *names = depth ? uwc_names_of(found, index) : &none;
+	const struct unwcore_name *names = found && depth ? uwc_names_of(found, index) : &none;
 
 	depth = UWC_MAX(depth, 1);
 	if (location->lifetime) {

@@ -207,6 +207,20 @@ RECURSION = """\
     void drop(Node *node) { delete node; }
     Node *make() { return new Node; }
     """.replace("USES", "use(n); " * 8)
+COROUTINE = """
+    #include <coroutine>
+    volatile int sink;
+    struct Task {
+        struct promise_type {
+            Task get_return_object() { return {}; }
+            std::suspend_never initial_suspend() { return {}; }
+            std::suspend_never final_suspend() noexcept { return {}; }
+            void return_void() {}
+            void unhandled_exception() {}
+        };
+    };
+    Task push(int n) { sink = n; co_await std::suspend_always{}; sink = 2; }
+    """
 
 
 def leaves(*places, options=()):
@@ -258,6 +272,15 @@ class Binaries(unittest.TestCase):
         harness.unwcore("cache", "add", "--cache-dir", cache, "--names", program)
         harness.run("strip", program)
         self.assertEqual(leaves(*places, options=["--cache-dir", cache]), found)
+
+    def test_a_coroutine_that_inlines_its_body_is_one_frame(self):
+        need_libiberty()
+        source = harness.scratch() / "coroutine.cpp"
+        source.write_text(COROUTINE)
+        program = harness.compile_program(source.with_suffix(""), "-std=c++20", "-O3", "-g",
+                                          "-shared", "-fPIC", "-nostdlib", source, compiler="g++")
+        found = leaves(*((program, address) for address in naming.code_addresses(program)))
+        self.assertEqual({stack.split(";").count("push") for stack in found}, {1})
 
     def test_a_long_name_is_whole_or_an_error(self):
         need_libiberty()

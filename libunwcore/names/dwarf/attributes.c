@@ -82,6 +82,8 @@ bool uwc_dwarf_is_artificial_call(Dwarf_Die call)
 		if (!column)
 			uwc_dwarf_number(&callee, DW_AT_decl_column, &column);
 	}
+	if (!line)
+		return dwarf_hasattr(&callee, DW_AT_artificial);
 	uwc_dwarf_number(&call, DW_AT_call_column, &call_column);
 	return line == call_line && column == call_column;
 }

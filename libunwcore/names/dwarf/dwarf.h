@@ -151,7 +151,8 @@ struct uwc_declaration uwc_dwarf_declaration(const struct uwc_unit *unit,
 					     const struct uwc_dwarf_function *function);
 /*
  * Whether an inlined call is not in the source, as when GCC has split a function and put the part
- * back. It places such a call at the callee's own declaration.
+ * back. It places such a call at the callee's own declaration. The body of a coroutine is an
+ * artificial function with no declaration.
  */
 bool uwc_dwarf_is_artificial_call(Dwarf_Die call);
 
