@@ -62,11 +62,12 @@ static void seal(const uint8_t *data, size_t size, size_t header_size,
 	}
 }
 
+/* Keeps the compiler from dropping the reads. */
+static volatile size_t last_length;
+
 static void read_string(const char *text)
 {
-	static volatile size_t length;
-
-	length += text ? strlen(text) : 0;
+	last_length = text ? strlen(text) : 0;
 }
 
 static void look_up(struct uwc_index_reader *reader, uint64_t vaddr, uint32_t flags)
