@@ -6,10 +6,12 @@ The fixtures are stripped. go/fixtures/generate.py tells how they and their trut
 import json
 import random
 import re
+import shutil
 import struct
 import tarfile
 import unittest
 
+import builder
 import harness
 import naming
 from naming import INLINE, LINES, SYNTHETIC
@@ -131,6 +133,27 @@ class Layouts(unittest.TestCase):
         done = naming.drive(write(FILES["1.26-lld-pie"]), addresses, "-n", INLINE | LINES, "-w")
         self.assertIn("main.elsewhere", done.stdout)
         self.assertNotIn("Go function table", done.stderr)
+
+
+class StoredCache(unittest.TestCase):
+    def test_version_1_unwinds_and_names_without_the_binary(self):
+        """The stack follows from the disassembly. Each frame is its locals, rbp and a caller."""
+        fixture, base = "1.23-external-pie", 0x550000
+        leaf, in_middle, in_main = 0x127c, 0x1125, 0x11ba
+        words = [*[0] * 2, base + in_middle, *[0] * 4, base + in_main]
+        made = builder.Recording(builder.Event(builder.DWARF))
+        build_id = bytes.fromhex(naming.build_id(write(FILES[fixture])))
+        recording = builder.save(made.file([
+            made.mmap(1, base, 0x2000, "/gone", build_id=build_id),
+            made.sample(2, base + leaf, regs={builder.X86_SP: 1 << 40, builder.X86_IP: base + leaf},
+                        stack=struct.pack("<8Q", *words))]))
+        cache = shutil.copytree(harness.SOURCE / "tests/tables/fixtures/go-v1", FOLDER / "cache")
+        done = harness.unwcore("replay", "--format", "jsonl", "--lines", "--cache-dir", cache,
+                               recording)
+        frames, truth = json.loads(done.stdout)["frames"], truth_of(fixture)
+        self.assertEqual([(frame["symbol"], frame["file"], frame["line"]) for frame in frames],
+                         truth[leaf] + truth[in_middle - 1] + truth[in_main - 1])
+        self.assertEqual([frame["method"] for frame in frames[-2:]], ["cfi", "cfi"])
 
 
 class Damage(unittest.TestCase):
