@@ -131,7 +131,7 @@ class Symbols(unittest.TestCase):
                 "com.app.Main.run", None, "app::run"]
 
     def check_phone(self, sample):
-        if "-libiberty" in harness.unwcore("--version").stdout:
+        if not harness.is_built_with("libiberty"):
             self.assertEqual(names(sample), self.EXPECTED[:-1] + ["_ZN3app3runEv"])
         else:
             self.assertEqual(names(sample), self.EXPECTED)

@@ -104,8 +104,7 @@ class AgainstLLVM(unittest.TestCase):
     def test_compressed_sections(self):
         for method in "zlib", "zlib-gnu", "zstd":
             if method == "zstd" and ("zstd" not in harness.run("objcopy", "--help").stdout or
-                                     "#define HAVE_ZSTD" not in
-                                     (harness.BUILD / "config.h").read_text()):
+                                     not harness.is_built_with("zstd")):
                 continue
             with self.subTest(method=method):
                 self.check(copied(build(), f"--compress-debug-sections={method}"), build())
@@ -147,6 +146,7 @@ class AgainstLLVM(unittest.TestCase):
         self.assertIn("dwz", done.stderr)
 
     def test_rust(self):
+        harness.need_build_with("libiberty")
         rustc = shutil.which("rustc")
         if not rustc or harness.run(rustc, "-V", status=None, env=os.environ).returncode:
             self.skipTest("rustc is not installed")

@@ -35,11 +35,6 @@ def setUpModule():
         raise unittest.SkipTest("the programs are for x86_64")
 
 
-def need_libiberty():
-    if "+libiberty" not in harness.unwcore("--version").stdout:
-        raise unittest.SkipTest("built without libiberty")
-
-
 def link(path, symbols, *flags):
     """A library whose functions lie 0x100 apart from file offset 0x1000 on."""
     path.parent.mkdir(exist_ok=True)
@@ -140,7 +135,7 @@ class Clones(Case):
 
 class Overloads(Case):
     def setUp(self):
-        need_libiberty()
+        harness.need_build_with("libiberty")
 
     def test_only_names_that_collide_get_parameters(self):
         pairs = [("main _ZN3Box4areaEi", "main;Box::area(int)"),
@@ -251,7 +246,7 @@ class Binaries(unittest.TestCase):
         self.assertEqual(len(leaves(a, alike, options=["--no-demangle"])), 2)
 
     def test_of_functions_inlined_in_themselves_only_recursion_is_shown(self):
-        need_libiberty()
+        harness.need_build_with("libiberty")
         source = harness.scratch() / "inlined.cpp"
         source.write_text(RECURSION)
         program = harness.compile_program(source.with_suffix(""), "-O2", "-g", "-shared", "-fPIC",
@@ -274,7 +269,7 @@ class Binaries(unittest.TestCase):
         self.assertEqual(leaves(*places, options=["--cache-dir", cache]), found)
 
     def test_a_coroutine_that_inlines_its_body_is_one_frame(self):
-        need_libiberty()
+        harness.need_build_with("libiberty")
         source = harness.scratch() / "coroutine.cpp"
         source.write_text(COROUTINE)
         program = harness.compile_program(source.with_suffix(""), "-std=c++20", "-O3", "-g",
@@ -283,7 +278,7 @@ class Binaries(unittest.TestCase):
         self.assertEqual({stack.split(";").count("push") for stack in found}, {1})
 
     def test_a_long_name_is_whole_or_an_error(self):
-        need_libiberty()
+        harness.need_build_with("libiberty")
         path = harness.scratch() / "lib.so"
         mangled, broken = "_ZN1aIJ" + "1b" + "S0_" * 900 + "EE1fEv", "_Z" + "x" * 40000
         link(path, [mangled, broken])

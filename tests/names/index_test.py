@@ -111,6 +111,7 @@ class FilesGone(Case):
             self.assertIn(word, expected)
 
     def test_every_naming_flag(self):
+        harness.need_build_with("libiberty")
         self.check(build(), "geometry::", "\t_Z", "@plt", "scopes.cpp",
                    flags=range((INLINE | LINES | MANGLED) + 1))
 
@@ -132,8 +133,7 @@ class FilesGone(Case):
 
     def test_minidebuginfo(self):
         harness.need("xz")
-        if "#define HAVE_LZMA" not in (harness.BUILD / "config.h").read_text():
-            self.skipTest("built without liblzma")
+        harness.need_build_with("lzma")
         inner = copied(copied(build(), "--strip-debug"), "--only-keep-debug")
         harness.run("xz", "-0", inner)
         self.check(copied(build(), "--strip-all", f"--add-section=.gnu_debugdata={inner}.xz"),
@@ -188,6 +188,7 @@ class FilesGone(Case):
         self.check(program, "runtime.main\t", step=61)
 
     def test_thumb(self):
+        harness.need_build_with("libiberty")
         harness.need("clang", "ld.lld")
         self.check(harness.compile_program(
             harness.scratch() / "program", "--target=armv7-linux-gnueabihf", "-mthumb", "-O2", "-g",

@@ -251,6 +251,8 @@ class Module(unittest.TestCase):
             forms.append((stem + ".zst", frame + plain))
         for place, data in forms:
             with self.subTest(place):
+                if place.endswith(".xz"):
+                    harness.need_build_with("lzma")
                 self.assertEqual(self.replay(data, place=place, option="--sysroot"),
                                  (module_code().expected(SURE), []))
 

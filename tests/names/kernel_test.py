@@ -133,6 +133,8 @@ class SavedFiles(unittest.TestCase):
         }
         for form, data in forms.items():
             with self.subTest(form):
+                if form == "xz":
+                    harness.need_build_with("lzma")
                 self.assertEqual(self.replay(data), (self.NAMES, []))
 
     def test_a_pipe(self):

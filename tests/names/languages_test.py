@@ -7,8 +7,7 @@ import naming
 
 
 def setUpModule():
-    if "+libiberty" not in harness.unwcore("--version").stdout:
-        raise unittest.SkipTest("built without libiberty")
+    harness.need_build_with("libiberty")
 
 
 def write(files):

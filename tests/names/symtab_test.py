@@ -97,8 +97,7 @@ class Symbols(unittest.TestCase):
 
     def test_minidebuginfo(self):
         harness.need("xz")
-        if "#define HAVE_LZMA" not in (harness.BUILD / "config.h").read_text():
-            self.skipTest("built without liblzma")
+        harness.need_build_with("lzma")
         binary = build()
         inner = changed(binary, "--only-keep-debug")
         harness.run("xz", "-0", inner)

@@ -38,6 +38,7 @@ class Twins(unittest.TestCase):
                 self.assertIn(f"/* {name.symbol} */", SOURCE_LINES[name.line])
 
     def test_in_one_unit_and_across_units(self):
+        harness.need_build_with("libiberty")
         for compiler, *flags in (("gcc", "-fno-ipa-icf"), ("gcc", "-fno-ipa-icf", "-xc++"),
                                  ("clang", "-gsplit-dwarf")):
             units = compile_units(compiler, *flags)

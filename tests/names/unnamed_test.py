@@ -51,6 +51,7 @@ def replayed(recording, records):
 
 class Reasons(unittest.TestCase):
     def test_a_real_name_has_none(self):
+        harness.need_build_with("libiberty")
         self.assertEqual(leaf("/bare", vaddr("_Z5shownv")), ("shown", "_Z5shownv", "none"))
         self.assertEqual(leaf("/full", vaddr("hidden")), ("hidden", "", "none"))
 
@@ -89,6 +90,7 @@ class Reasons(unittest.TestCase):
         self.assertEqual(replayed(recording, records), ("", "", "no-kallsyms"))
 
     def test_linkage_names_of_stubs_and_inlined_functions(self):
+        harness.need_build_with("libiberty")
         source = harness.scratch() / "a.cpp"
         source.write_text("void import(int);\n"
                           "inline void inlined(int a) { import(a); import(a); }\n"

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What the Python tests share: paths, scratch folders, and running unwcore, compilers and perf."""
 import atexit
+import functools
 import json
 import os
 import pathlib
@@ -59,6 +60,17 @@ def symbols(sample):
     """The names of a sample's user frames, leaf first, without inlined ones."""
     return [frame.get("symbol") for frame in sample["frames"]
             if frame["method"] != "kernel" and not frame.get("inlined")]
+
+
+@functools.cache
+def is_built_with(part):
+    return f"+{part}" in unwcore("--version").stdout.split()
+
+
+def need_build_with(part):
+    """Skip the test unless this optional part, such as "lzma", is in the build."""
+    if not is_built_with(part):
+        raise unittest.SkipTest(f"built without {part}")
 
 
 def need(*programs):
