@@ -193,6 +193,9 @@ struct uwc_arch {
 	uint32_t reloc_glob_dat;
 	uint32_t reloc_irelative;
 	uint32_t reloc_relative;
+	/* These add a symbol's value to a word of that many bits. 0 if the CPU has none. */
+	uint32_t reloc_absolute_32;
+	uint32_t reloc_absolute_64;
 	/* If `vaddr`, inside `code`, is in a signal trampoline: the rule through its frame. */
 	bool (*signal_rule)(struct uwc_bytes code, uint64_t vaddr, struct uwc_rule *rule);
 	/*
@@ -209,6 +212,11 @@ struct uwc_arch {
 	 * Without it, that frame is known by its saving of `exception_reg`.
 	 */
 	bool (*delivers_exception)(const struct uwc_rule *rule);
+	/*
+	 * The rule at `offset` in one of CPython's trampolines, which has `size` bytes. False for
+	 * an unknown size. Without it, the trampolines are walked by their frame records.
+	 */
+	bool (*cpython_rule)(uint64_t size, uint64_t offset, struct uwc_rule *rule);
 	/* Writes an instruction for people. Without it, `explain` shows its bytes and effect. */
 	void (*disassemble)(struct uwc_bytes code, uint16_t state, char *text, size_t size);
 };

@@ -83,6 +83,8 @@ const struct uwc_arch uwc_arch_aarch64 = {
 	.reloc_glob_dat = R_AARCH64_GLOB_DAT,
 	.reloc_irelative = R_AARCH64_IRELATIVE,
 	.reloc_relative = R_AARCH64_RELATIVE,
+	.reloc_absolute_32 = R_AARCH64_ABS32,
+	.reloc_absolute_64 = R_AARCH64_ABS64,
 	.signal_rule = uwc_aarch64_signal_rule,
 	.signal_layout = uwc_aarch64_signal_layout,
 };

@@ -116,6 +116,7 @@ const struct uwc_arch uwc_arch_arm = {
 	.reloc_glob_dat = R_ARM_GLOB_DAT,
 	.reloc_irelative = R_ARM_IRELATIVE,
 	.reloc_relative = R_ARM_RELATIVE,
+	.reloc_absolute_32 = R_ARM_ABS32,
 	.signal_rule = uwc_arm_signal_rule,
 	.signal_layout = uwc_arm_signal_layout,
 

@@ -103,9 +103,12 @@ const struct uwc_arch uwc_arch_x86_64 = {
 	.reloc_glob_dat = R_X86_64_GLOB_DAT,
 	.reloc_irelative = R_X86_64_IRELATIVE,
 	.reloc_relative = R_X86_64_RELATIVE,
+	.reloc_absolute_32 = R_X86_64_32,
+	.reloc_absolute_64 = R_X86_64_64,
 	.signal_rule = uwc_x86_64_signal_rule,
 	.signal_layout = uwc_x86_64_signal_layout,
 
 	.scanner = &scanner,
+	.cpython_rule = uwc_x86_64_cpython_rule,
 	.disassemble = uwc_x86_64_disassemble,
 };

@@ -50,3 +50,4 @@ void uwc_x86_64_disassemble(struct uwc_bytes code, uint16_t state, char *text, s
 
 bool uwc_x86_64_signal_rule(struct uwc_bytes code, uint64_t vaddr, struct uwc_rule *rule);
 bool uwc_x86_64_signal_layout(unsigned choice, struct uwc_rule *rule);
+bool uwc_x86_64_cpython_rule(uint64_t size, uint64_t offset, struct uwc_rule *rule);

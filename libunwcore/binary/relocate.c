@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "arch/arch.h"
 #include "base/array.h"
 #include "base/bytes.h"
 #include "base/log.h"
@@ -189,22 +190,16 @@ static void move_symbols(const struct module_link *link)
 }
 
 /* DWARF has only relocations that add a symbol's value to a word. 0 for any other type. */
-static size_t width_of(uint16_t machine, uint32_t type)
+static size_t width_of(const struct uwc_elf *file, uint32_t type)
 {
-	static const struct {
-		uint16_t machine;
-		uint16_t type;
-		uint8_t width;
-	} known[] = {
-		{ EM_X86_64, R_X86_64_32, 4 },	    { EM_X86_64, R_X86_64_64, 8 },
-		{ EM_AARCH64, R_AARCH64_ABS32, 4 }, { EM_AARCH64, R_AARCH64_ABS64, 8 },
-		{ EM_ARM, R_ARM_ABS32, 4 },
-	};
+	const struct uwc_arch *arch =
+		uwc_arch_by_elf(file->header.e_machine, uwc_elf_word_size(file));
 
-	for (size_t i = 0; i < UWC_COUNT(known); i++)
-		if (known[i].machine == machine && known[i].type == type)
-			return known[i].width;
-	return 0;
+	if (!arch || type == 0)
+		return 0;
+	if (type == arch->reloc_absolute_32)
+		return sizeof(uint32_t);
+	return type == arch->reloc_absolute_64 ? sizeof(uint64_t) : 0;
 }
 
 static bool apply(void *context, const uint8_t *record, uint64_t index)
@@ -214,7 +209,7 @@ static bool apply(void *context, const uint8_t *record, uint64_t index)
 	uint64_t info = get(FIELD(link, record, Rel, r_info));
 	uint32_t type = link->is_wide ? ELF64_R_TYPE(info) : ELF32_R_TYPE(info);
 	uint8_t *symbol = symbol_at(link, link->is_wide ? ELF64_R_SYM(info) : ELF32_R_SYM(info));
-	size_t width = width_of(link->file->header.e_machine, type);
+	size_t width = width_of(link->file, type);
 	uint64_t size = link->target->stored.size;
 
 	(void)index;

@@ -8,6 +8,7 @@
 
 #include "names/function.h"
 #include "store/queries.h"
+#include "tests/fuzz/give_bytes.h"
 
 #define CODE_OFFSET 256
 #define MAX_CODE_BYTES 4096
@@ -35,16 +36,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 		memcpy(image, &header, sizeof(header));                                            \
 		memcpy((image) + sizeof(header), &code, sizeof(code));                             \
 	} while (0)
-
-static int give_bytes(void *context, const struct unwcore_module_id *id, uint32_t role,
-		      struct unwcore_file *file)
-{
-	(void)id;
-	if (role != UNWCORE_ROLE_BINARY)
-		return UNWCORE_E_NOT_FOUND;
-	*file = *(const struct unwcore_file *)context;
-	return 0;
-}
 
 static void check_functions(struct uwc_binary *binary, void *context)
 {

@@ -24,7 +24,8 @@ static void ask_about(const struct uwc_jit_file *file, const struct uwc_jit_load
 	if (load->body->eh_frame_size)
 		uwc_jit_load_rule(NULL, &cfi, arch, load, addr, &row);
 	uwc_jit_cfi_clear(&cfi);
-	uwc_cpython_trampoline_rule(arch, load, addr, &row);
+	arch->cpython_rule(load->range.end - load->range.start, addr - load->range.start,
+			   &row.rule);
 }
 
 static void read_as(int (*read_file)(struct uwc_jit_file *file, int fd), const uint8_t *data,

@@ -5,20 +5,11 @@
 #include "names/go/source.h"
 #include "store/lock.h"
 #include "tables/rules.h"
+#include "tests/fuzz/give_bytes.h"
 
 #define MAX_ADDRESSES 256
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static int give_bytes(void *context, const struct unwcore_module_id *id, uint32_t role,
-		      struct unwcore_file *file)
-{
-	(void)id;
-	if (role != UNWCORE_ROLE_BINARY)
-		return UNWCORE_E_NOT_FOUND;
-	*file = *(const struct unwcore_file *)context;
-	return 0;
-}
 
 static void ask(struct uwc_binary *binary, uint64_t vaddr)
 {

@@ -2,20 +2,11 @@
 /* Names addresses in an ELF file: symbol tables, relocations, PLT stubs, DWARF. */
 #include "binary/linkage.h"
 #include "store/lock.h"
+#include "tests/fuzz/give_bytes.h"
 
 #define FRAMES 96
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static int give_bytes(void *context, const struct unwcore_module_id *id, uint32_t role,
-		      struct unwcore_file *file)
-{
-	(void)id;
-	if (role != UNWCORE_ROLE_BINARY)
-		return UNWCORE_E_NOT_FOUND;
-	*file = *(const struct unwcore_file *)context;
-	return 0;
-}
 
 /* Spreads the frames over the module's code, and asks about its linkage on the way. */
 static void pick_frames(unwcore_module *module, struct unwcore_frame *frames)

@@ -78,6 +78,3 @@ bool uwc_jit_load_rule(struct uwc_account *account, struct uwc_jit_cfi *last,
 		       const struct uwc_arch *arch, const struct uwc_jit_load *load, uint64_t addr,
 		       struct uwc_row *row);
 void uwc_jit_cfi_clear(struct uwc_jit_cfi *last);
-/* The same, if the piece is one of CPython's trampolines. */
-bool uwc_cpython_trampoline_rule(const struct uwc_arch *arch, const struct uwc_jit_load *load,
-				 uint64_t addr, struct uwc_row *row);

@@ -160,6 +160,18 @@ bool uwc_jit_has_load(struct uwc_binary *binary, uint64_t after, uint64_t time)
 			      UWC_ARRAY_UP_TO(jit->dump.file.loads.all, time);
 }
 
+/* False unless the piece is one of CPython's trampolines, whose names start with "py::". */
+static bool cpython_rule(const struct uwc_arch *arch, const struct uwc_jit_load *load,
+			 uint64_t addr, struct uwc_row *row)
+{
+	if (!arch->cpython_rule || strncmp(load->body->name, "py::", strlen("py::")) != 0 ||
+	    !arch->cpython_rule(load->range.end - load->range.start, addr - load->range.start,
+				&row->rule))
+		return false;
+	row->method = UNWCORE_METHOD_CODE;
+	return true;
+}
+
 bool uwc_jit_rule(struct uwc_binary *binary, const struct uwc_arch *arch, uint64_t addr,
 		  uint64_t time, struct uwc_row *row, bool *timeless)
 {
@@ -174,7 +186,7 @@ bool uwc_jit_rule(struct uwc_binary *binary, const struct uwc_arch *arch, uint64
 	/* Where several pieces may have been meant, a wrong rule would give a false frame. */
 	return (match.certain && load->body->eh_frame_size && !jit->dump.file.dump.big_endian &&
 		uwc_jit_load_rule(&binary->account, &jit->cfi, arch, load, addr, row)) ||
-	       uwc_cpython_trampoline_rule(arch, load, addr, row);
+	       cpython_rule(arch, load, addr, row);
 }
 
 static bool has_load_after(const struct uwc_jit_file *file, uint64_t time)
