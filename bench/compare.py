@@ -56,7 +56,7 @@ def stepped(folder: pathlib.Path) -> Iterator[Recording]:
 def all_recordings(build: pathlib.Path, folder: pathlib.Path) -> Iterator[Recording]:
     """Makes those that are missing from the folder."""
     yield Recording(SOURCE / "testdata/samples.bin", [])
-    with tarfile.open(SOURCE / "testdata/arm/fixtures.tar.xz") as archive:
+    with tarfile.open(SOURCE / "testdata/qemu/fixtures.tar.xz") as archive:
         if not (folder / "arm").exists():
             archive.extractall(folder / "arm")
     for path in sorted((folder / "arm").glob("*.data")):

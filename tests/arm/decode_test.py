@@ -6,8 +6,9 @@ import re
 import unittest
 
 import decoding
+import emulated
 import harness
-import stepping
+import objdump_text
 
 # Old coprocessors, microcontrollers' loops, privileged code, and compares that set no flags.
 FOREIGN = re.compile(r"ldc|stc|cdp|m[cr]+2|cf|[ls]fm|ldf|stf|bf[lxc]?$|bfcsel|bflx|[dw]ls|le|"
@@ -25,7 +26,7 @@ def unsure(line):
 @functools.cache
 def static_program(name):
     """A program, its instructions by address, and how far addresses are from file offsets."""
-    program = stepping.compiled(name)
+    program = emulated.compiled(name)
     arch = "aarch64" if name.startswith("a64") else "arm"
     lines = list(decoding.disassemble(arch, "-d", "-j", ".text", program))
     bias = 0x10000 if arch == "arm" else 0x400000
@@ -37,7 +38,7 @@ class AgainstObjdump(unittest.TestCase):
     def check(self, arch, pairs, least):
         self.assertGreater(len(pairs), least)
         faults = [(hex(line.vaddr), *line[3:], fault) for line, insn in pairs
-                  if (fault := decoding.disagreement(arch, line, insn))]
+                  if (fault := objdump_text.disagreement(arch, line, insn))]
         self.assertEqual(faults[:20], [])
 
     def test_c_library(self):
@@ -78,7 +79,7 @@ class AgainstExecution(unittest.TestCase):
     def trace(self, arch, program):
         """(pc, registers) before each instruction."""
         log = harness.scratch() / "log"
-        harness.run(*stepping.tracing_qemu(arch), "-D", log, program, "quiet")
+        harness.run(*emulated.tracing_qemu(arch), "-D", log, program, "quiet")
         states = log.read_text().split("R00" if arch == "arm" else " PC")[1:]
         for state in states:
             values = [int(text, 16) for text in re.findall(r"=(\w+)", state)]

@@ -3,9 +3,9 @@
 import struct
 import unittest
 
-import fixtures
+import emulated
+import emulated_fixtures as fixtures
 import harness
-import stepping
 import truth
 
 
@@ -19,7 +19,7 @@ def methods(name):
 
 class Dumps(unittest.TestCase):
     def test_every_chain_is_true(self):
-        for name in stepping.builds.FIXTURES:
+        for name in emulated.builds.FIXTURES:
             with self.subTest(name):
                 result = fixtures.score(name)
                 truth.expect(result, right=100, inferred=0, samples=300)
@@ -109,7 +109,7 @@ class KernelMadeChains(unittest.TestCase):
 
 class MissingFiles(unittest.TestCase):
     def test_without_the_program_only_true_frames_are_given(self):
-        for name in stepping.builds.FIXTURES:
+        for name in emulated.builds.FIXTURES:
             with self.subTest(name):
                 result = fixtures.run(name).score("none", "--sysroot", harness.scratch())
                 truth.expect(result, right=0, false=0)

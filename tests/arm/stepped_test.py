@@ -2,13 +2,13 @@
 """Programs on the cross C library, stepped under qemu-user. `make accuracy` has more builds."""
 import unittest
 
-import stepping
+import emulated
 import truth
 
 
 class Stepped(unittest.TestCase):
     def check(self, name, right=99.5, inferred=0):
-        run = stepping.stepped(name, "--visits", "1", "--period", "3", "--interrupt", "2000")
+        run = emulated.stepped(name, "--visits", "1", "--period", "3", "--interrupt", "2000")
         truth.expect(run.score("none", "--no-symbols"), right=right, silent=0.2, false=0.5,
                      inferred=inferred, samples=3000)
 
@@ -29,7 +29,7 @@ class Stepped(unittest.TestCase):
 
 class Vectors(unittest.TestCase):
     def score(self, name, *options):
-        run = stepping.stepped(name, "--vg", "4", "--visits", "3", "--interrupt", "300", *options)
+        run = emulated.stepped(name, "--vg", "4", "--visits", "3", "--interrupt", "300", *options)
         return run.score("none", "--no-symbols")
 
     def test_gcc(self):
@@ -57,7 +57,7 @@ class Vectors(unittest.TestCase):
 
 class Endless(unittest.TestCase):
     def score(self, name):
-        return stepping.stepped(name, "--visits", "1").score("none", "--no-symbols")
+        return emulated.stepped(name, "--visits", "1").score("none", "--no-symbols")
 
     def test_frame_size_kept_in_a_scratch_register(self):
         truth.expect(self.score("a64-endless"), false=0)

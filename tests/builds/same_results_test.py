@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: MIT
 """The 32-bit and musl builds of `./dev portable` against the ordinary one, byte for byte."""
-import functools
 import os
 import struct
 import sys
-import tarfile
 import unittest
 
 import builder
+import emulated_fixtures
 import harness
 import truth
 
@@ -21,14 +20,6 @@ DEMO = harness.SOURCE / "testdata" / "samples.bin"
 COMMANDS = [command for command in compare.COMMANDS if command != "verify"]
 BRIEFLY = ["replay --format jsonl --lines -j 2"]
 PID, CODE = 5000000, 0x7f1234567000
-
-
-@functools.cache
-def arm_folder():
-    folder = harness.scratch()
-    with tarfile.open(harness.SOURCE / "testdata/arm/fixtures.tar.xz") as archive:
-        archive.extractall(folder)
-    return folder
 
 
 def jit_recording():
@@ -54,7 +45,7 @@ class Comparison:
                 self.assertEqual(compare.outcome(self.other, words), expected)
 
     def test_arm(self):
-        for path in sorted(arm_folder().glob("*.data")):
+        for path in sorted(emulated_fixtures.folder().glob("*.data")):
             is_thorough = path.name in ("thumb.none.data", "a64-pac.none.data")
             self.check(COMMANDS if is_thorough else BRIEFLY, "--sysroot", path.parent, path)
 
@@ -103,7 +94,8 @@ class I386Host(Comparison, unittest.TestCase):
 
     def test_each_reads_the_rules_and_names_that_the_other_stores(self):
         caches = {command: harness.scratch() for command in (harness.UNWCORE, I386)}
-        files = truth.build("mixed.cpp", "-O2", "-g", compiler="g++"), arm_folder() / "a64"
+        files = (truth.build("mixed.cpp", "-O2", "-g", compiler="g++"),
+                 emulated_fixtures.folder() / "a64")
         contents = []
         for command, cache in caches.items():
             harness.run(command, "cache", "add", "--names", "--cache-dir", cache, *files,

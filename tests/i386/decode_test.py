@@ -1,28 +1,21 @@
 # SPDX-License-Identifier: MIT
 """The i386 decoder against objdump, on the instructions of a static C library."""
-import json
 import re
 import unittest
 
+import decoding
 import harness
 import truth
 from building import GCC
+from decoding import (CALL, COMPARE, CONDITIONAL, INDIRECT, JUMP, NEXT, NONE, PADDING, RETURN, SET,
+                      STORE, SYSCALL, TRAP)
 
-PROBE = harness.BUILD / "tests" / "arm" / "probe"
 LOAD_ADDRESS = 0x8048000
 REGISTERS = ["eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"]
-ESP, NONE = 4, 255
-NEXT, JUMP, CALL, RETURN, SYSCALL, TRAP = range(6)
-CONDITIONAL, INDIRECT, PADDING = 1, 2, 4
-SET, LOAD, STORE, AND, EXTEND, COMPARE = range(6)
+ESP = 4
 FLOWS = [("call", CALL), ("ret", RETURN), ("j|loop|xbegin", JUMP), ("int$|sysenter", SYSCALL),
          ("hlt|ud2|int3", TRAP), ("", NEXT)]
 READS_ONLY = re.compile(r"cmp[bwl]?$|test|push|bt[lw]?$|nop|i?div|mul|out|call|jmp")
-
-
-def written_registers(insn):
-    return ({reg for kind, _, reg, *_ in insn["ops"] if kind not in (STORE, COMPARE)}
-            | {reg for reg in range(8) if insn["clobbers"] >> reg & 1})
 
 
 def change_of_sp(insn):
@@ -69,7 +62,7 @@ def disagreement(vaddr, length, mnemonic, operands, insn):
     last = operands.rpartition(",")[2][1:]
     if (last in REGISTERS and not READS_ONLY.match(mnemonic) and not insn["flags"] & PADDING
             and not (mnemonic == "imul" and "," not in operands)
-            and REGISTERS.index(last) not in written_registers(insn)):
+            and REGISTERS.index(last) not in decoding.written(insn)):
         return "destination"
     return None
 
@@ -89,8 +82,8 @@ class AgainstObjdump(unittest.TestCase):
                 shape = mnemonic, re.sub(r"\w{3,}(?![\w,)])|0x\w+|<.*", "", operands), code[:5]
                 lines[shape] = int(vaddr, 16), len(code.split()), mnemonic, operands
         self.assertGreater(len(lines), 3000)
-        places = "".join(f"{line[0] - LOAD_ADDRESS} {line[0]} 0\n" for line in lines.values())
-        insns = map(json.loads, harness.run(PROBE, "i386", program, input=places).stdout.split())
+        insns = decoding.decode("i386", program, [(vaddr - LOAD_ADDRESS, vaddr, 0)
+                                                  for vaddr, *_ in lines.values()])
         faults = [(*line, fault) for line, insn in zip(lines.values(), insns)
                   if (fault := disagreement(*line, insn))]
         self.assertEqual(faults[:20], [])

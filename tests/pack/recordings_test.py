@@ -61,7 +61,7 @@ class Commands(packing.Case):
         self.assertNotIn("stack contents", self.messages)
 
     def test_arm_with_a_sysroot(self):
-        with tarfile.open(harness.SOURCE / "testdata/arm/fixtures.tar.xz") as archive:
+        with tarfile.open(harness.SOURCE / "testdata/qemu/fixtures.tar.xz") as archive:
             for name in "thumb", "thumb.none.data":
                 (self.origin / name).write_bytes(archive.extractfile(name).read())
         self.assert_same(self.origin / name, [packing.JSONL], "--sysroot", self.origin)

@@ -1,14 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Chains whose callers are addresses within their calls, made from the true chains of ARM runs."""
 import struct
-import sys
 import unittest
 
 import builder as b
-import harness
-
-sys.path.insert(0, str(harness.SOURCE / "tests/arm"))
-import fixtures  # noqa: E402
+import emulated_fixtures as fixtures
 
 BRANCH_FORMAT, CALL_STACK = 104 + 72, 1 << 11
 

@@ -6,10 +6,11 @@ import re
 import struct
 import unittest
 
+import decoding
+import emulated
 import harness
-from emulated import decoding, stepping
+from decoding import CALL, JUMP, NEXT, RETURN, SYSCALL, TRAP
 
-NEXT, JUMP, CALL, RETURN, SYSCALL, TRAP = range(6)
 ALTERNATE_LINK = 32
 RA, SP, T0, A0 = 1, 2, 5, 10
 STATIC_BIAS = 0x10000
@@ -101,7 +102,7 @@ def disagreement(line, insn):
 @functools.cache
 def c_library():
     """The first part of a static program's code."""
-    program = stepping.compiled("rv-Os-millicode")
+    program = emulated.compiled("rv-Os-millicode")
     return decoded(disassemble("--stop-address=0x20000", program), program, STATIC_BIAS)
 
 
@@ -182,9 +183,9 @@ class ByTheManual(unittest.TestCase):
 
 class AgainstExecution(unittest.TestCase):
     def test_registers_and_targets(self):
-        program = stepping.compiled("rv-Os-millicode")
+        program = emulated.compiled("rv-Os-millicode")
         log = harness.scratch() / "log"
-        harness.run(*stepping.tracing_qemu("riscv64"), "-D", log, program, "quiet")
+        harness.run(*emulated.tracing_qemu("riscv64"), "-D", log, program, "quiet")
         trace = [(int(state.split(None, 1)[0], 16), state)
                  for state in log.read_text().split(" pc ")[1:]]
         firsts = {pc: at for at, (pc, _) in reversed(list(enumerate(trace[:-2])))}

@@ -5,16 +5,17 @@ tests/arm/fixtures_test.py checks every instruction of the small programs in the
 import struct
 import unittest
 
+import emulated
+import emulated_fixtures as fixtures
 import harness
 import truth
-from emulated import fixtures, stepping
 
 RA, SP, FP = 1, 2, 8
 
 
 class Hosted(unittest.TestCase):
     def stepped(self, name):
-        return stepping.stepped(name, "--visits", "1", "--period", "4", "--interrupt", "2000")
+        return emulated.stepped(name, "--visits", "1", "--period", "4", "--interrupt", "2000")
 
     def test_clang_with_tables_that_omit_epilogues(self):
         run = self.stepped("rv-clang-O2")
@@ -28,14 +29,14 @@ class Hosted(unittest.TestCase):
 
     def test_callers_are_inferred_where_ra_is_lost(self):
         """longjmp overwrites it, and clang does not save it in give_up(), which never returns."""
-        run = stepping.stepped("rv-clang-O2-no-cfi", "--visits", "1", "--steps", "12000")
+        run = emulated.stepped("rv-clang-O2-no-cfi", "--visits", "1", "--steps", "12000")
         result = run.score("none", "--no-symbols")
         truth.expect(result, samples=1000)
         self.assertGreater(result.count("inferred"), 13)
 
     def test_frames_with_vectors(self):
         for name, vg in ("rv-clang-v", "4"), ("rv-clang-v-no-cfi", "8"):
-            run = stepping.stepped(name, "--vg", vg, "--visits", "2", "--interrupt", "300")
+            run = emulated.stepped(name, "--vg", vg, "--visits", "2", "--interrupt", "300")
             truth.expect(run.score("none", "--no-symbols"), right=99, false=0, samples=1000)
 
 
@@ -71,7 +72,7 @@ class KernelMadeChains(unittest.TestCase):
 class Millicode(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.stepped = stepping.stepped("rv-millicode", "--visits", "20", "--interrupt", "30")
+        cls.stepped = emulated.stepped("rv-millicode", "--visits", "20", "--interrupt", "30")
 
     def test_every_instruction(self):
         truth.expect(self.stepped.score(), right=100, inferred=0, samples=500)

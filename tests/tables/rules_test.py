@@ -5,9 +5,9 @@ import platform
 import random
 import re
 import struct
-import tarfile
 import unittest
 
+import emulated_fixtures
 import harness
 
 SAVED = re.compile(r"rbx|rbp|r1[2-5]|x19|x2[0-9]")
@@ -101,9 +101,6 @@ class Libdw(unittest.TestCase):
                     self.compare(f"{folder}/{name}", 200)
 
     def test_arm_programs(self):
-        with tarfile.open(harness.SOURCE / "testdata/arm/fixtures.tar.xz") as archive:
-            for name in "thumb-debug-frame", "a64-pac", "a64-clang":
-                with self.subTest(name):
-                    program = harness.scratch() / name
-                    program.write_bytes(archive.extractfile(name).read())
-                    self.compare(program, 20)
+        for name in "thumb-debug-frame", "a64-pac", "a64-clang":
+            with self.subTest(name):
+                self.compare(emulated_fixtures.folder() / name, 20)

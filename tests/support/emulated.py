@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Building and stepping the programs of testdata/arm, for tests."""
+"""Building and stepping the programs of testdata/qemu, for tests."""
 import functools
 import sys
 
@@ -7,7 +7,7 @@ import harness
 import reuse
 import truth
 
-sys.path.insert(0, str(harness.SOURCE / "testdata" / "arm"))
+sys.path.insert(0, str(harness.SOURCE / "testdata" / "qemu"))
 import builds  # noqa: E402
 import step  # noqa: E402
 

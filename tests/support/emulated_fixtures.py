@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The committed recordings, and variants of them as other kernels and options would give."""
+"""The recordings of testdata/qemu, and variants of them as other kernels and options would give."""
 import functools
 import struct
 import tarfile
@@ -20,7 +20,7 @@ EXCLUDE_CALLCHAIN_USER = 1 << 22
 @functools.cache
 def folder():
     path = harness.scratch()
-    with tarfile.open(harness.SOURCE / "testdata/arm/fixtures.tar.xz") as archive:
+    with tarfile.open(harness.SOURCE / "testdata/qemu/fixtures.tar.xz") as archive:
         for member in archive:
             (path / member.name).write_bytes(archive.extractfile(member).read())
     return path

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * probe ARCH FILE: decodes for the Python tests. Each line of input is "file_off vaddr mode", and
+ * decode ARCH FILE: decodes for the Python tests. Each line of input is "file_off vaddr mode", and
  * each line of output a JSON object, or null for an invalid instruction.
  */
 #include <inttypes.h>
