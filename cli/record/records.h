@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/record/events.h"
-#include "cli/record/saver.h"
+#include "cli/record/saver/saver.h"
 
 /* The fixed part of a PERF_RECORD_MMAP2, which the path follows. */
 struct mmap2_record {

@@ -1,33 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-#include "cli/record/saver_binaries.h"
+#include "cli/record/saver/binaries.h"
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/map.h"
-#include "find/saved.h"
-#include "find/search.h"
+#include "cli/record/saver/debug_files.h"
+#include "cli/record/saver/descriptors.h"
 
 /*
  * The live replay waits for the copy of a file up to this size, which takes a few milliseconds,
  * and reads that. The original may be overwritten as soon as its program has ended.
  */
 #define SMALL_FILE_BYTES (8 << 20)
-#define MAX_VDSO_BYTES (1 << 20)
-
-/* Compared as bytes, so it has no padding. */
-struct binary_key {
-	uint64_t path_hash, inode, generation; /* of a file without a build-id */
-	uint32_t role;			       /* enum unwcore_file_role */
-	uint32_t id_size;
-	uint8_t id[UNWCORE_MAX_BUILD_ID];
-};
 
 enum binary_progress {
 	BINARY_OPENED,
@@ -37,22 +24,19 @@ enum binary_progress {
 
 /* It lasts as long as the recording. */
 struct held_binary {
-	struct binary_key key;
-	struct uwc_file_stamp stamp;
+	struct recorded_binary binary;
 	struct uwc_elf *file;	   /* until it is saved; NULL if there were too many to hold */
 	struct process_root *root; /* until it is finished */
 	enum binary_progress progress;
-	bool is_busy;	   /* a thread is taking the next step, without the lock */
-	bool is_contained; /* it is from another root */
+	bool is_busy; /* a thread is taking the next step, without the lock */
 	bool is_saved;
 	bool is_ambiguous; /* it has no build-id, and was overwritten and mapped again */
-	char path[];	   /* as recorded */
+	char path[];	   /* that of `binary` */
 };
 
 struct binary_saver {
 	struct saver_cache *cache;
-	struct unwcore_store_options no_servers;
-	struct uwc_debuginfod *debuginfod;
+	struct debug_search debug_search;
 	struct mapped_file vdsos[2]; /* their ids, for 64-bit and for 32-bit processes */
 
 	pthread_mutex_t lock;
@@ -61,43 +45,6 @@ struct binary_saver {
 	UWC_ARRAY(struct held_binary *) queue;
 	bool is_ending;
 };
-
-struct binary_saver *binaries_new(struct saver_cache *cache)
-{
-	struct binary_saver *binaries = allocate(1, sizeof(*binaries));
-
-	elf_version(EV_CURRENT);
-	binaries->cache = cache;
-	binaries->debuginfod = uwc_debuginfod_new(&binaries->no_servers);
-	must_allocate(binaries->debuginfod);
-	pthread_mutex_init(&binaries->lock, NULL);
-	pthread_cond_init(&binaries->changed, NULL);
-	return binaries;
-}
-
-static struct binary_key key_of(const struct unwcore_module_id *id, uint32_t role)
-{
-	struct binary_key key = { .role = role, .id_size = id->build_id_size };
-
-	if (id->build_id_size) {
-		memcpy(key.id, id->build_id, id->build_id_size);
-	} else {
-		key.path_hash = uwc_hash(id->path, strlen(id->path));
-		key.inode = id->inode;
-		key.generation = id->inode_generation;
-	}
-	return key;
-}
-
-static struct unwcore_module_id id_of(const struct held_binary *held)
-{
-	return (struct unwcore_module_id){ .size = sizeof(struct unwcore_module_id),
-					   .build_id = held->key.id,
-					   .build_id_size = held->key.id_size,
-					   .path = held->path,
-					   .inode = held->key.inode,
-					   .inode_generation = held->key.generation };
-}
 
 static struct unwcore_module_id id_of_mapping(const struct mapped_file *mapping)
 {
@@ -110,7 +57,8 @@ static struct unwcore_module_id id_of_mapping(const struct mapped_file *mapping)
 
 static bool has_key(const void *held, const void *key)
 {
-	return memcmp(held, key, sizeof(struct binary_key)) == 0;
+	return memcmp(&((const struct held_binary *)held)->binary.key, key,
+		      sizeof(struct binary_key)) == 0;
 }
 
 static struct held_binary *look_up(const struct binary_saver *binaries, struct binary_key key)
@@ -128,7 +76,7 @@ static void enqueue(struct binary_saver *binaries, struct held_binary *held)
 static void add_file(struct binary_saver *binaries, const struct unwcore_module_id *id,
 		     uint32_t role, struct process_root *root, struct uwc_elf *file)
 {
-	struct binary_key key = key_of(id, role);
+	struct binary_key key = binary_key_of(id, role);
 
 	pthread_mutex_lock(&binaries->lock);
 
@@ -137,10 +85,10 @@ static void add_file(struct binary_saver *binaries, const struct unwcore_module_
 	if (!held) {
 		held = allocate(1, sizeof(*held) + strlen(id->path) + 1);
 		memcpy(held->path, id->path, strlen(id->path));
-		held->key = key;
-		held->stamp = file->stamp;
+		held->binary = (struct recorded_binary){
+			.key = key, .stamp = file->stamp, .is_contained = root, .path = held->path
+		};
 		held->root = root_ref(root);
-		held->is_contained = root;
 		if (role == UNWCORE_ROLE_DEBUG || *id->path == '[')
 			held->progress = BINARY_SEARCHED;
 		if (reserve_descriptor()) {
@@ -150,12 +98,32 @@ static void add_file(struct binary_saver *binaries, const struct unwcore_module_
 		must_allocate(uwc_map_add(&binaries->by_key, uwc_hash(&key, sizeof(key)), held));
 		enqueue(binaries, held);
 	} else if (!key.id_size && !held->is_ambiguous &&
-		   !uwc_same_stamp(&held->stamp, &file->stamp)) {
+		   !uwc_same_stamp(&held->binary.stamp, &file->stamp)) {
 		held->is_ambiguous = true;
 		enqueue(binaries, held);
 	}
 	pthread_mutex_unlock(&binaries->lock);
 	uwc_elf_close(file);
+}
+
+static void add_debug_file(void *binaries, const struct unwcore_module_id *id,
+			   struct process_root *root, struct uwc_elf *file)
+{
+	add_file(binaries, id, UNWCORE_ROLE_DEBUG, root, file);
+}
+
+struct binary_saver *binaries_new(struct saver_cache *cache)
+{
+	struct binary_saver *binaries = allocate(1, sizeof(*binaries));
+
+	elf_version(EV_CURRENT);
+	binaries->cache = cache;
+	binaries->debug_search =
+		(struct debug_search){ .take = add_debug_file, .context = binaries };
+	debug_search_init(&binaries->debug_search);
+	pthread_mutex_init(&binaries->lock, NULL);
+	pthread_cond_init(&binaries->changed, NULL);
+	return binaries;
 }
 
 static void close_held(struct uwc_elf *file)
@@ -177,7 +145,8 @@ bool binaries_note_file(struct binary_saver *binaries, struct process_root *root
 	struct unwcore_module_id id = id_of_mapping(mapping);
 
 	pthread_mutex_lock(&binaries->lock);
-	bool is_known = id.build_id_size && look_up(binaries, key_of(&id, UNWCORE_ROLE_BINARY));
+	bool is_known =
+		id.build_id_size && look_up(binaries, binary_key_of(&id, UNWCORE_ROLE_BINARY));
 	pthread_mutex_unlock(&binaries->lock);
 
 	struct uwc_elf *file =
@@ -190,26 +159,6 @@ bool binaries_note_file(struct binary_saver *binaries, struct process_root *root
 	id = id_of_mapping(mapping);
 	add_file(binaries, &id, UNWCORE_ROLE_BINARY, root, file);
 	return true;
-}
-
-/* All processes of one word size have the same vdso, and our own can always be read. */
-static struct uwc_elf *read_vdso(const struct mapped_file *mapping, bool is_like_ours)
-{
-	const void *ours = is_like_ours ? (const void *)getauxval(AT_SYSINFO_EHDR) : NULL;
-	size_t size = UWC_MIN(mapping->size, MAX_VDSO_BYTES);
-	char *image = allocate(1, size), path[UWC_PROCESS_PATH_SIZE];
-	int memory = open(uwc_process_path(ours ? getpid() : mapping->tid, "mem", path),
-			  O_RDONLY | O_CLOEXEC);
-	int copy = memory < 0 ? -1 : memfd_create("vdso", MFD_CLOEXEC);
-	struct uwc_elf *file = NULL;
-
-	if (copy >= 0 &&
-	    uwc_read_at(memory, image, size, ours ? (uintptr_t)ours : mapping->start) > 0)
-		uwc_write_all(copy, image, size);
-	if (memory >= 0)
-		close(memory);
-	free(image);
-	return copy >= 0 && uwc_elf_from_fd(copy, NULL, &file) == 0 ? file : NULL;
 }
 
 void binaries_note_vdso(struct binary_saver *binaries, struct mapped_file *mapping)
@@ -236,110 +185,6 @@ void binaries_note_vdso(struct binary_saver *binaries, struct mapped_file *mappi
 	memcpy(mapping->build_id, known->build_id, sizeof(mapping->build_id));
 }
 
-/* The machine's own packages of debug files are large, and can be installed again. */
-static bool is_worth_saving(const struct held_binary *binary, const struct uwc_elf *debug)
-{
-	const char *path = debug->path ? debug->path : "";
-
-	return debug->build_id_size && debug->fd >= 0 &&
-	       !uwc_same_stamp(&debug->stamp, &binary->stamp) &&
-	       (binary->is_contained || !strstr(path, UWC_SYSTEM_DEBUG_DIR "/"));
-}
-
-static void add_debug_file(struct binary_saver *binaries, const struct held_binary *binary,
-			   struct unwcore_module_id id, struct uwc_elf *debug)
-{
-	if (!debug || !is_worth_saving(binary, debug)) {
-		uwc_elf_close(debug);
-		return;
-	}
-	/* The name in a dwz link is the file's own word, and must not choose a folder of the cache.
-	 */
-	id.path = binary->path;
-	debug->log = NULL;
-	add_file(binaries, &id, UNWCORE_ROLE_DEBUG, binary->root, debug);
-}
-
-/* Runs the replay's own search for the separate debug file and the dwz file, under the root. */
-static void seek_debug_files(struct binary_saver *binaries, const struct held_binary *held,
-			     const struct uwc_elf *file)
-{
-	struct unwcore_store_options options = { .flags = held->root ? UNWCORE_STORE_NO_HOST_FILES
-								     : 0,
-						 .sysroot = held->root ? held->root->path : NULL };
-	struct uwc_finder finder = { .options = &options,
-				     .lasting_log = &binaries->no_servers,
-				     .debuginfod = binaries->debuginfod };
-	struct unwcore_module_id id = id_of(held);
-	struct uwc_elf *debug = NULL, *dwz = NULL;
-	struct uwc_debug_query query;
-	struct uwc_miss miss;
-	char path[PATH_MAX + sizeof(held->root->path)];
-
-	snprintf(path, sizeof(path), "%s%s", held->root ? held->root->path : "", held->path);
-	uwc_query_debug_file(&query, &id, file, path);
-	if (!query.has_dwarf && id.build_id_size)
-		uwc_find_debug(&finder, &query, &debug, &miss);
-	uwc_query_dwz_file(&query, debug ? debug : file, debug ? debug->path : path);
-	uwc_find_dwz(&finder, &query, &dwz, &miss);
-	add_debug_file(binaries, held, id, debug);
-	add_debug_file(binaries, held, query.id, dwz);
-}
-
-static struct cache_entry entry_of(const struct held_binary *held)
-{
-	const char *name = held->key.role == UNWCORE_ROLE_DEBUG ? "debug"
-			   : *held->path == '['			? "vdso"
-								: "elf";
-
-	return (struct cache_entry){ held->key.id, held->key.id_size, held->path, name };
-}
-
-static bool path_of_copy(struct saver_cache *cache, const struct held_binary *held,
-			 char path[PATH_MAX])
-{
-	struct cache_entry entry = entry_of(held);
-	struct unwcore_module_id id = id_of(held);
-	char name[UWC_SAVED_NAME_SIZE];
-
-	return id.build_id_size
-		       ? cache_find_entry(cache, &entry, path)
-		       : cache_make_own_path(cache, uwc_saved_binary_name(&id, name), path);
-}
-
-/*
- * perf's own entries are hard links, which change with their originals. A smaller entry has been
- * stripped; but a container's file replaces none, since anyone can give a file any build-id.
- */
-static bool is_cached(const struct held_binary *held, const char *path)
-{
-	int fd = uwc_open_regular(path);
-	struct uwc_elf *copy;
-
-	if (fd < 0 || uwc_elf_from_fd(fd, NULL, &copy) != 0)
-		return false;
-
-	bool is_good = uwc_elf_has_id(copy, held->key.id, held->key.id_size) &&
-		       uwc_elf_is_whole(copy) && !uwc_same_stamp(&copy->stamp, &held->stamp) &&
-		       (copy->size >= held->stamp.size || held->is_contained);
-
-	uwc_elf_close(copy);
-	return is_good;
-}
-
-static bool save(struct saver_cache *cache, const struct held_binary *held, int fd)
-{
-	struct cache_entry entry = entry_of(held);
-	char path[PATH_MAX];
-
-	if (!path_of_copy(cache, held, path))
-		return false;
-	if (entry.id_size && is_cached(held, path))
-		return true;
-	return (!entry.id_size || cache_make_entry(cache, &entry)) &&
-	       cache_copy(cache, fd, &held->stamp, path);
-}
-
 /* For a file that could not be held: it may still be in its place. */
 static struct uwc_elf *reopen(const struct held_binary *held)
 {
@@ -348,13 +193,13 @@ static struct uwc_elf *reopen(const struct held_binary *held)
 
 	if (fd < 0 || uwc_elf_from_fd(fd, NULL, &file) != 0)
 		return NULL;
-	if (uwc_same_stamp(&file->stamp, &held->stamp))
+	if (uwc_same_stamp(&file->stamp, &held->binary.stamp))
 		return file;
 	uwc_elf_close(file);
 	return NULL;
 }
 
-/* It needs the lock, and gives it up meanwhile. */
+/* Seeks debug files, or else makes the copy. It drops the lock meanwhile. */
 static void take_step(struct binary_saver *binaries, struct held_binary *held)
 {
 	bool is_saved = false;
@@ -365,9 +210,9 @@ static void take_step(struct binary_saver *binaries, struct held_binary *held)
 	struct uwc_elf *file = held->file ? held->file : reopen(held);
 
 	if (file && held->progress == BINARY_OPENED)
-		seek_debug_files(binaries, held, file);
+		debug_search_run(&binaries->debug_search, &held->binary, held->root, file);
 	else if (file)
-		is_saved = save(binaries->cache, held, file->fd);
+		is_saved = binary_save(binaries->cache, &held->binary, file->fd);
 	if (file != held->file)
 		uwc_elf_close(file);
 	pthread_mutex_lock(&binaries->lock);
@@ -405,7 +250,7 @@ static struct held_binary *take_smallest(struct binary_saver *binaries)
 	size_t smallest = 0;
 
 	for (size_t i = 1; i < binaries->queue.count; i++)
-		if (items[i]->stamp.size < items[smallest]->stamp.size)
+		if (items[i]->binary.stamp.size < items[smallest]->binary.stamp.size)
 			smallest = i;
 
 	struct held_binary *held = items[smallest];
@@ -428,7 +273,7 @@ void binaries_run(struct binary_saver *binaries)
 
 		advance(binaries, held, BINARY_FINISHED);
 		/* The copy would give false frames to the processes that ran the other contents. */
-		if (held->is_ambiguous && path_of_copy(binaries->cache, held, path))
+		if (held->is_ambiguous && binary_path_of_copy(binaries->cache, &held->binary, path))
 			unlink(path);
 	}
 	pthread_mutex_unlock(&binaries->lock);
@@ -451,7 +296,7 @@ static void close_given(void *fd)
 static bool give_file(struct binary_saver *binaries, struct held_binary *held,
 		      struct unwcore_file *given)
 {
-	bool is_small = held->stamp.size <= SMALL_FILE_BYTES;
+	bool is_small = held->binary.stamp.size <= SMALL_FILE_BYTES;
 	char path[PATH_MAX];
 
 	if (is_small)
@@ -466,8 +311,8 @@ static bool give_file(struct binary_saver *binaries, struct held_binary *held,
 		return given->fd >= 0;
 	}
 	/* The search prefers the original to the copy, but has to choose among debug files. */
-	if (!held->is_saved || !is_small || held->key.role == UNWCORE_ROLE_DEBUG ||
-	    !path_of_copy(binaries->cache, held, path))
+	if (!held->is_saved || !is_small || held->binary.key.role == UNWCORE_ROLE_DEBUG ||
+	    !binary_path_of_copy(binaries->cache, &held->binary, path))
 		return false;
 	given->kind = UNWCORE_FILE_PATH;
 	given->path = given->context = strdup(path);
@@ -482,12 +327,12 @@ int binaries_find(struct binary_saver *binaries, const struct unwcore_module_id 
 		return UNWCORE_E_NOT_FOUND;
 	pthread_mutex_lock(&binaries->lock);
 
-	struct held_binary *held = look_up(binaries, key_of(id, UNWCORE_ROLE_BINARY));
+	struct held_binary *held = look_up(binaries, binary_key_of(id, UNWCORE_ROLE_BINARY));
 
 	if (role != UNWCORE_ROLE_BINARY) {
 		if (held)
 			advance(binaries, held, BINARY_SEARCHED);
-		held = look_up(binaries, key_of(id, role));
+		held = look_up(binaries, binary_key_of(id, role));
 	}
 
 	bool is_given = held && give_file(binaries, held, given);
@@ -505,7 +350,7 @@ static void free_binary(void *held)
 void binaries_free(struct binary_saver *binaries)
 {
 	uwc_map_clear(&binaries->by_key, free_binary);
-	uwc_debuginfod_free(binaries->debuginfod);
+	debug_search_clear(&binaries->debug_search);
 	pthread_cond_destroy(&binaries->changed);
 	pthread_mutex_destroy(&binaries->lock);
 	free(binaries->queue.items);

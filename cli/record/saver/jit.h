@@ -2,8 +2,9 @@
 /* The perf maps and jitdumps of recorded processes, whose copies are kept up as they grow. */
 #pragma once
 
-#include "cli/record/saver_cache.h"
-#include "cli/record/saver_roots.h"
+#include "cli/record/saver/cache.h"
+#include "cli/record/saver/mapped_file.h"
+#include "cli/record/saver/roots.h"
 
 struct jit_saver *jits_new(struct saver_cache *cache);
 /* After the last jits_save(). */

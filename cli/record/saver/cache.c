@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "cli/record/saver_cache.h"
+#include "cli/record/saver/cache.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -55,8 +55,7 @@ static bool format_path(struct saver_cache *cache, char path[PATH_MAX], const ch
 	return length < PATH_MAX || note_failure(cache, ENAMETOOLONG);
 }
 
-/* Makes the folders up to the last slash. A cache that is new is private, as its names tell much.
- */
+/* Makes the folders up to the last slash. A new cache is private, since it lists what was run. */
 static bool make_folders(struct saver_cache *cache, const char *path)
 {
 	if (mkdir(cache->dir, S_IRWXU) != 0 && errno == ENOENT && uwc_cache_make_folders(path) == 0)

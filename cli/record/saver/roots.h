@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The root folders of recorded processes, and opening the files that those have mapped. */
+/* The root folders of recorded processes. */
 #pragma once
 
 #include <pthread.h>
@@ -7,8 +7,6 @@
 #include <sys/types.h>
 
 #include "base/map.h"
-#include "cli/record/saver.h"
-#include "elf/file.h"
 
 /*
  * A root other than ours, as of a container. It keeps the mount namespace alive, since the mounts
@@ -21,10 +19,6 @@ struct process_root {
 	ino_t inode, namespace_inode;
 	char path[32]; /* leads to the folder */
 };
-
-/* Whether the saver may keep another descriptor open for long. If so, it counts as taken. */
-bool reserve_descriptor(void);
-void release_descriptor(void);
 
 /* Which process has which root. Zero it, and initialise the lock. Any thread may use it. */
 struct root_table {
@@ -44,12 +38,3 @@ void roots_clear(struct root_table *roots);
 
 struct process_root *root_ref(struct process_root *root);
 void root_unref(struct process_root *root);
-
-/* Opens a regular file for reading, and nothing else. No link leads out of the root. Or -1. */
-int open_under_root(const struct process_root *root, const char *path);
-/*
- * The ELF file that was mapped, or NULL if it is none or cannot be had. `start_date` is that of
- * the recording.
- */
-struct uwc_elf *open_mapped_file(const struct process_root *root, const struct mapped_file *mapping,
-				 int64_t start_date);

@@ -2,8 +2,9 @@
 /* The ELF files of a recording: each is held open until it has been copied to the cache. */
 #pragma once
 
-#include "cli/record/saver_cache.h"
-#include "cli/record/saver_roots.h"
+#include "cli/record/saver/cache.h"
+#include "cli/record/saver/mapped_file.h"
+#include "cli/record/saver/roots.h"
 
 struct binary_saver *binaries_new(struct saver_cache *cache);
 /* Copies files as they come, and returns once binaries_end() was called and none is left. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Hands each record to the part that it concerns, and runs the two threads that copy. */
-#include "cli/record/saver.h"
+#include "cli/record/saver/saver.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,9 +11,9 @@
 
 #include "base/interrupt.h"
 #include "cli/open.h"
-#include "cli/record/saver_binaries.h"
-#include "cli/record/saver_jit.h"
-#include "cli/record/saver_kernel.h"
+#include "cli/record/saver/binaries.h"
+#include "cli/record/saver/jit.h"
+#include "cli/record/saver/kernel.h"
 #include "store/store.h"
 
 /* After a kill, the copies of JIT files lack at most what was written in this time. */
@@ -27,9 +27,9 @@ struct saver {
 	struct binary_saver *binaries;
 	struct jit_saver *jits;
 	bool has_kernel_frames;
-	/* JIT files have their own, so that they never wait behind a large binary. */
+	/* JIT files have their own thread, so that they never wait behind a large binary. */
 	pthread_t binary_thread, jit_thread;
-	int exits; /* an eventfd, which wakes the latter */
+	int exits; /* an eventfd, which wakes jit_thread */
 	atomic_bool is_ending;
 };
 

@@ -7,20 +7,7 @@
 #pragma once
 
 #include "cli/options.h"
-
-#define MAPPED_ID_SIZE 20
-
-/* An executable mapping, as an MMAP2 record gives it. */
-struct mapped_file {
-	int32_t pid, tid;
-	uint64_t start, size, offset;
-	const char *path; /* also "//anon", "[vdso]", "... (deleted)" or ".../jit-PID.dump" */
-	/* These four are set if there is no build-id. The generation may be 0. */
-	uint32_t major, minor;
-	uint64_t inode, generation;
-	uint8_t build_id_size;
-	uint8_t build_id[MAPPED_ID_SIZE];
-};
+#include "cli/record/saver/mapped_file.h"
 
 /* A process has at most one saver. */
 struct saver *saver_start(const struct options *options, bool has_kernel_frames);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "cli/record/saver_jit.h"
+#include "cli/record/saver/jit.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/map.h"
 #include "base/path.h"
+#include "cli/record/saver/descriptors.h"
 #include "find/jit.h"
 #include "find/saved.h"
 #include "find/search.h"
@@ -229,7 +230,7 @@ void jits_note_code(struct jit_saver *jits, struct process_root *root,
 		if (!process->knows_inner_pid)
 			set_inner_pid(process, named_pid);
 	}
-	/* Some runtimes change protections all the time, so the looks get ever rarer. */
+	/* Some runtimes change protections all the time, so look only at each power of two. */
 	if (__builtin_popcountll(++process->mapping_count) == 1)
 		hold_original(process, JIT_PERF_MAP);
 	pthread_mutex_unlock(&jits->lock);

@@ -4,7 +4,7 @@
  * code. So a kallsyms of any boot will do for a build, but only if that boot had loaded it. Each
  * module's build-id therefore gets a hard link to a copy that lists the module.
  */
-#include "cli/record/saver_kernel.h"
+#include "cli/record/saver/kernel.h"
 
 #include <dirent.h>
 #include <stdio.h>
