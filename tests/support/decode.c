@@ -25,7 +25,7 @@ static void print_insn(const struct uwc_insn *insn)
 	printf("]");
 }
 
-static void probe_all(const struct uwc_arch *arch, const uint8_t *bytes, size_t size)
+static void decode_all(const struct uwc_arch *arch, const uint8_t *bytes, size_t size)
 {
 	uint64_t next_vaddr = 0;
 	uint16_t state = 0;
@@ -67,7 +67,7 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	for (uint32_t id = UNWCORE_ARCH_X86_64; uwc_arch_by_id(id); id++) {
 		if (strcmp(argv[1], unwcore_arch_name(id)) == 0) {
-			probe_all(uwc_arch_by_id(id), bytes, size);
+			decode_all(uwc_arch_by_id(id), bytes, size);
 			return EXIT_SUCCESS;
 		}
 	}
