@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "cli/commands/verify_libunwind.h"
+#include "cli/verify/libunwind.h"
 
 #define SKIPPED_SAMPLES 1000 /* a program's start is not typical of it */
 #define SAMPLES_MAX 1000

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "cli/commands/commands.h"
-#include "cli/commands/stats_threads.h"
-#include "cli/report_writer.h"
 #include "cli/run.h"
+#include "cli/stats/threads.h"
+#include "cli/stats/writer.h"
 
 /* Longer skids are counted with this one. */
 #define MAX_SKID 255

@@ -6,9 +6,9 @@
 
 #include "cli/advice/recorder.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/verify_libunwind.h"
 #include "cli/filter_hints.h"
 #include "cli/open.h"
+#include "cli/verify/libunwind.h"
 #include "replay/escape.h"
 #include "replay/read_stage.h"
 #include "replay/unwind_stage.h"

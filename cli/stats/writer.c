@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The two layouts of a report. */
-#include "cli/report_writer.h"
+#include "cli/stats/writer.h"
 
 #include "cli/summary.h"
 #include "replay/escape.h"

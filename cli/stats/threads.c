@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Counts each thread's samples, and writes them as a table or as JSON. */
-#include "cli/commands/stats_threads.h"
+#include "cli/stats/threads.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Unwinds samples with libunwind's remote API, as a second opinion. */
-#include "cli/commands/verify_libunwind.h"
+#include "cli/verify/libunwind.h"
 
 bool libunwind_accepts(const struct unwcore_sample *sample)
 {
@@ -17,7 +17,7 @@ bool libunwind_accepts(const struct unwcore_sample *sample)
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/commands/verify_image.h"
+#include "cli/verify/image.h"
 
 /* libunwind caches rules by address, so each address space needs a cache of its own. */
 #define PROCESSES_MAX 64

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A module's file as it looked in memory, which is how libunwind wants to read it. */
-#include "cli/commands/verify_image.h"
+#include "cli/verify/image.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "cli/report_writer.h"
+#include "cli/stats/writer.h"
 #include "replay/sample.h"
 
 /* Starts zeroed. */
