@@ -17,54 +17,18 @@ import chains
 import measure
 import precise
 import report
-from measure import Cost
+from recordings import APART, WORKLOADS, record
+from report import progress
 from reshape import reshape
+from speed import Speed
+from tools import UNLIMITED_SECONDS, Tools, newer_perf, perf_script
 
 SOURCE = pathlib.Path(__file__).resolve().parents[1]
-# Each workload, and the program that it needs.
-WORKLOADS = {"python": "/usr/bin/python3", "clang8k": "clang++", "clang32k": "clang++",
-             "make": "make", "node": "node", "rust": "rustc"}
 CUTS = {"clang32k": (8192, "95, 0.5"), "node": (2048, "-, 1")}
 # Variants of workloads/handlers.c, whose dumps are cut to 8 KiB. Only the last can be stitched.
 HANDLERS = ["LAYERS=0", "LAYERS=3", "PHASE=200", "ONE_IN=25", "THREADS=3", "ONE_SITE=1",
             "INDIRECT=1", "RECURSIVE=1", "VARIED=1", "SEEN_ONE_IN=100", "ONE_CALLER=1"]
 STARTUP_REPEATS = 30
-
-BARE = "unwcore folded, no symbols"
-SERIAL = "unwcore folded, no symbols, -j 1"
-NAMED = "unwcore folded"
-SCRIPT = "unwcore script"
-PERF_PLAIN = "perf script --no-inline"
-PERF = "perf script"
-SAMPLY = "samply import"
-CAT = "cat"
-
-# The label, the dividend, the divisor, the field of Cost, and the target.
-RATIOS = [
-    ("CPU, samply / folded without symbols", SAMPLY, BARE, "cpu", "3 each, mean 5"),
-    ("CPU, samply / folded with names", SAMPLY, NAMED, "cpu", "1 each, mean 3"),
-    ("CPU, perf --no-inline / script", PERF_PLAIN, SCRIPT, "cpu", "mean 10"),
-    ("CPU, perf / script", PERF, SCRIPT, "cpu", "10 each"),
-    ("CPU, folded without symbols / cat", BARE, CAT, "cpu", "python at most 3"),
-    ("Wall, all cores / -j 1", BARE, SERIAL, "wall", "clang at most 0.65"),
-]
-
-
-def progress(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-def record(folder: pathlib.Path, name: str) -> pathlib.Path:
-    """The recording of a workload, which is made if it is missing."""
-    path = folder / f"{name}.data"
-    if not path.exists():
-        progress(f"recording {name}")
-        subprocess.run([SOURCE / "bench/workloads/record", folder, name], check=True)
-    return path
-
-
-def figure(cost: Cost, field: str) -> str:
-    return ">" * cost.stopped + format(getattr(cost, field), ".0f" if field == "mib" else ".3f")
 
 
 class Bench:
@@ -73,10 +37,13 @@ class Bench:
         self.scratch = scratch
         self.unwcore = measure.real_program(options.build / "unwcore")
         self.profile = scratch / "samply.json"
-        self.names = [name for name in options.workloads
-                      if self.path(name).exists() or shutil.which(WORKLOADS[name])]
-        for name in set(options.workloads) - set(self.names):
-            progress(f"leaving out {name}: {WORKLOADS[name]} is not installed")
+        self.tools = Tools(self.unwcore, self.profile, options.timeout)
+        needs = {**WORKLOADS, **APART}
+        self.all_names = [name for name in options.workloads
+                          if self.path(name).exists() or shutil.which(needs[name])]
+        self.names = [name for name in self.all_names if name in WORKLOADS]
+        for name in set(options.workloads) - set(self.all_names):
+            progress(f"leaving out {name}: {needs[name]} is not installed")
 
     def path(self, name: str) -> pathlib.Path:
         return pathlib.Path(self.options.recordings, f"{name}.data")
@@ -84,47 +51,15 @@ class Bench:
     def recording(self, name: str) -> pathlib.Path:
         return record(pathlib.Path(self.options.recordings), name)
 
-    def commands(self) -> dict[str, list[str]]:
-        """Those that are installed. Each lacks only the recording."""
-        folded = [self.unwcore, "replay", "--format", "folded"]
-        commands = {
-            CAT: ["cat"],  # first, to bring the file into the page cache
-            BARE: [*folded, "--no-symbols"],
-            SERIAL: [*folded, "--no-symbols", "-j", "1"],
-            NAMED: folded,
-            SCRIPT: [self.unwcore, "replay"],
-            SAMPLY: ["samply", "import", "--save-only", "-o", str(self.profile)],
-            PERF_PLAIN: ["perf", "script", "--no-inline", "-i"],
-            PERF: ["perf", "script", "-i"],
-        }
-        return {label: command for label, command in commands.items() if shutil.which(command[0])
-                and (command[0] != "perf" or self.options.timeout)}
-
-    def timed(self, label: str, recording: pathlib.Path) -> tuple[list[str], float]:
-        command = self.commands()[label]
-        return [*command, str(recording)], self.options.timeout if command[0] == "perf" else 3600
-
     def speed(self) -> None:
-        costs: dict[str, list[Cost]] = {label: [] for label in self.commands()}
-        for name in self.names:
-            recording = self.recording(name)
-            progress(f"timing {name}")
-            commands = [self.timed(label, recording) for label in costs]
-            for row, cost in zip(costs.values(), measure.best(commands, self.options.repeats)):
-                row.append(cost)
-        for title, field in ("CPU seconds", "cpu"), ("Wall seconds", "wall"), ("Peak MiB", "mib"):
-            report.table(title, self.names, [[label, *(figure(cost, field) for cost in row)]
-                                             for label, row in costs.items()])
-        rows = []
-        for label, above, below, field, target in RATIOS:
-            if above in costs:
-                ratios = [getattr(one, field) / getattr(other, field)
-                          for one, other in zip(costs[above], costs[below])]
-                stopped = [cost.stopped for cost in costs[above]]
-                cells = zip([*ratios, statistics.geometric_mean(ratios)], [*stopped, any(stopped)])
-                rows.append([label, *(">" * bound + f"{ratio:.2f}" for ratio, bound in cells),
-                             target])
-        report.table("Ratios", [*self.names, "geometric mean", "target"], rows)
+        perfs = [self.tools.perf] if self.tools.perf else []
+        newer = self.options.newer_perf
+        if perfs and newer is None:
+            newer = newer_perf(pathlib.Path(self.options.recordings, "newer-perf"))
+        if perfs and newer:
+            perfs.append(perf_script(newer, self.options.timeout, "--inline"))
+        Speed(self.tools, perfs, self.scratch, self.options.repeats).run(
+            {name: self.recording(name) for name in self.all_names})
 
     def answers(self) -> None:
         """A diff is of a recording with itself, so its inputs cost twice one `folded`."""
@@ -138,8 +73,9 @@ class Bench:
                         "flamegraph": (["replay", "--format", "flamegraph", path], 1),
                         "firefox": (["replay", "--format", "firefox", path], 1)}
             folded, *costs = measure.best(
-                [self.timed(NAMED, pathlib.Path(path)),
-                 *(([self.unwcore, *words], 3600) for words, _ in commands.values())],
+                [self.tools.named.on(pathlib.Path(path)),
+                 *(([self.unwcore, *words], UNLIMITED_SECONDS)
+                   for words, _ in commands.values())],
                 self.options.repeats)
             for (label, (_, inputs)), cost in zip(commands.items(), costs):
                 rows[label].append(f"{cost.cpu / (inputs * folded.cpu):.2f}")
@@ -149,12 +85,11 @@ class Bench:
     def startup(self) -> None:
         recording = SOURCE / "testdata/samples.bin"
         # Without the wrapper that measures memory, which would cost as much as the replay.
-        labels = [label for label in (SCRIPT, PERF) if label in self.commands()]
-        commands = [self.timed(label, recording) for label in labels]
-        costs = dict(zip(labels, measure.best(commands, STARTUP_REPEATS, lean=True)))
+        tools = [tool for tool in (self.tools.script, self.tools.perf) if tool]
+        costs = measure.best([tool.on(recording) for tool in tools], STARTUP_REPEATS, lean=True)
         report.table("Start-up on samples.bin", ["CPU ms", "wall ms", "wall / unwcore (target 5)"],
-                     [[label, f"{1000 * cost.cpu:.1f}", f"{1000 * cost.wall:.1f}",
-                       f"{cost.wall / costs[SCRIPT].wall:.1f}"] for label, cost in costs.items()])
+                     [[tool.label, f"{1000 * cost.cpu:.1f}", f"{1000 * cost.wall:.1f}",
+                       f"{cost.wall / costs[0].wall:.1f}"] for tool, cost in zip(tools, costs)])
 
     def scale(self) -> None:
         rows = []
@@ -162,9 +97,9 @@ class Bench:
         for name in (name for name in self.names if name in ("python", "make")):
             progress(f"repeating {name} ten times")
             reshape(self.recording(name), longer, copies=10)
-            commands = [self.timed(BARE, recording) for recording in (self.path(name), longer)]
+            commands = [self.tools.bare.on(recording) for recording in (self.path(name), longer)]
             costs = measure.best(commands, self.options.repeats)
-            rows.append([name, *(figure(cost, key) for key in ("cpu", "mib") for cost in costs)])
+            rows.append([name, *(cost.figure(key) for key in ("cpu", "mib") for cost in costs)])
             longer.unlink()
         report.table("Ten times the size", ["CPU seconds", "ten times", "peak MiB", "ten times"],
                      rows)
@@ -193,10 +128,10 @@ class Bench:
             rows["unwcore"].append(report.percent(complete, samples))
             rows["unwcore, without stitching"].append(report.percent(unstitched, samples))
             peers = {}
-            if SAMPLY in self.commands():
-                measure.best([self.timed(SAMPLY, recording)], 1)
+            if self.tools.samply:
+                measure.best([self.tools.samply.on(recording)], 1)
                 peers["samply"] = chains.samply_roots(self.profile)
-            if PERF in self.commands():
+            if self.tools.perf:
                 peers["perf"] = chains.perf_roots(recording)
             for peer, ends in peers.items():
                 rows[peer].append(report.percent(chains.count_at(ends, roots), sum(ends.values())))
@@ -224,23 +159,25 @@ class Bench:
 
     def precise_speed(self, folder: pathlib.Path) -> None:
         names = precise.record(self.options.build, folder, [*precise.LARGE, precise.HELD_OUT])
-        labels = [label for label in (BARE, SAMPLY, PERF_PLAIN) if label in self.commands()]
+        ours = self.tools.bare
+        tools = [tool for tool in (ours, self.tools.samply, self.tools.perf_no_inline) if tool]
         rows, ratios = [], []
         for case, title in {"none": "no skew", **precise.CASES}.items():
             progress(f"timing {title}")
-            costs = {name: dict(zip(labels, measure.best(
-                [self.timed(label, folder / f"{name}.{case}.data") for label in labels],
+            costs = {name: dict(zip(tools, measure.best(
+                [tool.on(folder / f"{name}.{case}.data") for tool in tools],
                 self.options.repeats))) for name in names}
-            rows += [[f"{title}: {label}", *(figure(costs[name][label], "cpu") for name in names),
-                      f"{max(costs[name][label].mib for name in names):.0f}"] for label in labels]
-            for peer in labels[1:]:
-                ratio = {name: costs[name][peer].cpu / costs[name][BARE].cpu for name in names}
+            rows += [[f"{title}: {tool.label}",
+                      *(costs[name][tool].figure("cpu") for name in names),
+                      f"{max(costs[name][tool].mib for name in names):.0f}"] for tool in tools]
+            for peer in tools[1:]:
+                ratio = {name: costs[name][peer].cpu / costs[name][ours].cpu for name in names}
                 mean = statistics.geometric_mean(ratio[name] for name in names
                                                  if name in precise.LARGE)
-                ratios.append([f"{title}: {peer}", *(f"{ratio[name]:.2f}" for name in names),
-                               f"{mean:.2f}",
+                ratios.append([f"{title}: {peer.label}",
+                               *(f"{ratio[name]:.2f}" for name in names), f"{mean:.2f}",
                                str(precise.SPEED_TARGETS.get(case, "-"))
-                               if peer == SAMPLY else "-"])
+                               if peer == self.tools.samply else "-"])
         report.table("CPU seconds, with simulated skew", [*names, "peak MiB"], rows)
         report.table("Their CPU over unwcore's",
                      [*names, f"geometric mean without {precise.HELD_OUT}", "target"], ratios)
@@ -298,12 +235,16 @@ def main() -> None:
     parser.add_argument("--build", type=lambda text: pathlib.Path(text).resolve(), default=".",
                         help="the build folder")
     parser.add_argument("--recordings", default="recordings",
-                        help="a folder of NAME.data; missing ones are recorded (about 3 GB)")
+                        help="a folder of NAME.data; missing ones are recorded (about 5 GB)")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--workloads", nargs="+", choices=[*WORKLOADS, *APART],
+                        default=[*WORKLOADS, *APART])
     parser.add_argument("--repeats", type=int, default=10, help="turns; the best run counts")
     parser.add_argument("--timeout", type=float, default=20,
                         help="seconds after which a timed perf is stopped; 0 leaves perf out")
+    parser.add_argument("--newer-perf", metavar="PROGRAM",
+                        help="a second perf for the speed part, or '' for none; by default Debian "
+                             "unstable's is unpacked beside the recordings")
     parser.add_argument("--foreign", nargs=2, action="append", default=[],
                         metavar=("RECORDING", "SYSROOT"),
                         help="one more recording for the library part, such as one from ARM")

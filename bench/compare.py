@@ -19,8 +19,8 @@ import tarfile
 import tempfile
 from typing import Iterator, NamedTuple
 
-import bench
 import precise
+import recordings
 
 SOURCE = pathlib.Path(__file__).resolve().parents[1]
 # In a command, this stands for a folder of the build's own, whose files are compared too.
@@ -69,9 +69,9 @@ def all_recordings(build: pathlib.Path, folder: pathlib.Path) -> Iterator[Record
     precise.record(build, folder / "precise",
                    sorted({name for row in precise.ROWS for name in row.programs}))
     yield from stepped(folder / "precise")
-    for name, program in bench.WORKLOADS.items():
+    for name, program in recordings.WORKLOADS.items():
         if shutil.which(program):
-            yield Recording(bench.record(folder, name), [])
+            yield Recording(recordings.record(folder, name), [])
 
 
 def outcome(unwcore: pathlib.Path, arguments: list[str]) -> dict[str, object]:

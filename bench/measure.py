@@ -25,6 +25,9 @@ class Cost(NamedTuple):
     mib: float
     stopped: bool  # at the time limit, so that the figures are lower bounds
 
+    def figure(self, field: str) -> str:
+        return ">" * self.stopped + format(getattr(self, field), ".0f" if field == "mib" else ".3f")
+
 
 def real_program(path: pathlib.Path) -> str:
     """Goes around libtool's wrapper script, which takes longer than a small replay."""

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Prints the benchmarks' results as Markdown tables."""
+import sys
 from typing import Sequence
 
 
@@ -12,5 +13,9 @@ def table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> N
     print(flush=True)
 
 
-def percent(part: int, whole: int) -> str:
-    return f"{100 * part / whole:.2f}" if whole else "-"
+def percent(part: int, whole: int, digits: int = 2) -> str:
+    return f"{100 * part / whole:.{digits}f}" if whole else "-"
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -57,6 +57,20 @@ def records(source: BinaryIO, start: int, size: int) -> Iterator[tuple[int, byte
         size -= length
 
 
+def write_tail(source: BinaryIO, out: BinaryIO) -> None:
+    """Ends a copy whose records are written: adds the features, and corrects sizes and offsets."""
+    source.seek(0)
+    *_, start, size, features = HEADER.unpack(source.read(HEADER.size))
+    new_size = out.tell() - start
+    source.seek(start + size)
+    for _ in range(sum(map(ones, features))):
+        offset, length = struct.unpack("<QQ", source.read(16))
+        out.write(struct.pack("<QQ", offset + new_size - size, length))
+    out.write(source.read())
+    out.seek(HEADER_DATA_SIZE)
+    out.write(struct.pack("<Q", new_size))
+
+
 def reshape(path: pathlib.Path, output: pathlib.Path, dump_size: int = 0, copies: int = 1,
             times: set[int] | None = None) -> None:
     """Each copy replays the whole run, starting when the previous one has ended.
@@ -64,7 +78,7 @@ def reshape(path: pathlib.Path, output: pathlib.Path, dump_size: int = 0, copies
     With `times`, only the samples that were taken at those are kept.
     """
     with open(path, "rb") as source, open(output, "wb") as out:
-        _, _, _, attrs, _, start, size, features = HEADER.unpack(source.read(HEADER.size))
+        _, _, _, attrs, _, start, size, _ = HEADER.unpack(source.read(HEADER.size))
         source.seek(0)
         head = bytearray(source.read(start))
         layout = Layout(head[attrs:])
@@ -87,10 +101,4 @@ def reshape(path: pathlib.Path, output: pathlib.Path, dump_size: int = 0, copies
                     struct.pack_into("<Q", record, at, time)
                     latest = max(latest, time)
                 out.write(record)
-        new_size = out.tell() - start
-        for _ in range(sum(map(ones, features))):
-            offset, length = struct.unpack("<QQ", source.read(16))
-            out.write(struct.pack("<QQ", offset + new_size - size, length))
-        out.write(source.read())
-        out.seek(HEADER_DATA_SIZE)
-        out.write(struct.pack("<Q", new_size))
+        write_tail(source, out)
