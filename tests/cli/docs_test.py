@@ -8,9 +8,12 @@ import harness
 import scene
 from harness import unwcore
 
-MANUAL = (harness.SOURCE / "docs" / "commands.md").read_text()
 MAN_PAGE = (harness.SOURCE / "docs" / "unwcore.1").read_text().replace("\\-", "-")
 COMMANDS = re.findall(r"^  ([a-z]+)   ", unwcore("--help").stdout.split("Examples")[0], re.M)
+
+
+def manual(page):
+    return (harness.SOURCE / "docs" / page).read_text()
 
 
 def options_of(command):
@@ -26,29 +29,36 @@ def complete(*words, **options):
 
 
 class Docs(unittest.TestCase):
-    def assert_documented(self, words):
+    def assert_documented(self, words, page):
         self.assertTrue(words)
         for word in words:
-            self.assertTrue(re.search(rf"`(unwcore )?{word}[` ]", MANUAL), word)
+            self.assertTrue(re.search(rf"`(unwcore )?{word}[` ]", manual(page)), word)
+
+    def assert_in_the_man_page_too(self, words, page):
+        self.assert_documented(words, page)
+        for word in words:
             self.assertTrue(re.search(rf"^\.[BS].*[ \"]{word}([ \"]|$)", MAN_PAGE, re.M), word)
 
     def test_commands_formats_and_options(self):
         self.assertLessEqual({"replay", "stats", "explain", "verify", "cache"}, set(COMMANDS))
-        self.assert_documented(COMMANDS + scene.FORMATS)
+        self.assert_in_the_man_page_too(COMMANDS, "commands.md")
+        self.assert_in_the_man_page_too(scene.FORMATS, "formats.md")
         for command in COMMANDS:
-            self.assert_documented(options_of(command))
+            self.assert_in_the_man_page_too(options_of(command), "commands.md")
             self.assertIn(f"Examples:\n  unwcore {command}", unwcore("help", command).stdout)
 
     def test_methods_end_reasons_and_repairs(self):
         header = (harness.SOURCE / "libunwcore" / "unwcore.h").read_text()
         self.assert_documented([name.lower().replace("_", "-") for name in
-                                re.findall(r"UNWCORE_(?:METHOD|END|REPAIR)_(\w+) =", header)])
+                                re.findall(r"UNWCORE_(?:METHOD|END|REPAIR)_(\w+) =", header)],
+                               "chains.md")
 
     def test_json_keys(self):
         self.assert_documented({key for sample in harness.replay(scene.DEMO, "--lines")
-                                for part in (sample, *sample["frames"]) for key in part})
+                                for part in (sample, *sample["frames"]) for key in part},
+                               "formats.md")
         for key in json.loads(unwcore("stats", "--json", scene.DEMO).stdout):
-            self.assertIn(f"`{key}`", MANUAL)
+            self.assertIn(f"`{key}`", manual("commands.md"))
 
     def test_version_lists_the_optional_parts(self):
         text = unwcore("--version").stdout

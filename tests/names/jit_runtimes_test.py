@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The recipes of docs/recording.md, with real runtimes under the real perf."""
+"""The recipes of docs/runtimes.md, with real runtimes under the real perf."""
 import json
 import os
 import pathlib
