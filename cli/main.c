@@ -16,7 +16,7 @@ static const struct command *const subcommands[] = {
 static void print_help(void)
 {
 	puts("Usage: unwcore COMMAND [OPTION]... [FILE]\n"
-	     "Turns recorded stacks, its own or perf's, into correct callchains.\n\n"
+	     "Profiles a program, or reads perf's recording of it, with correct callchains.\n\n"
 	     "Commands:");
 	for (size_t i = 0; i < UWC_COUNT(subcommands); i++)
 		printf("  %-9s %s\n", subcommands[i]->name, subcommands[i]->summary);
@@ -24,9 +24,9 @@ static void print_help(void)
 	     "  -V, --version   print the version and the optional parts of this build\n\n"
 	     "Examples:\n"
 	     "  unwcore record -o flame.svg -- ./program\n"
+	     "  unwcore record ./program && unwcore report\n"
 	     "  perf record --call-graph dwarf --user-callchains -- ./program\n"
-	     "  unwcore replay | less\n"
-	     "  unwcore replay -o flame.svg\n\n"
+	     "  unwcore replay -o flame.svg perf.data\n\n"
 	     "Exit status: 0 done; 1 failed; 2 bad usage; 3 the input is damaged, and all that\n"
 	     "was intact was written; 4 diff has found a slowdown beyond --fail-above.\n"
 	     "record exits with its program's status.");

@@ -149,8 +149,8 @@ static const char *why_waits_lack_stacks(const struct time_totals *totals, bool 
 {
 	if (totals->waits_without_stack == totals->all - totals->by_state[UNWCORE_THREAD_RUNNING])
 		return is_by_unwcore
-			       ? "is waiting without a stack, since no switch was sampled; that takes root, "
-				 "and a wait that begins during the recording"
+			       ? "is waiting without a stack, since no switch was sampled; that takes "
+				 "kernel.perf_event_paranoid=1, and a wait that begins during the recording"
 			       : "is waiting without a stack, since no switch was sampled; as root, add "
 				 "-e context-switches/period=1/";
 	/* Lost records also leave waits without samples, and they leave upper bounds. */

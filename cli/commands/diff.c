@@ -223,7 +223,7 @@ const struct command diff_command = {
 		"Matches the functions of two recordings, also across a rebuild, and tells changes\n"
 		"from sampling noise. The likeliest cause of a slowdown comes first. A name given\n"
 		"to -o that ends with .json gives JSON, and with .svg a differential flame graph.\n",
-	.examples = "  unwcore diff perf.data.old perf.data\n"
+	.examples = "  unwcore diff before.data after.data\n"
 		    "  unwcore diff -o change.svg before.data after.data\n"
 		    "  unwcore diff --fail-above 2 main.data branch.data\n",
 	.groups = OPTIONS_DIFF | OPTIONS_PROFILE | OPTIONS_FILES | OPTIONS_CACHE | OPTIONS_SKEW |

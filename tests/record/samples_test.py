@@ -129,6 +129,8 @@ class Waiting(unittest.TestCase):
             output, _ = record("--wall", "-p", pid, "sleep", 0.1, name="a.folded")
             data, _ = record("--wall", "-p", pid, "sleep", 0.1)
         replayed = harness.unwcore("replay", "--weight", "wall", "--format", "folded", data)
+        self.assertIn("that takes kernel.perf_event_paranoid=1, and a wait that begins",
+                      replayed.stderr)
         for text in output.read_text(), replayed.stdout:
             self.assertEqual(list(folded(text)), ["workload;[blocked]"])
             self.assertGreater(folded(text)["workload;[blocked]"], 0.1e9)
