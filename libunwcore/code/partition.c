@@ -17,6 +17,7 @@
 
 #include <stdlib.h>
 
+#include "code/explorer.h"
 #include "code/straight_line.h"
 #include "code/xrefs.h"
 
@@ -281,4 +282,42 @@ void uwc_partition_code(struct uwc_code *code, const struct uwc_pc *pc, struct u
 			break;
 	}
 	free(partition.runs.items);
+}
+
+/*
+ * Whether two traps of one byte come before a prologue. Compilers pad with no-ops inside a
+ * function, and never write two traps in a row there.
+ */
+static bool is_padded_start(struct uwc_code *code, const struct uwc_pc *in, uint64_t vaddr)
+{
+	struct uwc_bytes before = uwc_byte_cache_peek(&code->bytes, in->module, vaddr - 2);
+	struct uwc_pc trap = uwc_pc_at(in, vaddr - 1), start = uwc_pc_at(in, vaddr);
+	struct uwc_insn insn;
+
+	if (before.size < 2 || before.data[0] != before.data[1] ||
+	    !uwc_code_decode(code, &trap, &insn) || insn.flow != UWC_FLOW_TRAP ||
+	    insn.length != 1 || !uwc_code_decode(code, &start, &insn))
+		return false;
+	if (insn.flags & UWC_INSN_ENTRY)
+		start.vaddr += insn.length;
+	return uwc_code_decode(code, &start, &insn) &&
+	       uwc_insn_pushes_any(in->arch, &insn, in->arch->callee_saved) &&
+	       uwc_code_starts_insn(code, &trap);
+}
+
+struct uwc_range uwc_narrow_by_padding(struct uwc_code *code, const struct uwc_pc *pc,
+				       struct uwc_range range)
+{
+	uint64_t aligned = pc->vaddr - pc->vaddr % UWC_USUAL_ALIGNMENT;
+
+	if (pc->arch->code_align != 1)
+		return range;
+	for (uint64_t at = aligned; at > range.start; at -= UWC_USUAL_ALIGNMENT)
+		if (is_padded_start(code, pc, at))
+			range.start = at;
+	for (uint64_t at = aligned + UWC_USUAL_ALIGNMENT; at > aligned && at < range.end;
+	     at += UWC_USUAL_ALIGNMENT)
+		if (is_padded_start(code, pc, at))
+			range.end = at;
+	return range;
 }

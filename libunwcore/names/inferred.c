@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A gap can be a whole program, so it is analysed in chunks, each on first use and together with a
- * margin on either side. Only a chunk's own analysis says where functions start inside it.
+ * A gap can be a whole program, so it is analysed in chunks, each on first use. Only a chunk's own
+ * analysis says where functions start inside it. A large gap is cut into blocks of one size, and
+ * those into chunks wherever padding shows the start of a function. Beyond the end of a block, the
+ * analysis takes in a margin, or as much of it as comes before the next such start. With whole
+ * blocks alone, naming scattered addresses of Chromium takes 30 times the CPU.
  */
 #include "names/inferred.h"
 
@@ -9,7 +12,7 @@
 
 #include "code/partition.h"
 
-#define CHUNK_BYTES (64 << 10)
+#define BLOCK_BYTES (64 << 10)
 #define MARGIN_BYTES (32 << 10)
 /* A longer function is taken for several. */
 #define MAX_CHUNKS_PER_FUNCTION 16
@@ -17,13 +20,38 @@
 
 struct chunk {
 	struct uwc_range range;
+	struct chunk *next; /* of the same block */
 	size_t count;
 	struct uwc_range functions[]; /* that overlap it, ascending; the first may start earlier */
 };
 
-static void clear_chunks(void *data)
+/* The part of a binary. */
+struct inference {
+	struct uwc_map blocks; /* the first chunk of each, by the block's start */
+	/* For a gap of many blocks this is kept, since their code calls the same functions. */
+	struct uwc_code *code;
+	struct uwc_account scratch; /* of `code` */
+};
+
+static void free_chunks(void *first)
 {
-	uwc_map_clear(data, free);
+	for (struct chunk *chunk = first, *next; chunk; chunk = next) {
+		next = chunk->next;
+		free(chunk);
+	}
+}
+
+static void clear_inference(void *data)
+{
+	struct inference *inference = data;
+
+	uwc_map_clear(&inference->blocks, free_chunks);
+	uwc_code_free(inference->code);
+}
+
+static bool is_large(struct uwc_range gap)
+{
+	return gap.end - gap.start > BLOCK_BYTES;
 }
 
 static void mark_labels(const struct uwc_symtab *table, struct uwc_control_flow *flow)
@@ -41,42 +69,52 @@ static void mark_labels(const struct uwc_symtab *table, struct uwc_control_flow 
 	}
 }
 
-static void analyse(struct uwc_linkage *linkage, struct uwc_account *scratch, struct uwc_range gap,
-		    struct uwc_range range, uwc_ranges *functions)
+static struct uwc_range overlap(struct uwc_range one, struct uwc_range other)
 {
-	struct uwc_pc pc = { .arch = linkage->binary->arch, .module = linkage->binary->module };
-	struct uwc_control_flow flow = {
-		.range = { range.start - UWC_MIN(range.start - gap.start, MARGIN_BYTES),
-			   range.end + UWC_MIN(gap.end - range.end, MARGIN_BYTES) }
-	};
-	struct uwc_code *code = uwc_code_new(scratch, SCRATCH_BYTES);
+	return (struct uwc_range){ UWC_MAX(one.start, other.start), UWC_MIN(one.end, other.end) };
+}
 
+/* Adds the functions in and around the chunk of `block` that holds `vaddr`. Returns its range. */
+static struct uwc_range analyse(struct uwc_linkage *linkage, struct uwc_code *code,
+				struct uwc_range gap, struct uwc_range block, uint64_t vaddr,
+				uwc_ranges *functions)
+{
+	struct uwc_pc pc = { .arch = linkage->binary->arch,
+			     .module = linkage->binary->module,
+			     .vaddr = vaddr };
+	struct uwc_range near = { block.start - UWC_MIN(block.start - gap.start, MARGIN_BYTES),
+				  block.end + UWC_MIN(gap.end - block.end, MARGIN_BYTES) };
+	struct uwc_control_flow flow = { .range = is_large(gap)
+							  ? uwc_narrow_by_padding(code, &pc, near)
+							  : near };
+
+	if (flow.range.start > near.start)
+		gap.start = flow.range.start;
+	if (flow.range.end < near.end)
+		gap.end = flow.range.end;
 	flow.marks = calloc(flow.range.end - flow.range.start, sizeof(flow.marks[0]));
-	if (uwc_allocated(scratch, code && flow.marks)) {
+	if (uwc_allocated(code->account, flow.marks)) {
 		for (unsigned kind = 0; kind < UWC_SYMTAB_COUNT; kind++)
 			mark_labels(&linkage->symtabs[kind], &flow);
 		uwc_partition_code(code, &pc, gap, &flow, functions);
 	}
 	free(flow.marks);
 	free(flow.jumps.items);
-	uwc_code_free(code);
+	return overlap(block, flow.range);
 }
 
 /* NULL if out of memory. */
-static struct chunk *new_chunk(struct uwc_linkage *linkage, struct uwc_range gap,
-			       struct uwc_range range)
+static struct chunk *new_chunk(struct uwc_linkage *linkage, struct uwc_code *code,
+			       struct uwc_range gap, struct uwc_range block, uint64_t vaddr)
 {
-	struct uwc_account scratch = { 0 };
 	uwc_ranges found = { 0 };
-	struct chunk *chunk = NULL;
-
-	analyse(linkage, &scratch, gap, range, &found);
-
+	struct uwc_range range = analyse(linkage, code, gap, block, vaddr, &found);
 	size_t first = UWC_ARRAY_UP_TO(found, range.start);
 	size_t end = UWC_ARRAY_UP_TO(found, range.end - 1);
+	struct chunk *chunk = NULL;
 
 	first -= first > 0 && found.items[first - 1].end > range.start;
-	if (uwc_allocated(linkage->account, !scratch.out_of_memory))
+	if (uwc_allocated(linkage->account, !uwc_has_failed(code->account)))
 		chunk = uwc_account_alloc(linkage->account,
 					  sizeof(*chunk) + (end - first) * sizeof(range));
 	if (chunk) {
@@ -88,24 +126,56 @@ static struct chunk *new_chunk(struct uwc_linkage *linkage, struct uwc_range gap
 	return chunk;
 }
 
+/* The same with the binary's own code reader, or with a passing one for a small gap. */
+static struct chunk *read_chunk(struct uwc_linkage *linkage, struct inference *inference,
+				struct uwc_range gap, struct uwc_range block, uint64_t vaddr)
+{
+	struct uwc_code *code = inference->code ? inference->code
+						: uwc_code_new(&inference->scratch, SCRATCH_BYTES);
+
+	if (!uwc_allocated(linkage->account, code))
+		return NULL;
+	if (!inference->code && is_large(gap)) {
+		inference->code = code;
+		uwc_charge(linkage->account, 0, SCRATCH_BYTES);
+	}
+
+	struct chunk *chunk = new_chunk(linkage, code, gap, block, vaddr);
+
+	if (inference->code)
+		uwc_memo_trim(&code->memo);
+	else
+		uwc_code_free(code);
+	return chunk;
+}
+
 /* NULL if out of memory. */
 static const struct chunk *chunk_at(struct uwc_linkage *linkage, struct uwc_range gap,
 				    uint64_t vaddr)
 {
-	struct uwc_map *chunks = uwc_binary_part(linkage->binary, UWC_PART_INFERRED_FUNCTIONS,
-						 sizeof(*chunks), clear_chunks);
-	uint64_t start = vaddr - (vaddr - gap.start) % CHUNK_BYTES;
-	struct uwc_range range = { start, start + UWC_MIN(gap.end - start, CHUNK_BYTES) };
-	struct chunk *chunk = chunks ? uwc_map_find(chunks, start, NULL, NULL) : NULL;
+	struct inference *inference = uwc_binary_part(linkage->binary, UWC_PART_INFERRED_FUNCTIONS,
+						      sizeof(*inference), clear_inference);
+	uint64_t start = vaddr - (vaddr - gap.start) % BLOCK_BYTES;
+	struct uwc_range block = { start, start + UWC_MIN(gap.end - start, BLOCK_BYTES) };
 
-	if (chunk || !chunks)
-		return chunk;
-	chunks->account = linkage->account;
-	chunk = new_chunk(linkage, gap, range);
-	if (!chunk || uwc_map_add(chunks, start, chunk))
-		return chunk;
-	free(chunk);
-	return NULL;
+	if (!inference)
+		return NULL;
+
+	struct chunk *first = uwc_map_find(&inference->blocks, start, NULL, NULL), *chunk;
+
+	for (chunk = first; chunk; chunk = chunk->next)
+		if (uwc_range_has(chunk->range, vaddr))
+			return chunk;
+	inference->blocks.account = linkage->account;
+	chunk = read_chunk(linkage, inference, gap, block, vaddr);
+	if (chunk && first) {
+		chunk->next = first->next;
+		first->next = chunk;
+	} else if (chunk && !uwc_map_add(&inference->blocks, start, chunk)) {
+		free(chunk);
+		return NULL;
+	}
+	return chunk;
 }
 
 /* The start of the function that runs into a chunk from before it. */

@@ -140,6 +140,23 @@ cases:  .long w4 - first, w8 - first, other - first
             self.assertEqual(own_names(stripped(binary), [*order, at["after"]], "-s", 1),
                              [synthetic(at["long"])] * len(order) + [synthetic(at["after"])])
 
+    @harness.only_with("zydis")
+    def test_traps_before_a_prologue_divide_a_large_gap(self):
+        # Each function ends in a jump to the next. The constants only look like padding.
+        binary = library("".join(
+            f".balign 16, 0xcc; f{n}: push %r14; push %r13; push %r12\n"
+            "movabs $0xcccccccccccccccd, %rax; push %rbx\n"
+            f".rept {n * 37 % 41 * 16}; movabs $1, %rax\n.endr\n"
+            f"pop %rbx; pop %r12; pop %r13; pop %r14; jz f{n + 1}; ret; int3; int3\n"
+            for n in range(50)) + "f50: ret\n")
+        at = sorted(starts(binary).values())
+        owners = {address: start for start, end in zip(at, at[1:])
+                  for address in (start, start + 16, (start + end) // 2)}
+        self.assertGreater(at[-1] - at[0], 2 << 16)
+        for order in list(owners), list(owners)[::-1]:
+            self.assertEqual(own_names(stripped(binary), order, "-s", 1),
+                             [synthetic(owners[address]) for address in order])
+
     def test_a_debug_file_alone_has_the_nearest_label(self):
         binary = library(".type typed, @function; bare: nop; ret; typed: nop; inner: ret\n",
                          "-Wl,--build-id")

@@ -5,7 +5,7 @@
 #include "tables/cache/index_file.h"
 
 /* Raise it when the same files would now give other names. */
-#define UWC_NAMING_REVISION 1
+#define UWC_NAMING_REVISION 2
 
 /* What this code would make names from. Each file may be NULL. Their DWARF is taken to be whole. */
 struct uwc_index_inputs uwc_measure_inputs(const struct uwc_elf *file, const struct uwc_elf *debug);
