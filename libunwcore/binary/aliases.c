@@ -3,6 +3,7 @@
 #include <gelf.h>
 
 #include "base/bytes.h"
+#include "base/strings.h"
 #include "binary/symtab.h"
 
 #define VERSION_HIDDEN 0x8000
@@ -37,7 +38,7 @@ static uint64_t merit(const struct uwc_symtab *table, const struct uwc_code_symb
 	score = score << 1 | !is_old_version(table, entry, name + length);
 	score = score << 1 | (GELF_ST_TYPE(entry->info) == STT_GNU_IFUNC);
 	/* Neither a compiler's clone, such as f.localalias, nor glibc's internal alias. */
-	score = score << 1 | (!memchr(name, '.', length) && strncmp(name, "__GI_", 5) != 0);
+	score = score << 1 | (!memchr(name, '.', length) && !uwc_starts_with(name, "__GI_"));
 	score = score << 8 | (UINT8_MAX - UWC_MIN(underscores, UINT8_MAX));
 	score = score << 1 | (binding != STB_WEAK);
 	return score << 32 | (binding == STB_LOCAL ? length : UINT32_MAX - length);

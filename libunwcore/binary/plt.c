@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
+#include "base/strings.h"
 #include "binary/linkage_tables.h"
 
 #define MAX_PLT_BYTES (16 << 20)
@@ -175,7 +176,7 @@ static size_t plt_sections(const struct uwc_elf *file, struct uwc_range *ranges)
 
 		const char *name = uwc_elf_section_name(file, &header);
 
-		if (strcmp(name, ".plt") == 0 || strncmp(name, ".plt.", 5) == 0 ||
+		if (strcmp(name, ".plt") == 0 || uwc_starts_with(name, ".plt.") ||
 		    strcmp(name, ".iplt") == 0)
 			ranges[count++] = (struct uwc_range){ header.sh_addr,
 							      header.sh_addr + header.sh_size };

@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/bytes.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "elf/section.h"
 
 #define MAX_LINKED_BYTES (UINT64_C(2) << 30)
@@ -63,16 +64,11 @@ static void put(struct elf_field field, uint64_t value)
 		field.at[i] = value >> 8 * i;
 }
 
-static bool starts_with(const char *name, const char *prefix)
-{
-	return strncmp(name, prefix, strlen(prefix)) == 0;
-}
-
 /* Of the DWARF, naming has no use for variables' locations, macros or unwind tables. */
 static bool is_dwarf_for_names(const char *name)
 {
-	return starts_with(name, ".debug_") && !starts_with(name, ".debug_loc") &&
-	       !starts_with(name, ".debug_mac") && strcmp(name, ".debug_frame") != 0;
+	return uwc_starts_with(name, ".debug_") && !uwc_starts_with(name, ".debug_loc") &&
+	       !uwc_starts_with(name, ".debug_mac") && strcmp(name, ".debug_frame") != 0;
 }
 
 static bool is_kept(const struct module_section *section)
@@ -81,7 +77,7 @@ static bool is_kept(const struct module_section *section)
 
 	return type == SHT_SYMTAB || type == SHT_STRTAB || type == SHT_NOTE ||
 	       section->header.sh_flags & SHF_EXECINSTR || is_dwarf_for_names(section->name) ||
-	       starts_with(section->name, ".gnu_debug");
+	       uwc_starts_with(section->name, ".gnu_debug");
 }
 
 /*
@@ -91,7 +87,7 @@ static bool is_kept(const struct module_section *section)
 static bool has_unknown_size(const char *name)
 {
 	return strcmp(name, ".plt") == 0 || strcmp(name, ".text.ftrace_trampoline") == 0 ||
-	       starts_with(name, ".exit");
+	       uwc_starts_with(name, ".exit");
 }
 
 /*
@@ -116,7 +112,7 @@ static bool place_sections(struct module_link *link)
 			return false;
 
 		bool is_text =
-			header->sh_flags & SHF_EXECINSTR && !starts_with(each->name, ".init");
+			header->sh_flags & SHF_EXECINSTR && !uwc_starts_with(each->name, ".init");
 		uint64_t *end = is_text && is_sure ? &text_end : &unplaced_end;
 		uint64_t base = end == &text_end ? UWC_MODULE_TEXT : UWC_MODULE_UNPLACED;
 

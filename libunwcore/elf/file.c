@@ -12,6 +12,7 @@
 #include "base/bytes.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/strings.h"
 
 #define MAX_NOTE_BYTES 4096
 #define RECORD_BUFFER_BYTES (24 * 1024)
@@ -451,8 +452,7 @@ Elf_Scn *uwc_elf_section_after(const struct uwc_elf *file, Elf_Scn *scn, const c
 		const char *found = uwc_elf_section_name(file, &header);
 
 		if (strcmp(found, name) == 0 ||
-		    (strncmp(found, ".zdebug", strlen(".zdebug")) == 0 &&
-		     strcmp(found + 2, name + 1) == 0))
+		    (uwc_starts_with(found, ".zdebug") && strcmp(found + 2, name + 1) == 0))
 			return scn;
 	}
 	return NULL;

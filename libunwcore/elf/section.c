@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/bytes.h"
+#include "base/strings.h"
 #include "elf/decompress.h"
 
 #define MAX_DECOMPRESSED_BYTES (UINT64_C(4) << 30)
@@ -65,8 +66,7 @@ bool uwc_section_of(struct uwc_section *section, struct uwc_account *account,
 	if (scn && gelf_getshdr(scn, &header) && header.sh_type != SHT_NOBITS &&
 	    uwc_section_at(section, account, file, header.sh_offset, header.sh_size)) {
 		bool standard = header.sh_flags & SHF_COMPRESSED;
-		bool gnu_style = strncmp(uwc_elf_section_name(file, &header), ".zdebug",
-					 strlen(".zdebug")) == 0;
+		bool gnu_style = uwc_starts_with(uwc_elf_section_name(file, &header), ".zdebug");
 
 		if ((!standard && !gnu_style) || read_compression(section, !standard))
 			return true;

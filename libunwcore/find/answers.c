@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/path.h"
 #include "find/pack.h"
 #include "find/search.h"
 
@@ -85,8 +86,7 @@ bool uwc_answer_path(const struct uwc_finder *finder, const struct uwc_answer *a
 {
 	struct stat status;
 
-	if (!answer || !*answer->file ||
-	    snprintf(path, PATH_MAX, "%s/%s", finder->pack->folder, answer->file) >= PATH_MAX)
+	if (!answer || !*answer->file || !uwc_join_path(path, finder->pack->folder, answer->file))
 		return false;
 
 	bool exists = lstat(path, &status) == 0 && S_ISREG(status.st_mode);

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/path.h"
+#include "base/strings.h"
 #include "elf/section.h"
 #include "find/search.h"
 
@@ -37,7 +38,7 @@ void uwc_search_debug_name(struct uwc_file_search *search, const char *path,
 		uwc_search_target(search, UWC_SYSTEM_DEBUG_DIR "/%.*s%s", folder, path, name);
 	}
 	/* Packages still file under /lib and /bin what the kernel reports under /usr. */
-	if (strncmp(path, "/usr/", 5) == 0)
+	if (uwc_starts_with(path, "/usr/"))
 		uwc_search_target(search, UWC_SYSTEM_DEBUG_DIR "%.*s%s", folder - 4, path + 4,
 				  name);
 	if (snprintf(hidden, sizeof(hidden), ".debug/%s", name) < PATH_MAX) {

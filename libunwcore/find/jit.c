@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/strings.h"
 #include "find/saved.h"
 #include "find/search.h"
 
@@ -160,10 +161,9 @@ int uwc_find_jit_file(struct uwc_finder *finder, const struct unwcore_module_id 
 /* The PID of perf-PID.map, or 0 for any other name. */
 static int32_t pid_in_name(const char *name)
 {
+	const char *digits = uwc_after_prefix(name, "perf-");
 	char *end;
-	long pid = strncmp(name, "perf-", strlen("perf-")) == 0
-			   ? strtol(name + strlen("perf-"), &end, 10)
-			   : 0;
+	long pid = digits ? strtol(digits, &end, 10) : 0;
 
 	return pid > 0 && pid <= INT32_MAX && strcmp(end, ".map") == 0 ? (int32_t)pid : 0;
 }
@@ -194,7 +194,7 @@ static int list_folder(struct listing *listing, const char *root, const char *fo
 	for (const struct dirent *entry; goes_on && (entry = readdir(stream));) {
 		int32_t pid = pid_in_name(entry->d_name);
 
-		if (pid && snprintf(path, PATH_MAX, "%s/%s", folder, entry->d_name) < PATH_MAX &&
+		if (pid && uwc_join_path(path, folder, entry->d_name) &&
 		    uwc_resolve_path(root, path, resolved) && stat(resolved, &status) == 0)
 			goes_on = listing->visit(
 				&(struct uwc_listed_map){ path, pid, is_beside_recording,
@@ -231,7 +231,7 @@ int32_t uwc_process_inner_pid(int32_t pid)
 		return 0;
 	/* The line has a number for each namespace, the innermost last. */
 	while (!inner && fgets(line, sizeof(line), status))
-		if (strncmp(line, "NSpid:\t", strlen("NSpid:\t")) == 0)
+		if (uwc_starts_with(line, "NSpid:\t"))
 			inner = strtol(strrchr(line, '\t'), NULL, 10);
 	fclose(status);
 	return (int32_t)inner;

@@ -11,6 +11,7 @@
 
 #include "base/io.h"
 #include "base/path.h"
+#include "base/strings.h"
 #include "find/compressed.h"
 #include "find/search.h"
 
@@ -19,8 +20,7 @@
 
 bool uwc_is_kernel_proper(const struct unwcore_module_id *id)
 {
-	return (id->anchor && *id->anchor) || !*id->path ||
-	       strncmp(id->path, "[kernel", strlen("[kernel")) == 0 ||
+	return (id->anchor && *id->anchor) || !*id->path || uwc_starts_with(id->path, "[kernel") ||
 	       (strstr(id->path, "vmlinux") && !strstr(id->path, ".ko"));
 }
 
@@ -84,7 +84,7 @@ static void search_entries(struct uwc_file_search *search, struct tree tree, con
 	}
 	/* NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this thread's own */
 	for (const struct dirent *entry; (entry = readdir(entries));)
-		if (entry->d_name[0] != '.' && strncmp(entry->d_name, prefix, strlen(prefix)) == 0)
+		if (entry->d_name[0] != '.' && uwc_starts_with(entry->d_name, prefix))
 			uwc_search_path(search, tree.root, "%s/%s%s", path, entry->d_name, rest);
 	closedir(entries);
 }

@@ -12,6 +12,8 @@
 
 #include "base/array.h"
 #include "base/io.h"
+#include "base/path.h"
+#include "base/strings.h"
 
 #define MAX_MANIFEST_MIB 256
 /* A question has several answers only if so many files of split DWARF had one path. */
@@ -36,18 +38,12 @@ static int refuse_unreadable(char *problem, const char *name)
 		      "cannot read the pack's %s: %s", name, strerror(errno));
 }
 
-static bool join(const char *folder, const char *name, char path[PATH_MAX])
-{
-	errno = ENAMETOOLONG;
-	return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
-}
-
 bool uwc_is_pack(const char *path)
 {
 	char manifest[PATH_MAX];
 	struct stat status;
 
-	return join(path, UWC_PACK_MANIFEST, manifest) && lstat(manifest, &status) == 0;
+	return uwc_join_path(manifest, path, UWC_PACK_MANIFEST) && lstat(manifest, &status) == 0;
 }
 
 enum entry_flaw {
@@ -74,7 +70,7 @@ static int check_plain(const char *folder, char *problem)
 
 	for (size_t i = 0; i < UWC_COUNT(names); i++) {
 		/* NOLINTBEGIN(concurrency-mt-unsafe): only FTW_CHDIR would make it so */
-		int result = join(folder, names[i], path)
+		int result = uwc_join_path(path, folder, names[i])
 				     ? nftw(path, flaw_of, OPEN_FOLDERS, FTW_PHYS)
 				     : -1;
 		/* NOLINTEND(concurrency-mt-unsafe) */
@@ -112,7 +108,7 @@ static int read_text(int fd, char **text, char *problem)
 static int read_manifest(struct uwc_pack *pack, char *problem)
 {
 	char path[PATH_MAX];
-	int fd = join(pack->folder, UWC_PACK_MANIFEST, path) ? uwc_open_regular(path) : -1;
+	int fd = uwc_join_path(path, pack->folder, UWC_PACK_MANIFEST) ? uwc_open_regular(path) : -1;
 
 	if (fd < 0)
 		return refuse_unreadable(problem, UWC_PACK_MANIFEST);
@@ -151,15 +147,11 @@ static const char *unescape(char *field)
 	return field;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool stays_inside(const char *file)
 {
-	return (starts_with(file, UWC_PACK_FILES "/") || starts_with(file, UWC_PACK_CACHE "/") ||
-		starts_with(file, UWC_PACK_RECORDING "/") ||
+	return (uwc_starts_with(file, UWC_PACK_FILES "/") ||
+		uwc_starts_with(file, UWC_PACK_CACHE "/") ||
+		uwc_starts_with(file, UWC_PACK_RECORDING "/") ||
 		strcmp(file, UWC_PACK_RECORDING) == 0) &&
 	       !strstr(file, "/../");
 }
@@ -220,9 +212,9 @@ static int check_heading(const char *line, char *problem)
 {
 	unsigned long version;
 
-	if (starts_with(line, BYTE_ORDER_MARK))
+	if (uwc_starts_with(line, BYTE_ORDER_MARK))
 		line += strlen(BYTE_ORDER_MARK);
-	if (!starts_with(line, UWC_PACK_HEADING) ||
+	if (!uwc_starts_with(line, UWC_PACK_HEADING) ||
 	    !(version = strtoul(line + strlen(UWC_PACK_HEADING), NULL, 10)))
 		return refuse(problem, UNWCORE_E_FORMAT,
 			      UWC_PACK_MANIFEST " is not the manifest of a pack");
@@ -264,7 +256,7 @@ static int load(struct uwc_pack *pack, const char *folder, char *problem)
 		return error;
 	if (!(pack->folder = uwc_arena_string(&pack->arena, folder, strlen(folder))))
 		return UNWCORE_E_NO_MEMORY;
-	if (join(folder, UWC_PACK_CACHE, path) && access(path, F_OK) == 0 &&
+	if (uwc_join_path(path, folder, UWC_PACK_CACHE) && access(path, F_OK) == 0 &&
 	    !(pack->cache_dir = uwc_arena_string(&pack->arena, path, strlen(path))))
 		return UNWCORE_E_NO_MEMORY;
 	error = read_manifest(pack, problem);

@@ -94,8 +94,7 @@ int uwc_find_dwo(struct uwc_finder *finder, const struct uwc_split_request *requ
 	char binary_path[PATH_MAX], path[PATH_MAX];
 
 	uwc_undeleted_path(request->id->path, binary_path);
-	if (name[0] == '/' || !compile_dir ||
-	    snprintf(path, sizeof(path), "%s/%s", compile_dir, name) >= PATH_MAX)
+	if (name[0] == '/' || !compile_dir || !uwc_join_path(path, compile_dir, name))
 		snprintf(path, sizeof(path), "%s", name);
 	search.question.path = path;
 	uwc_search_pack(&search);

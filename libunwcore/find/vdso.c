@@ -11,6 +11,7 @@
 #include "arch/arch.h"
 #include "base/array.h"
 #include "base/io.h"
+#include "base/path.h"
 #include "find/search.h"
 
 #define MAX_NOTE_BYTES 512
@@ -130,8 +131,7 @@ static void count_below(struct cached_vdsos *seen, const char *root, const char 
 		return;
 	}
 	for (const struct dirent *found; (found = readdir(stream));)
-		if (found->d_name[0] != '.' &&
-		    snprintf(path, sizeof(path), "%s/%s", folder, found->d_name) < PATH_MAX)
+		if (found->d_name[0] != '.' && uwc_join_path(path, folder, found->d_name))
 			count_below(seen, root, path, depth - 1);
 	closedir(stream);
 }
@@ -142,7 +142,7 @@ static void count_cache(struct cached_vdsos *seen, const char *root, const char 
 
 	if (snprintf(folder, sizeof(folder), "%s/.build-id", cache) < PATH_MAX)
 		count_below(seen, root, folder, 2);
-	if (snprintf(folder, sizeof(folder), "%s/%s", cache, seen->folder) < PATH_MAX)
+	if (uwc_join_path(folder, cache, seen->folder))
 		count_below(seen, root, folder, 1);
 }
 

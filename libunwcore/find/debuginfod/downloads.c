@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/path.h"
+#include "base/strings.h"
 
 #define CREATE_ATTEMPTS 4
 
@@ -20,9 +22,7 @@ static bool path_of(const struct uwc_downloads *downloads, const struct uwc_remo
 {
 	char name[UWC_REMOTE_NAME_SIZE];
 
-	errno = ENAMETOOLONG;
-	return snprintf(path, PATH_MAX, "%s/%s", downloads->dir, uwc_remote_name(file, '.', name)) <
-	       PATH_MAX;
+	return uwc_join_path(path, downloads->dir, uwc_remote_name(file, '.', name));
 }
 
 /* Use is noted in the time of access, since a new time of modification means a changed binary. */
@@ -63,7 +63,7 @@ static const char *after_download_name(const char *name)
 	const char *kind = name + strspn(name, "0123456789abcdef");
 
 	for (size_t i = 0; kind != name && i < UWC_COUNT(kinds); i++)
-		if (!strncmp(kind, kinds[i], strlen(kinds[i])))
+		if (uwc_starts_with(kind, kinds[i]))
 			return kind + strlen(kinds[i]);
 	return NULL;
 }
@@ -75,8 +75,8 @@ static int add_if_ours(struct uwc_cache_listing *listing, const char *dir, const
 	struct stat status;
 
 	if (!rest || (*rest && strstr(rest, UWC_TEMPORARY_MARK) != rest) ||
-	    snprintf(path, sizeof(path), "%s/%s", dir, name) >= PATH_MAX ||
-	    lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
+	    !uwc_join_path(path, dir, name) || lstat(path, &status) != 0 ||
+	    !S_ISREG(status.st_mode))
 		return 0;
 
 	struct uwc_cache_file file = {

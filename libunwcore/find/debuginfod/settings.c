@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/strings.h"
 #include "find/debuginfod.h"
 
 #define DEFAULT_TIMEOUT_MS 15000
@@ -50,7 +51,7 @@ static bool read_servers(const struct unwcore_store_options *options, const char
 		if (!url)
 			return false;
 		/* Such words set the policy on signatures for the servers that follow them. */
-		if (!strncmp(url, "ima:", strlen("ima:"))) {
+		if (uwc_starts_with(url, "ima:")) {
 			settings->needs_signatures |= !strcmp(url, "ima:enforcing");
 		} else if (settings->server_count == UWC_MAX_SERVERS) {
 			uwc_log(options, UNWCORE_LOG_WARNING,

@@ -10,6 +10,7 @@
 
 #include "base/array.h"
 #include "base/sized.h"
+#include "base/strings.h"
 
 /* The records are in time order already; rounds only keep a consumer's queue short. */
 #define ROUND_SIZE ((uint64_t)1 << 20)
@@ -320,7 +321,7 @@ int unwcore_writer_finish(unwcore_writer *writer)
 	if (!sink->is_pipe)
 		uwc_file_finish(sink, metadata);
 	/* Our own recorder takes registers only for unwinding, and saves jitdumps. */
-	if (!strncmp(metadata->recorder.name, UWC_OWN_RECORDER, strlen(UWC_OWN_RECORDER))) {
+	if (uwc_starts_with(metadata->recorder.name, UWC_OWN_RECORDER)) {
 		if (sink->losses.kinds & UWC_LOST_JIT_NAMES)
 			sink->losses.kinds |= UWC_LOST_SAVED_JIT_NAMES;
 		sink->losses.kinds &=

@@ -15,6 +15,7 @@
 #include "base/io.h"
 #include "base/map.h"
 #include "base/path.h"
+#include "base/strings.h"
 #include "find/pack.h"
 
 #define HEX_DIGITS "0123456789abcdef"
@@ -53,22 +54,17 @@ static const char *suffix_of(const char *name)
 	return has_stem ? name + STEM_LENGTH : "";
 }
 
-/* What follows `prefix` in `text`, or NULL if it does not begin so. */
-static const char *after(const char *prefix, const char *text)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
-}
-
 static int add_if_ours(struct uwc_cache_listing *listing, const char *folder, const char *name)
 {
-	const char *after_index = after(INDEX_SUFFIX, suffix_of(name));
-	const char *rest = after_index ? after_index : after(RULES_SUFFIX, suffix_of(name));
+	const char *after_index = uwc_after_prefix(suffix_of(name), INDEX_SUFFIX);
+	const char *rest =
+		after_index ? after_index : uwc_after_prefix(suffix_of(name), RULES_SUFFIX);
 	char path[PATH_MAX];
 	struct stat status;
 
-	if (!rest || (*rest && !after(UWC_TEMPORARY_MARK, rest)) ||
-	    snprintf(path, sizeof(path), "%s/%s", folder, name) >= PATH_MAX ||
-	    lstat(path, &status) != 0 || S_ISDIR(status.st_mode))
+	if (!rest || (*rest && !uwc_starts_with(rest, UWC_TEMPORARY_MARK)) ||
+	    !uwc_join_path(path, folder, name) || lstat(path, &status) != 0 ||
+	    S_ISDIR(status.st_mode))
 		return 0;
 
 	struct uwc_cache_file file = {
@@ -102,7 +98,7 @@ static int scan_folder(struct uwc_cache_listing *listing, const char *dir, unsig
 	if (!stream)
 		return errno == ENOENT || errno == ENOTDIR ? 0 : error_from_errno();
 	for (const struct dirent *found; !error && (found = readdir(stream));)
-		if (strncmp(found->d_name, prefix, strlen(prefix)) == 0)
+		if (uwc_starts_with(found->d_name, prefix))
 			error = add_if_ours(listing, folder, found->d_name);
 	closedir(stream);
 	return error;
@@ -186,8 +182,7 @@ static bool is_named_for(const char *path, const struct uwc_cache_key *key)
 {
 	char tail[PATH_MAX];
 
-	return uwc_cache_path("", key, tail) && strlen(path) >= strlen(tail) &&
-	       strcmp(path + strlen(path) - strlen(tail), tail) == 0;
+	return uwc_cache_path("", key, tail) && uwc_ends_with(path, tail);
 }
 
 static int why_not_opened(void)

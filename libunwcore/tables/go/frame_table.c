@@ -16,6 +16,7 @@
  */
 #include <stdlib.h>
 
+#include "base/strings.h"
 #include "tables/go/pclntab.h"
 #include "tables/table.h"
 
@@ -39,11 +40,6 @@ static uint64_t entry_start(const struct uwc_table *table, size_t entry)
 	return uwc_pclntab_start(&((const struct frame_table *)table)->pclntab, entry);
 }
 
-static bool has_prefix(const char *name, const char *prefix)
-{
-	return strncmp(name, prefix, strlen(prefix)) == 0;
-}
-
 /* Signal handlers count as switches too: only its code tells the trampoline that they return to. */
 static void mark_for_cache(struct frame_table *go)
 {
@@ -51,9 +47,9 @@ static void mark_for_cache(struct frame_table *go)
 
 	if (!name)
 		name = "";
-	go->switches_stacks = go->function.writes_sp || has_prefix(name, "runtime.sigtramp") ||
-			      has_prefix(name, "runtime.cgoSigtramp") ||
-			      has_prefix(name, "runtime.sigreturn");
+	go->switches_stacks = go->function.writes_sp || uwc_starts_with(name, "runtime.sigtramp") ||
+			      uwc_starts_with(name, "runtime.cgoSigtramp") ||
+			      uwc_starts_with(name, "runtime.sigreturn");
 	/* These start a goroutine and a thread. */
 	go->is_root = strcmp(name, "runtime.goexit") == 0 || strcmp(name, "runtime.clone") == 0;
 }

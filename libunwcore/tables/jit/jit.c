@@ -2,6 +2,7 @@
 /* A JIT module's jitdump and perf map, read on first use and again as they grow. */
 #include <unistd.h>
 
+#include "base/strings.h"
 #include "tables/jit/file.h"
 
 /* stdio writes whole blocks, of this size or a multiple. */
@@ -164,7 +165,7 @@ bool uwc_jit_has_load(struct uwc_binary *binary, uint64_t after, uint64_t time)
 static bool cpython_rule(const struct uwc_arch *arch, const struct uwc_jit_load *load,
 			 uint64_t addr, struct uwc_row *row)
 {
-	if (!arch->cpython_rule || strncmp(load->body->name, "py::", strlen("py::")) != 0 ||
+	if (!arch->cpython_rule || !uwc_starts_with(load->body->name, "py::") ||
 	    !arch->cpython_rule(load->range.end - load->range.start, addr - load->range.start,
 				&row->rule))
 		return false;
