@@ -9,12 +9,11 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "base/bytes.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "elf/build_id.h"
 
-#define MAX_NOTE_BYTES 4096
 #define RECORD_BUFFER_BYTES (24 * 1024)
 /* What the memory budget allows for libelf, which does not say how much it holds. */
 #define BYTES_PER_FILE 2048
@@ -160,51 +159,6 @@ bool uwc_elf_map(const struct uwc_elf *file, uint64_t file_off, void *into, size
 	return is_mapped;
 }
 
-static bool read_id_note(struct uwc_elf *file, uint64_t file_off, uint64_t size, uint64_t align)
-{
-	uint8_t notes[MAX_NOTE_BYTES];
-	bool big_endian = file->header.e_ident[EI_DATA] == ELFDATA2MSB;
-	size_t count = uwc_elf_read(file, file_off, notes, UWC_MIN(size, sizeof(notes)));
-	struct uwc_cursor cursor = uwc_cursor_over(notes, count, big_endian);
-	size_t padding = align == 8 ? 7 : 3;
-
-	while (cursor.left) {
-		uint32_t name_size = uwc_take_u32(&cursor);
-		uint32_t id_size = uwc_take_u32(&cursor);
-		uint32_t type = uwc_take_u32(&cursor);
-		const uint8_t *name = uwc_take(&cursor, name_size);
-
-		uwc_take(&cursor, (cursor.left - count) & padding);
-
-		const uint8_t *id = uwc_take(&cursor, id_size);
-
-		if (id && name && type == NT_GNU_BUILD_ID && name_size == sizeof("GNU") &&
-		    memcmp(name, "GNU", sizeof("GNU")) == 0) {
-			file->build_id_size = UWC_MIN(id_size, UNWCORE_MAX_BUILD_ID);
-			memcpy(file->build_id, id, file->build_id_size);
-			return true;
-		}
-		uwc_take(&cursor, (cursor.left - count) & padding);
-	}
-	return false;
-}
-
-/* Sections first: a debug file's program headers point at nothing. */
-static void read_build_id(struct uwc_elf *file)
-{
-	GElf_Shdr section;
-	GElf_Phdr segment;
-
-	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(file->elf, scn));)
-		if (gelf_getshdr(scn, &section) && section.sh_type == SHT_NOTE &&
-		    read_id_note(file, section.sh_offset, section.sh_size, section.sh_addralign))
-			return;
-	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
-		if (segment.p_type == PT_NOTE &&
-		    read_id_note(file, segment.p_offset, segment.p_filesz, segment.p_align))
-			return;
-}
-
 /* Has libelf read the section names and program headers now, so that no later look-up can fail. */
 static void read_headers(struct uwc_elf *file)
 {
@@ -231,7 +185,7 @@ static int start_libelf(struct uwc_elf *file, int fd)
 	if (valid) {
 		read_headers(file);
 		if (!file->lender)
-			read_build_id(file);
+			uwc_elf_read_build_id(file);
 		/* libelf has all that we ask of it, and must not use a descriptor that may be
 		 * closed. */
 		elf_cntl(file->elf, ELF_C_FDDONE);
@@ -464,16 +418,4 @@ bool uwc_elf_segment(const struct uwc_elf *file, uint32_t type, GElf_Phdr *heade
 		if (header->p_type == type)
 			return true;
 	return false;
-}
-
-bool uwc_elf_has_id(const struct uwc_elf *file, const uint8_t *id, size_t size)
-{
-	size_t own = file->build_id_size;
-
-	if (!own || (own != size && size != UWC_PERF_ID_SIZE))
-		return false;
-	for (size_t i = own; i < size; i++)
-		if (id[i])
-			return false;
-	return memcmp(file->build_id, id, UWC_MIN(own, size)) == 0;
 }

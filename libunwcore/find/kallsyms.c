@@ -50,7 +50,7 @@ static int open_cached(const struct unwcore_store_options *options,
 	return fd;
 }
 
-/* Returns the size of the build-id among the notes, or 0. */
+/* Returns the size of the build-id among the notes in a file of /sys, or 0. */
 static size_t read_id_note(const char *path, uint8_t build_id[UNWCORE_MAX_BUILD_ID])
 {
 	uint8_t bytes[MAX_NOTE_BYTES];
@@ -64,20 +64,7 @@ static size_t read_id_note(const char *path, uint8_t build_id[UNWCORE_MAX_BUILD_
 		uwc_cursor_over(bytes, UWC_MAX(size, 0), BYTE_ORDER == BIG_ENDIAN);
 
 	close(fd);
-	while (notes.left > 0) {
-		uint64_t name_size = uwc_take_u32(&notes), value_size = uwc_take_u32(&notes);
-		uint32_t type = uwc_take_u32(&notes);
-		const uint8_t *name = uwc_take(&notes, (name_size + 3) / 4 * 4);
-		const uint8_t *value = uwc_take(&notes, (value_size + 3) / 4 * 4);
-
-		if (name && value && type == NT_GNU_BUILD_ID && name_size == sizeof(ELF_NOTE_GNU) &&
-		    memcmp(name, ELF_NOTE_GNU, name_size) == 0 &&
-		    value_size <= UNWCORE_MAX_BUILD_ID) {
-			memcpy(build_id, value, value_size);
-			return value_size;
-		}
-	}
-	return 0;
+	return uwc_build_id_in_notes(notes, sizeof(uint32_t), build_id, UNWCORE_MAX_BUILD_ID);
 }
 
 /* A module is recorded as "[snd_pcm]" or as ".../snd-pcm.ko.xz". */
@@ -100,7 +87,7 @@ size_t uwc_read_running_id(const struct unwcore_module_id *id,
 static bool is_running(const struct unwcore_module_id *id)
 {
 	uint8_t running[UNWCORE_MAX_BUILD_ID];
-	size_t size = uwc_unpadded_id_size(id);
+	size_t size = uwc_unpadded_id_size(id->build_id, id->build_id_size);
 	struct timespec now, uptime;
 
 	if (size)

@@ -112,26 +112,3 @@ bool uwc_undeleted_path(const char *path, char plain[PATH_MAX])
 	plain[length] = '\0';
 	return deleted;
 }
-
-void uwc_hex_id(const uint8_t *id, size_t size, char hex[UWC_HEX_ID_SIZE])
-{
-	static const char digits[] = "0123456789abcdef";
-
-	for (size_t i = 0; i < size && i < UNWCORE_MAX_BUILD_ID; i++) {
-		*hex++ = digits[id[i] >> 4];
-		*hex++ = digits[id[i] & 15];
-	}
-	*hex = '\0';
-}
-
-size_t uwc_unpadded_id_size(const struct unwcore_module_id *id)
-{
-	static const uint8_t zeros[4];
-	size_t size = id->build_id_size;
-
-	if (size == UWC_PERF_ID_SIZE)
-		while (size > sizeof(zeros) &&
-		       memcmp(id->build_id + size - sizeof(zeros), zeros, sizeof(zeros)) == 0)
-			size -= sizeof(zeros);
-	return size;
-}

@@ -426,7 +426,8 @@ void uwc_search_servers(struct uwc_file_search *search)
 		return;
 
 	int fd = uwc_debuginfod_fetch(search->finder->debuginfod, search->options, search->role,
-				      id->build_id, uwc_unpadded_id_size(id), &path);
+				      id->build_id,
+				      uwc_unpadded_id_size(id->build_id, id->build_id_size), &path);
 
 	if (fd >= 0 && path)
 		offer_fd(search, fd, path);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "elf/build_id.h"
 #include "find/find.h"
 
 #define UWC_SYSTEM_DEBUG_DIR "/usr/lib/debug"
@@ -48,11 +49,6 @@ bool uwc_is_host_root(const char *root);
 bool uwc_is_absence(int error);
 /* Copies a recorded path without its " (deleted)". Returns whether it had one. */
 bool uwc_undeleted_path(const char *path, char plain[PATH_MAX]);
-
-#define UWC_HEX_ID_SIZE (2 * UNWCORE_MAX_BUILD_ID + 1)
-void uwc_hex_id(const uint8_t *id, size_t size, char hex[UWC_HEX_ID_SIZE]);
-/* The size of an id before perf padded it with zeros. */
-size_t uwc_unpadded_id_size(const struct unwcore_module_id *id);
 
 /* ---- live.c ---- */
 

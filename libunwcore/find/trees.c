@@ -93,7 +93,7 @@ static void search_trees(struct uwc_file_search *search, size_t id_size, const c
 
 void uwc_search_by_id(struct uwc_file_search *search, const char *path)
 {
-	size_t unpadded = uwc_unpadded_id_size(&search->id);
+	size_t unpadded = uwc_unpadded_id_size(search->id.build_id, search->id.build_id_size);
 
 	search->among_debug_files = true;
 	if (search->id.build_id_size)

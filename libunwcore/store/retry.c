@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Forgetting what searches have found, so that the next use searches again. */
-#include "find/search.h"
+#include "elf/build_id.h"
 #include "store/store.h"
 
 static unwcore_module *module_in_build(struct uwc_list *link)
@@ -87,9 +87,7 @@ void unwcore_module_retry(unwcore_module *module)
 		return;
 	if (state.build_id_size)
 		uwc_debuginfod_forget(uwc_shared_of(module)->debuginfod, state.build_id,
-				      uwc_unpadded_id_size(&(struct unwcore_module_id){
-					      .build_id = state.build_id,
-					      .build_id_size = state.build_id_size }));
+				      uwc_unpadded_id_size(state.build_id, state.build_id_size));
 	uwc_build_search_again(module);
 }
 

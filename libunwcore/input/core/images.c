@@ -3,6 +3,7 @@
 #include "input/core/images.h"
 
 #include "base/interrupt.h"
+#include "elf/build_id.h"
 
 /* The kernel saves one page of each file, which is at least so large. */
 #define HEAD_BYTES 4096
@@ -19,34 +20,14 @@ struct image_head {
 	size_t sharer_count;
 };
 
-static void set_build_id(struct uwc_core_image *image, const uint8_t *bytes, size_t size)
-{
-	image->build_id.size = UWC_MIN(size, sizeof(image->build_id.bytes));
-	memcpy(image->build_id.bytes, bytes, image->build_id.size);
-}
-
 static void seek_build_id(const struct image_head *head, const GElf_Phdr *segment,
-			  struct uwc_core_image *image)
+			  struct uwc_recorded_id *id)
 {
-	uint64_t mask = segment->p_align == 8 ? 7 : 3;
 	struct uwc_cursor notes = uwc_cursor_over(head->bytes, head->size, false);
 
 	uwc_take(&notes, segment->p_offset);
 	notes.left = UWC_MIN(notes.left, segment->p_filesz);
-	while (notes.left) {
-		uint32_t name_size = uwc_take_u32(&notes), size = uwc_take_u32(&notes);
-		uint32_t type = uwc_take_u32(&notes);
-		const uint8_t *name = uwc_take(&notes, name_size);
-
-		uwc_take(&notes, (head->bytes - notes.at) & mask);
-
-		const uint8_t *id = uwc_take(&notes, size);
-
-		if (!notes.failed && type == NT_GNU_BUILD_ID && name_size == sizeof("GNU") &&
-		    memcmp(name, "GNU", sizeof("GNU")) == 0)
-			set_build_id(image, id, size);
-		uwc_take(&notes, (head->bytes - notes.at) & mask);
-	}
+	id->size = uwc_build_id_in_notes(notes, segment->p_align, id->bytes, sizeof(id->bytes));
 }
 
 static void add_load(const struct image_head *head, const GElf_Ehdr *header,
@@ -90,8 +71,8 @@ static void add_segment(const struct image_head *head, const GElf_Ehdr *header,
 		add_load(head, header, segment, image);
 	else if (segment->p_type == PT_DYNAMIC)
 		image->dynamic = segment->p_vaddr;
-	else if (segment->p_type == PT_NOTE)
-		seek_build_id(head, segment, image);
+	else if (segment->p_type == PT_NOTE && !image->build_id.size)
+		seek_build_id(head, segment, &image->build_id);
 }
 
 static bool parse_image(struct image_head *head, struct uwc_core_image *image)
@@ -205,6 +186,7 @@ bool uwc_image_of_file(const struct uwc_core_dump *dump, uint64_t page_size,
 	*image = start_image(&header);
 	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
 		add_segment(&head, &header, &segment, image);
-	set_build_id(image, file->build_id, file->build_id_size);
+	image->build_id.size = UWC_MIN(file->build_id_size, sizeof(image->build_id.bytes));
+	memcpy(image->build_id.bytes, file->build_id, image->build_id.size);
 	return image->code_count;
 }

@@ -2,6 +2,7 @@
 /* The identity under which a binary's entries are filed. */
 #include <xxhash.h>
 
+#include "elf/build_id.h"
 #include "tables/cache/entry.h"
 
 #define HASH_CHUNK_BYTES 16384
@@ -41,9 +42,6 @@ struct uwc_cache_key uwc_cache_key_of(const struct uwc_binary *binary)
 
 bool uwc_cache_has_same_id(const struct uwc_cache_key *stored, const struct uwc_cache_key *wanted)
 {
-	struct uwc_elf file = { .build_id_size = stored->id_size };
-
-	memcpy(file.build_id, stored->id, sizeof(file.build_id));
 	return stored->id_is_hash == wanted->id_is_hash &&
-	       uwc_elf_has_id(&file, wanted->id, wanted->id_size);
+	       uwc_is_same_id(stored->id, stored->id_size, wanted->id, wanted->id_size);
 }
