@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Opening an ELF file, and its build-id and sections. */
+/* Opening and reading an ELF file, and noticing when it changes. */
 #include "elf/file.h"
 
 #include <errno.h>
@@ -11,7 +11,6 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "base/strings.h"
 #include "elf/build_id.h"
 
 #define RECORD_BUFFER_BYTES (24 * 1024)
@@ -186,8 +185,7 @@ static int start_libelf(struct uwc_elf *file, int fd)
 		read_headers(file);
 		if (!file->lender)
 			uwc_elf_read_build_id(file);
-		/* libelf has all that we ask of it, and must not use a descriptor that may be
-		 * closed. */
+		/* libelf has read all that we need, and the descriptor may be closed soon. */
 		elf_cntl(file->elf, ELF_C_FDDONE);
 	}
 	if (errno == ENOMEM)
@@ -345,21 +343,6 @@ bool uwc_elf_unpark(struct uwc_elf *file)
 	return !file->is_parked;
 }
 
-bool uwc_elf_is_whole(const struct uwc_elf *file)
-{
-	const GElf_Ehdr *header = &file->header;
-
-	return header->e_shoff <= file->size &&
-	       (uint64_t)header->e_shnum * header->e_shentsize <= file->size - header->e_shoff;
-}
-
-unsigned uwc_elf_word_size(const struct uwc_elf *file)
-{
-	if (file->header.e_ident[EI_DATA] != ELFDATA2LSB)
-		return 0;
-	return file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
-}
-
 bool uwc_elf_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t count, size_t size,
 			 bool (*visit)(void *context, const uint8_t *record, uint64_t index),
 			 void *context)
@@ -378,44 +361,4 @@ bool uwc_elf_each_record(const struct uwc_elf *file, uint64_t file_off, uint64_t
 		file_off += got * size;
 	}
 	return true;
-}
-
-const char *uwc_elf_section_name(const struct uwc_elf *file, const GElf_Shdr *header)
-{
-	size_t names;
-	const char *name = elf_getshdrstrndx(file->elf, &names) == 0
-				   ? elf_strptr(file->elf, names, header->sh_name)
-				   : NULL;
-
-	return name ? name : "";
-}
-
-Elf_Scn *uwc_elf_section(const struct uwc_elf *file, const char *name)
-{
-	return uwc_elf_section_after(file, NULL, name);
-}
-
-Elf_Scn *uwc_elf_section_after(const struct uwc_elf *file, Elf_Scn *scn, const char *name)
-{
-	while (file && (scn = elf_nextscn(file->elf, scn))) {
-		GElf_Shdr header;
-
-		if (!gelf_getshdr(scn, &header) || header.sh_type == SHT_NOBITS || !header.sh_size)
-			continue;
-
-		const char *found = uwc_elf_section_name(file, &header);
-
-		if (strcmp(found, name) == 0 ||
-		    (uwc_starts_with(found, ".zdebug") && strcmp(found + 2, name + 1) == 0))
-			return scn;
-	}
-	return NULL;
-}
-
-bool uwc_elf_segment(const struct uwc_elf *file, uint32_t type, GElf_Phdr *header)
-{
-	for (int i = 0; gelf_getphdr(file->elf, i, header); i++)
-		if (header->p_type == type)
-			return true;
-	return false;
 }
