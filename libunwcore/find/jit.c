@@ -45,11 +45,6 @@ static void try_path(struct jit_search *search, const char *root, const char *pa
 		search->cause = cause;
 }
 
-static bool may_look_in_place(const struct unwcore_store_options *options)
-{
-	return options->sysroot || !(options->flags & UNWCORE_STORE_NO_HOST_FILES);
-}
-
 static bool have_same_bytes(int left, int right, uint64_t offset, size_t size)
 {
 	uint8_t bytes[2][COMPARED_BYTES];
@@ -141,7 +136,7 @@ int uwc_find_jit_file(struct uwc_finder *finder, const struct unwcore_module_id 
 	if (live_pid)
 		try_path(&search, uwc_process_path(live_pid, "root", root), path);
 	search.needs_inode = live_pid && !is_dump;
-	if (may_look_in_place(options))
+	if (uwc_may_look_in_place(options))
 		try_path(&search, options->sysroot, path);
 	if (id->anchor)
 		try_saved(&search, id->anchor, is_dump);
@@ -212,27 +207,11 @@ int uwc_list_perf_maps(struct uwc_finder *finder,
 {
 	const struct unwcore_store_options *options = finder->options;
 	struct listing listing = { .visit = visit, .context = context };
-	int result = may_look_in_place(options)
+	int result = uwc_may_look_in_place(options)
 			     ? list_folder(&listing, options->sysroot, "/tmp", false)
 			     : 1;
 
 	return result > 0 && options->recording_dir
 		       ? list_folder(&listing, NULL, options->recording_dir, true)
 		       : result;
-}
-
-int32_t uwc_process_inner_pid(int32_t pid)
-{
-	char path[UWC_PROCESS_PATH_SIZE], line[512];
-	FILE *status = fopen(uwc_process_path(pid, "status", path), "re");
-	long inner = 0;
-
-	if (!status)
-		return 0;
-	/* The line has a number for each namespace, the innermost last. */
-	while (!inner && fgets(line, sizeof(line), status))
-		if (uwc_starts_with(line, "NSpid:\t"))
-			inner = strtol(strrchr(line, '\t'), NULL, 10);
-	fclose(status);
-	return (int32_t)inner;
 }

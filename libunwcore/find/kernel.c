@@ -58,14 +58,8 @@ static bool admits_installed(struct uwc_file_search *search, int fd, const char 
 	return admits_or_decompresses(search, fd, path);
 }
 
-/* A place that is laid out like a machine's root, or holds the files themselves. */
-struct tree {
-	const char *root; /* which links cannot leave, or NULL */
-	const char *top;  /* under that root */
-};
-
 /* Tries FOLDER/ENTRY`rest` for each entry that starts with `prefix`. */
-static void search_entries(struct uwc_file_search *search, struct tree tree, const char *folder,
+static void search_entries(struct uwc_file_search *search, struct uwc_tree tree, const char *folder,
 			   const char *prefix, const char *rest)
 {
 	char path[PATH_MAX], resolved[PATH_MAX];
@@ -89,7 +83,7 @@ static void search_entries(struct uwc_file_search *search, struct tree tree, con
 	closedir(entries);
 }
 
-static void search_vmlinux(struct uwc_file_search *search, struct tree tree)
+static void search_vmlinux(struct uwc_file_search *search, struct uwc_tree tree)
 {
 	static const char *const tops[] = { UWC_SYSTEM_DEBUG_DIR, "" };
 	static const char *const places[][3] = {
@@ -123,7 +117,7 @@ static void search_forms(struct uwc_file_search *search, const char *root, const
 
 /* A module is recorded as "[xfs]", or by a path like /lib/modules/RELEASE/kernel/fs/xfs/xfs.ko.xz.
  */
-static void search_module(struct uwc_file_search *search, struct tree tree)
+static void search_module(struct uwc_file_search *search, struct uwc_tree tree)
 {
 	const char *path = search->id.path + (search->id.path[0] == '[');
 	const char *base = uwc_base_name(path), *root = *tree.top ? tree.top : tree.root;
@@ -154,7 +148,7 @@ static void search_module(struct uwc_file_search *search, struct tree tree)
 	search_forms(search, root, "", name);
 }
 
-static void search_tree(struct uwc_file_search *search, struct tree tree)
+static void search_tree(struct uwc_file_search *search, struct uwc_tree tree)
 {
 	if (uwc_is_kernel_proper(&search->id))
 		search_vmlinux(search, tree);
@@ -170,20 +164,20 @@ static void search_disk(struct uwc_file_search *search)
 
 	search->admits = admits_or_decompresses;
 	for (uint32_t i = 0; i < options->debug_dir_count; i++)
-		search_tree(search, (struct tree){ NULL, options->debug_dirs[i] });
+		search_tree(search, (struct uwc_tree){ NULL, options->debug_dirs[i] });
 	if (options->recording_dir)
-		search_tree(search, (struct tree){ NULL, options->recording_dir });
+		search_tree(search, (struct uwc_tree){ NULL, options->recording_dir });
 	if (vmlinux && !uwc_is_kernel_proper(&search->id) &&
 	    snprintf(build_tree, PATH_MAX, "%.*s.", (int)(uwc_base_name(vmlinux) - vmlinux),
 		     vmlinux) < PATH_MAX)
-		search_module(search, (struct tree){ NULL, build_tree });
+		search_module(search, (struct uwc_tree){ NULL, build_tree });
 	search->admits = admits_installed;
 	uwc_search_by_id(search, search->id.path);
 	if (options->sysroot)
-		search_tree(search, (struct tree){ options->sysroot, "" });
+		search_tree(search, (struct uwc_tree){ options->sysroot, "" });
 	/* The build-id makes it safe for the host to lend its files, even with a sysroot. */
 	if (search->may_use_host && !uwc_is_host_root(options->sysroot))
-		search_tree(search, (struct tree){ NULL, "" });
+		search_tree(search, (struct uwc_tree){ NULL, "" });
 }
 
 static void search_named_vmlinux(struct uwc_file_search *search)

@@ -5,13 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/strings.h"
+#include "find/jit.h"
 #include "find/search.h"
-
-const char *uwc_process_path(int32_t pid, const char *name, char path[UWC_PROCESS_PATH_SIZE])
-{
-	snprintf(path, UWC_PROCESS_PATH_SIZE, "/proc/%d/%s", (int)pid, name);
-	return path;
-}
 
 static bool differs_from_ours(int32_t pid, const char *name, const char *our_path)
 {
@@ -30,6 +26,22 @@ bool uwc_process_has_other_root(int32_t pid)
 		return false;
 	return differs_from_ours(pid, "ns/mnt", "/proc/self/ns/mnt") ||
 	       differs_from_ours(pid, "root", "/");
+}
+
+int32_t uwc_process_inner_pid(int32_t pid)
+{
+	char path[UWC_PROCESS_PATH_SIZE], line[512];
+	FILE *status = fopen(uwc_process_path(pid, "status", path), "re");
+	long inner = 0;
+
+	if (!status)
+		return 0;
+	/* The line has a number for each namespace, the innermost last. */
+	while (!inner && fgets(line, sizeof(line), status))
+		if (uwc_starts_with(line, "NSpid:\t"))
+			inner = strtol(strrchr(line, '\t'), NULL, 10);
+	fclose(status);
+	return (int32_t)inner;
 }
 
 /* Whether a line of the process's maps overlaps the range and holds the text. */

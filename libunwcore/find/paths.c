@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* Paths under another machine's root, and the names under which build-ids are filed. */
+/* Resolving a path under another machine's root, one name at a time. */
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "find/search.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "find/paths.h"
 
 #define MAX_LINKS 40 /* as in Linux */
 
@@ -88,6 +91,17 @@ bool uwc_resolve_path(const char *root, const char *path, char resolved[PATH_MAX
 	return true;
 }
 
+int uwc_open_under(const struct unwcore_store_options *options, const char *root, const char *path)
+{
+	char resolved[PATH_MAX];
+	int fd = uwc_resolve_path(root, path, resolved) ? uwc_open_regular(resolved) : -1;
+
+	if (fd >= 0)
+		return fd;
+	return uwc_warn_if_exhausted(options, errno, path) ? UNWCORE_E_NO_MEMORY
+							   : UNWCORE_E_NOT_FOUND;
+}
+
 bool uwc_is_host_root(const char *root)
 {
 	return root && *root && !root[strspn(root, "/")];
@@ -111,4 +125,10 @@ bool uwc_undeleted_path(const char *path, char plain[PATH_MAX])
 	memcpy(plain, path, length);
 	plain[length] = '\0';
 	return deleted;
+}
+
+const char *uwc_process_path(int32_t pid, const char *name, char path[UWC_PROCESS_PATH_SIZE])
+{
+	snprintf(path, UWC_PROCESS_PATH_SIZE, "/proc/%d/%s", (int)pid, name);
+	return path;
 }

@@ -61,8 +61,7 @@ int uwc_find_in_place(struct uwc_finder *finder, int32_t live_pid, const char *p
 
 	if (live_pid)
 		fd = open_filled(options, uwc_process_path(live_pid, "root", root), path);
-	if (fd == UNWCORE_E_NOT_FOUND &&
-	    (options->sysroot || !(options->flags & UNWCORE_STORE_NO_HOST_FILES)))
+	if (fd == UNWCORE_E_NOT_FOUND && uwc_may_look_in_place(options))
 		fd = open_filled(options, options->sysroot, path);
 	return fd;
 }

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "elf/build_id.h"
 #include "find/find.h"
+#include "find/paths.h"
 
 #define UWC_SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
@@ -39,22 +40,8 @@ struct uwc_file_search {
 	char problem[UNWCORE_MAX_MESSAGE];
 };
 
-/* ---- paths.c. A NULL root is the host's; links and ".." cannot leave any other. ---- */
-
-/* Joins a root and a path into a name without links. Returns false with errno set. */
-bool uwc_resolve_path(const char *root, const char *path, char resolved[PATH_MAX]);
-/* Whether a root is "/". */
-bool uwc_is_host_root(const char *root);
-/* Whether an errno only says that there is no such file. */
-bool uwc_is_absence(int error);
-/* Copies a recorded path without its " (deleted)". Returns whether it had one. */
-bool uwc_undeleted_path(const char *path, char plain[PATH_MAX]);
-
 /* ---- live.c ---- */
 
-#define UWC_PROCESS_PATH_SIZE 32
-/* Writes and returns /proc/PID/NAME. */
-const char *uwc_process_path(int32_t pid, const char *name, char path[UWC_PROCESS_PATH_SIZE]);
 /* The file that the live process has mapped from the path `plain`, which has been deleted. */
 void uwc_search_deleted(struct uwc_file_search *search, const char *plain);
 
@@ -65,9 +52,6 @@ void uwc_search_offer_entry(struct uwc_file_search *search, int fd, const char *
 			    const char *name);
 
 /* ---- search.c ---- */
-
-/* A descriptor for a regular file; or UNWCORE_E_NOT_FOUND, or UNWCORE_E_NO_MEMORY. */
-int uwc_open_under(const struct unwcore_store_options *options, const char *root, const char *path);
 
 struct uwc_file_search uwc_search_begin(struct uwc_finder *finder, enum uwc_topic topic,
 					const struct unwcore_module_id *id);
@@ -81,6 +65,9 @@ __attribute__((format(printf, 3, 4))) void uwc_search_refuse(struct uwc_file_sea
 /* Takes over the file, or notes the `error` with which it failed to open. */
 void uwc_search_offer(struct uwc_file_search *search, int error, struct uwc_elf *file,
 		      const char *name);
+
+/* ---- candidates.c ---- */
+
 __attribute__((format(printf, 3, 4))) void
 uwc_search_path(struct uwc_file_search *search, const char *root, const char *format, ...);
 /* A path of the recorded machine: under the live process's root, and the sysroot or the host's. */
