@@ -34,19 +34,13 @@ static int open_in_cache(const struct unwcore_store_options *options, const char
 static int open_cached(const struct unwcore_store_options *options,
 		       const struct unwcore_module_id *id)
 {
-	const char *roots[] = { options->sysroot, options->recording_dir };
 	char hex[UWC_HEX_ID_SIZE];
+	struct uwc_tree cache;
 	int fd = UNWCORE_E_NOT_FOUND;
 
 	uwc_hex_id(id->build_id, id->build_id_size, hex);
-	if (options->buildid_dir)
-		fd = open_in_cache(options, NULL, options->buildid_dir, hex);
-	for (uint32_t i = 0; i < options->debug_dir_count && fd == UNWCORE_E_NOT_FOUND; i++)
-		fd = open_in_cache(options, NULL, options->debug_dirs[i], hex);
-	for (size_t i = 0; i < UWC_COUNT(roots) && fd == UNWCORE_E_NOT_FOUND; i++)
-		if (roots[i] &&
-		    (fd = open_in_cache(options, roots[i], "/.debug", hex)) == UNWCORE_E_NOT_FOUND)
-			fd = open_in_cache(options, roots[i], "", hex);
+	for (size_t i = 0; fd == UNWCORE_E_NOT_FOUND && uwc_build_id_cache(options, i, &cache); i++)
+		fd = open_in_cache(options, cache.root, cache.top, hex);
 	return fd;
 }
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Looking in the build-id caches for what the recorder has saved. */
 #include "find/saved.h"
 
 #include <dirent.h>
@@ -9,6 +10,7 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/map.h"
+#include "find/search.h"
 
 const char *uwc_saved_binary_name(const struct unwcore_module_id *id,
 				  char name[UWC_SAVED_NAME_SIZE])
@@ -18,37 +20,26 @@ const char *uwc_saved_binary_name(const struct unwcore_module_id *id,
 	return name;
 }
 
-static bool has_folder(const char *root, const char *cache, int64_t date, char path[PATH_MAX])
+/* Writes the path of the folder of the recording with this date, which may be 0, if there is one.
+ */
+static bool find_folder(const struct uwc_finder *finder, int64_t date, char path[PATH_MAX])
 {
-	return root &&
-	       snprintf(path, PATH_MAX, "%s%s/" UWC_SAVED_FOLDER_FORMAT, root, cache, date) <
-		       PATH_MAX - UWC_SAVED_NAME_SIZE &&
-	       access(path, F_OK) == 0;
-}
+	struct uwc_tree cache;
 
-/* A cache may be wherever the search by build-id looks for one. */
-bool uwc_find_saved_folder(const struct uwc_finder *finder, int64_t date, char path[PATH_MAX])
-{
-	const struct unwcore_store_options *options = finder->options;
-	const char *roots[] = { options->sysroot, options->recording_dir };
+	for (size_t i = 0; date && uwc_build_id_cache(finder->options, i, &cache); i++) {
+		int length = snprintf(path, PATH_MAX, "%s%s/" UWC_SAVED_FOLDER_FORMAT,
+				      cache.root ? cache.root : "", cache.top, date);
 
-	if (!date)
-		return false;
-
-	bool found = has_folder(options->buildid_dir, "", date, path);
-
-	for (uint32_t i = 0; i < options->debug_dir_count && !found; i++)
-		found = has_folder(options->debug_dirs[i], "", date, path);
-	for (size_t i = 0; i < UWC_COUNT(roots) && !found; i++)
-		found = has_folder(roots[i], "/.debug", date, path) ||
-			has_folder(roots[i], "", date, path);
-	return found;
+		if (length < PATH_MAX - UWC_SAVED_NAME_SIZE && access(path, F_OK) == 0)
+			return true;
+	}
+	return false;
 }
 
 static bool has_binary(const struct uwc_finder *finder, int64_t date,
 		       const struct unwcore_module_id *id, char path[PATH_MAX])
 {
-	if (!uwc_find_saved_folder(finder, date, path))
+	if (!find_folder(finder, date, path))
 		return false;
 	uwc_saved_binary_name(id, stpcpy(path + strlen(path), "/"));
 	return access(path, F_OK) == 0;
@@ -81,7 +72,7 @@ static uint64_t distance(uint64_t left, uint64_t right)
 int uwc_find_saved_process(const struct uwc_finder *finder, int64_t date, int32_t pid,
 			   uint64_t time, char path[PATH_MAX])
 {
-	if (!uwc_find_saved_folder(finder, date, path))
+	if (!find_folder(finder, date, path))
 		return 0;
 
 	char *end = path + strlen(path);

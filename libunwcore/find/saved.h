@@ -29,10 +29,8 @@
 const char *uwc_saved_binary_name(const struct unwcore_module_id *id,
 				  char name[UWC_SAVED_NAME_SIZE]);
 
-/* Each of these writes a path, and returns whether anything was saved there. */
+/* Each of these writes a path, and returns whether anything was saved there. `date` may be 0. */
 
-/* The folder of the recording with this date, which may be 0. */
-bool uwc_find_saved_folder(const struct uwc_finder *finder, int64_t date, char path[PATH_MAX]);
 bool uwc_find_saved_binary(const struct uwc_finder *finder, int64_t date,
 			   const struct unwcore_module_id *id, char path[PATH_MAX]);
 /* DATE/PID/TIME without an ending, with the TIME that is nearest. It is 1, 0 or an error. */

@@ -96,6 +96,12 @@ bool uwc_add_split_mark(struct uwc_finder *finder, const struct unwcore_module_i
 
 /* ---- trees.c ---- */
 
+/*
+ * The folders that may be perf's build-id cache, in order of trust. `index` counts from 0; false
+ * after the last.
+ */
+bool uwc_build_id_cache(const struct unwcore_store_options *options, size_t index,
+			struct uwc_tree *cache);
 /* Every folder that files things by build-id. `path` is the recorded one, or "". */
 void uwc_search_by_id(struct uwc_file_search *search, const char *path);
 

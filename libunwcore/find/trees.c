@@ -7,6 +7,30 @@
 #include "base/array.h"
 #include "find/search.h"
 
+bool uwc_build_id_cache(const struct unwcore_store_options *options, size_t index,
+			struct uwc_tree *cache)
+{
+	static const char *const tops[] = { "/.debug", "" };
+	const char *roots[] = { options->sysroot, options->recording_dir };
+
+	*cache = (struct uwc_tree){ NULL, options->buildid_dir };
+	if (cache->top && index-- == 0)
+		return true;
+	if (index < options->debug_dir_count) {
+		cache->top = options->debug_dirs[index];
+		return true;
+	}
+	index -= options->debug_dir_count;
+	for (size_t i = 0; i < UWC_COUNT(roots); i++) {
+		if (roots[i] && index < UWC_COUNT(tops)) {
+			*cache = (struct uwc_tree){ roots[i], tops[index] };
+			return true;
+		}
+		index -= roots[i] ? UWC_COUNT(tops) : 0;
+	}
+	return false;
+}
+
 /* One look at a folder spares one for each name in it. */
 __attribute__((format(printf, 2, 3))) static bool may_exist(const char *root, const char *format,
 							    ...)
@@ -68,20 +92,15 @@ static void search_tree(struct uwc_file_search *search, const char *root, const 
 static void search_trees(struct uwc_file_search *search, size_t id_size, const char *path)
 {
 	const struct unwcore_store_options *options = search->options;
-	const char *roots[] = { options->sysroot, options->recording_dir };
 	char hex[UWC_HEX_ID_SIZE], live_root[UWC_PROCESS_PATH_SIZE];
+	struct uwc_tree cache;
 
 	uwc_hex_id(search->id.build_id, id_size, hex);
-	if (options->buildid_dir)
-		search_tree(search, NULL, options->buildid_dir, hex, path);
-	for (uint32_t i = 0; i < options->debug_dir_count; i++)
-		search_tree(search, NULL, options->debug_dirs[i], hex, path);
-	for (size_t i = 0; i < UWC_COUNT(roots); i++) {
-		if (!roots[i])
-			continue;
-		search_tree(search, roots[i], "/.debug", hex, path);
-		search_tree(search, roots[i], "/", hex, path);
-		search_tree(search, roots[i], UWC_SYSTEM_DEBUG_DIR, hex, "");
+	for (size_t i = 0; uwc_build_id_cache(options, i, &cache); i++) {
+		search_tree(search, cache.root, cache.top, hex, path);
+		/* A root may also have a distribution's debug files. */
+		if (cache.root && !*cache.top)
+			search_tree(search, cache.root, UWC_SYSTEM_DEBUG_DIR, hex, "");
 	}
 	if (search->live_pid)
 		search_tree(search, uwc_process_path(search->live_pid, "root", live_root),
