@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 
 /* Measuring the folder takes time for each entry, so a writer lets this share of them change. */
 #define SLACK_SHARE 32
+#define CREATE_ATTEMPTS 4
 
 void uwc_cache_listing_clear(struct uwc_cache_listing *listing)
 {
@@ -35,7 +37,7 @@ int uwc_cache_make_folders(const char *path)
 	return faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) == 0 ? 0 : UNWCORE_E_IO;
 }
 
-int uwc_create_temporary(const char *path, char temporary[PATH_MAX])
+static int create_once(const char *path, char temporary[PATH_MAX])
 {
 	struct timespec now = { 0 };
 
@@ -50,6 +52,24 @@ int uwc_create_temporary(const char *path, char temporary[PATH_MAX])
 	if (fd >= 0)
 		flock(fd, LOCK_EX | LOCK_NB);
 	return fd;
+}
+
+int uwc_create_temporary(const char *path, char temporary[PATH_MAX])
+{
+	int fd = create_once(path, temporary);
+
+	/* Another writer may have the name. */
+	for (int i = 1; i < CREATE_ATTEMPTS && fd < 0 && errno == EEXIST; i++)
+		fd = create_once(path, temporary);
+	return fd;
+}
+
+uint64_t uwc_file_size_limit(void)
+{
+	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
+
+	getrlimit(RLIMIT_FSIZE, &limit);
+	return limit.rlim_cur;
 }
 
 static bool is_abandoned(const char *path)

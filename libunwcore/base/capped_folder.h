@@ -41,9 +41,11 @@ void uwc_cache_listing_clear(struct uwc_cache_listing *listing);
 int uwc_cache_make_folders(const char *path);
 /*
  * Creates the file that is to be renamed to `path`. Its lock shows that the writer lives. Returns a
- * descriptor, or -1 with errno set; after EEXIST another try may succeed.
+ * descriptor, or -1 with errno set.
  */
 int uwc_create_temporary(const char *path, char temporary[PATH_MAX]);
+/* RLIMIT_FSIZE. Writing past it would raise a signal in the caller's process. */
+uint64_t uwc_file_size_limit(void);
 /*
  * Removes what killed writers left, and the least recently used entries down to the cap. Returns
  * how many files it removed.

@@ -7,15 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/path.h"
 #include "base/strings.h"
-
-#define CREATE_ATTEMPTS 4
 
 static bool path_of(const struct uwc_downloads *downloads, const struct uwc_remote_file *file,
 		    char path[PATH_MAX])
@@ -49,11 +46,9 @@ int uwc_downloads_open(const struct uwc_downloads *downloads, const struct uwc_r
 
 uint64_t uwc_downloads_limit(const struct uwc_downloads *downloads)
 {
-	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
+	uint64_t limit = uwc_file_size_limit();
 
-	/* Writing past this limit would raise a signal in the caller's process. */
-	getrlimit(RLIMIT_FSIZE, &limit);
-	return UWC_MIN(downloads->max_bytes, (uint64_t)limit.rlim_cur);
+	return UWC_MIN(downloads->max_bytes, limit);
 }
 
 /* What follows the name of a download, or NULL if `name` does not begin with one. */
@@ -111,16 +106,12 @@ void uwc_download_begin(struct uwc_download *download, struct uwc_downloads *dow
 static int create_file(struct uwc_download *download)
 {
 	char path[PATH_MAX];
-	int fd = -1;
 
 	if (!download->downloads->dir)
 		return memfd_create("unwcore-download", MFD_CLOEXEC);
 	if (!path_of(download->downloads, download->file, path) || uwc_cache_make_folders(path))
 		return -1;
-	errno = EEXIST;
-	for (int i = 0; i < CREATE_ATTEMPTS && fd < 0 && errno == EEXIST; i++)
-		fd = uwc_create_temporary(path, download->temporary);
-	return fd;
+	return uwc_create_temporary(path, download->temporary);
 }
 
 bool uwc_download_write(struct uwc_download *download, const void *bytes, size_t size)

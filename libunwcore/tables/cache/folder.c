@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -68,8 +67,7 @@ static int add_if_ours(struct uwc_cache_listing *listing, const char *folder, co
 		return 0;
 
 	struct uwc_cache_file file = {
-		.last_used_ns = (uint64_t)UWC_MAX(status.st_mtim.tv_sec, 0) * 1000000000 +
-				status.st_mtim.tv_nsec,
+		.last_used_ns = uwc_nanoseconds(status.st_mtim),
 		.size = status.st_size,
 		.path = uwc_arena_string(&listing->names, path, strlen(path)),
 		.is_index = after_index != NULL,
@@ -236,16 +234,12 @@ static int save_once(const char *path, const uint8_t *bytes, size_t size)
 	return cause;
 }
 
-int uwc_cache_save(const char *path, const uint8_t *bytes, size_t size)
+static int save(const char *path, const uint8_t *bytes, size_t size)
 {
-	struct rlimit limit;
-	int cause = EEXIST;
+	int cause = size > uwc_file_size_limit() ? EFBIG : save_once(path, bytes, size);
 
-	/* Writing past this limit would raise a signal in the caller's process. */
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
-		cause = EFBIG;
-	/* Another writer may have the name, or may trim the file before it is locked. */
-	for (int i = 0; i < SAVE_ATTEMPTS && (cause == EEXIST || cause == ENOENT); i++)
+	/* Another process may trim the temporary file before it is locked. */
+	for (int i = 1; i < SAVE_ATTEMPTS && cause == ENOENT; i++)
 		cause = save_once(path, bytes, size);
 	errno = cause;
 	return cause ? UNWCORE_E_IO : 0;
@@ -279,7 +273,7 @@ int uwc_cache_store(const struct uwc_binary *binary, const char *path, const uin
 	if (size > binary->finder->options->cache_dir_bytes)
 		return UNWCORE_E_LIMIT;
 
-	int error = uwc_cache_save(path, bytes, size);
+	int error = save(path, bytes, size);
 
 	if (!error)
 		keep_within_cap(binary, (int64_t)size);

@@ -28,7 +28,6 @@ int uwc_cache_load(const char *path, struct uwc_cache_entry *view);
 int uwc_cache_open_index(const char *path, struct uwc_account *account,
 			 struct uwc_index_file *file);
 void uwc_cache_touch(const char *path);
-int uwc_cache_save(const char *path, const uint8_t *bytes, size_t size);
 /* Saves what was made from a binary's files, unless they have changed, and keeps to the cap. */
 int uwc_cache_store(const struct uwc_binary *binary, const char *path, const uint8_t *bytes,
 		    size_t size);
