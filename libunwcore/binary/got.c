@@ -114,7 +114,7 @@ static const char *import_name(struct uwc_linkage *linkage, const struct uwc_rel
 	return uwc_symtab_string(table, symbol.name);
 }
 
-static uint64_t stored_word(struct uwc_binary *binary, uint64_t vaddr)
+uint64_t uwc_binary_stored_word(struct uwc_binary *binary, uint64_t vaddr)
 {
 	uint8_t bytes[8] = { 0 };
 	size_t size = binary->arch->word_size;
@@ -143,7 +143,7 @@ bool uwc_binary_got_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_g
 		/* Packed relative relocations and fixed addresses leave the target in place. */
 		if (vaddr - linkage->dynamic.relro_start >= linkage->dynamic.relro_size)
 			return false;
-		slot->target = stored_word(binary, vaddr);
+		slot->target = uwc_binary_stored_word(binary, vaddr);
 		if (!is_code(binary, slot->target))
 			return false;
 	} else if (binds_name(arch, &reloc)) {
@@ -154,7 +154,8 @@ bool uwc_binary_got_slot(struct uwc_binary *binary, uint64_t vaddr, struct uwc_g
 	} else {
 		if (reloc.type == arch->reloc_irelative)
 			slot->kind = UWC_GOT_IFUNC;
-		slot->target = reloc.has_addend ? reloc.addend : stored_word(binary, vaddr);
+		slot->target =
+			reloc.has_addend ? reloc.addend : uwc_binary_stored_word(binary, vaddr);
 	}
 	slot->mode = slot->target & arch->mode_mask;
 	slot->target -= slot->mode;

@@ -62,6 +62,8 @@ struct uwc_linkage *uwc_linkage_of_code(struct uwc_binary *binary);
 struct uwc_symtab *uwc_linkage_symtab(struct uwc_linkage *linkage, enum uwc_symtab_kind kind);
 struct uwc_symtab *uwc_linkage_indexed_symtab(struct uwc_linkage *linkage,
 					      enum uwc_symtab_kind kind);
+/* The word at `vaddr` as the file has it, before any relocation; or 0. The CPU must be known. */
+uint64_t uwc_binary_stored_word(struct uwc_binary *binary, uint64_t vaddr);
 /* Fills `relocs`, once. */
 void uwc_linkage_load_relocs(struct uwc_linkage *linkage);
 /* With landing pads, a stub's lazy-binding tail is an entry of its own, in another section. */

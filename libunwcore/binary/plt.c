@@ -191,18 +191,17 @@ static size_t guess_plt(struct uwc_linkage *linkage, struct uwc_range *range)
 	const struct uwc_reloc_table *table = &linkage->dynamic.relocs[UWC_RELOCS_PLT];
 	size_t word_size = linkage->dynamic.word_size;
 	uint8_t slot[8] = { 0 };
-	uint8_t stored[8] = { 0 };
 
 	if (!table->count ||
-	    uwc_elf_read(binary->file, table->file_off, slot, word_size) != word_size ||
-	    uwc_binary_read(binary, uwc_le64(slot), stored, word_size) != word_size)
+	    uwc_elf_read(binary->file, table->file_off, slot, word_size) != word_size)
 		return 0;
 
-	uint64_t inside = uwc_le64(stored) & ~(uint64_t)(GUESSED_BYTES_PER_STUB / 2 - 1);
-	const struct uwc_segment *segment = uwc_binary_segment(binary, uwc_le64(stored));
+	uint64_t stored = uwc_binary_stored_word(binary, uwc_le64(slot));
+	uint64_t inside = stored & ~(uint64_t)(GUESSED_BYTES_PER_STUB / 2 - 1);
+	const struct uwc_segment *segment = uwc_binary_segment(binary, stored);
 	uint64_t reach = (UWC_MIN(table->count, MAX_PLT_BYTES) + 2) * GUESSED_BYTES_PER_STUB;
 
-	if (!segment || !segment->executable)
+	if (!stored || !segment || !segment->executable)
 		return 0;
 	inside = UWC_MAX(inside, segment->vaddr);
 	*range = (struct uwc_range){ inside - UWC_MIN(reach, inside - segment->vaddr),
@@ -273,14 +272,11 @@ static void give_tails_slots(struct uwc_linkage *linkage)
 {
 	for (size_t i = 0; i < linkage->stubs.count; i++) {
 		uint64_t slot = linkage->stubs.items[i].slot;
-		uint8_t stored[8] = { 0 };
-
-		uwc_binary_read(linkage->binary, slot, stored, linkage->dynamic.word_size);
-
+		uint64_t stored = uwc_binary_stored_word(linkage->binary, slot);
 		struct uwc_plt_stub *tail =
-			stub_at(linkage->tails.items, linkage->tails.count, uwc_le64(stored));
+			stub_at(linkage->tails.items, linkage->tails.count, stored);
 
-		if (tail && tail->start == uwc_le64(stored))
+		if (tail && tail->start == stored)
 			tail->slot = slot;
 	}
 	linkage->tails_have_slots = true;
