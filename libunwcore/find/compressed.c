@@ -33,63 +33,63 @@ struct decompression {
 };
 
 /* Moves `in_left` and `out_left` on. Returns GOES_ON, 0 at the end of the stream, or an error. */
-typedef int decoding_step(void *state, struct decompression *job);
+typedef int decoding_step(void *state, struct decompression *work);
 
-static int run(decoding_step *step, void *state, struct decompression *job)
+static int run(decoding_step *step, void *state, struct decompression *work)
 {
-	uwc_decompressed *bytes = job->bytes;
+	uwc_decompressed *bytes = work->bytes;
 	int result = GOES_ON;
 
 	while (result == GOES_ON) {
-		if (bytes->count >= job->limit)
+		if (bytes->count >= work->limit)
 			return UNWCORE_E_LIMIT;
 		if (uwc_must_stop() || !UWC_ARRAY_RESERVE(NULL, *bytes, STEP_BYTES))
 			return UNWCORE_E_NO_MEMORY;
-		if (!job->in_left) {
-			int64_t got = uwc_read_at(job->fd, job->buffer, STEP_BYTES, job->offset);
+		if (!work->in_left) {
+			int64_t got = uwc_read_at(work->fd, work->buffer, STEP_BYTES, work->offset);
 
 			if (got < 0)
 				return UNWCORE_E_IO;
-			job->offset += got;
-			job->in = job->buffer;
-			job->in_left = got;
+			work->offset += got;
+			work->in = work->buffer;
+			work->in_left = got;
 		}
 
-		size_t offered = job->in_left;
+		size_t offered = work->in_left;
 
-		job->out = bytes->items + bytes->count;
-		job->out_left = STEP_BYTES;
-		result = step(state, job);
-		job->in += offered - job->in_left;
-		bytes->count += STEP_BYTES - job->out_left;
-		if (result == GOES_ON && offered == job->in_left && job->out_left == STEP_BYTES)
+		work->out = bytes->items + bytes->count;
+		work->out_left = STEP_BYTES;
+		result = step(state, work);
+		work->in += offered - work->in_left;
+		bytes->count += STEP_BYTES - work->out_left;
+		if (result == GOES_ON && offered == work->in_left && work->out_left == STEP_BYTES)
 			return UNWCORE_E_DAMAGED;
 	}
 	return result;
 }
 
-static int step_gzip(void *state, struct decompression *job)
+static int step_gzip(void *state, struct decompression *work)
 {
 	z_stream *stream = state;
 
-	stream->next_in = (Bytef *)job->in;
-	stream->avail_in = job->in_left;
-	stream->next_out = job->out;
-	stream->avail_out = job->out_left;
+	stream->next_in = (Bytef *)work->in;
+	stream->avail_in = work->in_left;
+	stream->next_out = work->out;
+	stream->avail_out = work->out_left;
 
 	int result = inflate(stream, Z_NO_FLUSH);
 
-	job->in_left = stream->avail_in;
-	job->out_left = stream->avail_out;
+	work->in_left = stream->avail_in;
+	work->out_left = stream->avail_out;
 	if (result == Z_OK || result == Z_STREAM_END)
 		return result == Z_OK ? GOES_ON : 0;
 	return result == Z_MEM_ERROR ? UNWCORE_E_NO_MEMORY : UNWCORE_E_DAMAGED;
 }
 
-static int decompress_gzip(struct decompression *job)
+static int decompress_gzip(struct decompression *work)
 {
 	z_stream stream = { 0 };
-	int error = inflateInit2(&stream, GZIP_WINDOW_BITS) == Z_OK ? run(step_gzip, &stream, job)
+	int error = inflateInit2(&stream, GZIP_WINDOW_BITS) == Z_OK ? run(step_gzip, &stream, work)
 								    : UNWCORE_E_NO_MEMORY;
 
 	inflateEnd(&stream);
@@ -97,29 +97,29 @@ static int decompress_gzip(struct decompression *job)
 }
 
 #ifdef HAVE_LZMA
-static int step_xz(void *state, struct decompression *job)
+static int step_xz(void *state, struct decompression *work)
 {
 	lzma_stream *stream = state;
 
-	stream->next_in = job->in;
-	stream->avail_in = job->in_left;
-	stream->next_out = job->out;
-	stream->avail_out = job->out_left;
+	stream->next_in = work->in;
+	stream->avail_in = work->in_left;
+	stream->next_out = work->out;
+	stream->avail_out = work->out_left;
 
 	lzma_ret result = lzma_code(stream, LZMA_RUN);
 
-	job->in_left = stream->avail_in;
-	job->out_left = stream->avail_out;
+	work->in_left = stream->avail_in;
+	work->out_left = stream->avail_out;
 	if (result == LZMA_OK || result == LZMA_STREAM_END)
 		return result == LZMA_OK ? GOES_ON : 0;
 	return result == LZMA_MEM_ERROR ? UNWCORE_E_NO_MEMORY : UNWCORE_E_DAMAGED;
 }
 
-static int decompress_xz(struct decompression *job)
+static int decompress_xz(struct decompression *work)
 {
 	lzma_stream stream = LZMA_STREAM_INIT;
 	int error = lzma_stream_decoder(&stream, MAX_XZ_MEMORY, 0) == LZMA_OK
-			    ? run(step_xz, &stream, job)
+			    ? run(step_xz, &stream, work)
 			    : UNWCORE_E_NO_MEMORY;
 
 	lzma_end(&stream);
@@ -130,24 +130,24 @@ static int decompress_xz(struct decompression *job)
 #endif
 
 #ifdef HAVE_ZSTD
-static int step_zstd(void *state, struct decompression *job)
+static int step_zstd(void *state, struct decompression *work)
 {
-	ZSTD_inBuffer in = { job->in, job->in_left, 0 };
-	ZSTD_outBuffer out = { job->out, job->out_left, 0 };
+	ZSTD_inBuffer in = { work->in, work->in_left, 0 };
+	ZSTD_outBuffer out = { work->out, work->out_left, 0 };
 	size_t result = ZSTD_decompressStream(state, &out, &in);
 
-	job->in_left -= in.pos;
-	job->out_left -= out.pos;
+	work->in_left -= in.pos;
+	work->out_left -= out.pos;
 	if (!ZSTD_isError(result))
 		return result ? GOES_ON : 0;
 	return ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation ? UNWCORE_E_NO_MEMORY
 									 : UNWCORE_E_DAMAGED;
 }
 
-static int decompress_zstd(struct decompression *job)
+static int decompress_zstd(struct decompression *work)
 {
 	ZSTD_DCtx *state = ZSTD_createDCtx();
-	int error = state ? run(step_zstd, state, job) : UNWCORE_E_NO_MEMORY;
+	int error = state ? run(step_zstd, state, work) : UNWCORE_E_NO_MEMORY;
 
 	ZSTD_freeDCtx(state);
 	return error;
@@ -158,7 +158,7 @@ static int decompress_zstd(struct decompression *job)
 
 static const struct compression_format {
 	char magic[8];
-	int (*decompress)(struct decompression *job);
+	int (*decompress)(struct decompression *work);
 } formats[] = {
 	{ "\x1f\x8b", decompress_gzip },
 	{ "\3757zXZ", decompress_xz },
@@ -184,7 +184,7 @@ bool uwc_is_compressed_file(int fd)
 int uwc_decompress_file(int fd, size_t limit, uwc_decompressed *bytes)
 {
 	const struct compression_format *format = format_of(fd);
-	struct decompression job = { .fd = fd, .limit = limit, .bytes = bytes };
+	struct decompression work = { .fd = fd, .limit = limit, .bytes = bytes };
 
-	return format && format->decompress ? format->decompress(&job) : UNWCORE_E_UNSUPPORTED;
+	return format && format->decompress ? format->decompress(&work) : UNWCORE_E_UNSUPPORTED;
 }

@@ -56,16 +56,16 @@ int unwcore_cache_add(unwcore_module *module)
 
 static int describe_rules(struct unwcore_cache_entry *entry, struct uwc_cache_key *key)
 {
-	struct uwc_cache_entry view;
-	int status = uwc_cache_load(entry->path, &view);
+	struct uwc_cache_entry decoded;
+	int status = uwc_cache_load(entry->path, &decoded);
 
-	entry->format_version = view.version;
+	entry->format_version = decoded.version;
 	if (status == 0) {
-		entry->section = uwc_cache_section(&view);
-		entry->functions = view.counts[UWC_CACHE_FUNCTIONS];
-		*key = view.key;
+		entry->section = uwc_cache_section(&decoded);
+		entry->functions = decoded.counts[UWC_CACHE_FUNCTIONS];
+		*key = decoded.key;
 	}
-	free(view.bytes);
+	free(decoded.bytes);
 	return status;
 }
 

@@ -83,7 +83,7 @@ struct uwc_binary *uwc_view_enter(struct uwc_view *view, unwcore_module *module)
 	struct uwc_binary *binary = &view->binary;
 	unwcore_store *store = module->identity.store;
 
-	if (view->is_spoilt)
+	if (view->must_forget)
 		uwc_view_forget(view);
 	binary->module = module;
 	binary->id = &module->identity.id;
@@ -98,7 +98,7 @@ struct uwc_binary *uwc_view_enter(struct uwc_view *view, unwcore_module *module)
 void uwc_view_forget(struct uwc_view *view)
 {
 	uwc_binary_forget(&view->binary);
-	view->is_spoilt = false;
+	view->must_forget = false;
 	memset(view->lacks, 0, sizeof(view->lacks));
 }
 
@@ -136,7 +136,7 @@ bool uwc_contents_open_naming(struct uwc_contents *contents)
 	const struct uwc_binary *first = &contents->unwinding.binary;
 	struct uwc_elf *file = NULL;
 
-	/* A file that has been spoilt since it was opened gives no names. */
+	/* A file that has changed since it was opened gives no names. */
 	if (first->file && uwc_elf_borrow(first->file, &file) == UNWCORE_E_NO_MEMORY)
 		return false;
 

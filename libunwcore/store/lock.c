@@ -61,8 +61,8 @@ static bool leave(struct uwc_shared *shared, struct uwc_view *view)
 {
 	bool succeeded = !view->binary.account.out_of_memory && !view->must_repeat;
 
-	view->is_spoilt = view->binary.account.out_of_memory;
-	if (view->is_spoilt && (view != &view->contents->naming || !uwc_must_stop()))
+	view->must_forget = view->binary.account.out_of_memory;
+	if (view->must_forget && (view != &view->contents->naming || !uwc_must_stop()))
 		uwc_view_forget(view);
 	if (view->must_repeat) {
 		free(view->wanted);

@@ -65,10 +65,10 @@ static int open_binary(struct binary_search *search)
 			return adopted;
 	}
 
-	bool was_spoilt = (error == UNWCORE_E_FORMAT || error == UNWCORE_E_DAMAGED) &&
-			  (search->found || search->stamp.size);
+	bool was_overwritten = (error == UNWCORE_E_FORMAT || error == UNWCORE_E_DAMAGED) &&
+			       (search->found || search->stamp.size);
 
-	if (was_spoilt || (!error && !is_as_before(search))) {
+	if (was_overwritten || (!error && !is_as_before(search))) {
 		uwc_elf_close(search->file);
 		snprintf(search->miss.problem, UNWCORE_MAX_MESSAGE,
 			 "it was changed or replaced while in use");

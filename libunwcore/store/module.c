@@ -19,7 +19,7 @@ static uint32_t copy_build_id(const unwcore_module *module, uint8_t *id)
 }
 
 /* Searches for the binary, unless the outcome is known and still holds. False if out of memory. */
-static bool settle(unwcore_module *module)
+static bool search_if_due(unwcore_module *module)
 {
 	struct uwc_account account = { 0 };
 
@@ -34,7 +34,7 @@ static int get_info(unwcore_module *module, struct unwcore_module_info *info)
 	struct unwcore_module_info now = { .kind = id->kind, .path = id->path };
 	struct uwc_shared *shared = uwc_shared_of(module);
 
-	if (!settle(module))
+	if (!search_if_due(module))
 		return UNWCORE_E_NO_MEMORY;
 	pthread_mutex_lock(&shared->lock);
 	now.build_id_size = copy_build_id(module, now.build_id);
@@ -109,7 +109,7 @@ static int fetch_binary(unwcore_module *module)
 	struct uwc_shared *shared = uwc_shared_of(module);
 
 	/* A binary that has been evicted may have to be fetched again. */
-	if (!settle(module) || !uwc_module_unlock(uwc_module_lock(module)))
+	if (!search_if_due(module) || !uwc_module_unlock(uwc_module_lock(module)))
 		return UNWCORE_E_NO_MEMORY;
 	pthread_mutex_lock(&shared->lock);
 	int status = module->status;
@@ -173,7 +173,7 @@ const unwcore_module *uwc_module_measured_kernel(const unwcore_module *module)
 
 static int64_t read_module(unwcore_module *module, uint64_t file_offset, void *buffer, size_t size)
 {
-	struct uwc_binary *binary = settle(module) ? uwc_module_lock(module) : NULL;
+	struct uwc_binary *binary = search_if_due(module) ? uwc_module_lock(module) : NULL;
 	int64_t count;
 
 	do {

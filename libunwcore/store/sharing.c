@@ -4,7 +4,7 @@
  *
  * Contents that only one scope has used go when it ends. Those that several have used stay until
  * the budget evicts them, since the next scope is likely to need them too. Scopes need not overlap
- * for that: the store remembers the builds whose contents went of late.
+ * for that: the store remembers the builds whose contents went recently.
  */
 #include <stdlib.h>
 
@@ -23,8 +23,8 @@ struct attachment {
 	/* What is left to do outside the lock, if anything. */
 	struct uwc_contents *made;
 	bool must_measure;
-	unwcore_module *twin; /* whose mark has to be measured too */
-	struct uwc_load twin_load;
+	unwcore_module *other; /* of the same build, whose mark has to be measured too */
+	struct uwc_load other_load;
 };
 
 /* Which slot of `ended_builds` a build has, and what that then holds. */
@@ -51,7 +51,7 @@ static void remember_ended(struct uwc_shared *shared, const struct uwc_build *bu
 	*slot = value;
 }
 
-static bool has_ended_of_late(struct uwc_shared *shared, const struct uwc_build *build)
+static bool has_ended_recently(struct uwc_shared *shared, const struct uwc_build *build)
 {
 	uint32_t value;
 	const uint32_t *slot = shared->ended_builds ? ended_slot(shared, build, &value) : NULL;
@@ -119,7 +119,7 @@ static void attach_new(struct attachment *attaching, struct uwc_build *build)
 	contents->key = attaching->key;
 	contents->unmeasured = attaching->is_measured ? NULL : module;
 	contents->first_scope = module->identity.store->number;
-	contents->is_shared = is_public(build) && has_ended_of_late(shared, build);
+	contents->is_shared = is_public(build) && has_ended_recently(shared, build);
 	attach(module, contents);
 	uwc_note_opened(module, attaching->file);
 }
@@ -149,7 +149,7 @@ static void choose(struct attachment *attaching)
 
 	attaching->must_measure =
 		build && !attaching->is_measured && attaching->module->identity.store->number;
-	attaching->twin = NULL;
+	attaching->other = NULL;
 	if (!build) {
 		attaching->is_measured = true;
 		attach_new(attaching, NULL);
@@ -163,8 +163,8 @@ static void choose(struct attachment *attaching)
 			continue;
 		if (each->unmeasured || !attaching->is_measured) {
 			attaching->must_measure = true;
-			attaching->twin = each->unmeasured;
-			attaching->twin_load = (struct uwc_load){ each, each->load_number };
+			attaching->other = each->unmeasured;
+			attaching->other_load = (struct uwc_load){ each, each->load_number };
 		} else if (each->key.debug_mark == attaching->key.debug_mark) {
 			attaching->must_measure = false;
 			attach(attaching->module, each);
@@ -204,14 +204,14 @@ static bool measure_both(struct attachment *attaching)
 	    !measure(attaching->module, attaching->file, &attaching->key.debug_mark))
 		return false;
 	attaching->is_measured = true;
-	if (!attaching->twin)
+	if (!attaching->other)
 		return true;
-	if (!measure(attaching->twin, attaching->file, &mark))
+	if (!measure(attaching->other, attaching->file, &mark))
 		return false;
 	pthread_mutex_lock(&shared->lock);
-	if (uwc_is_loaded(attaching->twin_load)) {
-		attaching->twin_load.contents->key.debug_mark = mark;
-		attaching->twin_load.contents->unmeasured = NULL;
+	if (uwc_is_loaded(attaching->other_load)) {
+		attaching->other_load.contents->key.debug_mark = mark;
+		attaching->other_load.contents->unmeasured = NULL;
 	}
 	pthread_mutex_unlock(&shared->lock);
 	return true;

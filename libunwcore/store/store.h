@@ -53,7 +53,7 @@ struct uwc_view {
 	pthread_mutex_t lock;
 	struct uwc_contents *contents;
 	bool is_open;
-	bool is_spoilt;		       /* its parts may be wrong, and go when it is next entered */
+	bool must_forget;	       /* its parts may be wrong, and go when it is next entered */
 	bool lacks[UWC_RELATED_COUNT]; /* its parts were built without these files */
 	bool must_repeat;	       /* the current question has to be put again, */
 	struct uwc_wanted *wanted;     /* after a search for this file unless it is NULL */

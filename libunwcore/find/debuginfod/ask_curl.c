@@ -40,7 +40,7 @@ static void note_replies(struct uwc_servers *servers, const struct uwc_http_quer
 	}
 }
 
-/* Asks for the front page, which a server has at hand even while its files are slow. */
+/* Asks for the front page, which a server sends at once even while its files are slow. */
 int uwc_probe_suspects(struct uwc_servers *servers, uint64_t among,
 		       const struct unwcore_store_options *log)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The files that could not be fetched of late. The caller provides the locking. */
+/* The files whose fetch has recently failed. The caller provides the locking. */
 #pragma once
 
 #include "base/map.h"

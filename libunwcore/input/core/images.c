@@ -7,17 +7,16 @@
 
 /* The kernel saves one page of each file, which is at least so large. */
 #define HEAD_BYTES 4096
-#define MAX_SHARERS 8
+#define MAX_HEAD_SEGMENTS 8
 
 struct image_head {
 	const struct uwc_arch *arch;
 	uint64_t page_size;
 	size_t size;
 	uint8_t bytes[HEAD_BYTES];
-	/* The segments that begin in the first page, so that a mapping of each shows the headers.
-	 */
-	GElf_Phdr sharers[MAX_SHARERS];
-	size_t sharer_count;
+	/* Those that begin in the first page, so that a mapping of each shows the headers. */
+	GElf_Phdr segments[MAX_HEAD_SEGMENTS];
+	size_t segment_count;
 };
 
 static void seek_build_id(const struct image_head *head, const GElf_Phdr *segment,
@@ -83,17 +82,17 @@ static bool parse_image(struct image_head *head, struct uwc_core_image *image)
 	if (!parse_header(head, &header))
 		return false;
 	*image = start_image(&header);
-	head->sharer_count = 0;
+	head->segment_count = 0;
 	uwc_take(&table, header.e_phoff);
 	for (unsigned i = 0; i < header.e_phnum && !table.failed; i++) {
 		GElf_Phdr segment = uwc_take_program_header(&table, head->arch->word_size);
 
 		add_segment(head, &header, &segment, image);
 		if (segment.p_type == PT_LOAD && segment.p_offset < head->page_size &&
-		    head->sharer_count < MAX_SHARERS)
-			head->sharers[head->sharer_count++] = segment;
+		    head->segment_count < MAX_HEAD_SEGMENTS)
+			head->segments[head->segment_count++] = segment;
 	}
-	return !table.failed && image->code_count && head->sharer_count;
+	return !table.failed && image->code_count && head->segment_count;
 }
 
 void uwc_image_move(struct uwc_core_image *image, uint64_t distance)
@@ -111,9 +110,9 @@ void uwc_image_move(struct uwc_core_image *image, uint64_t distance)
 	}
 }
 
-static uint64_t bias_if_at(const GElf_Phdr *sharer, const struct uwc_core_segment *segment)
+static uint64_t bias_if_at(const GElf_Phdr *load, const struct uwc_core_segment *segment)
 {
-	return segment->start + sharer->p_offset - sharer->p_vaddr;
+	return segment->start + load->p_offset - load->p_vaddr;
 }
 
 /*
@@ -124,15 +123,15 @@ static bool place(const struct uwc_core_dump *dump, const struct image_head *hea
 		  const struct uwc_core_segment *segment, const struct uwc_core_image *previous,
 		  struct uwc_core_image *image)
 {
-	uint64_t chosen = bias_if_at(&head->sharers[0], segment);
+	uint64_t chosen = bias_if_at(&head->segments[0], segment);
 
-	for (size_t i = head->sharer_count; i--;) {
-		uint64_t bias = bias_if_at(&head->sharers[i], segment);
+	for (size_t i = head->segment_count; i--;) {
+		uint64_t bias = bias_if_at(&head->segments[i], segment);
 
 		if (previous && previous->start == image->start + bias &&
 		    previous->end == image->end + bias && previous->entry == image->entry + bias)
 			return false;
-		if (!!(head->sharers[i].p_flags & PF_X) == segment->is_executable &&
+		if (!!(head->segments[i].p_flags & PF_X) == segment->is_executable &&
 		    uwc_core_may_be_code(dump, image->code[0].start + bias))
 			chosen = bias;
 	}

@@ -67,13 +67,14 @@ struct uwc_cache_entry {
 
 uint64_t uwc_cache_checksum(const uint8_t *bytes, size_t size);
 /* Checks everything, so that no later use has to. Returns 0 or an enum unwcore_error. */
-int uwc_cache_decode(uint8_t *bytes, size_t size, struct uwc_cache_entry *view);
-const char *uwc_cache_section(const struct uwc_cache_entry *view);
+int uwc_cache_decode(uint8_t *bytes, size_t size, struct uwc_cache_entry *decoded);
+const char *uwc_cache_section(const struct uwc_cache_entry *decoded);
 struct uwc_segment uwc_cache_segment_at(const uint8_t *bytes);
-struct uwc_segment uwc_cache_segment(const struct uwc_cache_entry *view, size_t index);
-/* Takes over the view's malloc'd bytes in any case. NULL if out of memory. */
-struct uwc_table *uwc_cache_table(struct uwc_account *account, const struct uwc_cache_entry *view);
+struct uwc_segment uwc_cache_segment(const struct uwc_cache_entry *decoded, size_t index);
+/* Takes over the entry's malloc'd bytes in any case. NULL if out of memory. */
+struct uwc_table *uwc_cache_table(struct uwc_account *account,
+				  const struct uwc_cache_entry *decoded);
 
-/* Compiles all of a table. Returns 0 or an enum unwcore_error. Free view->bytes in any case. */
+/* Compiles all of a table. Returns 0 or an enum unwcore_error. Free decoded->bytes in any case. */
 int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key *key,
-		     struct uwc_table *table, struct uwc_cache_entry *view);
+		     struct uwc_table *table, struct uwc_cache_entry *decoded);

@@ -160,7 +160,7 @@ void uwc_cache_tell_used(const struct uwc_finder *finder, const char *path)
 	close(fd);
 }
 
-static int read_whole(int fd, struct uwc_cache_entry *view)
+static int read_whole(int fd, struct uwc_cache_entry *decoded)
 {
 	struct stat status;
 	int64_t count;
@@ -169,11 +169,11 @@ static int read_whole(int fd, struct uwc_cache_entry *view)
 		return UNWCORE_E_IO;
 	if (status.st_size == 0 || status.st_size > UWC_CACHE_MAX_ENTRY_BYTES)
 		return UNWCORE_E_DAMAGED;
-	view->bytes = malloc(status.st_size);
-	if (!view->bytes)
+	decoded->bytes = malloc(status.st_size);
+	if (!decoded->bytes)
 		return UNWCORE_E_NO_MEMORY;
-	count = uwc_read_at(fd, view->bytes, status.st_size, 0);
-	return count < 0 ? UNWCORE_E_IO : uwc_cache_decode(view->bytes, count, view);
+	count = uwc_read_at(fd, decoded->bytes, status.st_size, 0);
+	return count < 0 ? UNWCORE_E_IO : uwc_cache_decode(decoded->bytes, count, decoded);
 }
 
 static bool is_named_for(const char *path, const struct uwc_cache_key *key)
@@ -190,16 +190,16 @@ static int why_not_opened(void)
 	return errno == EINVAL ? UNWCORE_E_DAMAGED : error_from_errno();
 }
 
-int uwc_cache_load(const char *path, struct uwc_cache_entry *view)
+int uwc_cache_load(const char *path, struct uwc_cache_entry *decoded)
 {
 	int fd = uwc_open_regular(path), error;
 
-	*view = (struct uwc_cache_entry){ 0 };
+	*decoded = (struct uwc_cache_entry){ 0 };
 	if (fd < 0)
 		return why_not_opened();
-	error = read_whole(fd, view);
+	error = read_whole(fd, decoded);
 	close(fd);
-	return !error && !is_named_for(path, &view->key) ? UNWCORE_E_DAMAGED : error;
+	return !error && !is_named_for(path, &decoded->key) ? UNWCORE_E_DAMAGED : error;
 }
 
 int uwc_cache_open_index(const char *path, struct uwc_account *account, struct uwc_index_file *file)

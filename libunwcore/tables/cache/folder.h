@@ -22,8 +22,8 @@ int uwc_cache_scan_readable(const struct uwc_finder *finder, const struct uwc_ca
 /* Tells the finder's observer that the entry at this path is in use. */
 void uwc_cache_tell_used(const struct uwc_finder *finder, const char *path);
 
-/* Also checks that the entry is filed under its own name. Free view->bytes in any case. */
-int uwc_cache_load(const char *path, struct uwc_cache_entry *view);
+/* Also checks that the entry is filed under its own name. Free decoded->bytes in any case. */
+int uwc_cache_load(const char *path, struct uwc_cache_entry *decoded);
 /* The same for a name index, of which it reads the header. Close the file in any case. */
 int uwc_cache_open_index(const char *path, struct uwc_account *account,
 			 struct uwc_index_file *file);

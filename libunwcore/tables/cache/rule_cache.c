@@ -28,16 +28,16 @@ static uint64_t hash_source(const struct uwc_table *table)
 }
 
 /* An entry is also what stands in for the binary later, so its layout has to be this one. */
-static bool is_current(const struct uwc_cache_entry *view, const struct uwc_binary *binary,
+static bool is_current(const struct uwc_cache_entry *decoded, const struct uwc_binary *binary,
 		       const struct uwc_cache_key *key)
 {
-	if (view->revision != UWC_CACHE_REVISION || !uwc_cache_has_same_id(&view->key, key) ||
-	    view->key.kind != key->kind || view->arch != binary->arch ||
-	    view->entry_point != binary->entry ||
-	    view->counts[UWC_CACHE_SEGMENTS] != binary->segment_count)
+	if (decoded->revision != UWC_CACHE_REVISION || !uwc_cache_has_same_id(&decoded->key, key) ||
+	    decoded->key.kind != key->kind || decoded->arch != binary->arch ||
+	    decoded->entry_point != binary->entry ||
+	    decoded->counts[UWC_CACHE_SEGMENTS] != binary->segment_count)
 		return false;
 	for (size_t i = 0; i < binary->segment_count; i++) {
-		struct uwc_segment segment = uwc_cache_segment(view, i);
+		struct uwc_segment segment = uwc_cache_segment(decoded, i);
 
 		if (memcmp(&segment, &binary->segments[i], sizeof(segment)) != 0)
 			return false;
@@ -57,8 +57,8 @@ static int compile_and_save(struct uwc_binary *binary, struct uwc_table *table,
 }
 
 /* Returns 0 once the table is on disk. Free loaded->bytes in any case. */
-static int secure(struct uwc_binary *binary, struct uwc_table *table,
-		  struct uwc_cache_entry *loaded)
+static int load_or_compile(struct uwc_binary *binary, struct uwc_table *table,
+			   struct uwc_cache_entry *loaded)
 {
 	struct uwc_cache_key key = uwc_cache_key_of(binary);
 	int error = key.id_size ? 0 : uwc_cache_hash_file(binary->file, &key);
@@ -89,7 +89,7 @@ struct uwc_table *uwc_cache_replace_table(struct uwc_binary *binary, struct uwc_
 	if (!dir_of(binary))
 		return table;
 
-	int error = secure(binary, table, &loaded);
+	int error = load_or_compile(binary, table, &loaded);
 
 	if (error == UNWCORE_E_IO && binary->counters->disk_failures++ == 0)
 		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING,
@@ -102,13 +102,13 @@ struct uwc_table *uwc_cache_replace_table(struct uwc_binary *binary, struct uwc_
 	return uwc_cache_table(&binary->account, &loaded);
 }
 
-static bool is_better(const struct uwc_cache_entry *view, const struct uwc_cache_entry *other)
+static bool is_better(const struct uwc_cache_entry *decoded, const struct uwc_cache_entry *other)
 {
-	if (view->key.kind != other->key.kind)
-		return view->key.kind < other->key.kind;
-	if (view->revision != other->revision)
-		return view->revision > other->revision;
-	return view->counts[UWC_CACHE_ROWS] > other->counts[UWC_CACHE_ROWS];
+	if (decoded->key.kind != other->key.kind)
+		return decoded->key.kind < other->key.kind;
+	if (decoded->revision != other->revision)
+		return decoded->revision > other->revision;
+	return decoded->counts[UWC_CACHE_ROWS] > other->counts[UWC_CACHE_ROWS];
 }
 
 /* The fullest entry for the module's build-id. False if there is none or memory runs out. */
@@ -243,7 +243,7 @@ static int add_source(struct uwc_binary *binary, enum uwc_source source, uint64_
 
 	if (!table)
 		return 0;
-	error = secure(binary, table, &loaded);
+	error = load_or_compile(binary, table, &loaded);
 	cause = errno;
 	free(loaded.bytes);
 	table->ops->destroy(table);

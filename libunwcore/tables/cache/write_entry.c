@@ -171,7 +171,7 @@ static int assemble(struct uwc_cache_buffer *file, const struct encoder *encoder
 }
 
 int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key *key,
-		     struct uwc_table *table, struct uwc_cache_entry *view)
+		     struct uwc_table *table, struct uwc_cache_entry *decoded)
 {
 	struct encoder encoder = { .known.account = &table->account,
 				   .arena.account = &table->account };
@@ -190,7 +190,7 @@ int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key
 	uwc_arena_clear(&encoder.arena);
 	if (table->account.out_of_memory)
 		error = UNWCORE_E_NO_MEMORY;
-	view->bytes = file.bytes;
+	decoded->bytes = file.bytes;
 	/* A damaged binary can give a table that no entry can express. */
-	return error ? error : uwc_cache_decode(file.bytes, file.size, view);
+	return error ? error : uwc_cache_decode(file.bytes, file.size, decoded);
 }
