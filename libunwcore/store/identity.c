@@ -29,7 +29,8 @@ static bool same_id(const struct unwcore_module_id *left, const struct unwcore_m
 	return left->kind == right->kind && left->pid == right->pid &&
 	       left->anchor_addr == right->anchor_addr && left->inode == right->inode &&
 	       left->inode_generation == right->inode_generation &&
-	       left->recording_end == right->recording_end && same_text(left->path, right->path) &&
+	       left->recording_end == right->recording_end &&
+	       left->kernel_end == right->kernel_end && same_text(left->path, right->path) &&
 	       same_text(left->jitdump_path, right->jitdump_path) &&
 	       same_text(left->anchor, right->anchor) &&
 	       same_bytes(left->build_id, left->build_id_size, right->build_id,
@@ -68,6 +69,7 @@ static uint64_t key_of(const struct wanted_module *wanted)
 			      id->inode,
 			      id->inode_generation,
 			      id->recording_end,
+			      id->kernel_end,
 			      wanted->symbols.size,
 			      wanted->fork.time };
 

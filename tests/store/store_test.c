@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "tests/store/fixture.h"
 
 #define CHURN_MODULES 40
@@ -33,6 +34,31 @@ static void one_build_id_is_loaded_once(void)
 	CHECK_EQ(counters().loads, 1);
 	CHECK_EQ(counters().rule_misses, compiled);
 	CHECK(counters().rule_hits > 0);
+	end();
+}
+
+static void every_number_of_an_identity_tells_modules_apart(void)
+{
+	const struct unwcore_module_id ids[] = {
+		{ 0 },
+		{ .pid = 1 },
+		{ .anchor_addr = 1 },
+		{ .inode = 1 },
+		{ .inode_generation = 1 },
+		{ .recording_end = 1 },
+		{ .kernel_end = 1 },
+	};
+
+	begin_without_host((struct unwcore_store_options){ 0 });
+	for (size_t i = 0; i < 2 * UWC_COUNT(ids); i++) {
+		struct unwcore_module_id id = ids[i / 2];
+		unwcore_module *module;
+
+		id.size = sizeof(id);
+		id.kind = UNWCORE_MODULE_KERNEL;
+		CHECK_EQ(unwcore_store_get_module(store, &id, &module), 0);
+		CHECK_EQ(counters().modules, i / 2 + 1);
+	}
 	end();
 }
 
@@ -430,6 +456,7 @@ int main(void)
 {
 	REQUIRE(mkdtemp(folder));
 	RUN(one_build_id_is_loaded_once);
+	RUN(every_number_of_an_identity_tells_modules_apart);
 	RUN(another_build_is_refused);
 	RUN(a_file_may_be_supplied_late_in_any_form);
 	RUN(the_finder_is_asked_again_on_request);
