@@ -4,9 +4,6 @@
 
 #include <stdlib.h>
 
-#include "base/log.h"
-#include "elf/decompress.h"
-
 void *uwc_binary_part(struct uwc_binary *binary, enum uwc_part_kind kind, size_t size,
 		      void (*clear)(void *data))
 {
@@ -62,24 +59,6 @@ const struct uwc_elf *uwc_binary_dwz_file(struct uwc_binary *binary)
 	if (file && uwc_elf_section(file, ".gnu_debugaltlink"))
 		binary->dwz_file = open_related(binary, UWC_RELATED_DWZ, file);
 	return binary->dwz_file;
-}
-
-struct uwc_elf *uwc_binary_minidebug(struct uwc_binary *binary)
-{
-	if (binary->has_sought_minidebug || !binary->file)
-		return binary->minidebug;
-	binary->has_sought_minidebug = true;
-
-	int error = uwc_decompress_minidebug(binary->file, &binary->minidebug);
-
-	if (!error)
-		uwc_charge(&binary->account, 0, binary->minidebug->heap_bytes);
-	else if (uwc_allocated(&binary->account, error != UNWCORE_E_NO_MEMORY) &&
-		 error != UNWCORE_E_NOT_FOUND)
-		uwc_log(binary->finder->options, UNWCORE_LOG_WARNING,
-			"%s: cannot read its MiniDebugInfo (xz): %s", binary->id->path,
-			unwcore_strerror(error));
-	return binary->minidebug;
 }
 
 void uwc_binary_forget(struct uwc_binary *binary)

@@ -16,12 +16,14 @@
 #include "unwcore.h"
 
 #define STEP_BYTES 32768
+/* Short work does not look at the job: see uwc_may_go_on(). */
+#define UNINTERRUPTED_BYTES (1 << 20)
 #define MAX_XZ_MEMORY (128 << 20)
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define GOES_ON 1
 
 struct decompression {
-	int fd;
+	int fd; /* or -1 if `in` holds all of the input */
 	uint64_t offset;
 	size_t limit;
 	uwc_decompressed *bytes;
@@ -43,9 +45,10 @@ static int run(decoding_step *step, void *state, struct decompression *work)
 	while (result == GOES_ON) {
 		if (bytes->count >= work->limit)
 			return UNWCORE_E_LIMIT;
-		if (uwc_must_stop() || !UWC_ARRAY_RESERVE(NULL, *bytes, STEP_BYTES))
+		if ((bytes->count > UNINTERRUPTED_BYTES && uwc_must_stop()) ||
+		    !UWC_ARRAY_RESERVE(NULL, *bytes, STEP_BYTES))
 			return UNWCORE_E_NO_MEMORY;
-		if (!work->in_left) {
+		if (!work->in_left && work->fd >= 0) {
 			int64_t got = uwc_read_at(work->fd, work->buffer, STEP_BYTES, work->offset);
 
 			if (got < 0)
@@ -187,4 +190,14 @@ int uwc_decompress_file(int fd, size_t limit, uwc_decompressed *bytes)
 	struct decompression work = { .fd = fd, .limit = limit, .bytes = bytes };
 
 	return format && format->decompress ? format->decompress(&work) : UNWCORE_E_UNSUPPORTED;
+}
+
+int uwc_decompress_xz(const uint8_t *stored, size_t size, size_t limit, uwc_decompressed *bytes)
+{
+	int (*decompress)(struct decompression * work) = decompress_xz;
+	struct decompression work = {
+		.fd = -1, .limit = limit, .bytes = bytes, .in = stored, .in_left = size
+	};
+
+	return decompress ? decompress(&work) : UNWCORE_E_UNSUPPORTED;
 }

@@ -13,3 +13,5 @@ bool uwc_is_compressed_file(int fd);
  * free.
  */
 int uwc_decompress_file(int fd, size_t limit, uwc_decompressed *bytes);
+/* The same for an xz file that is in memory. */
+int uwc_decompress_xz(const uint8_t *stored, size_t size, size_t limit, uwc_decompressed *bytes);
