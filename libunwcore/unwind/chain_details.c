@@ -55,13 +55,13 @@ bool uwc_details_next_run(struct uwc_chain_details *details, struct uwc_frame_ru
 	return run->count && run->method != UNWCORE_METHOD_KERNEL && !cursor->failed;
 }
 
-static void put_all(struct uwc_cache_buffer *out, const uint64_t *numbers, size_t count)
+static void put_all(struct uwc_le_writer *out, const uint64_t *numbers, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		uwc_put_uleb128(out, numbers[i]);
 }
 
-void uwc_details_write(struct uwc_cache_buffer *out, const struct uwc_chain_details *details)
+void uwc_details_write(struct uwc_le_writer *out, const struct uwc_chain_details *details)
 {
 	const struct uwc_dump_facts *dump = &details->dump;
 	const uint64_t numbers[] = {
@@ -75,7 +75,7 @@ void uwc_details_write(struct uwc_cache_buffer *out, const struct uwc_chain_deta
 	put_all(out, numbers, UWC_COUNT(numbers));
 }
 
-void uwc_details_write_run(struct uwc_cache_buffer *out, const struct uwc_chain_details *details,
+void uwc_details_write_run(struct uwc_le_writer *out, const struct uwc_chain_details *details,
 			   struct uwc_frame_run run)
 {
 	const uint64_t numbers[] = { run.count, run.method, run.flags,

@@ -15,7 +15,8 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "tables/cache/buffer.h"
+#include "base/le_writer.h"
+#include "unwcore.h"
 
 /* What a sample had for unwinding. */
 struct uwc_dump_facts {
@@ -45,8 +46,8 @@ bool uwc_details_read(const void *bytes, size_t size, struct uwc_chain_details *
 /* False after the last run. */
 bool uwc_details_next_run(struct uwc_chain_details *details, struct uwc_frame_run *run);
 
-void uwc_details_write(struct uwc_cache_buffer *out, const struct uwc_chain_details *details);
-void uwc_details_write_run(struct uwc_cache_buffer *out, const struct uwc_chain_details *details,
+void uwc_details_write(struct uwc_le_writer *out, const struct uwc_chain_details *details);
+void uwc_details_write_run(struct uwc_le_writer *out, const struct uwc_chain_details *details,
 			   struct uwc_frame_run run);
 
 /* Of the sample itself, or of the one that its stored chain was unwound from. */

@@ -26,7 +26,7 @@ static void put_word(uint8_t *at, uint64_t value)
 }
 
 /* The last table gets the bytes that the others leave. */
-static void fit_last_table(struct uwc_cache_buffer *header, uint64_t left)
+static void fit_last_table(struct uwc_le_writer *header, uint64_t left)
 {
 	size_t count = header->bytes[TABLE_COUNT_AT];
 	size_t at = UWC_INDEX_FIXED_HEADER_BYTES +
@@ -39,8 +39,7 @@ static void fit_last_table(struct uwc_cache_buffer *header, uint64_t left)
 	put_word(header->bytes + at, left);
 }
 
-static void seal(const uint8_t *data, size_t size, size_t header_size,
-		 struct uwc_cache_buffer *image)
+static void seal(const uint8_t *data, size_t size, size_t header_size, struct uwc_le_writer *image)
 {
 	size_t page = (size_t)1 << data[PAGE_BITS_AT] % (UWC_INDEX_MAX_PAGE_BITS + 2);
 
@@ -104,7 +103,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	size_t header_size =
 		size > SEGMENT_COUNT_AT ? uwc_le32(data + UWC_INDEX_HEADER_LENGTH_AT) : 0;
-	struct uwc_cache_buffer image = { 0 };
+	struct uwc_le_writer image = { 0 };
 	struct uwc_index_reader reader = { 0 };
 	struct uwc_account account = { 0 };
 

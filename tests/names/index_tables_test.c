@@ -65,12 +65,12 @@ static void make_row(struct row *row, size_t choices)
 }
 
 /* Half way, the rows jump to the addresses of a kernel. */
-static struct uwc_cache_buffer make_index(size_t count, size_t choices, uint8_t page_bits)
+static struct uwc_le_writer make_index(size_t count, size_t choices, uint8_t page_bits)
 {
 	struct uwc_index_header header = { .key.id_size = 1, .page_bits = page_bits };
 	struct uwc_other_answers other = { .raw_names = (const char *[MAX_DEPTH]){ 0 } };
 	struct uwc_index_writer writer = { 0 };
-	struct uwc_cache_buffer image;
+	struct uwc_le_writer image;
 	uint64_t vaddr = 0;
 
 	for (row_count = 0; row_count < count; row_count++) {
@@ -85,7 +85,7 @@ static struct uwc_cache_buffer make_index(size_t count, size_t choices, uint8_t 
 	return image;
 }
 
-static int open_image(const struct uwc_cache_buffer *image, struct uwc_account *account,
+static int open_image(const struct uwc_le_writer *image, struct uwc_account *account,
 		      struct uwc_index_reader *reader)
 {
 	int fd = memfd_create("index", MFD_CLOEXEC);
@@ -140,8 +140,8 @@ static void test_what_goes_in_comes_out(void)
 	static const size_t counts[] = { 1, 16, 17, MAX_ROWS };
 
 	for (size_t i = 0; i < 2 * UWC_COUNT(counts); i++) {
-		struct uwc_cache_buffer image = make_index(counts[i / 2], STRING_COUNT,
-							   i % 2 ? UWC_INDEX_MIN_PAGE_BITS : 13);
+		struct uwc_le_writer image = make_index(counts[i / 2], STRING_COUNT,
+							i % 2 ? UWC_INDEX_MIN_PAGE_BITS : 13);
 		struct uwc_index_reader reader;
 
 		REQUIRE(open_image(&image, NULL, &reader) == 0);
@@ -154,7 +154,7 @@ static void test_what_goes_in_comes_out(void)
 
 static void test_a_look_up_reads_little_and_is_charged(void)
 {
-	struct uwc_cache_buffer image = make_index(MAX_ROWS, STRING_COUNT - 1, 9);
+	struct uwc_le_writer image = make_index(MAX_ROWS, STRING_COUNT - 1, 9);
 	struct uwc_account account = { 0 };
 	struct uwc_index_reader reader;
 	struct uwc_description found;
@@ -172,7 +172,7 @@ static void test_a_look_up_reads_little_and_is_charged(void)
 
 static void test_no_flipped_bit_gives_a_wrong_name(void)
 {
-	struct uwc_cache_buffer image = make_index(20, 3, UWC_INDEX_MIN_PAGE_BITS);
+	struct uwc_le_writer image = make_index(20, 3, UWC_INDEX_MIN_PAGE_BITS);
 	size_t partly_usable = 0;
 
 	for (size_t at = 0; at < image.size; at++) {

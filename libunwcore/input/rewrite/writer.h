@@ -59,7 +59,7 @@ struct unwcore_writer {
 	struct uwc_map omitted_counts;
 	struct uwc_marked_thread marked[1 << UWC_MARKED_THREAD_BITS]; /* a cache, by hash */
 	struct uwc_stored_chain chain;
-	struct uwc_cache_buffer details; /* of that chain, padded; empty but in the third form */
+	struct uwc_le_writer details; /* of that chain, padded; empty but in the third form */
 	struct uwc_pending_record pending;
 };
 

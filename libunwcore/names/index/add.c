@@ -34,7 +34,7 @@ static const char *dir_of(const struct indexing *indexing)
 static int name_file(struct indexing *indexing)
 {
 	struct uwc_index_header *header = &indexing->header;
-	struct uwc_cache_buffer source = { 0 };
+	struct uwc_le_writer source = { 0 };
 
 	uwc_put(&source, UWC_INDEX_VERSION, 4);
 	uwc_put(&source, header->inputs.revision, 4);
@@ -129,7 +129,7 @@ static int save(struct indexing *indexing, const struct uwc_index_writer *writer
 {
 	struct uwc_binary *binary = &indexing->binary;
 	struct uwc_index_inputs *inputs = &indexing->header.inputs;
-	struct uwc_cache_buffer image = { 0 };
+	struct uwc_le_writer image = { 0 };
 
 	inputs->is_dwarf_partial = inputs->amounts[UWC_INPUT_DWARF] && !uwc_dwarf_is_whole(binary);
 	indexing->header.function_count = writer->function_count;

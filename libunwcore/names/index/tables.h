@@ -54,9 +54,9 @@ struct uwc_index_row {
 
 /* A zeroed writer is empty. Failures are left in the tables' `error`. */
 struct uwc_index_writer {
-	struct uwc_cache_buffer tables[UWC_INDEX_TABLE_COUNT];
+	struct uwc_le_writer tables[UWC_INDEX_TABLE_COUNT];
 	struct uwc_map records[UWC_INDEX_TABLE_COUNT]; /* references, by the hash of the record */
-	struct uwc_cache_buffer record;		       /* the one being made */
+	struct uwc_le_writer record;		       /* the one being made */
 	struct uwc_index_row open_row;		       /* whose end is not known yet */
 	struct uwc_index_row written_row;
 	/* The names of the symbols that were added last, which spares demangling them again. */

@@ -10,8 +10,8 @@
 #define ROWS_PER_GROUP 16
 
 struct wanted_record {
-	const struct uwc_cache_buffer *table;
-	const struct uwc_cache_buffer *record;
+	const struct uwc_le_writer *table;
+	const struct uwc_le_writer *record;
 	bool is_frame;
 	uint32_t inner; /* a frame's link, which is written before the record's bytes */
 };
@@ -30,7 +30,7 @@ static bool is_same_record(const void *value, const void *context)
 	       memcmp(stored.at, wanted->record->bytes, wanted->record->size) == 0;
 }
 
-static struct uwc_cache_buffer *start_record(struct uwc_index_writer *writer)
+static struct uwc_le_writer *start_record(struct uwc_index_writer *writer)
 {
 	writer->record.size = 0;
 	return &writer->record;
@@ -39,7 +39,7 @@ static struct uwc_cache_buffer *start_record(struct uwc_index_writer *writer)
 /* The reference to the record just made, which is added to the table if it is new. */
 static uint32_t intern(struct uwc_index_writer *writer, enum uwc_index_table kind, uint32_t inner)
 {
-	struct uwc_cache_buffer *table = &writer->tables[kind];
+	struct uwc_le_writer *table = &writer->tables[kind];
 	struct wanted_record wanted = { table, &writer->record, kind == UWC_INDEX_FRAMES, inner };
 
 	if (writer->record.error)
@@ -70,7 +70,7 @@ static size_t size_of(const char *text)
 
 static uint32_t intern_path(struct uwc_index_writer *writer, const char *path)
 {
-	struct uwc_cache_buffer *record = start_record(writer);
+	struct uwc_le_writer *record = start_record(writer);
 	size_t size = size_of(path);
 
 	if (!path)
@@ -83,7 +83,7 @@ static uint32_t intern_path(struct uwc_index_writer *writer, const char *path)
 static uint32_t intern_name(struct uwc_index_writer *writer, const char *shown, const char *linkage,
 			    const char *raw)
 {
-	struct uwc_cache_buffer *record = start_record(writer);
+	struct uwc_le_writer *record = start_record(writer);
 
 	if (linkage || (raw && shown && strcmp(raw, shown) == 0))
 		raw = linkage;
@@ -99,7 +99,7 @@ static uint32_t intern_name(struct uwc_index_writer *writer, const char *shown, 
 	return intern(writer, UWC_INDEX_NAMES, 0);
 }
 
-static bool is_name_of(const struct uwc_cache_buffer *names, uint32_t reference, const char *symbol)
+static bool is_name_of(const struct uwc_le_writer *names, uint32_t reference, const char *symbol)
 {
 	if (!reference || names->error)
 		return false;
@@ -141,7 +141,7 @@ static uint32_t intern_function(struct uwc_index_writer *writer,
 		plain_symbol =
 			intern_symbol(writer, other->plain_symbol, &writer->last_plain_symbol);
 
-	struct uwc_cache_buffer *record = start_record(writer);
+	struct uwc_le_writer *record = start_record(writer);
 	size_t known_bytes = writer->tables[UWC_INDEX_FUNCTIONS].size;
 	unsigned flags = (found->is_stub ? UWC_FUNCTION_IS_STUB : 0) |
 			 (plain_symbol ? UWC_FUNCTION_HAS_PLAIN_SYMBOL : 0);
@@ -171,7 +171,7 @@ static uint32_t intern_inlined(struct uwc_index_writer *writer,
 		const struct uwc_source_frame *frame = &source->frames[i];
 		uint32_t name = intern_name(writer, frame->name, frame->linkage_name, raw_names[i]);
 		uint32_t path = intern_path(writer, frame->file);
-		struct uwc_cache_buffer *record = start_record(writer);
+		struct uwc_le_writer *record = start_record(writer);
 
 		uwc_put_uleb128(record, name);
 		uwc_put_uleb128(record, path);
@@ -185,7 +185,7 @@ static uint32_t intern_inlined(struct uwc_index_writer *writer,
 /* A length of 0 runs to the last address. */
 static void write_open_row(struct uwc_index_writer *writer, uint64_t length)
 {
-	struct uwc_cache_buffer *rows = &writer->tables[UWC_INDEX_ROWS];
+	struct uwc_le_writer *rows = &writer->tables[UWC_INDEX_ROWS];
 	const uint32_t *fields = writer->open_row.fields, *before = writer->written_row.fields;
 	uint64_t short_length = length <= UWC_ROW_MAX_SHORT_LENGTH ? length : 0;
 	unsigned changes = 0;
@@ -230,10 +230,10 @@ static void forget_records(struct uwc_index_writer *writer)
 	for (size_t i = 0; i < UWC_INDEX_TABLE_COUNT; i++)
 		uwc_map_clear(&writer->records[i], NULL);
 	free(writer->record.bytes);
-	writer->record = (struct uwc_cache_buffer){ 0 };
+	writer->record = (struct uwc_le_writer){ 0 };
 }
 
-static size_t end_of_name(const struct uwc_cache_buffer *names, size_t offset)
+static size_t end_of_name(const struct uwc_le_writer *names, size_t offset)
 {
 	struct uwc_cursor rest =
 		uwc_cursor_over(names->bytes + offset, names->size - offset, false);
@@ -243,7 +243,7 @@ static size_t end_of_name(const struct uwc_cache_buffer *names, size_t offset)
 	return names->size - rest.left;
 }
 
-static void put_compressed(struct uwc_cache_buffer *packed, const uint8_t *plain, size_t size)
+static void put_compressed(struct uwc_le_writer *packed, const uint8_t *plain, size_t size)
 {
 	uLongf packed_size = compressBound(size);
 	uint8_t *bytes = malloc(packed_size);
@@ -258,9 +258,9 @@ static void put_compressed(struct uwc_cache_buffer *packed, const uint8_t *plain
 /* A block runs on to the end of its last name, so that no name has to be joined from two. */
 static void pack_names(struct uwc_index_writer *writer)
 {
-	struct uwc_cache_buffer *packed = &writer->tables[UWC_INDEX_NAMES], plain = *packed;
+	struct uwc_le_writer *packed = &writer->tables[UWC_INDEX_NAMES], plain = *packed;
 
-	*packed = (struct uwc_cache_buffer){ .error = plain.error };
+	*packed = (struct uwc_le_writer){ .error = plain.error };
 	for (size_t start = 0, end = 0; start < plain.size && !packed->error;
 	     start += UWC_INDEX_NAME_BLOCK_BYTES) {
 		while (end < plain.size && end < start + UWC_INDEX_NAME_BLOCK_BYTES)

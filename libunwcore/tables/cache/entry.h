@@ -2,6 +2,7 @@
 /* The bytes of a cache entry, which unwcore-cache(5) defines. */
 #pragma once
 
+#include "base/le_writer.h"
 #include "tables/table.h"
 
 #define UWC_CACHE_MAGIC "UNWRULES"
@@ -75,6 +76,10 @@ struct uwc_segment uwc_cache_segment(const struct uwc_cache_entry *decoded, size
 struct uwc_table *uwc_cache_table(struct uwc_account *account,
 				  const struct uwc_cache_entry *decoded);
 
+/* A name index has segments and an envelope of the same form. */
+void uwc_put_segment(struct uwc_le_writer *buffer, const struct uwc_segment *segment);
+/* Fills in the checksum of an envelope, for all that the buffer holds. Returns it. */
+uint64_t uwc_seal_envelope(struct uwc_le_writer *buffer);
 /* Compiles all of a table. Returns 0 or an enum unwcore_error. Free decoded->bytes in any case. */
 int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key *key,
 		     struct uwc_table *table, struct uwc_cache_entry *decoded);

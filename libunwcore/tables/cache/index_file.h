@@ -8,7 +8,7 @@
 #include "base/arena.h"
 #include "base/array.h"
 #include "base/bytes.h"
-#include "tables/cache/buffer.h"
+#include "base/le_writer.h"
 #include "tables/cache/entry.h"
 
 #define UWC_INDEX_MAGIC "UNWNAMES"
@@ -131,8 +131,8 @@ static inline struct uwc_cursor uwc_index_read(struct uwc_index_file *file,
 
 uint64_t uwc_index_page_checksum(uint64_t header_checksum, uint64_t number, const uint8_t *bytes,
 				 size_t size);
-void uwc_index_put_inputs(struct uwc_cache_buffer *buffer, const struct uwc_index_inputs *inputs);
+void uwc_index_put_inputs(struct uwc_le_writer *buffer, const struct uwc_index_inputs *inputs);
 /* Makes `image` the bytes of a whole file. Returns 0 or an enum unwcore_error. */
 int uwc_index_assemble(const struct uwc_index_header *header,
-		       const struct uwc_cache_buffer tables[UWC_INDEX_TABLE_COUNT],
-		       struct uwc_cache_buffer *image);
+		       const struct uwc_le_writer tables[UWC_INDEX_TABLE_COUNT],
+		       struct uwc_le_writer *image);

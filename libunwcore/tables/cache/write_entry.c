@@ -4,8 +4,8 @@
 
 #include "base/arena.h"
 #include "base/array.h"
+#include "base/le_writer.h"
 #include "base/map.h"
-#include "tables/cache/buffer.h"
 #include "tables/cache/entry.h"
 
 /* Where an entry cannot be read, each byte has to be asked about. Real tables have few such. */
@@ -17,13 +17,34 @@ struct known_rule {
 };
 
 struct encoder {
-	struct uwc_cache_buffer arrays[UWC_CACHE_ARRAY_COUNT];
+	struct uwc_le_writer arrays[UWC_CACHE_ARRAY_COUNT];
 	struct uwc_map known;
 	struct uwc_arena arena;
 	size_t unreadable;
 };
 
-static void put_location(struct uwc_cache_buffer *buffer, struct uwc_location location)
+void uwc_put_segment(struct uwc_le_writer *buffer, const struct uwc_segment *segment)
+{
+	uwc_put(buffer, segment->vaddr, 8);
+	uwc_put(buffer, segment->file_off, 8);
+	uwc_put(buffer, segment->file_size, 8);
+	uwc_put(buffer, (segment->executable ? PF_X : 0) | (segment->writable ? PF_W : 0), 4);
+	uwc_put(buffer, 0, 4);
+}
+
+uint64_t uwc_seal_envelope(struct uwc_le_writer *buffer)
+{
+	if (buffer->error)
+		return 0;
+
+	uint64_t checksum = uwc_cache_checksum(buffer->bytes, buffer->size);
+	uint64_t little = htole64(checksum);
+
+	memcpy(buffer->bytes + UWC_CACHE_CHECKSUM_AT, &little, sizeof(little));
+	return checksum;
+}
+
+static void put_location(struct uwc_le_writer *buffer, struct uwc_location location)
 {
 	uint8_t head[] = { location.where, location.reg, location.base, location.length };
 
@@ -33,8 +54,8 @@ static void put_location(struct uwc_cache_buffer *buffer, struct uwc_location lo
 
 static uint32_t put_rule(struct encoder *encoder, const struct uwc_rule *rule)
 {
-	struct uwc_cache_buffer *rules = &encoder->arrays[UWC_CACHE_RULES];
-	struct uwc_cache_buffer *slots = &encoder->arrays[UWC_CACHE_SLOTS];
+	struct uwc_le_writer *rules = &encoder->arrays[UWC_CACHE_RULES];
+	struct uwc_le_writer *slots = &encoder->arrays[UWC_CACHE_SLOTS];
 
 	put_location(rules, rule->cfa);
 	put_location(rules, rule->ra);
@@ -75,7 +96,7 @@ static uint32_t intern(struct encoder *encoder, const struct uwc_rule *rule)
 static int put_rows(struct encoder *encoder, struct uwc_table *table, size_t entry,
 		    struct uwc_range code)
 {
-	struct uwc_cache_buffer *rows = &encoder->arrays[UWC_CACHE_ROWS];
+	struct uwc_le_writer *rows = &encoder->arrays[UWC_CACHE_ROWS];
 	uint32_t previous = UWC_CACHE_NO_RULE;
 	struct uwc_rule rule;
 
@@ -103,7 +124,7 @@ static int put_rows(struct encoder *encoder, struct uwc_table *table, size_t ent
 
 static int put_function(struct encoder *encoder, struct uwc_table *table, size_t entry)
 {
-	struct uwc_cache_buffer *functions = &encoder->arrays[UWC_CACHE_FUNCTIONS];
+	struct uwc_le_writer *functions = &encoder->arrays[UWC_CACHE_FUNCTIONS];
 	struct uwc_table_entry read = table->ops->read(table, entry);
 	struct uwc_range code = read.function;
 	uint32_t first_row = encoder->arrays[UWC_CACHE_ROWS].count;
@@ -125,13 +146,13 @@ static int put_function(struct encoder *encoder, struct uwc_table *table, size_t
 	return error;
 }
 
-static void put_segments(struct uwc_cache_buffer *buffer, const struct uwc_binary *binary)
+static void put_segments(struct uwc_le_writer *buffer, const struct uwc_binary *binary)
 {
 	for (; buffer->count < binary->segment_count; buffer->count++)
 		uwc_put_segment(buffer, &binary->segments[buffer->count]);
 }
 
-static int assemble(struct uwc_cache_buffer *file, const struct encoder *encoder,
+static int assemble(struct uwc_le_writer *file, const struct encoder *encoder,
 		    const struct uwc_binary *binary, const struct uwc_cache_key *key)
 {
 	uint64_t size = UWC_CACHE_HEADER_BYTES;
@@ -175,7 +196,7 @@ int uwc_cache_encode(const struct uwc_binary *binary, const struct uwc_cache_key
 {
 	struct encoder encoder = { .known.account = &table->account,
 				   .arena.account = &table->account };
-	struct uwc_cache_buffer file = { 0 };
+	struct uwc_le_writer file = { 0 };
 	int error = 0;
 
 	put_segments(&encoder.arrays[UWC_CACHE_SEGMENTS], binary);

@@ -6,7 +6,7 @@
 #include "base/array.h"
 #include "tables/cache/index_file.h"
 
-static void put_identity(struct uwc_cache_buffer *image, const struct uwc_index_header *header)
+static void put_identity(struct uwc_le_writer *image, const struct uwc_index_header *header)
 {
 	uwc_put(image, header->key.source_hash, 8);
 	uwc_put(image, header->entry_point, 8);
@@ -19,7 +19,7 @@ static void put_identity(struct uwc_cache_buffer *image, const struct uwc_index_
 	uwc_put_bytes(image, header->key.id, sizeof(header->key.id));
 }
 
-void uwc_index_put_inputs(struct uwc_cache_buffer *buffer, const struct uwc_index_inputs *inputs)
+void uwc_index_put_inputs(struct uwc_le_writer *buffer, const struct uwc_index_inputs *inputs)
 {
 	for (size_t i = 0; i < UWC_INPUT_COUNT; i++)
 		uwc_put(buffer, inputs->amounts[i], 8);
@@ -28,8 +28,8 @@ void uwc_index_put_inputs(struct uwc_cache_buffer *buffer, const struct uwc_inde
 	uwc_put(buffer, inputs->is_dwarf_partial, 4);
 }
 
-static void put_header(struct uwc_cache_buffer *image, const struct uwc_index_header *header,
-		       const struct uwc_cache_buffer *tables, size_t header_size, size_t file_size)
+static void put_header(struct uwc_le_writer *image, const struct uwc_index_header *header,
+		       const struct uwc_le_writer *tables, size_t header_size, size_t file_size)
 {
 	uint64_t tables_hash = 0;
 
@@ -55,7 +55,7 @@ static void put_header(struct uwc_cache_buffer *image, const struct uwc_index_he
 }
 
 /* The image must have room for them. */
-static void put_pages(struct uwc_cache_buffer *image, const struct uwc_cache_buffer *tables,
+static void put_pages(struct uwc_le_writer *image, const struct uwc_le_writer *tables,
 		      size_t page_bytes, uint64_t left)
 {
 	uint64_t header_checksum = uwc_seal_envelope(image);
@@ -84,8 +84,8 @@ static void put_pages(struct uwc_cache_buffer *image, const struct uwc_cache_buf
 }
 
 int uwc_index_assemble(const struct uwc_index_header *header,
-		       const struct uwc_cache_buffer tables[UWC_INDEX_TABLE_COUNT],
-		       struct uwc_cache_buffer *image)
+		       const struct uwc_le_writer tables[UWC_INDEX_TABLE_COUNT],
+		       struct uwc_le_writer *image)
 {
 	size_t page_bytes = (size_t)1 << header->page_bits;
 	size_t header_size = UWC_INDEX_FIXED_HEADER_BYTES +
@@ -104,7 +104,7 @@ int uwc_index_assemble(const struct uwc_index_header *header,
 
 	if (size > UINT32_MAX)
 		return UNWCORE_E_LIMIT;
-	*image = (struct uwc_cache_buffer){ .bytes = malloc(size), .capacity = size };
+	*image = (struct uwc_le_writer){ .bytes = malloc(size), .capacity = size };
 	if (!image->bytes)
 		return UNWCORE_E_NO_MEMORY;
 	put_header(image, header, tables, header_size, size);
