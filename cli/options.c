@@ -116,7 +116,7 @@ static const struct known_option {
 	  "keep the raw names of symbols" },
 	{ OPTIONS_NAMES, 0, "lines", NULL, INTO(lines, NOTHING), "add source files and lines" },
 	{ OPTIONS_SKEW, 0, "skew", "CASE", INTO(skew, SKEW),
-	  "registers of exact samples: auto, none, after, late" },
+	  "registers of precise samples: auto, none, after, late" },
 	{ OPTIONS_CHAINS, 0, "strict", NULL, INTO(strict, NOTHING),
 	  "end each chain before its first guess or gap" },
 	{ OPTIONS_CHAINS, 0, "no-stitch", NULL, INTO(no_stitch, NOTHING),

@@ -75,7 +75,8 @@ static void write_header(struct uwc_text *text, const struct uwc_replay_sample *
 	if (sample->is_stored)
 		uwc_text_string(
 			text,
-			"the recording has the chain but not the dump, so the steps cannot be shown\n");
+			"the recording has the chain but not the dump, so the steps cannot be shown; "
+			"'unwcore record --keep-dumps' keeps it\n");
 	uwc_text_char(text, '\n');
 }
 

@@ -308,7 +308,8 @@ static enum status run_verify(const struct options *options)
 		     recording_name(recording), unwcore_arch_name(libunwind_arch()),
 		     unwcore_arch_name(verify->foreign_arch));
 	if (!verify->compared)
-		fail("%s: no sample to compare has a stack dump; record with --call-graph dwarf",
+		fail("%s: no sample to compare has a stack dump; use 'unwcore record "
+		     "--keep-dumps' or 'perf record --call-graph dwarf'",
 		     recording_name(recording));
 	print_report(verify);
 	for (size_t i = 0; i < OUTCOME_COUNT; i++)

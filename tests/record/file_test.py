@@ -29,6 +29,10 @@ class Finished(unittest.TestCase):
     def test_dumps_are_kept_only_if_they_are_asked_for(self):
         data, _ = record(workload(), "deep", 30)
         self.assertNotIn(b"SECRET-ON-THE-STACK", data.read_bytes())
+        hint = "'unwcore record --keep-dumps'"
+        self.assertIn(hint, harness.unwcore("explain", "--sample", 0, data).stdout)
+        if harness.is_built_with("libunwind"):
+            self.assertIn(hint, harness.unwcore("verify", data, status=1).stderr)
         if not harness.is_built_with("zstd"):
             _, done = record("--keep-dumps", "true", status=1)
             self.assertIn("built without zstd", done.stderr)
