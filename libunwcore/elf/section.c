@@ -95,19 +95,26 @@ static bool read_stored(const struct uwc_section *section, uint64_t offset, void
 	return true;
 }
 
+bool uwc_section_decompress(const struct uwc_section *section, const uint8_t *stored, uint8_t *data)
+{
+	int error = uwc_decompress(section->compression, stored, section->stored_size, data,
+				   section->size);
+
+	return uwc_allocated(section->arena.account, error != UNWCORE_E_NO_MEMORY) && !error;
+}
+
 bool uwc_section_read_into(const struct uwc_section *section, uint8_t *data)
 {
 	if (!section->compression)
 		return read_stored(section, 0, data, section->size);
 
 	uint8_t *stored = malloc(UWC_MIN(section->stored_size, SIZE_MAX));
-	int error = stored ? UNWCORE_E_DAMAGED : UNWCORE_E_NO_MEMORY;
+	bool is_read = uwc_allocated(section->arena.account, stored) &&
+		       read_stored(section, 0, stored, section->stored_size) &&
+		       uwc_section_decompress(section, stored, data);
 
-	if (stored && read_stored(section, 0, stored, section->stored_size))
-		error = uwc_decompress(section->compression, stored, section->stored_size, data,
-				       section->size);
 	free(stored);
-	return uwc_allocated(section->arena.account, error != UNWCORE_E_NO_MEMORY) && !error;
+	return is_read;
 }
 
 bool uwc_section_load(struct uwc_section *section)

@@ -41,3 +41,6 @@ const char *uwc_section_string(struct uwc_section *section, uint64_t offset);
 bool uwc_section_load(struct uwc_section *section);
 /* The same, into the caller's memory. */
 bool uwc_section_read_into(const struct uwc_section *section, uint8_t *data);
+/* The same for a compressed section whose stored bytes are in memory already. */
+bool uwc_section_decompress(const struct uwc_section *section, const uint8_t *stored,
+			    uint8_t *data);

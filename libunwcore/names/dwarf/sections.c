@@ -54,18 +54,40 @@ static bool map_section(const struct uwc_section *section, uint8_t *into, size_t
 	size_t lead = section->file_off % page_size;
 
 	return uwc_elf_map(section->file, section->file_off - lead, into - lead,
-			   lead + section->size);
+			   lead + section->stored_size);
+}
+
+/* With a copy of the stored bytes, a replay of HotSpot takes 1.1 times the CPU. */
+static bool decompress_mapped(const struct uwc_section *section, struct uwc_account *account,
+			      uint8_t *data, size_t page_size)
+{
+	size_t lead = section->file_off % page_size;
+	uint8_t *pages = new_pages(account, lead + section->stored_size);
+
+	if (!pages)
+		return false;
+
+	bool is_whole = map_section(section, pages + lead, page_size)
+				? uwc_section_decompress(section, pages + lead, data)
+				: uwc_section_read_into(section, data);
+
+	munmap(pages, lead + section->stored_size);
+	return is_whole;
 }
 
 /* False if the section is damaged. */
 static bool fill(struct uwc_dwarf_section *place, const struct uwc_section *section,
 		 struct uwc_account *account, unsigned flags, size_t page_size)
 {
-	place->is_mapped = flags & UWC_DWARF_MAY_MAP && section->size >= LEAST_MAPPED_BYTES &&
-			   !section->compression && map_section(section, place->data, page_size);
+	bool may_map = flags & UWC_DWARF_MAY_MAP && section->stored_size >= LEAST_MAPPED_BYTES;
+
+	place->is_mapped =
+		may_map && !section->compression && map_section(section, place->data, page_size);
 	if (place->is_mapped)
 		return true;
 	uwc_charge(account, 0, section->size);
+	if (may_map && section->compression)
+		return decompress_mapped(section, account, place->data, page_size);
 	return uwc_section_read_into(section, place->data);
 }
 
