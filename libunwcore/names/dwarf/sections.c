@@ -2,9 +2,11 @@
 /* Gathering the debug sections into an ELF file in memory, and starting libdw on it. */
 #include "names/dwarf/sections.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/pages.h"
 #include "elf/image.h"
 
 /* A smaller section is read in a few milliseconds, and mapping it is not worth the risk. */
@@ -48,6 +50,24 @@ bool uwc_libdw_has_headroom(struct uwc_account *account)
 	return pages && munmap(pages, HEADROOM_BYTES) == 0;
 }
 
+static bool may_map(const struct uwc_section *section, unsigned flags)
+{
+	return flags & UWC_DWARF_MAY_MAP && section->stored_size >= LEAST_MAPPED_BYTES;
+}
+
+/*
+ * An image is on the heap unless a section is to be mapped into it. The command's heap has huge
+ * pages, which spare a replay that reads glibc's DWARF 2,000 page faults.
+ */
+static bool new_image(struct uwc_dwarf_sections *sections, struct uwc_account *account,
+		      uint64_t size)
+{
+	sections->image_size = size;
+	sections->image = sections->has_own_pages ? new_pages(account, size)
+						  : malloc(UWC_MIN(size, SIZE_MAX));
+	return uwc_allocated(account, sections->image);
+}
+
 /* `into` lies as far into its page as the section does in the file. */
 static bool map_section(const struct uwc_section *section, uint8_t *into, size_t page_size)
 {
@@ -79,14 +99,12 @@ static bool decompress_mapped(const struct uwc_section *section, struct uwc_acco
 static bool fill(struct uwc_dwarf_section *place, const struct uwc_section *section,
 		 struct uwc_account *account, unsigned flags, size_t page_size)
 {
-	bool may_map = flags & UWC_DWARF_MAY_MAP && section->stored_size >= LEAST_MAPPED_BYTES;
-
-	place->is_mapped =
-		may_map && !section->compression && map_section(section, place->data, page_size);
+	place->is_mapped = may_map(section, flags) && !section->compression &&
+			   map_section(section, place->data, page_size);
 	if (place->is_mapped)
 		return true;
 	uwc_charge(account, 0, section->size);
-	if (may_map && section->compression)
+	if (may_map(section, flags) && section->compression)
 		return decompress_mapped(section, account, place->data, page_size);
 	return uwc_section_read_into(section, place->data);
 }
@@ -107,15 +125,16 @@ bool uwc_dwarf_sections_load(struct uwc_dwarf_sections *sections, struct uwc_acc
 		if (i != LINE || flags & UWC_DWARF_WITH_LINES)
 			uwc_section_of(&stored[i], account, file,
 				       uwc_elf_section(file, section_names[i]));
+		sections->has_own_pages |= may_map(&stored[i], flags);
 		offsets[i] = size + stored[i].file_off % page_size;
 		size = ((offsets[i] + stored[i].size) / page_size + 2) * page_size;
 	}
-	sections->image = uwc_elf_word_size(file) ? new_pages(account, size) : NULL;
-	if (!sections->image)
+	if (!uwc_elf_word_size(file) || !new_image(sections, account, size))
 		return false;
-	sections->image_size = size;
+	memset(sections->image, 0, page_size);
 	for (size_t i = 0; i < SECTION_COUNT; i++) {
 		places[i].data = sections->image + offsets[i];
+		memset(places[i].data + stored[i].size, 0, UWC_DWARF_PADDING);
 		if (!stored[i].size || account->out_of_memory ||
 		    !fill(&places[i], &stored[i], account, flags, page_size))
 			continue;
@@ -155,6 +174,8 @@ void uwc_dwarf_sections_close(struct uwc_dwarf_sections *sections)
 {
 	dwarf_end(sections->libdw);
 	elf_end(sections->elf);
-	if (sections->image)
+	if (!sections->has_own_pages)
+		uwc_free_pages(sections->image, sections->image_size);
+	else if (sections->image)
 		munmap(sections->image, sections->image_size);
 }

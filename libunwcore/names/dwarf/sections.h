@@ -30,6 +30,7 @@ struct uwc_dwarf_section {
 struct uwc_dwarf_sections {
 	uint8_t *image;
 	size_t image_size;
+	bool has_own_pages; /* or else it is on the heap */
 	struct uwc_dwarf_section info;
 	struct uwc_dwarf_section abbrev;
 	struct uwc_dwarf_section line;
