@@ -1,36 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Opening a recorded path whatever it holds, and telling by its inode if it is the same file. */
-#include <linux/fs.h>
-#include <sys/ioctl.h>
+/* Opening a recorded path, whatever it holds. */
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/path.h"
-#include "find/search.h"
-
-#define INJECTED_GENERATION 1 /* what perf inject makes up for the files that it writes */
-
-enum uwc_likeness uwc_compare_file(const struct unwcore_module_id *id, int fd)
-{
-	/* File systems write an int, although the request is declared with a long. */
-	union {
-		uint32_t value;
-		long room;
-	} generation = { .room = 0 };
-	struct stat status;
-
-	if (!id->inode || fstat(fd, &status) != 0)
-		return UWC_FILE_UNKNOWN;
-	/* Overlay file systems use the high bits. */
-	if ((uint32_t)status.st_ino != (uint32_t)id->inode)
-		return uwc_nanoseconds(status.st_ctim) >= id->recording_end ? UWC_FILE_OTHER
-									    : UWC_FILE_MAYBE_COPY;
-	if (id->recording_end && uwc_nanoseconds(status.st_mtim) > id->recording_end)
-		return UWC_FILE_OTHER;
-	if (id->inode_generation <= INJECTED_GENERATION ||
-	    ioctl(fd, FS_IOC_GETVERSION, &generation) != 0 || !generation.value)
-		return UWC_FILE_SAME_NUMBER;
-	return generation.value == (uint32_t)id->inode_generation ? UWC_FILE_SAME : UWC_FILE_OTHER;
-}
+#include "find/find.h"
+#include "find/paths.h"
 
 /* An empty file is passed over for a copy elsewhere. */
 static int open_filled(const struct unwcore_store_options *options, const char *root,

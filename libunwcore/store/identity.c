@@ -165,6 +165,11 @@ static int get_module(unwcore_store *store, struct wanted_module wanted, unwcore
 	return 0;
 }
 
+uint64_t uwc_module_unique_key(const unwcore_module *module)
+{
+	return module->identity.store->number << 32 | module->identity.serial;
+}
+
 void uwc_module_end(unwcore_module *module)
 {
 	struct uwc_shared *shared = uwc_shared_of(module);

@@ -156,8 +156,3 @@ void uwc_scope_clear(unwcore_store *store)
 	shared->scope_count -= store->number != 0;
 	pthread_mutex_unlock(&shared->lock);
 }
-
-uint64_t uwc_module_unique_key(const unwcore_module *module)
-{
-	return module->identity.store->number << 32 | module->identity.serial;
-}
