@@ -48,8 +48,7 @@ static bool jump_to_register(struct uwc_insn *insn, uint32_t word)
 	return is_jalr(word);
 }
 
-/* `auipc` and a `jalr` by its result are one direct call or jump, which a linker did not shorten.
- */
+/* `auipc` and a `jalr` by its result are one direct call or jump that was not shortened. */
 static bool far_jump(struct uwc_insn *insn, struct uwc_bytes code)
 {
 	uint32_t upper = uwc_le32(code.data);

@@ -163,8 +163,7 @@ bool uwc_section_copy(struct uwc_section *section, uint64_t offset, void *buffer
 	return true;
 }
 
-/* Returns how long the string is, or MAX_STRING_BYTES if it has no end. `chunk` gets its last part.
- */
+/* The length of a string, or MAX_STRING_BYTES if it has no end. `chunk` gets its last part. */
 static size_t measure_string(const struct uwc_section *section, uint64_t offset,
 			     char chunk[USUAL_STRING_BYTES])
 {

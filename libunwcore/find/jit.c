@@ -68,19 +68,19 @@ bool uwc_jit_file_continues(int fd, int copy)
 }
 
 /* The original has more than the copy if the process went on after the recording. */
-static void try_saved(struct jit_search *search, const char *saved, bool is_dump)
+static void try_saved(struct jit_search *search, const char *saved, bool is_jitdump)
 {
 	struct jit_search copy = { .options = search->options, UNWCORE_E_NOT_FOUND, ENOENT };
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s%s", saved, is_dump ? UWC_SAVED_DUMP : UWC_SAVED_MAP);
+	snprintf(path, sizeof(path), "%s%s", saved, is_jitdump ? UWC_SAVED_DUMP : UWC_SAVED_MAP);
 	try_path(&copy, NULL, path);
 	snprintf(path, sizeof(path), "%s" UWC_SAVED_END, saved);
 
 	bool keeps_original =
 		copy.fd >= 0 ? search->fd >= 0 && uwc_jit_file_continues(search->fd, copy.fd)
 			     : copy.fd == UNWCORE_E_NOT_FOUND && copy.cause == ENOENT &&
-				       (is_dump || access(path, F_OK) != 0);
+				       (is_jitdump || access(path, F_OK) != 0);
 	int spare = keeps_original ? copy.fd : search->fd;
 
 	if (spare >= 0)
@@ -90,9 +90,9 @@ static void try_saved(struct jit_search *search, const char *saved, bool is_dump
 }
 
 static void ask_recorder(struct jit_search *search, const struct uwc_finder *finder, int32_t pid,
-			 bool is_dump)
+			 bool is_jitdump)
 {
-	int fd = finder->open_live_jit_file(pid, is_dump);
+	int fd = finder->open_live_jit_file(pid, is_jitdump);
 	struct stat status;
 
 	if (fd < 0)
@@ -115,31 +115,31 @@ static void try_pack(struct jit_search *search, struct uwc_finder *finder,
 		search->cause = (int)answer->number;
 }
 
-int uwc_find_jit_file(struct uwc_finder *finder, const struct unwcore_module_id *id, bool is_dump,
-		      int32_t live_pid, int *cause)
+int uwc_find_jit_file(struct uwc_finder *finder, const struct unwcore_module_id *id,
+		      bool is_jitdump, int32_t live_pid, int *cause)
 {
 	const struct unwcore_store_options *options = finder->options;
 	struct jit_search search = { options, UNWCORE_E_NOT_FOUND, ENOENT, .inode = id->inode };
 	char path[PATH_MAX], root[UWC_PROCESS_PATH_SIZE];
-	struct uwc_host_question question = { .topic = is_dump ? UWC_TOPIC_JITDUMP
-							       : UWC_TOPIC_PERF_MAP,
+	struct uwc_host_question question = { .topic = is_jitdump ? UWC_TOPIC_JITDUMP
+								  : UWC_TOPIC_PERF_MAP,
 					      .numbers = { id->pid, id->anchor_addr },
 					      .path = path };
 
 	if (finder->open_live_jit_file && id->pid) {
-		ask_recorder(&search, finder, (int32_t)id->pid, is_dump);
+		ask_recorder(&search, finder, (int32_t)id->pid, is_jitdump);
 		*cause = search.cause;
 		return search.fd;
 	}
-	uwc_undeleted_path(is_dump ? id->jitdump_path : id->path, path);
+	uwc_undeleted_path(is_jitdump ? id->jitdump_path : id->path, path);
 	try_pack(&search, finder, question);
 	if (live_pid)
 		try_path(&search, uwc_process_path(live_pid, "root", root), path);
-	search.needs_inode = live_pid && !is_dump;
+	search.needs_inode = live_pid && !is_jitdump;
 	if (uwc_may_look_in_place(options))
 		try_path(&search, options->sysroot, path);
 	if (id->anchor)
-		try_saved(&search, id->anchor, is_dump);
+		try_saved(&search, id->anchor, is_jitdump);
 	if (options->recording_dir) {
 		try_path(&search, options->recording_dir, path);
 		try_path(&search, options->recording_dir, uwc_base_name(path));

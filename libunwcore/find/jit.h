@@ -15,8 +15,8 @@
  * root is taken only if it has the module's inode. The module's `anchor`, if it has one, is where
  * the recorder has saved the process's files (find/saved.h).
  */
-int uwc_find_jit_file(struct uwc_finder *finder, const struct unwcore_module_id *id, bool is_dump,
-		      int32_t live_pid, int *cause);
+int uwc_find_jit_file(struct uwc_finder *finder, const struct unwcore_module_id *id,
+		      bool is_jitdump, int32_t live_pid, int *cause);
 
 struct uwc_listed_map {
 	const char *path; /* as uwc_find_jit_file() takes it */

@@ -115,8 +115,7 @@ static void search_forms(struct uwc_file_search *search, const char *root, const
 		uwc_search_path(search, root, "%s%s.ko%s", folder, name, suffixes[i]);
 }
 
-/* A module is recorded as "[xfs]", or by a path like /lib/modules/RELEASE/kernel/fs/xfs/xfs.ko.xz.
- */
+/* A module is recorded as "[xfs]", or as /lib/modules/RELEASE/kernel/fs/xfs/xfs.ko.xz. */
 static void search_module(struct uwc_file_search *search, struct uwc_tree tree)
 {
 	const char *path = search->id.path + (search->id.path[0] == '[');

@@ -10,8 +10,7 @@
 
 #include "unwcore.h"
 
-/* A folder that is laid out like a machine's root or like a cache, or holds the files themselves.
- */
+/* A folder to search: a machine's root, a cache, or one that holds the files themselves. */
 struct uwc_tree {
 	const char *root;
 	const char *top; /* under that root */

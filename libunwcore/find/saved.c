@@ -20,8 +20,7 @@ const char *uwc_saved_binary_name(const struct unwcore_module_id *id,
 	return name;
 }
 
-/* Writes the path of the folder of the recording with this date, which may be 0, if there is one.
- */
+/* Writes the path of the folder of the recording with this date. False if there is none. */
 static bool find_folder(const struct uwc_finder *finder, int64_t date, char path[PATH_MAX])
 {
 	struct uwc_tree cache;

@@ -31,7 +31,7 @@ bool uwc_build_id_cache(const struct unwcore_store_options *options, size_t inde
 	return false;
 }
 
-/* One look at a folder spares one for each name in it. */
+/* False if a folder is missing, which spares trying each name in it. */
 __attribute__((format(printf, 2, 3))) static bool may_exist(const char *root, const char *format,
 							    ...)
 {

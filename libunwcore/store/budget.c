@@ -93,7 +93,7 @@ void uwc_budget_note_freed(struct uwc_shared *shared, size_t bytes)
 #endif
 }
 
-/* To evict contents whose debug file is on its way would waste the search. */
+/* Evicting contents while their debug file is being sought would waste that search. */
 static bool is_sought_for(const struct uwc_contents *contents)
 {
 	return contents->related[UWC_RELATED_DEBUG].searcher ||

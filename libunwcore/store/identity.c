@@ -4,7 +4,7 @@
 #include "store/jit.h"
 #include "store/jit_module.h"
 
-/* Serials are reused in batches of so many, since that empties the workers' caches. */
+/* Reusing a serial empties the workers' caches, so that waits until this many have ended. */
 #define REUSED_SERIALS 65536
 #define MAX_SERIAL INT32_MAX
 

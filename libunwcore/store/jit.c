@@ -79,7 +79,10 @@ static bool is_inherited(const unwcore_module *module, const struct uwc_jit_func
 	return !fork_time || function->load_time <= fork_time || own_of(module)->has_other_clock;
 }
 
-/* Changes the question to the one that had the answer. The reader keeps lines of descent short. */
+/*
+ * Asks the process's own files and then its ancestors', and leaves in `question` whose had the
+ * answer. The reader limits the number of ancestors, which bounds the recursion.
+ */
 static bool find_function(struct question *question, struct uwc_jit_function *function)
 {
 	const struct uwc_jit_fork *fork = &uwc_jit_module(question->module)->fork;

@@ -31,7 +31,7 @@ static bool is_as_before(struct binary_search *search)
 	return uwc_same_stamp(&search->stamp, &file->stamp);
 }
 
-/* Repeats the doubt that there was when the file was packed, too. */
+/* Warns if the file may be another build. A pack repeats the warning that its making gave. */
 static void warn_of_doubt(unwcore_module *module, const struct uwc_elf *file)
 {
 	const unwcore_store *store = module->identity.store;
@@ -82,7 +82,7 @@ static int open_binary(struct binary_search *search)
 static void run_search(struct binary_search *search)
 {
 	search->status = open_binary(search);
-	/* One that is opened by its path, for an index of names, gets the kernel's layout too. */
+	/* A kernel module that is opened by its path, to index its names, is linked as well. */
 	if (!search->status && uwc_is_kernel_module(search->file) &&
 	    (search->status = uwc_link_kernel_module(&search->file)))
 		snprintf(search->miss.problem, UNWCORE_MAX_MESSAGE,

@@ -134,7 +134,7 @@ int uwc_supply_open(unwcore_module *module, uint32_t role, struct uwc_elf **file
 	return error;
 }
 
-/* One without `release` would be gone, unknown to us, when the scope that was given it ends. */
+/* A file that another scope may adopt. One without `release` is gone when its own scope ends. */
 static struct uwc_supply *on_offer(const struct uwc_build *build, uint32_t role)
 {
 	UWC_LIST_EACH (link, &build->supplies) {

@@ -26,7 +26,7 @@ static void clear(void *data)
 }
 
 /* Moves a table's charges, and any failure, to its binary. */
-static void settle(struct uwc_binary *binary, struct uwc_table *table)
+static void pass_charges(struct uwc_binary *binary, struct uwc_table *table)
 {
 	uwc_charge(&binary->account, 0, table->account.bytes);
 	uwc_allocated(&binary->account, !table->account.out_of_memory);
@@ -52,7 +52,9 @@ static struct uwc_table *open_source(struct uwc_binary *binary, const struct rul
 	if (source == UWC_SOURCE_GO)
 		return binary->file ? uwc_table_open_go(binary, false)
 				    : uwc_cache_open_table(binary, UWC_TABLE_GO);
-	/* A host may never get beyond a Go program's .debug_frame, which is not safe without code.
+	/*
+	 * Go's .debug_frame may answer every question, so that Go's own table is never opened. But
+	 * only that table gives rules that are safe for a reader of the cache who lacks the code.
 	 */
 	if (source == UWC_SOURCE_DEBUG_FRAME)
 		store_go_table(binary);
@@ -125,7 +127,7 @@ bool uwc_rules_find(struct uwc_binary *binary, uint64_t vaddr, struct uwc_row *r
 
 		if (table) {
 			found = find_in(binary, table, vaddr, row);
-			settle(binary, table);
+			pass_charges(binary, table);
 		}
 	}
 	return found;
@@ -160,7 +162,7 @@ bool uwc_rules_function(struct uwc_binary *binary, uint64_t vaddr, struct uwc_ra
 
 		if (table) {
 			covered = cover(table, vaddr, function);
-			settle(binary, table);
+			pass_charges(binary, table);
 		}
 	}
 	return covered;

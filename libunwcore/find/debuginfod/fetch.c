@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One request for each file, however many threads want it; the memory of misses; the counters. */
+/* Fetches each file once, however many threads want it, and remembers which were missing. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>

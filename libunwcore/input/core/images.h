@@ -36,8 +36,7 @@ struct uwc_core_image {
 
 typedef UWC_ARRAY(struct uwc_core_image) uwc_core_images;
 
-/* Lists the images whose first pages begin a segment, by address. Returns 0 or a described error.
- */
+/* Lists the images whose first pages begin a segment, by address. 0, or a described error. */
 int uwc_core_find_images(const struct uwc_core_dump *dump, uint64_t page_size,
 			 uwc_core_images *images);
 /* The one that begins at `start`, or NULL. */

@@ -16,6 +16,5 @@
  */
 int uwc_core_list_loaded_files(const struct uwc_core_contents *core, struct uwc_dsos *dsos,
 			       uwc_core_mappings *mappings);
-/* A path for code of an unknown file, which only a build-id can then find. NULL if out of memory.
- */
+/* A path for an unknown file, which only a build-id can then find. NULL if out of memory. */
 const char *uwc_core_unknown_path(struct uwc_dsos *dsos, uint64_t addr);

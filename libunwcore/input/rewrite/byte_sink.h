@@ -78,8 +78,7 @@ void uwc_write_event_names(struct uwc_byte_sink *sink, const struct uwc_metadata
 
 /* What comes before a file's first record. */
 void uwc_file_start(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata);
-/* Flushes a live file, whose buffer must end with a whole record, and brings its header up to date.
- */
+/* Flushes a live file, whose buffer must end with a whole record, and updates its header. */
 void uwc_file_commit(struct uwc_byte_sink *sink);
 /* Appends the features and events, and fills in the header. */
 void uwc_file_finish(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata);

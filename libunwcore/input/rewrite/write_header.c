@@ -61,8 +61,7 @@ static void describe_plain_chains(struct uwc_byte_sink *sink, uint8_t *attr)
 	uwc_store_number(attr + UWC_ATTR_BRANCH_FORMAT, branch_format & OLD_BRANCH_FORMATS,
 			 UWC_WORD, big_endian);
 	memset(attr + UWC_ATTR_REGS_USER, 0, UWC_WORD);
-	/* The third form keeps the size of the dumps, which says nothing to perf without the field.
-	 */
+	/* With details, the size of the dumps is kept. Without the field, perf ignores it. */
 	if (!sink->keeps_methods || !had_dumps)
 		memset(attr + UWC_ATTR_STACK_USER, 0, sizeof(uint32_t));
 	memset(attr + UWC_ATTR_REGS_INTR, 0, UWC_ATTR_KNOWN_SIZE - UWC_ATTR_REGS_INTR);

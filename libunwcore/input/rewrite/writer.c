@@ -25,7 +25,7 @@ static bool can_rewind(int fd)
 	       !(fcntl(fd, F_GETFL) & O_APPEND);
 }
 
-/* Its interpreted frames are in data mappings, and only it and we read its names. */
+/* simpleperf has interpreted frames in data mappings, and stores names that perf cannot read. */
 static void start_from_simpleperf(unwcore_writer *writer, const struct uwc_metadata *metadata)
 {
 	writer->keeps_data_mappings = true;

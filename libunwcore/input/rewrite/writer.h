@@ -15,7 +15,7 @@ struct uwc_given_chain {
 	const struct unwcore_frame *frames;
 	size_t count;
 	size_t stride;
-	struct uwc_chain_details details; /* for the third form */
+	struct uwc_chain_details details; /* stored if the output keeps methods */
 };
 
 /* A chain as perf stores it. */
@@ -54,12 +54,12 @@ struct unwcore_writer {
 
 	bool keeps_data_mappings;
 	bool has_dropped_data_mapping;
-	size_t judged_event_count; /* those that have had their say in that */
+	size_t judged_event_count; /* how many events that has been decided for */
 
 	struct uwc_map omitted_counts;
 	struct uwc_marked_thread marked[1 << UWC_MARKED_THREAD_BITS]; /* a cache, by hash */
 	struct uwc_stored_chain chain;
-	struct uwc_le_writer details; /* of that chain, padded; empty but in the third form */
+	struct uwc_le_writer details; /* of that chain, padded; empty unless methods are kept */
 	struct uwc_pending_record pending;
 };
 

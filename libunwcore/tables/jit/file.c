@@ -45,11 +45,11 @@ static void close_source(struct uwc_jit_source *source, struct uwc_binary *binar
 }
 
 /* If no file is found, one that is open stays so: it may be gone with its process or container. */
-static void open_source(struct uwc_jit_source *source, struct uwc_binary *binary, bool is_dump,
+static void open_source(struct uwc_jit_source *source, struct uwc_binary *binary, bool is_jitdump,
 			int32_t live_pid)
 {
 	int cause;
-	int fd = uwc_find_jit_file(binary->finder, binary->id, is_dump, live_pid, &cause);
+	int fd = uwc_find_jit_file(binary->finder, binary->id, is_jitdump, live_pid, &cause);
 
 	if (fd >= 0) {
 		if (source->is_open)
@@ -82,7 +82,7 @@ static uint64_t hash_ends(const struct uwc_jit_source *source)
 }
 
 /* Returns false if out of memory. */
-static bool read_changes(struct uwc_jit_source *source, const struct stat *status, bool is_dump)
+static bool read_changes(struct uwc_jit_source *source, const struct stat *status, bool is_jitdump)
 {
 	struct uwc_jit_file *file = &source->file;
 	uint64_t size = status->st_size;
@@ -94,8 +94,8 @@ static bool read_changes(struct uwc_jit_source *source, const struct stat *statu
 	source->modified = uwc_nanoseconds(status->st_mtim);
 	uwc_jit_file_note(file, UWC_JIT_WHOLE, "%s", "");
 
-	int error =
-		is_dump ? uwc_read_jitdump(file, source->fd) : uwc_read_perf_map(file, source->fd);
+	int error = is_jitdump ? uwc_read_jitdump(file, source->fd)
+			       : uwc_read_perf_map(file, source->fd);
 
 	source->ends_hash = hash_ends(source);
 	if (error == UNWCORE_E_IO)
@@ -115,10 +115,10 @@ static bool may_have_changed(const struct uwc_jit_source *source, const struct s
 	       uwc_nanoseconds(status->st_mtim) != source->modified;
 }
 
-void uwc_jit_source_update(struct uwc_jit_source *source, struct uwc_binary *binary, bool is_dump,
-			   int32_t live_pid, bool keep_open)
+void uwc_jit_source_update(struct uwc_jit_source *source, struct uwc_binary *binary,
+			   bool is_jitdump, int32_t live_pid, bool keep_open)
 {
-	const char *path = is_dump ? binary->id->jitdump_path : binary->id->path;
+	const char *path = is_jitdump ? binary->id->jitdump_path : binary->id->path;
 	struct uwc_jit_file *file = &source->file;
 	bool was_corrupt = file->status.condition == UWC_JIT_CORRUPT;
 	struct stat status;
@@ -127,12 +127,12 @@ void uwc_jit_source_update(struct uwc_jit_source *source, struct uwc_binary *bin
 		return;
 	file->arena.account = &binary->account;
 	if (!source->is_open || fstat(source->fd, &status) != 0 || status.st_nlink == 0) {
-		open_source(source, binary, is_dump, live_pid);
+		open_source(source, binary, is_jitdump, live_pid);
 		if (!source->is_open || fstat(source->fd, &status) != 0)
 			return;
 	}
 	if (status.st_size && may_have_changed(source, &status))
-		uwc_allocated(&binary->account, read_changes(source, &status, is_dump));
+		uwc_allocated(&binary->account, read_changes(source, &status, is_jitdump));
 	if (!keep_open)
 		close_source(source, binary);
 	if (!was_corrupt && file->status.condition == UWC_JIT_CORRUPT)

@@ -61,8 +61,8 @@ struct uwc_jit_source {
 };
 
 /* Reads what the module's jitdump, or perf map, has gained. `live_pid` is as in find/find.h. */
-void uwc_jit_source_update(struct uwc_jit_source *source, struct uwc_binary *binary, bool is_dump,
-			   int32_t live_pid, bool keep_open);
+void uwc_jit_source_update(struct uwc_jit_source *source, struct uwc_binary *binary,
+			   bool is_jitdump, int32_t live_pid, bool keep_open);
 void uwc_jit_source_clear(struct uwc_jit_source *source);
 
 /* The .eh_frame that was used last, since many functions may share one. Starts zeroed. */

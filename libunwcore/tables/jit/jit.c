@@ -61,11 +61,11 @@ void uwc_jit_follow(struct uwc_binary *binary, int32_t live_pid, uint64_t latest
 static void update(struct uwc_binary *binary, struct jit *jit, struct uwc_jit_source *source,
 		   uint64_t time)
 {
-	bool is_dump = source == &jit->dump;
+	bool is_jitdump = source == &jit->dump;
 
-	if (is_dump)
+	if (is_jitdump)
 		uwc_jit_cfi_clear(&jit->cfi);
-	uwc_jit_source_update(source, binary, is_dump, jit->live_pid, jit->may_grow);
+	uwc_jit_source_update(source, binary, is_jitdump, jit->live_pid, jit->may_grow);
 	source->complete_time = UWC_MAX(UWC_MAX(time, jit->latest_sample_time), 1);
 }
 
