@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Puts records into COMPRESSED ones, which are pieces of one zstd frame that is never closed. */
-#include "input/rewrite/byte_sink.h"
+#include "input/rewrite/output.h"
 
 #ifdef HAVE_ZSTD
 #include <stdlib.h>
@@ -17,7 +17,7 @@
 
 struct uwc_compressor {
 	ZSTD_CCtx *context;
-	uwc_buffer records; /* the sink's spare buffer */
+	uwc_buffer records; /* the output's spare buffer */
 	uint8_t piece[ZSTD_COMPRESSBOUND(MAX_PIECE_BYTES) + UWC_WORD * EMPTY_BLOCK_BYTES];
 };
 
@@ -36,14 +36,14 @@ static struct uwc_feature *new_feature(bool big_endian)
 	return feature;
 }
 
-int uwc_compression_start(struct uwc_byte_sink *sink)
+int uwc_compression_start(struct uwc_perf_output *output)
 {
-	sink->compression = new_feature(sink->big_endian);
-	sink->compressor = calloc(1, sizeof(*sink->compressor));
-	if (!sink->compression || !sink->compressor)
+	output->compression = new_feature(output->big_endian);
+	output->compressor = calloc(1, sizeof(*output->compressor));
+	if (!output->compression || !output->compressor)
 		return UNWCORE_E_NO_MEMORY;
 
-	ZSTD_CCtx *context = sink->compressor->context = ZSTD_createCCtx();
+	ZSTD_CCtx *context = output->compressor->context = ZSTD_createCCtx();
 
 	if (!context)
 		return UNWCORE_E_NO_MEMORY;
@@ -51,68 +51,69 @@ int uwc_compression_start(struct uwc_byte_sink *sink)
 	return 0;
 }
 
-void uwc_compression_free(struct uwc_byte_sink *sink)
+void uwc_compression_free(struct uwc_perf_output *output)
 {
-	if (sink->compressor) {
-		ZSTD_freeCCtx(sink->compressor->context);
-		free(sink->compressor->records.items);
+	if (output->compressor) {
+		ZSTD_freeCCtx(output->compressor->context);
+		free(output->compressor->records.items);
 	}
-	free(sink->compressor);
-	free(sink->compression);
+	free(output->compressor);
+	free(output->compression);
 }
 
-static void write_piece(struct uwc_byte_sink *sink, const uint8_t *records, size_t size)
+static void write_piece(struct uwc_perf_output *output, const uint8_t *records, size_t size)
 {
-	struct uwc_compressor *compressor = sink->compressor;
+	struct uwc_compressor *compressor = output->compressor;
 	ZSTD_inBuffer in = { records, size, 0 };
 	ZSTD_outBuffer out = { compressor->piece, ZSTD_COMPRESSBOUND(MAX_PIECE_BYTES), 0 };
 
 	/* The piece has room for any result, so only a lack of memory leaves something over. */
 	if (ZSTD_compressStream2(compressor->context, &out, &in, ZSTD_e_flush) != 0) {
-		sink->error = UNWCORE_E_NO_MEMORY;
+		output->error = UNWCORE_E_NO_MEMORY;
 		return;
 	}
 	for (; out.pos % UWC_WORD; out.pos += EMPTY_BLOCK_BYTES)
 		memset(compressor->piece + out.pos, 0, EMPTY_BLOCK_BYTES);
 	for (size_t at = 0; at < out.pos; at += MAX_BODY_BYTES)
-		uwc_write_padded_record(sink, UWC_RECORD_COMPRESSED, 0, compressor->piece + at,
+		uwc_write_padded_record(output, UWC_RECORD_COMPRESSED, 0, compressor->piece + at,
 					UWC_MIN(out.pos - at, MAX_BODY_BYTES));
 }
 
-void uwc_compress_records(struct uwc_byte_sink *sink)
+void uwc_compress_records(struct uwc_perf_output *output)
 {
-	size_t kept = sink->final_count;
+	size_t kept = output->final_count;
 
-	if (!sink->compressor || kept == sink->buffer.count)
+	if (!output->compressor || kept == output->buffer.count)
 		return;
 
-	uwc_buffer records = sink->buffer;
-	uint64_t plain_end = sink->offset;
+	uwc_buffer records = output->buffer;
+	uint64_t plain_end = output->offset;
 
-	sink->buffer = sink->compressor->records;
-	sink->compressor->records = records;
-	sink->buffer.count = 0;
-	sink->offset -= records.count;
-	uwc_write_bytes(sink, records.items, kept);
-	for (size_t at = kept; at < records.count && !sink->error; at += MAX_PIECE_BYTES)
-		write_piece(sink, records.items + at, UWC_MIN(records.count - at, MAX_PIECE_BYTES));
-	sink->final_count = sink->buffer.count;
-	sink->saved_bytes += plain_end - sink->offset;
+	output->buffer = output->compressor->records;
+	output->compressor->records = records;
+	output->buffer.count = 0;
+	output->offset -= records.count;
+	uwc_write_bytes(output, records.items, kept);
+	for (size_t at = kept; at < records.count && !output->error; at += MAX_PIECE_BYTES)
+		write_piece(output, records.items + at,
+			    UWC_MIN(records.count - at, MAX_PIECE_BYTES));
+	output->final_count = output->buffer.count;
+	output->saved_bytes += plain_end - output->offset;
 }
 #else
-int uwc_compression_start(struct uwc_byte_sink *sink)
+int uwc_compression_start(struct uwc_perf_output *output)
 {
-	(void)sink;
+	(void)output;
 	return UNWCORE_E_UNSUPPORTED;
 }
 
-void uwc_compression_free(struct uwc_byte_sink *sink)
+void uwc_compression_free(struct uwc_perf_output *output)
 {
-	(void)sink;
+	(void)output;
 }
 
-void uwc_compress_records(struct uwc_byte_sink *sink)
+void uwc_compress_records(struct uwc_perf_output *output)
 {
-	(void)sink;
+	(void)output;
 }
 #endif

@@ -12,7 +12,7 @@
  * adds it again. Meanwhile the header lists no features. Until the file is finished, the header's
  * disused section of event types holds the mark, and our reader takes the table from there.
  */
-#include "input/rewrite/byte_sink.h"
+#include "input/rewrite/output.h"
 
 /* Where the header's words are. */
 enum {
@@ -23,132 +23,134 @@ enum {
 	BITMAP_WORDS = UWC_FEATURE_COUNT / 64
 };
 
-static void set_section(struct uwc_byte_sink *sink, size_t index, uint64_t start)
+static void set_section(struct uwc_perf_output *output, size_t index, uint64_t start)
 {
-	sink->header[index] = start;
-	sink->header[index + 1] = sink->offset - start;
+	output->header[index] = start;
+	output->header[index + 1] = output->offset - start;
 }
 
-static void put_header(struct uwc_byte_sink *sink, bool with_features)
+static void put_header(struct uwc_perf_output *output, bool with_features)
 {
 	uint8_t bytes[UWC_FILE_HEADER_SIZE] = { 0 };
 
-	sink->header[0] = UWC_PERF_MAGIC;
-	sink->header[1] = UWC_FILE_HEADER_SIZE;
-	sink->header[2] = UWC_ATTR_KNOWN_SIZE + UWC_SECTION_SIZE;
+	output->header[0] = UWC_PERF_MAGIC;
+	output->header[1] = UWC_FILE_HEADER_SIZE;
+	output->header[2] = UWC_ATTR_KNOWN_SIZE + UWC_SECTION_SIZE;
 	for (size_t i = 0; i < BITMAP_AT + (with_features ? BITMAP_WORDS : 0); i++)
-		uwc_store_number(bytes + i * UWC_WORD, sink->header[i], UWC_WORD, sink->big_endian);
-	uwc_byte_sink_put(sink, 0, bytes, sizeof(bytes));
+		uwc_store_number(bytes + i * UWC_WORD, output->header[i], UWC_WORD,
+				 output->big_endian);
+	uwc_perf_output_put(output, 0, bytes, sizeof(bytes));
 }
 
 /* Fills `by_id` and the header's bitmap, and returns the size of the table. */
-static size_t list_features(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata,
+static size_t list_features(struct uwc_perf_output *output, const struct uwc_metadata *metadata,
 			    const struct uwc_feature **by_id)
 {
 	size_t size = 0;
 
-	uwc_judge_branch_feature(sink, metadata);
+	uwc_judge_branch_feature(output, metadata);
 	for (const struct uwc_feature *feature = metadata->features; feature;
 	     feature = feature->next)
-		if (uwc_feature_size(sink, feature))
+		if (uwc_feature_size(output, feature))
 			by_id[feature->id] = feature;
-	by_id[UWC_FEATURE_COMPRESSED] = sink->compression;
-	memset(sink->header + BITMAP_AT, 0, BITMAP_WORDS * UWC_WORD);
+	by_id[UWC_FEATURE_COMPRESSED] = output->compression;
+	memset(output->header + BITMAP_AT, 0, BITMAP_WORDS * UWC_WORD);
 	for (size_t id = 0; id < UWC_FEATURE_COUNT; id++)
 		if (by_id[id]) {
-			sink->header[BITMAP_AT + id / 64] |= UINT64_C(1) << id % 64;
+			output->header[BITMAP_AT + id / 64] |= UINT64_C(1) << id % 64;
 			size += UWC_SECTION_SIZE;
 		}
 	return size;
 }
 
-static void append_features(struct uwc_byte_sink *sink, const struct uwc_feature *const *by_id,
+static void append_features(struct uwc_perf_output *output, const struct uwc_feature *const *by_id,
 			    size_t table_size)
 {
-	uint64_t at = sink->offset + table_size;
+	uint64_t at = output->offset + table_size;
 
 	for (size_t id = 0; id < UWC_FEATURE_COUNT; id++)
 		if (by_id[id]) {
-			size_t size = uwc_feature_size(sink, by_id[id]);
+			size_t size = uwc_feature_size(output, by_id[id]);
 
-			uwc_write_number(sink, at, UWC_WORD);
-			uwc_write_number(sink, size, UWC_WORD);
+			uwc_write_number(output, at, UWC_WORD);
+			uwc_write_number(output, size, UWC_WORD);
 			at += size + -size % UWC_WORD;
 		}
 	for (size_t id = 0; id < UWC_FEATURE_COUNT; id++)
 		if (by_id[id])
-			uwc_write_feature(sink, by_id[id]);
+			uwc_write_feature(output, by_id[id]);
 }
 
-static void append_events(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata)
+static void append_events(struct uwc_perf_output *output, const struct uwc_metadata *metadata)
 {
-	uint64_t ids_at = sink->offset;
+	uint64_t ids_at = output->offset;
 
 	for (const struct uwc_perf_event *event = metadata->events; event; event = event->next)
-		uwc_write_bytes(sink, event->ids, event->id_count * UWC_WORD);
+		uwc_write_bytes(output, event->ids, event->id_count * UWC_WORD);
 
-	uint64_t attrs_at = sink->offset;
+	uint64_t attrs_at = output->offset;
 
 	for (const struct uwc_perf_event *event = metadata->events; event; event = event->next) {
-		uwc_write_attr(sink, event->attr, sizeof(event->attr));
-		uwc_write_number(sink, ids_at, UWC_WORD);
-		uwc_write_number(sink, event->id_count * UWC_WORD, UWC_WORD);
+		uwc_write_attr(output, event->attr, sizeof(event->attr));
+		uwc_write_number(output, ids_at, UWC_WORD);
+		uwc_write_number(output, event->id_count * UWC_WORD, UWC_WORD);
 		ids_at += event->id_count * UWC_WORD;
 	}
-	set_section(sink, ATTRS_AT, attrs_at);
+	set_section(output, ATTRS_AT, attrs_at);
 }
 
-static void append_first_copy(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata)
+static void append_first_copy(struct uwc_perf_output *output, const struct uwc_metadata *metadata)
 {
 	const struct uwc_feature *by_id[UWC_FEATURE_COUNT] = { 0 };
-	size_t table_size = list_features(sink, metadata, by_id);
+	size_t table_size = list_features(output, metadata, by_id);
 
-	uwc_write_number(sink, UWC_UNFINISHED_MAGIC, UWC_WORD);
+	uwc_write_number(output, UWC_UNFINISHED_MAGIC, UWC_WORD);
 	for (size_t i = 0; i < BITMAP_WORDS; i++)
-		uwc_write_number(sink, sink->header[BITMAP_AT + i], UWC_WORD);
+		uwc_write_number(output, output->header[BITMAP_AT + i], UWC_WORD);
 
-	size_t table_at = sink->buffer.count;
+	size_t table_at = output->buffer.count;
 
-	append_features(sink, by_id, table_size);
-	if (!sink->error && table_size &&
-	    !uwc_buffer_append(&sink->feature_table, sink->buffer.items + table_at, table_size))
-		sink->error = UNWCORE_E_NO_MEMORY;
-	set_section(sink, EVENT_TYPES_AT, UWC_FILE_HEADER_SIZE);
-	append_events(sink, metadata);
+	append_features(output, by_id, table_size);
+	if (!output->error && table_size &&
+	    !uwc_buffer_append(&output->feature_table, output->buffer.items + table_at, table_size))
+		output->error = UNWCORE_E_NO_MEMORY;
+	set_section(output, EVENT_TYPES_AT, UWC_FILE_HEADER_SIZE);
+	append_events(output, metadata);
 }
 
-void uwc_file_start(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata)
+void uwc_file_start(struct uwc_perf_output *output, const struct uwc_metadata *metadata)
 {
 	static const uint8_t unfinished[UWC_FILE_HEADER_SIZE - 2 * UWC_WORD];
 
-	uwc_write_number(sink, UWC_PERF_MAGIC, UWC_WORD);
-	uwc_write_number(sink, UWC_FILE_HEADER_SIZE, UWC_WORD);
-	uwc_write_bytes(sink, unfinished, sizeof(unfinished));
-	if (sink->is_live)
-		append_first_copy(sink, metadata);
-	sink->header[DATA_AT] = sink->offset;
-	sink->final_count = sink->buffer.count;
+	uwc_write_number(output, UWC_PERF_MAGIC, UWC_WORD);
+	uwc_write_number(output, UWC_FILE_HEADER_SIZE, UWC_WORD);
+	uwc_write_bytes(output, unfinished, sizeof(unfinished));
+	if (output->is_live)
+		append_first_copy(output, metadata);
+	output->header[DATA_AT] = output->offset;
+	output->final_count = output->buffer.count;
 }
 
-void uwc_file_commit(struct uwc_byte_sink *sink)
+void uwc_file_commit(struct uwc_perf_output *output)
 {
-	put_header(sink, false);
-	uwc_byte_sink_flush(sink);
-	uwc_byte_sink_put(sink, sink->offset, sink->feature_table.items, sink->feature_table.count);
-	set_section(sink, DATA_AT, sink->header[DATA_AT]);
-	put_header(sink, true);
+	put_header(output, false);
+	uwc_perf_output_flush(output);
+	uwc_perf_output_put(output, output->offset, output->feature_table.items,
+			    output->feature_table.count);
+	set_section(output, DATA_AT, output->header[DATA_AT]);
+	put_header(output, true);
 }
 
-void uwc_file_finish(struct uwc_byte_sink *sink, const struct uwc_metadata *metadata)
+void uwc_file_finish(struct uwc_perf_output *output, const struct uwc_metadata *metadata)
 {
 	const struct uwc_feature *by_id[UWC_FEATURE_COUNT] = { 0 };
 
-	if (sink->is_live)
-		put_header(sink, false);
-	set_section(sink, DATA_AT, sink->header[DATA_AT]);
-	append_features(sink, by_id, list_features(sink, metadata, by_id));
-	append_events(sink, metadata);
-	uwc_byte_sink_flush(sink);
-	sink->header[EVENT_TYPES_AT] = sink->header[EVENT_TYPES_AT + 1] = 0;
-	put_header(sink, true);
+	if (output->is_live)
+		put_header(output, false);
+	set_section(output, DATA_AT, output->header[DATA_AT]);
+	append_features(output, by_id, list_features(output, metadata, by_id));
+	append_events(output, metadata);
+	uwc_perf_output_flush(output);
+	output->header[EVENT_TYPES_AT] = output->header[EVENT_TYPES_AT + 1] = 0;
+	put_header(output, true);
 }

@@ -59,7 +59,7 @@ void uwc_judge_data_mappings(unwcore_writer *writer, const unwcore_batch *batch)
 		keeps |= uwc_sample_word(raw->event, raw->bytes, raw->event->addr_at, 0) != 0;
 	writer->keeps_data_mappings = keeps;
 	if (keeps && writer->has_dropped_data_mapping)
-		writer->sink.losses.kinds |= UWC_LOST_DATA_MAPPINGS;
+		writer->output.losses.kinds |= UWC_LOST_DATA_MAPPINGS;
 }
 
 static bool maps_jitdump(uint32_t type, const uint8_t *bytes, size_t size)
@@ -74,7 +74,7 @@ static bool maps_jitdump(uint32_t type, const uint8_t *bytes, size_t size)
 static bool is_wanted(unwcore_writer *writer, uint32_t type, uint16_t misc, const uint8_t *bytes,
 		      size_t size)
 {
-	struct uwc_losses *losses = &writer->sink.losses;
+	struct uwc_losses *losses = &writer->output.losses;
 
 	switch (type) {
 	case UWC_RECORD_MMAP:
@@ -97,13 +97,13 @@ static bool is_wanted(unwcore_writer *writer, uint32_t type, uint16_t misc, cons
 		return false;
 	/* A rewritten sample has its chain in it. */
 	case UWC_RECORD_CALLCHAIN_DEFERRED:
-		return writer->sink.keeps_dumps;
+		return writer->output.keeps_dumps;
 	/* The output has its own framing. */
 	case UWC_RECORD_FINISHED_ROUND:
 	case UWC_RECORD_FINISHED_INIT:
 		return false;
 	case RECORD_ID_INDEX:
-		return !writer->sink.lacks_ids;
+		return !writer->output.lacks_ids;
 	case UWC_RECORD_BUILD_ID:
 		return true;
 	default:
@@ -116,23 +116,23 @@ static bool is_wanted(unwcore_writer *writer, uint32_t type, uint16_t misc, cons
 }
 
 /* An id of 0 stands for the first event. All events have their ids at the same place. */
-static void write_without_id(struct uwc_byte_sink *sink, size_t id_from_end, const uint8_t *record,
-			     size_t size)
+static void write_without_id(struct uwc_perf_output *output, size_t id_from_end,
+			     const uint8_t *record, size_t size)
 {
 	if (!id_from_end || size < UWC_RECORD_HEADER_SIZE + id_from_end) {
-		uwc_write_bytes(sink, record, size);
+		uwc_write_bytes(output, record, size);
 		return;
 	}
-	uwc_write_bytes(sink, record, size - id_from_end);
-	uwc_write_number(sink, 0, UWC_WORD);
-	uwc_write_bytes(sink, record + size - id_from_end + UWC_WORD, id_from_end - UWC_WORD);
+	uwc_write_bytes(output, record, size - id_from_end);
+	uwc_write_number(output, 0, UWC_WORD);
+	uwc_write_bytes(output, record + size - id_from_end + UWC_WORD, id_from_end - UWC_WORD);
 }
 
 void uwc_write_side_records(unwcore_writer *writer, const struct uwc_perf_event *first_event,
 			    const uint8_t *records, size_t size)
 {
-	struct uwc_byte_sink *sink = &writer->sink;
-	struct uwc_cursor rest = uwc_cursor_over(records, size, sink->big_endian);
+	struct uwc_perf_output *output = &writer->output;
+	struct uwc_cursor rest = uwc_cursor_over(records, size, output->big_endian);
 
 	while (rest.left) {
 		struct uwc_cursor header = rest;
@@ -146,11 +146,11 @@ void uwc_write_side_records(unwcore_writer *writer, const struct uwc_perf_event 
 		if (!is_wanted(writer, type, misc, record, length))
 			continue;
 		if (type > UWC_RECORD_LAST_OF_KERNEL)
-			uwc_write_padded_record(sink, type, misc, header.at,
+			uwc_write_padded_record(output, type, misc, header.at,
 						length - UWC_RECORD_HEADER_SIZE);
 		else if (writer->replaces_ids)
-			write_without_id(sink, first_event->id_from_end, record, length);
+			write_without_id(output, first_event->id_from_end, record, length);
 		else
-			uwc_write_bytes(sink, record, length);
+			uwc_write_bytes(output, record, length);
 	}
 }

@@ -11,7 +11,7 @@ static void append(unwcore_writer *writer, size_t capacity, uint64_t entry)
 
 	if (chain->count < capacity)
 		uwc_store_number(chain->entries + UWC_WORD * chain->count, entry, UWC_WORD,
-				 writer->sink.big_endian);
+				 writer->output.big_endian);
 	chain->count++;
 }
 
@@ -79,7 +79,7 @@ static void store_foreign_part(unwcore_writer *writer, const struct uwc_sample_p
 			       size_t capacity)
 {
 	for (size_t i = 0; i < UWC_MIN(parts->chain_count, capacity); i++) {
-		uint64_t entry = uwc_load64(parts->chain + i * UWC_WORD, writer->sink.big_endian);
+		uint64_t entry = uwc_load64(parts->chain + i * UWC_WORD, writer->output.big_endian);
 
 		if (entry == UWC_CONTEXT_USER || entry == UWC_CONTEXT_USER_DEFERRED)
 			return;
@@ -131,7 +131,7 @@ static void store_entries(unwcore_writer *writer, const struct uwc_batch_sample 
 	if ((raw->misc & UWC_MODE_MASK) > UWC_MODE_USER)
 		store_foreign_part(writer, parts, capacity);
 	else
-		store_frames(writer, given, uwc_is_marked(&writer->sink, raw->event->attr),
+		store_frames(writer, given, uwc_is_marked(&writer->output, raw->event->attr),
 			     capacity);
 }
 
@@ -140,7 +140,7 @@ void uwc_store_chain(unwcore_writer *writer, const struct uwc_batch_sample *raw,
 		     size_t capacity)
 {
 	store_entries(writer, raw, parts, given, capacity);
-	while (writer->sink.keeps_methods) {
+	while (writer->output.keeps_methods) {
 		store_details(writer, given);
 
 		size_t words = writer->chain.count + writer->details.size / UWC_WORD;
@@ -152,17 +152,17 @@ void uwc_store_chain(unwcore_writer *writer, const struct uwc_batch_sample *raw,
 	}
 }
 
-static void write_task(struct uwc_byte_sink *sink, struct uwc_task_id task)
+static void write_task(struct uwc_perf_output *output, struct uwc_task_id task)
 {
-	uwc_write_number(sink, (uint32_t)task.pid, sizeof(uint32_t));
-	uwc_write_number(sink, (uint32_t)task.tid, sizeof(uint32_t));
+	uwc_write_number(output, (uint32_t)task.pid, sizeof(uint32_t));
+	uwc_write_number(output, (uint32_t)task.tid, sizeof(uint32_t));
 }
 
 /* The mapping is given the time and the event of the sample, so that it stays just before it. */
 static void write_mapping(unwcore_writer *writer, const struct uwc_batch_sample *raw,
 			  enum uwc_marker marker)
 {
-	struct uwc_byte_sink *sink = &writer->sink;
+	struct uwc_perf_output *output = &writer->output;
 	const struct uwc_perf_event *event = raw->event;
 	uint64_t id = uwc_written_id(writer, raw);
 	const struct {
@@ -179,17 +179,17 @@ static void write_mapping(unwcore_writer *writer, const struct uwc_batch_sample 
 
 	for (size_t i = 0; i < UWC_COUNT(trailer); i++)
 		size += fields & trailer[i].field ? UWC_WORD : 0;
-	uwc_write_record_header(sink, UWC_RECORD_MMAP, UWC_MODE_USER, size);
-	write_task(sink, raw->meaning.task);
-	uwc_write_number(sink, uwc_marker_start(marker), UWC_WORD);
-	uwc_write_number(sink, UWC_MARKER_SIZE, UWC_WORD);
-	uwc_write_number(sink, 0, UWC_WORD);
-	uwc_write_bytes(sink, uwc_markers[marker].name, sizeof(uwc_markers[marker].name));
+	uwc_write_record_header(output, UWC_RECORD_MMAP, UWC_MODE_USER, size);
+	write_task(output, raw->meaning.task);
+	uwc_write_number(output, uwc_marker_start(marker), UWC_WORD);
+	uwc_write_number(output, UWC_MARKER_SIZE, UWC_WORD);
+	uwc_write_number(output, 0, UWC_WORD);
+	uwc_write_bytes(output, uwc_markers[marker].name, sizeof(uwc_markers[marker].name));
 	if (fields & UWC_FIELD_TID)
-		write_task(sink, raw->meaning.task);
+		write_task(output, raw->meaning.task);
 	for (size_t i = 0; i < UWC_COUNT(trailer); i++)
 		if (fields & trailer[i].field)
-			uwc_write_number(sink, trailer[i].value, UWC_WORD);
+			uwc_write_number(output, trailer[i].value, UWC_WORD);
 }
 
 void uwc_write_marker_mappings(unwcore_writer *writer, const struct uwc_batch_sample *raw)

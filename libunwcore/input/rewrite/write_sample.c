@@ -134,7 +134,7 @@ int uwc_rewrite_sample(unwcore_writer *writer, const struct uwc_batch_sample *ra
 	}
 	uwc_store_chain(writer, raw, &rewriting.parts, given,
 			(UWC_MAX_RECORD_SIZE - record->size) / UWC_WORD / (1 + raw->is_off_cpu));
-	writer->sink.losses.cut_chains += writer->chain.is_cut;
+	writer->output.losses.cut_chains += writer->chain.is_cut;
 	put_record(&rewriting);
 	if (writer->details.error || record->size > UWC_MAX_RECORD_SIZE) {
 		record->size = 0;

@@ -30,65 +30,65 @@ static void start_from_simpleperf(unwcore_writer *writer, const struct uwc_metad
 {
 	writer->keeps_data_mappings = true;
 	writer->replaces_ids = metadata->event_count > 1;
-	uwc_write_event_names(&writer->sink, metadata);
+	uwc_write_event_names(&writer->output, metadata);
 	for (const struct uwc_feature *feature = metadata->features; feature;
 	     feature = feature->next)
 		if (feature->id == UWC_FEATURE_SIMPLEPERF_FILES ||
 		    feature->id == UWC_FEATURE_SIMPLEPERF_OLD_FILES)
-			writer->sink.losses.kinds |= UWC_LOST_SIMPLEPERF_SYMBOLS;
+			writer->output.losses.kinds |= UWC_LOST_SIMPLEPERF_SYMBOLS;
 }
 
 static int result_of(const unwcore_writer *writer)
 {
-	if (writer->sink.error == UNWCORE_E_IO)
-		errno = writer->sink.cause;
-	return writer->sink.error;
+	if (writer->output.error == UNWCORE_E_IO)
+		errno = writer->output.cause;
+	return writer->output.error;
 }
 
 /* How much has been written, as it would be without compression. */
-static uint64_t plain_size(const struct uwc_byte_sink *sink)
+static uint64_t plain_size(const struct uwc_perf_output *output)
 {
-	return sink->offset + sink->saved_bytes;
+	return output->offset + output->saved_bytes;
 }
 
 static void end_round(unwcore_writer *writer)
 {
-	uwc_write_record_header(&writer->sink, UWC_RECORD_FINISHED_ROUND, 0,
+	uwc_write_record_header(&writer->output, UWC_RECORD_FINISHED_ROUND, 0,
 				UWC_RECORD_HEADER_SIZE);
-	writer->round_offset = plain_size(&writer->sink);
+	writer->round_offset = plain_size(&writer->output);
 }
 
 /* Only between records. */
-static void flush(struct uwc_byte_sink *sink)
+static void flush(struct uwc_perf_output *output)
 {
-	uwc_compress_records(sink);
-	if (sink->is_live && !sink->is_pipe)
-		uwc_file_commit(sink);
+	uwc_compress_records(output);
+	if (output->is_live && !output->is_pipe)
+		uwc_file_commit(output);
 	else
-		uwc_byte_sink_flush(sink);
+		uwc_perf_output_flush(output);
 }
 
 static int start(unwcore_writer *writer, const struct uwc_metadata *metadata)
 {
-	struct uwc_byte_sink *sink = &writer->sink;
-	int error = sink->keeps_dumps ? uwc_compression_start(sink) : 0;
+	struct uwc_perf_output *output = &writer->output;
+	int error = output->keeps_dumps ? uwc_compression_start(output) : 0;
 
 	if (error)
 		return error;
-	writer->keeps_data_mappings = sink->keeps_dumps;
-	if (sink->is_pipe)
-		uwc_pipe_start(sink);
+	writer->keeps_data_mappings = output->keeps_dumps;
+	if (output->is_pipe)
+		uwc_pipe_start(output);
 	else
-		uwc_file_start(sink, metadata);
+		uwc_file_start(output, metadata);
 	if (metadata->recorder.is_simpleperf)
 		start_from_simpleperf(writer, metadata);
-	if (!sink->is_live)
+	if (!output->is_live)
 		return 0;
-	if (sink->is_pipe)
-		uwc_write_pipe_metadata(sink, metadata);
+	if (output->is_pipe)
+		uwc_write_pipe_metadata(output, metadata);
 	/* perf warns of a file with no record. */
 	end_round(writer);
-	flush(sink);
+	flush(output);
 	return result_of(writer);
 }
 
@@ -119,13 +119,13 @@ int unwcore_writer_open(unwcore_reader *reader, int fd,
 	if (!made)
 		return UNWCORE_E_NO_MEMORY;
 	made->reader = reader;
-	made->sink.fd = fd;
-	made->sink.marks_guesses = own.flags & UNWCORE_WRITER_MARK_GUESSES;
-	made->sink.keeps_methods = own.flags & UNWCORE_WRITER_KEEP_METHODS;
-	made->sink.keeps_dumps = own.flags & UNWCORE_WRITER_KEEP_DUMPS;
-	made->sink.is_live = own.flags & UNWCORE_WRITER_LIVE;
-	made->sink.is_pipe = !can_rewind(fd);
-	made->sink.big_endian = metadata->big_endian;
+	made->output.fd = fd;
+	made->output.marks_guesses = own.flags & UNWCORE_WRITER_MARK_GUESSES;
+	made->output.keeps_methods = own.flags & UNWCORE_WRITER_KEEP_METHODS;
+	made->output.keeps_dumps = own.flags & UNWCORE_WRITER_KEEP_DUMPS;
+	made->output.is_live = own.flags & UNWCORE_WRITER_LIVE;
+	made->output.is_pipe = !can_rewind(fd);
+	made->output.big_endian = metadata->big_endian;
 	error = start(made, metadata);
 	if (error)
 		unwcore_writer_free(made);
@@ -143,9 +143,9 @@ void unwcore_writer_free(unwcore_writer *writer)
 {
 	if (!writer)
 		return;
-	uwc_compression_free(&writer->sink);
-	free(writer->sink.buffer.items);
-	free(writer->sink.feature_table.items);
+	uwc_compression_free(&writer->output);
+	free(writer->output.buffer.items);
+	free(writer->output.feature_table.items);
 	free(writer->details.bytes);
 	uwc_map_clear(&writer->omitted_counts, free);
 	free(writer);
@@ -154,8 +154,8 @@ void unwcore_writer_free(unwcore_writer *writer)
 static void write_kept(unwcore_writer *writer, const struct uwc_metadata *metadata,
 		       const uwc_buffer *kept, size_t at, size_t end)
 {
-	if (writer->sink.is_pipe)
-		uwc_write_pipe_metadata(&writer->sink, metadata);
+	if (writer->output.is_pipe)
+		uwc_write_pipe_metadata(&writer->output, metadata);
 	if (at < end)
 		uwc_write_side_records(writer, metadata->events, kept->items + at, end - at);
 }
@@ -167,7 +167,7 @@ static void write_pending(unwcore_writer *writer)
 	if (record->size && writer->omitted_counts.count &&
 	    uwc_perf_event_has_counts(record->event))
 		uwc_lower_counts(&writer->omitted_counts, record);
-	uwc_write_bytes(&writer->sink, record->bytes, record->size);
+	uwc_write_bytes(&writer->output, record->bytes, record->size);
 	record->size = 0;
 }
 
@@ -207,7 +207,7 @@ static int add_sample(unwcore_writer *writer, const unwcore_batch *batch,
 
 	int error = 0;
 
-	if (writer->sink.keeps_dumps)
+	if (writer->output.keeps_dumps)
 		copy_sample(&writer->pending, raw);
 	else
 		error = uwc_rewrite_sample(writer, raw, given);
@@ -226,7 +226,7 @@ static int add(unwcore_writer *writer, unwcore_batch *batch, size_t index,
 		return UNWCORE_E_INVALID;
 
 	const struct uwc_batch_sample *raw = &batch->samples[index];
-	struct uwc_byte_sink *sink = &writer->sink;
+	struct uwc_perf_output *output = &writer->output;
 
 	if (batch->serial != writer->batch_serial) {
 		writer->batch_serial = batch->serial;
@@ -238,16 +238,16 @@ static int add(unwcore_writer *writer, unwcore_batch *batch, size_t index,
 	write_kept(writer, &batch->metadata, &batch->kept, writer->kept_done, raw->kept_end);
 	writer->kept_done = UWC_MAX(writer->kept_done, raw->kept_end);
 
-	int error = sink->keeps_methods ? describe_dump(batch, index, &given.details) : 0;
+	int error = output->keeps_methods ? describe_dump(batch, index, &given.details) : 0;
 
 	if (!error)
 		error = add_sample(writer, batch, raw, given);
-	if (plain_size(sink) - writer->round_offset >= ROUND_SIZE)
+	if (plain_size(output) - writer->round_offset >= ROUND_SIZE)
 		end_round(writer);
 	/* Whoever reads a pipe or a live file should not have to wait for the next batch. */
-	if (((sink->is_pipe || sink->is_live) && index + 1 == batch->count) ||
-	    sink->buffer.count >= UWC_FLUSH_SIZE)
-		flush(sink);
+	if (((output->is_pipe || output->is_live) && index + 1 == batch->count) ||
+	    output->buffer.count >= UWC_FLUSH_SIZE)
+		flush(output);
 	if (!error)
 		error = result_of(writer);
 	/* From here on, the reader's thread may use the writer. */
@@ -266,7 +266,7 @@ static bool take_kept(unwcore_writer *writer)
 	write_kept(writer, &reader->recording.header.metadata, &reader->kept, 0,
 		   reader->kept.count);
 	end_round(writer);
-	flush(&writer->sink);
+	flush(&writer->output);
 	return true;
 }
 
@@ -310,25 +310,25 @@ int unwcore_writer_finish(unwcore_writer *writer)
 
 	const unwcore_reader *reader = writer->reader;
 	const struct uwc_metadata *metadata = &reader->recording.header.metadata;
-	struct uwc_byte_sink *sink = &writer->sink;
+	struct uwc_perf_output *output = &writer->output;
 
 	writer->finished = true;
 	writer->keeps_data_mappings |= !metadata->has_dumps;
 	write_pending(writer);
 	write_kept(writer, metadata, &reader->kept, 0, reader->kept.count);
 	end_round(writer);
-	flush(sink);
-	if (!sink->is_pipe)
-		uwc_file_finish(sink, metadata);
+	flush(output);
+	if (!output->is_pipe)
+		uwc_file_finish(output, metadata);
 	/* Our own recorder takes registers only for unwinding, and saves jitdumps. */
 	if (uwc_starts_with(metadata->recorder.name, UWC_OWN_RECORDER)) {
-		if (sink->losses.kinds & UWC_LOST_JIT_NAMES)
-			sink->losses.kinds |= UWC_LOST_SAVED_JIT_NAMES;
-		sink->losses.kinds &=
+		if (output->losses.kinds & UWC_LOST_JIT_NAMES)
+			output->losses.kinds |= UWC_LOST_SAVED_JIT_NAMES;
+		output->losses.kinds &=
 			~(UWC_LOST_USER_REGS | UWC_LOST_INTERRUPT_REGS | UWC_LOST_JIT_NAMES);
 	}
-	sink->losses.records += reader->order.unknown_records;
-	if (!sink->error)
-		uwc_warn_of_losses(&sink->losses, reader->store);
+	output->losses.records += reader->order.unknown_records;
+	if (!output->error)
+		uwc_warn_of_losses(&output->losses, reader->store);
 	return result_of(writer);
 }

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "input/perfdata/reader.h"
-#include "input/rewrite/byte_sink.h"
+#include "input/rewrite/output.h"
 #include "unwind/chain_details.h"
 
 #define UWC_MARKED_THREAD_BITS 10
@@ -42,7 +42,7 @@ struct uwc_pending_record {
 
 struct unwcore_writer {
 	const unwcore_reader *reader;
-	struct uwc_byte_sink sink;
+	struct uwc_perf_output output;
 	bool finished;
 	uint64_t round_offset;
 	uint64_t batch_serial;
