@@ -94,6 +94,8 @@ struct uwc_scanner {
 	 * from memory.
 	 */
 	bool (*may_replace_sp)(struct uwc_bytes code);
+	/* False if no instruction among the bytes is a system call. */
+	bool (*may_have_syscall)(struct uwc_bytes code);
 	uint8_t return_byte; /* is in every ordinary return instruction */
 };
 

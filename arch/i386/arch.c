@@ -92,6 +92,7 @@ static const struct uwc_scanner scanner = {
 	.mark_call_ends = uwc_x86_mark_call_ends,
 	.find_references = uwc_i386_find_references,
 	.may_replace_sp = uwc_x86_32_may_replace_sp,
+	.may_have_syscall = uwc_x86_may_have_syscall,
 	.return_byte = 0xc3,
 };
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Finding calls and branches among bytes, without knowing where instructions begin. */
+#include <string.h>
+
 #include "arch/x86/x86.h"
 #include "base/bytes.h"
 
@@ -219,6 +221,17 @@ bool uwc_x86_32_may_replace_sp(struct uwc_bytes code)
 	for (size_t at = 0; at + 2 <= code.size; at++)
 		if (code.data[at] != EXCHANGE_RSP &&
 		    replaces_rsp(0, code.data[at], code.data[at + 1]))
+			return true;
+	return false;
+}
+
+bool uwc_x86_may_have_syscall(struct uwc_bytes code)
+{
+	const uint8_t interrupt = 0xcd, syscall[] = { 0x0f, 0x05 }, sysenter[] = { 0x0f, 0x34 };
+
+	for (size_t at = 0; at + 2 <= code.size; at++)
+		if (code.data[at] == interrupt || !memcmp(code.data + at, syscall, 2) ||
+		    !memcmp(code.data + at, sysenter, 2))
 			return true;
 	return false;
 }

@@ -64,3 +64,4 @@ void uwc_x86_mark_call_ends(struct uwc_bytes code, uint8_t *marks);
 size_t uwc_x86_find_references(struct uwc_bytes code, struct uwc_reference *found);
 bool uwc_x86_64_may_replace_sp(struct uwc_bytes code);
 bool uwc_x86_32_may_replace_sp(struct uwc_bytes code);
+bool uwc_x86_may_have_syscall(struct uwc_bytes code);

@@ -153,6 +153,16 @@ enum uwc_verdict uwc_code_follows_call(struct uwc_code *code, const struct uwc_p
 	return has_code_before(code, caller) ? UWC_CALL_NONE : UWC_CALL_UNKNOWN;
 }
 
+bool uwc_code_may_call_anything(struct uwc_code *code, const struct uwc_pc *caller)
+{
+	struct uwc_insn call;
+
+	for (unsigned choice = 0; uwc_code_call_before(code, caller, choice, &call); choice++)
+		if (call.flags & UWC_INSN_INDIRECT && !uwc_insn_slot(&call))
+			return true;
+	return uwc_code_follows_call(code, caller) == UWC_CALL_UNKNOWN;
+}
+
 bool uwc_is_jit_injected(const struct uwc_pc *pc)
 {
 	const char *name = strrchr(uwc_module_identity(pc->module)->id.path, '/');

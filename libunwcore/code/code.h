@@ -127,6 +127,8 @@ enum uwc_verdict {
 
 /* Whether a call ends at `caller`: NONE, UNKNOWN or POSSIBLE. Cheap. */
 enum uwc_verdict uwc_code_follows_call(struct uwc_code *code, const struct uwc_pc *caller);
+/* Whether no callee's verdict is worse than UNKNOWN, as for a call through a register. Cheap. */
+bool uwc_code_may_call_anything(struct uwc_code *code, const struct uwc_pc *caller);
 /* Whether the call that ends at `caller` can have made the frame that is at `callee`. */
 enum uwc_verdict uwc_code_check_call(struct uwc_code *code, const struct uwc_pc *caller,
 				     const struct uwc_pc *callee);

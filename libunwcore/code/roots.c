@@ -223,9 +223,14 @@ bool uwc_is_root(struct uwc_code *code, const struct uwc_pc *pc)
 
 static bool follows_syscall(struct uwc_code *code, const struct uwc_pc *pc)
 {
+	const struct uwc_scanner *scanner = pc->arch->scanner;
+	uint8_t bytes[MAX_CLONE_BYTES + UWC_MAX_INSN_BYTES];
 	struct uwc_pc before = *pc;
 	struct uwc_insn insn;
 
+	if (scanner && !scanner->may_have_syscall(uwc_code_around(code, pc, bytes, MAX_CLONE_BYTES,
+								  UWC_MAX_INSN_BYTES)))
+		return false;
 	while (pc->vaddr - before.vaddr < MAX_CLONE_BYTES) {
 		before.vaddr -= pc->arch->code_align;
 		if (uwc_code_decode(code, &before, &insn) && insn.flow == UWC_FLOW_SYSCALL)

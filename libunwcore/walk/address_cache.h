@@ -54,7 +54,8 @@ struct uwc_address_entry {
 	uint32_t rule;	 /* an offset in the pool */
 	uint64_t vaddr;
 	uint32_t past_function; /* `vaddr` less the function's start, or UWC_NO_FUNCTION */
-	uint8_t method;
+	unsigned method : 7;
+	bool may_call_anything : 1; /* its call is known to need no verdict on the callee */
 	uint8_t traits; /* enum uwc_address_traits */
 	uint16_t frame_flags;
 };

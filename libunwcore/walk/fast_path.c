@@ -69,7 +69,7 @@ bool uwc_fast_read_fp(const struct uwc_fast_walk *fast, uint64_t *fp)
 	return fast->state.regs.known & UWC_BIT(walk->arch->fp);
 }
 
-static bool can_lead_here(const struct uwc_fast_walk *fast, const struct uwc_address_entry *caller)
+static bool can_lead_here(const struct uwc_fast_walk *fast, struct uwc_address_entry *caller)
 {
 	struct uwc_walk *walk = fast->walk;
 	const struct uwc_address_entry *callee = &fast->callee;
@@ -80,6 +80,10 @@ static bool can_lead_here(const struct uwc_fast_walk *fast, const struct uwc_add
 
 	if (!uwc_addresses_find_verdict(&walk->worker->cache, &pair)) {
 		uwc_entry_info(walk, caller, fast->module, 0, &from);
+		if (uwc_code_may_call_anything(walk->code, &from.pc)) {
+			caller->may_call_anything = !walk->worker->account.out_of_memory;
+			return true;
+		}
 		uwc_entry_info(walk, callee, fast->frame[-1].module, 0, &to);
 		pair.verdict = uwc_walk_check_call(walk, &from, &to);
 	}

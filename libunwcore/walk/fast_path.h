@@ -195,6 +195,8 @@ static UWC_ALWAYS_INLINE bool uwc_fast_borders_on_table(const struct uwc_fast_wa
 static UWC_ALWAYS_INLINE bool uwc_fast_passes_at_once(const struct uwc_fast_walk *fast,
 						      const struct uwc_address_entry *caller)
 {
+	if (fast->checks == UWC_ADDRESS_CHECK_TARGET)
+		return caller->may_call_anything;
 	return caller->traits & UWC_ADDRESS_FOLLOWS_CALL &&
 	       (fast->checks == UWC_ADDRESS_CHECK_CALL ||
 		(fast->checks & UWC_ADDRESS_CHECK_RECORD &&

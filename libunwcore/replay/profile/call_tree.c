@@ -10,6 +10,7 @@
 
 #define FIRST_SLOTS 1024
 #define MAX_NODES (UINT32_C(1) << 31)
+#define MAX_SPARE_NODES ((size_t)1 << 20)
 #define NODES_PER_LINE 4
 
 static uint32_t extend_hash(uint32_t hash, uint32_t label)
@@ -51,6 +52,15 @@ static bool grow_slots(struct uwc_call_tree *tree)
 	return true;
 }
 
+/* A large profile has millions of nodes, so they are copied less often than an array's items. */
+static bool reserve_nodes(struct uwc_call_tree *tree, size_t count)
+{
+	size_t used = tree->nodes.count;
+
+	return used + count <= tree->nodes.capacity ||
+	       UWC_ARRAY_RESERVE(NULL, tree->nodes, count + UWC_MIN(3 * used, MAX_SPARE_NODES));
+}
+
 /* Makes room for so many new nodes, and for the tallies of a group, so that adding cannot fail. */
 static int make_room(struct uwc_call_tree *tree, size_t nodes)
 {
@@ -58,8 +68,7 @@ static int make_room(struct uwc_call_tree *tree, size_t nodes)
 		return UNWCORE_E_LIMIT;
 	/* A chain takes at most one slot, since every node below a new one is a first child. */
 	if ((2 * (tree->used_slots + UWC_MAX_PLANS) > tree->slot_count && !grow_slots(tree)) ||
-	    !UWC_ARRAY_RESERVE(NULL, tree->nodes, nodes) ||
-	    !UWC_ARRAY_RESERVE(NULL, tree->tallies, UWC_MAX_PLANS))
+	    !reserve_nodes(tree, nodes) || !UWC_ARRAY_RESERVE(NULL, tree->tallies, UWC_MAX_PLANS))
 		return UNWCORE_E_NO_MEMORY;
 	return 0;
 }
