@@ -13,8 +13,11 @@
 #include "unwind/chain_details.h"
 
 #define GROUP_SAMPLES 64
-/* An odd number, so that the buffers of a group do not crowd one set of the CPU's cache. */
-#define USUAL_CHAIN_FRAMES 341
+/*
+ * A buffer is then 273 cache lines long. That is odd and far from a power of two, so the buffers
+ * of a group spread over the sets of the CPU's caches.
+ */
+#define USUAL_CHAIN_FRAMES 364
 /* A dump of the largest size holds at most half as many frames. */
 #define MAX_CHAIN_FRAMES 32768
 /* A core has whole stacks, and one of the usual 8 MiB holds at most half as many. */
