@@ -210,6 +210,24 @@ static void marks_are_where_calls_end(void)
 	}
 }
 
+static void the_scanner_misses_no_system_call(void)
+{
+	static const uint8_t prefixes[] = { 0x90, 0x66, 0x48, 0xf3 };
+
+	for (size_t i = 0; i < sizeof(prefixes); i++) {
+		for (unsigned opcode = 0; opcode <= UINT16_MAX; opcode++) {
+			const uint8_t bytes[] = { prefixes[i], opcode >> 8, opcode & 0xff };
+			struct uwc_bytes code = { bytes + !i, sizeof(bytes) - !i, VADDR };
+			struct uwc_insn insn;
+
+			if (arch->decode(code, 0, &insn) && insn.flow == UWC_FLOW_SYSCALL)
+				REQUIRE(arch->scanner->may_have_syscall(code));
+		}
+	}
+	CHECK(!arch->scanner->may_have_syscall(
+		(struct uwc_bytes){ (const uint8_t *)"\x48\x89\xe5\x0f\x0b", 5, VADDR }));
+}
+
 /* The reference that the decoder reads at `at`, if its displacement follows the opcode. */
 static bool decodes_as_reference(struct uwc_bytes code, size_t at, struct uwc_reference *reference)
 {
@@ -307,6 +325,7 @@ int main(void)
 #endif
 	RUN(calls_are_read_backwards);
 	RUN(marks_are_where_calls_end);
+	RUN_WITH_ZYDIS(the_scanner_misses_no_system_call);
 	RUN_WITH_ZYDIS(references_are_found_in_bulk_as_by_the_decoder);
 	RUN(fillers_are_unknown_only_in_kernel_mode);
 	RUN(foreign_registers_are_refused);
