@@ -56,7 +56,7 @@ struct uwc_address_entry {
 	uint32_t past_function; /* `vaddr` less the function's start, or UWC_NO_FUNCTION */
 	unsigned method : 7;
 	bool may_call_anything : 1; /* its call is known to need no verdict on the callee */
-	uint8_t traits; /* enum uwc_address_traits */
+	uint8_t traits;		    /* enum uwc_address_traits */
 	uint16_t frame_flags;
 };
 

@@ -12,12 +12,14 @@
  */
 #include "walk/frame_pointer.h"
 
+#include "base/array.h"
 #include "walk/hotspot.h"
 
 /* In a larger frame, a return address is more likely stale than a sign of a skipped caller. */
 #define MAX_STUB_FRAME_BYTES 128
 #define MAX_SEARCHED_BYTES 8192
 #define MAX_PROLOGUE_BYTES 24
+#define MAX_V8_ARGUMENTS 65535
 
 static bool read_fp(const struct uwc_step_context *step, uint64_t *fp)
 {
@@ -70,22 +72,39 @@ static bool is_near_start(const struct uwc_address_info *info)
 	return info->function && info->pc.vaddr - info->function <= MAX_PROLOGUE_BYTES;
 }
 
+static bool is_aligned_as_at_entry(const struct uwc_step_context *step)
+{
+	const struct uwc_arch *arch = step->walk->arch;
+
+	return (uwc_callee_sp(step) + arch->call_push) % arch->stack_align == 0;
+}
+
+/* HotSpot and .NET align sp for each call of compiled code, so sp shows whether it has a frame. */
+static bool has_aligned_frame(const struct uwc_step_context *step)
+{
+	uint64_t fp;
+
+	return step->walk->space->jit_runtimes &&
+	       uwc_pc_kind(&step->info->pc) == UNWCORE_MODULE_JIT && !is_near_start(step->info) &&
+	       !is_aligned_as_at_entry(step) &&
+	       !(uwc_runs_hotspot(step->walk) && read_fp(step, &fp) &&
+		 uwc_hotspot_has_just_called(&step->walk->stack, uwc_callee_sp(step), fp));
+}
+
 /*
  * The word at sp is a return address if the leaf has no frame. Otherwise it may still look like
  * one: a pointer to a function, or a stale word in a slot that has yet to be written.
  */
 static bool try_top_of_stack(const struct uwc_step_context *step, enum uwc_caller_check check)
 {
-	const struct uwc_arch *arch = step->walk->arch;
 	const struct uwc_address_info *info = step->info;
-	uint64_t sp = uwc_callee_sp(step);
-	bool is_aligned_as_at_entry = (sp + arch->call_push) % arch->stack_align == 0;
-	bool is_sure =
-		info->function == info->pc.vaddr || (is_near_start(info) && is_aligned_as_at_entry);
+	bool is_sure = info->function == info->pc.vaddr ||
+		       (is_near_start(info) && is_aligned_as_at_entry(step));
 	struct uwc_address_info caller;
 	uint64_t top;
 
-	if (!uwc_stack_word(&step->walk->stack, sp, &top) ||
+	if (has_aligned_frame(step) ||
+	    !uwc_stack_word(&step->walk->stack, uwc_callee_sp(step), &top) ||
 	    !uwc_walk_find(step->walk, top, false, &caller) || caller.function == caller.pc.vaddr)
 		return false;
 	if (uwc_has_elf_table(&caller))
@@ -231,6 +250,30 @@ static bool is_below_hotspot_frame(const struct uwc_step_context *step, uint64_t
 					  uwc_is_below_hotspot_call_stub(walk, pc, sp, fp));
 }
 
+/*
+ * Whether the leaf is past its prologue, and fp is the frame of one of V8's JavaScript functions:
+ *
+ *      fp      | the caller's fp     |
+ *      fp - 8  | context             |  an object's address has its lowest bit set
+ *      fp - 16 | function            |  likewise
+ *      fp - 24 | number of arguments |
+ *
+ * Every such function makes a frame, so only in its last few instructions is fp its caller's. A
+ * return address at sp is nearly always one that an earlier call has left in an unused slot.
+ */
+static bool is_in_body_of_v8_function(const struct uwc_step_context *step, uint64_t fp)
+{
+	const struct uwc_stack *stack = &step->walk->stack;
+	uint64_t context, function, argument_count;
+
+	return step->walk->arch->call_push && step->info->function && !is_near_start(step->info) &&
+	       uwc_stack_word(stack, fp - stack->word_size, &context) &&
+	       uwc_stack_word(stack, fp - 2 * (uint64_t)stack->word_size, &function) &&
+	       uwc_stack_word(stack, fp - 3 * (uint64_t)stack->word_size, &argument_count) &&
+	       context & function & 1 && UWC_MIN(context, function) > MAX_V8_ARGUMENTS &&
+	       argument_count <= MAX_V8_ARGUMENTS;
+}
+
 bool uwc_step_from_jit_code(const struct uwc_step_context *step)
 {
 	struct uwc_walk *walk = step->walk;
@@ -246,9 +289,13 @@ bool uwc_step_from_jit_code(const struct uwc_step_context *step)
 		return true;
 	if (is_below_hotspot_frame(step, fp))
 		return uwc_step_ends(step->outcome, UNWCORE_END_NO_RULE);
-	if (uwc_try_without_record(step, UWC_CHECK_CALL))
+
+	bool may_lack_record = uwc_try_without_record(step, UWC_CHECK_CALL);
+
+	if (may_lack_record && !is_in_body_of_v8_function(step, fp))
 		return true;
-	method = may_skip_jit_caller(step, fp) ? UNWCORE_METHOD_SCAN : UNWCORE_METHOD_FP;
+	method = may_lack_record || may_skip_jit_caller(step, fp) ? UNWCORE_METHOD_SCAN
+								  : UNWCORE_METHOD_FP;
 	if (!try_frame_records(step, method))
 		return false;
 	if (!uwc_walk_find(walk, step->outcome->caller.regs.value[walk->arch->pc], true, &caller) ||

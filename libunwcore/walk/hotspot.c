@@ -30,6 +30,11 @@ static uint64_t interpreter_last_sp(const struct uwc_stack *stack, uint64_t fp)
 	return last_sp < fp - HOTSPOT_FIXED_SLOTS * stack->word_size ? last_sp : 0;
 }
 
+bool uwc_hotspot_has_just_called(const struct uwc_stack *stack, uint64_t sp, uint64_t fp)
+{
+	return interpreter_last_sp(stack, fp) == sp + stack->word_size;
+}
+
 bool uwc_is_below_hotspot_interpreter(struct uwc_walk *walk, uint64_t pc, uint64_t sp, uint64_t fp)
 {
 	uint64_t last_sp = interpreter_last_sp(&walk->stack, fp);

@@ -65,6 +65,19 @@ class Leaves(unittest.TestCase):
             stack = Stack().enter("in_main_indirect").enter(OUTER).push(word)
             self.assertEqual(stack.chain(INNER, perf_map=PERF_MAP), [INNER, OUTER, *ROOT])
 
+    def test_a_stale_return_address_in_a_frame_of_v8_is_no_caller(self):
+        context, function, argument_count = 0x2a5c0401001, 0x2a5c0402001, 2
+        for stale in OUTER + 8, "in_calls_pointer":
+            stack = Stack().enter("in_main_indirect").enter(OUTER)
+            stack.push(context, function, argument_count, 0, stale)
+            self.assertEqual(stack.chain(INNER, perf_map=PERF_MAP), [INNER, OUTER, *ROOT])
+            # The leaf may yet be at its last instruction.
+            self.assertEqual(methods(stack.unwind(INNER, perf_map=PERF_MAP))[1], "scan")
+
+    def test_the_prologue_of_a_function_of_v8_has_its_caller_at_sp(self):
+        stack = Stack().enter("in_main_indirect").push(0x2a5c0401001, 0x2a5c0402001, 2, OUTER)
+        self.assertEqual(stack.chain(JIT + 0x108, perf_map=PERF_MAP), [JIT + 0x108, OUTER, *ROOT])
+
     def test_a_prologue_that_sets_fp_late(self):
         stack = Stack().enter("in_main_indirect")
         stack.push(OUTER, stack.fp, 15, 14)
@@ -108,9 +121,9 @@ class HotSpot(unittest.TestCase):
     def setUp(self):
         self.jvm = assembled.build("x86_64.S").copy_with(name="libjvm.so")
 
-    def interpreter(self, in_call, relative=False):
+    def interpreter(self, in_call, relative=False, stub_words=12):
         """A frame of the interpreter, as it is during a call or after one."""
-        stack = Stack(self.jvm).enter("in_main_indirect").push(*[0] * 12).enter(JIT + 0x500)
+        stack = Stack(self.jvm).enter("in_main_indirect").push(*[0] * stub_words).enter(JIT + 0x500)
         last_sp = -11 % 2**64 if relative else stack.fp - 88
         return stack.push(stack.fp + 16, last_sp if in_call else 0, *[0] * 9)
 
@@ -130,6 +143,16 @@ class HotSpot(unittest.TestCase):
         stack = self.interpreter(False)
         stack.push(INTERPRETER, stack.fp, 0, 0)
         self.assertEqual(stack.chain(OUTER), [OUTER, JIT + 0x500, *ROOT])
+
+    def test_the_alignment_of_sp_tells_a_stale_return_address_from_a_true_one(self):
+        stack = Stack(self.jvm).enter("in_main_indirect").align(0).enter(OUTER).push(0, OUTER)
+        self.assertEqual(stack.chain(INNER, "--strict"), [INNER, OUTER, *ROOT])
+        self.assertEqual(stack.push(INNER + 8).chain(INNER), [INNER, INNER + 8, OUTER, *ROOT])
+
+    def test_the_interpreter_calls_with_any_alignment(self):
+        for stub_words in 12, 13:
+            stack = self.interpreter(True, stub_words=stub_words).push(INTERPRETER)
+            self.assertEqual(stack.chain(INNER), [INNER, INTERPRETER, JIT + 0x500, *ROOT])
 
     def test_the_interpreter_itself_has_its_callers(self):
         stack = self.interpreter(True)
