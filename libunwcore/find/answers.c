@@ -72,7 +72,8 @@ void uwc_tell(const struct uwc_finder *finder, struct uwc_host_question question
 		finder->observer->note(finder->observer->context, &question, &finding);
 }
 
-int64_t uwc_settle(const struct uwc_finder *finder, struct uwc_host_question question, int64_t here)
+int64_t uwc_recall_or(const struct uwc_finder *finder, struct uwc_host_question question,
+		      int64_t here)
 {
 	const struct uwc_answer *answer = uwc_recall(finder, question);
 	int64_t number = answer ? answer->number : here;

@@ -88,9 +88,9 @@ const struct uwc_answer *uwc_recall(const struct uwc_finder *finder,
 /* Tells the observer, if there is one. An answer that was recalled is told too. */
 void uwc_tell(const struct uwc_finder *finder, struct uwc_host_question question,
 	      struct uwc_finding finding);
-/* Tells and returns the pack's number, or else the one that holds on this machine. */
-int64_t uwc_settle(const struct uwc_finder *finder, struct uwc_host_question question,
-		   int64_t here);
+/* The pack's number, or else `here`, which is this machine's answer. The observer is told. */
+int64_t uwc_recall_or(const struct uwc_finder *finder, struct uwc_host_question question,
+		      int64_t here);
 /* The path of an answer's file. False if it has none; with a warning if that is lost or cut. */
 bool uwc_answer_path(const struct uwc_finder *finder, const struct uwc_answer *answer,
 		     char path[PATH_MAX]);

@@ -9,7 +9,7 @@
 #include "find/answers.h"
 #include "find/debuginfod.h"
 
-/* Parts the path of an archive from that of a library in it, as simpleperf writes them. */
+/* Separates an archive's path from that of a library in it, as simpleperf writes them. */
 #define UWC_ENTRY_MARK "!/"
 
 /* What the searches of one store or scope share. */
@@ -23,7 +23,7 @@ struct uwc_finder {
 	 * In a recorder's own replay, this replaces the search for the jitdump or the perf map of a
 	 * recorded pid. It returns a descriptor or -1.
 	 */
-	int (*open_live_jit_file)(int32_t pid, bool is_dump);
+	int (*open_live_jit_file)(int32_t pid, bool is_jitdump);
 	/* Either may be NULL. See find/answers.h. */
 	struct uwc_pack *pack;
 	const struct uwc_observer *observer;
@@ -137,9 +137,7 @@ bool uwc_process_maps_path(int32_t pid, const char *path);
 
 /* The file at a recorded path: as the process sees it, or else under any sysroot. */
 int uwc_find_in_place(struct uwc_finder *finder, int32_t live_pid, const char *path);
-/* A recorded path that is no ELF file, such as a perf map, or a copy beside the recording. */
-int uwc_find_recorded(struct uwc_finder *finder, const char *path);
-/* A mapped file of any build, to tell its format. It may also be a copy in a debug dir. */
+/* A mapped file of any build, to tell its format: in place, or a copy in a caller's folder. */
 int uwc_find_mapped(struct uwc_finder *finder, int32_t live_pid, const char *path);
 /* A kallsyms that belongs to this KERNEL module's build. */
 int uwc_find_kallsyms(struct uwc_finder *finder, const struct unwcore_module_id *id);

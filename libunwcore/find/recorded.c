@@ -41,27 +41,17 @@ int uwc_find_in_place(struct uwc_finder *finder, int32_t live_pid, const char *p
 	return fd;
 }
 
-int uwc_find_recorded(struct uwc_finder *finder, const char *path)
-{
-	const struct unwcore_store_options *options = finder->options;
-	char plain[PATH_MAX];
-
-	uwc_undeleted_path(path, plain);
-
-	int fd = uwc_find_in_place(finder, 0, plain);
-
-	if (fd == UNWCORE_E_NOT_FOUND && options->recording_dir)
-		fd = open_copy(options, options->recording_dir, plain);
-	return fd;
-}
-
 int uwc_find_mapped(struct uwc_finder *finder, int32_t live_pid, const char *path)
 {
 	const struct unwcore_store_options *options = finder->options;
 	int fd = live_pid ? uwc_find_in_place(finder, live_pid, path) : UNWCORE_E_NOT_FOUND;
+	char plain[PATH_MAX];
 
+	uwc_undeleted_path(path, plain);
 	if (fd == UNWCORE_E_NOT_FOUND)
-		fd = uwc_find_recorded(finder, path);
+		fd = uwc_find_in_place(finder, 0, plain);
+	if (fd == UNWCORE_E_NOT_FOUND && options->recording_dir)
+		fd = open_copy(options, options->recording_dir, plain);
 	for (uint32_t i = 0; i < options->debug_dir_count && fd == UNWCORE_E_NOT_FOUND; i++)
 		fd = open_copy(options, options->debug_dirs[i], path);
 	return fd;

@@ -57,7 +57,7 @@ static bool differs(const unwcore_reader *reader, enum host_trait trait, const c
 					      .path = recorded };
 
 	return recorded[0] &&
-	       uwc_settle(&reader->store->finder, question, strcmp(recorded, ours) != 0);
+	       uwc_recall_or(&reader->store->finder, question, strcmp(recorded, ours) != 0);
 }
 
 /* Tells the task model what the features say of the recorded machine. */

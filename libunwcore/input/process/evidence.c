@@ -203,8 +203,8 @@ int uwc_module_of_unknown_vdso(struct uwc_dsos *dsos, const struct uwc_dso_key *
 		.release = provenance->release ? provenance->release : "",
 		.build_id = kernel_id->bytes,
 		.build_id_size = kernel_id->size,
-		.may_be_ours = uwc_settle(&dsos->store->finder, is_ours,
-					  !provenance->other_kernel && has_our_word_size),
+		.may_be_ours = uwc_recall_or(&dsos->store->finder, is_ours,
+					     !provenance->other_kernel && has_our_word_size),
 	};
 	char path[PATH_MAX];
 	int is_cached = uwc_find_cached_vdso(&dsos->store->finder, &kernel, path);
@@ -259,6 +259,7 @@ uint64_t uwc_inode_of_mistaken_file(struct uwc_dsos *dsos, const struct uwc_dso_
 					      .path = key->path->text };
 	uint64_t inode = live_pid ? inode_in_live_process(dsos, key, noted, live_pid) : 0;
 
-	return inode || uwc_recall(finder, question) ? uwc_settle(finder, question, (int64_t)inode)
-						     : 0;
+	return inode || uwc_recall(finder, question)
+		       ? uwc_recall_or(finder, question, (int64_t)inode)
+		       : 0;
 }

@@ -320,6 +320,6 @@ int uwc_seek_perf_map(struct uwc_tasks *tasks, struct uwc_process *process)
 		return error;
 	uwc_tell(finder, question, choice);
 	question.topic = UWC_TOPIC_JIT_FILES_TIME;
-	own->files_time = uwc_settle(finder, question, (int64_t)own->files_time);
+	own->files_time = uwc_recall_or(finder, question, (int64_t)own->files_time);
 	return 0;
 }
