@@ -31,8 +31,7 @@ struct uwc_perf_regs {
 	const uint64_t *values; /* one for each bit of the mask, in ascending order; or NULL */
 };
 
-/* Where a core dump has a thread's registers. The rest of its notes depend only on the word size.
- */
+/* Where a core dump has a thread's registers. Its other notes depend only on the word size. */
 struct uwc_core_layout {
 	/* For the first words of NT_PRSTATUS's pr_reg: the DWARF number, or UWC_NO_REG. */
 	const uint8_t *from_prstatus;
@@ -134,8 +133,8 @@ struct uwc_idioms {
 	bool pushes_all_arguments;  /* so that nearly every call has some to pop */
 	/* Some callees pop arguments as they return, such as the address for a struct result. */
 	bool callees_pop_arguments;
-	bool has_pc_thunks; /* code reads the pc by calling a function that loads its return address
-			     */
+	/* Code reads the pc by calling a function that loads its return address. */
+	bool has_pc_thunks;
 	/* A position-independent PLT stub expects the GOT's address in `got_reg`. */
 	bool plt_uses_got_reg;
 	uint8_t got_reg;
@@ -232,8 +231,7 @@ struct uwc_arch {
 	uint8_t result_reg;	      /* and then its result */
 	uint8_t exception_reg;	      /* carries an exception to its handler */
 	uint32_t exit_syscall;	      /* ends one thread */
-	/* If not 0: this many bytes before a PLT's first stub are on the way to any unbound import.
-	 */
+	/* The bytes before a PLT's first stub, which call the loader to bind an import; or 0. */
 	uint8_t plt_header_size;
 	uint32_t reloc_jump_slot;
 	uint32_t reloc_glob_dat;

@@ -60,6 +60,7 @@ enum uwc_related {
 	UWC_RELATED_COUNT
 };
 
+struct uwc_section;
 struct uwc_view;
 
 /* One thread at a time may use it. The store sees to that, and sets the first group of fields. */
@@ -70,8 +71,7 @@ struct uwc_binary {
 	struct uwc_finder *finder;
 	struct uwc_binary_counters *counters;
 	struct uwc_view *view;
-	/* Opens what `referrer` names. UNWCORE_E_PENDING means that the question will be repeated.
-	 */
+	/* Opens what `referrer` names. After UNWCORE_E_PENDING the question is repeated. */
 	int (*open_related)(struct uwc_view *view, enum uwc_related kind,
 			    const struct uwc_elf *referrer, struct uwc_elf **file);
 	bool awaits_file; /* after that answer, so nothing may take the file for missing */
@@ -125,5 +125,8 @@ bool uwc_binary_code_range(const struct uwc_binary *binary, uint64_t vaddr,
 			   struct uwc_range *range);
 /* For an offset that is mapped as code. False if no segment holds it. */
 bool uwc_binary_vaddr(const struct uwc_binary *binary, uint64_t file_off, uint64_t *vaddr);
+/* As uwc_section_at(), for at most `size` bytes from `vaddr` to the end of their segment. */
+bool uwc_binary_section_at(const struct uwc_binary *binary, struct uwc_section *section,
+			   struct uwc_account *account, uint64_t vaddr, uint64_t size);
 /* Copies bytes of the image, up to the end of their segment. Returns how many there were. */
 size_t uwc_binary_read(struct uwc_binary *binary, uint64_t vaddr, void *buffer, size_t size);

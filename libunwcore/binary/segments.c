@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "binary/binary.h"
+#include "elf/section.h"
 
 /* Segments are searched linearly. Linkers write fewer than ten. */
 #define MAX_SEGMENTS 256
@@ -113,6 +114,16 @@ bool uwc_binary_vaddr(const struct uwc_binary *binary, uint64_t file_off, uint64
 	if (best)
 		*vaddr = file_off - best->file_off + best->vaddr;
 	return best != NULL;
+}
+
+bool uwc_binary_section_at(const struct uwc_binary *binary, struct uwc_section *section,
+			   struct uwc_account *account, uint64_t vaddr, uint64_t size)
+{
+	const struct uwc_segment *segment = uwc_binary_segment(binary, vaddr);
+	uint64_t offset = segment ? vaddr - segment->vaddr : 0;
+
+	return segment && uwc_section_at(section, account, binary->file, segment->file_off + offset,
+					 UWC_MIN(size, segment->file_size - offset));
 }
 
 size_t uwc_binary_read(struct uwc_binary *binary, uint64_t vaddr, void *buffer, size_t size)

@@ -16,16 +16,8 @@ static bool follow_header(struct uwc_binary *binary, struct uwc_cfi_source *sour
 	uwc_take(&cursor, 4);
 	source->vaddr =
 		uwc_take_pointer(&cursor, header[1], source->arch, source->header_vaddr + 4);
-
-	const struct uwc_segment *segment = uwc_binary_segment(binary, source->vaddr);
-
-	if (cursor.failed || !segment)
-		return false;
-
-	uint64_t offset = source->vaddr - segment->vaddr;
-
-	return uwc_section_at(&source->section, NULL, binary->file, segment->file_off + offset,
-			      segment->file_size - offset);
+	return !cursor.failed &&
+	       uwc_binary_section_at(binary, &source->section, NULL, source->vaddr, UINT64_MAX);
 }
 
 static struct uwc_table *open_eh_frame(struct uwc_binary *binary)

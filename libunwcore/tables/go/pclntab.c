@@ -38,25 +38,14 @@ static uint32_t field(const uint8_t *record, size_t index)
 	return uwc_le32(record + 4 * index);
 }
 
-/* Describes the bytes from `vaddr` on, as far as their segment has them. */
-static bool describe(struct uwc_pclntab *table, const struct uwc_binary *binary,
-		     struct uwc_section *section, uint64_t vaddr, uint64_t size)
-{
-	const struct uwc_segment *segment = uwc_binary_segment(binary, vaddr);
-	uint64_t offset = segment ? vaddr - segment->vaddr : 0;
-
-	return segment &&
-	       uwc_section_at(section, table->account, binary->file, segment->file_off + offset,
-			      UWC_MIN(size, segment->file_size - offset));
-}
-
 static bool describe_array(struct uwc_pclntab *table, const struct uwc_binary *binary,
 			   struct uwc_section *section, enum uwc_go_array array)
 {
 	struct uwc_range range = table->module.arrays[array];
 
-	return describe(table, binary, section, table->module.header_vaddr + range.start,
-			range.end - range.start);
+	return uwc_binary_section_at(binary, section, table->account,
+				     table->module.header_vaddr + range.start,
+				     range.end - range.start);
 }
 
 static bool load_index(struct uwc_pclntab *table, const struct uwc_binary *binary)
@@ -64,8 +53,9 @@ static bool load_index(struct uwc_pclntab *table, const struct uwc_binary *binar
 	const struct uwc_go_module *module = &table->module;
 	uint64_t size = (module->function_count + UINT64_C(1)) * INDEX_ENTRY_BYTES;
 
-	if (!describe(table, binary, &table->index,
-		      module->header_vaddr + module->arrays[UWC_GO_FUNCTAB].start, size) ||
+	if (!uwc_binary_section_at(binary, &table->index, table->account,
+				   module->header_vaddr + module->arrays[UWC_GO_FUNCTAB].start,
+				   size) ||
 	    table->index.size != size || !uwc_section_load(&table->index))
 		return false;
 	for (size_t i = 0; i < module->function_count; i++)
@@ -83,11 +73,12 @@ enum uwc_go_state uwc_pclntab_open(struct uwc_pclntab *table, struct uwc_binary 
 	table->account = account;
 	if (state != UWC_GO_FOUND)
 		return state;
-	if (describe(table, binary, &table->whole, module->header_vaddr,
-		     module->arrays[UWC_GO_FUNCTAB].end) &&
+	if (uwc_binary_section_at(binary, &table->whole, table->account, module->header_vaddr,
+				  module->arrays[UWC_GO_FUNCTAB].end) &&
 	    describe_array(table, binary, &table->function_names, UWC_GO_FUNCNAMETAB) &&
 	    describe_array(table, binary, &table->file_names, UWC_GO_FILETAB) &&
-	    describe(table, binary, &table->funcdata, module->funcdata_vaddr, UINT64_MAX) &&
+	    uwc_binary_section_at(binary, &table->funcdata, table->account, module->funcdata_vaddr,
+				  UINT64_MAX) &&
 	    load_index(table, binary))
 		return UWC_GO_FOUND;
 	return UWC_GO_UNREADABLE;
