@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/pages.h"
+#include "base/strings.h"
 
 #define MAX_SYMBOLS (64 << 20)
 #define MAX_INSERTED 64
@@ -119,7 +120,7 @@ static uint64_t code_after(const struct uwc_symtab *table, uint16_t section, uin
 static bool is_mapping_symbol(const char *name)
 {
 	return name[0] == '$' && name[1] && strchr("adtx", name[1]) &&
-	       (!name[2] || name[2] == '.' || strncmp(name, "$xrv", strlen("$xrv")) == 0);
+	       (!name[2] || name[2] == '.' || uwc_starts_with(name, "$xrv"));
 }
 
 /* A symbol with no type or no size: hand-written code, a mapping symbol, or a tool's marker. */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/path.h"
-#include "find/search.h"
+#include "elf/build_id.h"
 #include "names/demangle.h"
 #include "names/function.h"
 #include "names/index/index.h"

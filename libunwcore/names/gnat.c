@@ -11,6 +11,7 @@
 
 #include <stdlib.h>
 
+#include "base/strings.h"
 #include "binary/linkage_tables.h"
 #include "names/demangle.h"
 
@@ -37,7 +38,7 @@ static void clear_units(void *data)
 
 static bool is_unit_subprogram(const char *name)
 {
-	return !strncmp(name, UNIT_PREFIX, strlen(UNIT_PREFIX));
+	return uwc_starts_with(name, UNIT_PREFIX);
 }
 
 static bool may_be_ada(const char *name)

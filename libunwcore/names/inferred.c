@@ -25,7 +25,7 @@ struct chunk {
 	struct uwc_range functions[]; /* that overlap it, ascending; the first may start earlier */
 };
 
-/* The part of a binary. */
+/* What a binary keeps. */
 struct inference {
 	struct uwc_map blocks; /* the first chunk of each, by the block's start */
 	/* For a gap of many blocks this is kept, since their code calls the same functions. */
@@ -69,11 +69,6 @@ static void mark_labels(const struct uwc_symtab *table, struct uwc_control_flow 
 	}
 }
 
-static struct uwc_range overlap(struct uwc_range one, struct uwc_range other)
-{
-	return (struct uwc_range){ UWC_MAX(one.start, other.start), UWC_MIN(one.end, other.end) };
-}
-
 /* Adds the functions in and around the chunk of `block` that holds `vaddr`. Returns its range. */
 static struct uwc_range analyse(struct uwc_linkage *linkage, struct uwc_code *code,
 				struct uwc_range gap, struct uwc_range block, uint64_t vaddr,
@@ -100,7 +95,8 @@ static struct uwc_range analyse(struct uwc_linkage *linkage, struct uwc_code *co
 	}
 	free(flow.marks);
 	free(flow.jumps.items);
-	return overlap(block, flow.range);
+	return (struct uwc_range){ UWC_MAX(block.start, flow.range.start),
+				   UWC_MIN(block.end, flow.range.end) };
 }
 
 /* NULL if out of memory. */
@@ -126,7 +122,7 @@ static struct chunk *new_chunk(struct uwc_linkage *linkage, struct uwc_code *cod
 	return chunk;
 }
 
-/* The same with the binary's own code reader, or with a passing one for a small gap. */
+/* The same. It keeps the caches of instructions for later only in a binary with a large gap. */
 static struct chunk *read_chunk(struct uwc_linkage *linkage, struct inference *inference,
 				struct uwc_range gap, struct uwc_range block, uint64_t vaddr)
 {

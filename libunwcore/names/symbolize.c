@@ -5,7 +5,7 @@
 #include "base/array.h"
 #include "base/interrupt.h"
 #include "base/sized.h"
-#include "names/kernel_frames.h"
+#include "names/kernel/frames.h"
 #include "names/query.h"
 
 #define KNOWN_FLAGS (UNWCORE_NAMING_INLINE | UNWCORE_NAMING_LINES | UNWCORE_NAMING_MANGLED)

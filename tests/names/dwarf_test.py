@@ -109,6 +109,16 @@ class AgainstLLVM(unittest.TestCase):
             with self.subTest(method=method):
                 self.check(copied(build(), f"--compress-debug-sections={method}"), build())
 
+    def test_a_compressed_section_that_is_large_enough_to_be_mapped(self):
+        section = harness.scratch() / "abbrev"
+        copied(build(), f"--dump-section=.debug_abbrev={section}")
+        section.write_bytes(section.read_bytes() + random.Random(1).randbytes(8 << 20)
+                            + bytes(1 << 20))
+        padded = copied(build(), f"--update-section=.debug_abbrev={section}")
+        packed = copied(padded, "--compress-debug-sections=zlib")
+        self.assertLess(packed.stat().st_size, padded.stat().st_size - (1 << 19))
+        self.check(packed, build())
+
     def test_absent_and_partial_aranges(self):
         self.check(copied(build(), "--remove-section=.debug_aranges"), build())
         part = harness.compile_program(harness.scratch() / "part.o", "-c", "-O2", "-g", SCOPES,

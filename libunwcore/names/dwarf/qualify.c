@@ -6,6 +6,7 @@
  */
 #include <dwarf.h>
 
+#include "base/strings.h"
 #include "names/demangle.h"
 #include "names/dwarf/dwarf.h"
 
@@ -128,7 +129,7 @@ static const char *qualify(struct uwc_dwarf *dwarf, Dwarf_Die *die, const char *
 	for (size_t i = scope_count; i-- > 0;) {
 		Dwarf_Die scope = scopes[i];
 		bool is_function = dwarf_tag(&scope) == DW_TAG_subprogram;
-		bool is_lambda = strncmp(parts[first], "operator()", strlen("operator()")) == 0;
+		bool is_lambda = uwc_starts_with(parts[first], "operator()");
 		const char *part = NULL;
 
 		if (!is_function)

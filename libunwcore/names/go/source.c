@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/strings.h"
 #include "tables/go/pclntab.h"
 
 /* Go stops inlining long before this. */
@@ -92,7 +93,7 @@ static int32_t value_at(const struct go_names *go, enum uwc_go_values kind, uint
 /* Go's DWARF has "." as each unit's directory, so a relative path there begins with that. */
 static const char *path_as_in_dwarf(struct go_names *go, const char *path)
 {
-	bool is_complete = path[0] == '/' || strncmp(path, "./", strlen("./")) == 0;
+	bool is_complete = path[0] == '/' || uwc_starts_with(path, "./");
 	const char *known = is_complete ? path : uwc_map_find_address(&go->respelled, path);
 	char *text = known ? NULL : uwc_arena_alloc(&go->strings, sizeof("./") + strlen(path));
 

@@ -2,7 +2,7 @@
 /* Reading /proc/kallsyms as people save it, a System.map, or the output of nm. */
 #pragma once
 
-#include "names/kallsyms.h"
+#include "names/kernel/kallsyms.h"
 
 /*
  * Fills an empty table. *problem is NULL, or a static sentence on why names are missing. False if

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "names/kallsyms.h"
+#include "names/kernel/kallsyms.h"
 #include "names/query.h"
 
 /* The names part of a KERNEL module. */

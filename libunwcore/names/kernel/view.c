@@ -11,8 +11,8 @@
 #include "binary/relocate.h"
 #include "find/kernel.h"
 #include "names/index/index.h"
+#include "names/kernel/frames.h"
 #include "names/kernel/symbols.h"
-#include "names/kernel_frames.h"
 
 #define PAGE_MASK (~UINT64_C(4095))
 /* Old versions of perf end the kernel's mapping at the next module, or at the end of memory. */

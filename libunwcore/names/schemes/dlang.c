@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/strings.h"
 #include "names/schemes/libiberty.h"
 #include "names/schemes/stack.h"
 
@@ -143,7 +144,7 @@ static size_t without_parameters(const char *name)
 size_t uwc_scheme_dlang(char *symbol, bool as_overload, char *text)
 {
 	/* GDC's thunks are _DTi, an offset, and the symbol of the method. */
-	bool is_thunk = !strncmp(symbol, "_DTi", strlen("_DTi"));
+	bool is_thunk = uwc_starts_with(symbol, "_DTi");
 
 	if (is_thunk)
 		symbol += strlen("_DTi") + strspn(symbol + strlen("_DTi"), UWC_DIGITS);

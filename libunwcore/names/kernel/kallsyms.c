@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Filling a table of kernel symbols, and finding functions in it. */
-#include "names/kallsyms.h"
+#include "names/kernel/kallsyms.h"
 
 #include <stdlib.h>
+
+#include "base/strings.h"
 
 #define MAX_ALIASES 256
 #define MAX_MODULE_NAME 128 /* the kernel allows 56 bytes */
@@ -157,18 +159,12 @@ bool uwc_kallsyms_has(const struct uwc_kallsyms *table, const char *name, uint64
 	return false;
 }
 
-static bool ends_with(const char *name, const char *suffix)
-{
-	size_t length = strlen(name);
-
-	return length >= strlen(suffix) && strcmp(name + length - strlen(suffix), suffix) == 0;
-}
-
 /* The linker script's names for the bounds of sections, such as _stext and __entry_text_start. */
 static bool is_marker(const char *name)
 {
-	return name[0] == '_' && (ends_with(name, "text") || ends_with(name, "text_start") ||
-				  ends_with(name, "text_end"));
+	return name[0] == '_' &&
+	       (uwc_ends_with(name, "text") || uwc_ends_with(name, "text_start") ||
+		uwc_ends_with(name, "text_end"));
 }
 
 /* Higher is better. The shorter name makes __x64_sys_getpid win over __ia32_sys_getpid. */
@@ -205,8 +201,7 @@ static bool ends_at(const struct uwc_kallsyms *table, const struct uwc_kernel_sy
 	/* BPF programs and trampolines come and go, so others may have lain between two of them. */
 	const char *owner = table->text.items + table->modules.items[symbol->owner - 1].name;
 
-	return strcmp(owner, "bpf") != 0 &&
-	       strncmp(owner, "__builtin__", strlen("__builtin__")) != 0;
+	return strcmp(owner, "bpf") != 0 && !uwc_starts_with(owner, "__builtin__");
 }
 
 const struct uwc_kernel_symbol *uwc_kallsyms_find(const struct uwc_kallsyms *table, uint64_t addr)

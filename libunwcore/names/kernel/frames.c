@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Naming a kernel frame: its symbol from kallsyms, and its lines from an image that agrees. */
-#include "names/kernel_frames.h"
+#include "names/kernel/frames.h"
 
+#include "base/strings.h"
 #include "binary/relocate.h"
 #include "find/kernel.h"
 #include "names/demangle.h"
@@ -30,7 +31,7 @@ static void look_up(struct uwc_binary *stand_in, struct kernel_frame *frame)
 	if (!symbol || (view->owner != UWC_ANY_OWNER && view->owner != symbol->owner))
 		return;
 	/* perf names the mapping of a BPF program after its symbol. */
-	if (strncmp(path, "bpf_", strlen("bpf_")) == 0 && view->owner == UWC_ANY_OWNER &&
+	if (uwc_starts_with(path, "bpf_") && view->owner == UWC_ANY_OWNER &&
 	    strcmp(path, uwc_kallsyms_name(table, symbol)) != 0)
 		return;
 	frame->listed = (struct unwcore_name){ .symbol = uwc_kallsyms_name(table, symbol),
