@@ -2,7 +2,7 @@
 /* Exit statuses and messages. The command ends on any error, a failed allocation included. */
 #pragma once
 
-#include "replay/text.h"
+#include "base/text.h"
 
 #define PRINTF_LIKE(index) __attribute__((format(printf, (index), (index) + 1)))
 

@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/interner.h"
 #include "cli/errors.h"
 #include "replay/escape.h"
-#include "replay/interner.h"
 
 #define MAX_WARNINGS 20
 /* One binary may have a warning for each of thousands of .dwo files. */

@@ -2,7 +2,7 @@
 /* The library's warnings: each is said once, and in the summary if there is going to be one. */
 #pragma once
 
-#include "replay/text.h"
+#include "base/text.h"
 
 /* Any thread. */
 void warn_of(const char *message);

@@ -2,9 +2,9 @@
 /* Groups the chains that are short, guessed or have a gap by their cause. */
 #pragma once
 
+#include "base/interner.h"
 #include "base/map.h"
 #include "cli/advice/advice.h"
-#include "replay/interner.h"
 
 struct cause {
 	const char *reason; /* the name of an end or of a method, or "gap" */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/interner.h"
 #include "base/path.h"
 #include "cli/commands/commands.h"
 #include "cli/open.h"
@@ -13,7 +14,6 @@
 #include "cli/run.h"
 #include "find/pack.h"
 #include "input/perfdata/reader.h"
-#include "replay/interner.h"
 #include "store/jit.h"
 
 #define MAX_LISTED_NAMES 8

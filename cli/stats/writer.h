@@ -2,7 +2,7 @@
 /* Writes one nested report either as an aligned table or as JSON. */
 #pragma once
 
-#include "replay/text.h"
+#include "base/text.h"
 
 #define REPORT_MAX_DEPTH 8
 

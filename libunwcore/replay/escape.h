@@ -2,7 +2,7 @@
 /* Appends untrusted names so that they stay text, whatever bytes they hold. */
 #pragma once
 
-#include "replay/text.h"
+#include "base/text.h"
 
 /* Control characters, direction overrides and bytes that are not UTF-8 become \xNN. */
 void uwc_text_escaped(struct uwc_text *text, const char *name);

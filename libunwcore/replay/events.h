@@ -2,7 +2,7 @@
 /* The events of one or more recordings, joined by name. */
 #pragma once
 
-#include "replay/interner.h"
+#include "base/interner.h"
 #include "unwcore.h"
 
 /* It never moves, so other threads can use it while the reader goes on. */

@@ -2,9 +2,9 @@
 /* Names new locations in batches, and has a describer turn their names into text. */
 #pragma once
 
+#include "base/text.h"
 #include "names/names.h"
 #include "replay/location.h"
-#include "replay/text.h"
 
 /* How the consumer of the samples wants its locations named. The callbacks may be NULL. */
 struct uwc_describer {

@@ -10,8 +10,8 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/text.h"
 #include "replay/location.h"
-#include "replay/text.h"
 
 enum uwc_record_flags {
 	UWC_FUNCTION_GUESS = 1 << 0,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Growing a text, and appending numbers to it. */
-#include "replay/text.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

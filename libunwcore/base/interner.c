@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A map from the hash of a string to its one copy. */
-#include "replay/interner.h"
+#include "base/interner.h"
 
 #include <stdlib.h>
 
