@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "elf/build_id.h"
 #include "replay/waits/state.h"
 
 /* Returns NULL if out of memory. */
@@ -13,17 +14,15 @@ static struct uwc_module_info *copy_info(struct uwc_arena *arena,
 	const char *problem = *from->problem ? from->problem : unwcore_strerror(from->status);
 	const char *path = *from->path ? from->path : "[unknown]";
 	const char *slash = strrchr(path, '/');
-	char hex[2 * UNWCORE_MAX_BUILD_ID];
-	size_t digits = 2 * (size_t)from->build_id_size;
+	char hex[UWC_HEX_ID_SIZE];
 
-	for (size_t i = 0; i < digits; i++)
-		hex[i] = "0123456789abcdef"[from->build_id[i / 2] >> (i % 2 ? 0 : 4) & 15];
+	uwc_hex_id(from->build_id, from->build_id_size, hex);
 
 	struct uwc_module_info info = {
 		.kind = from->kind,
 		.path = path,
 		.base_name = slash && slash[1] ? slash + 1 : path,
-		.build_id = uwc_arena_string(arena, hex, digits),
+		.build_id = uwc_arena_string(arena, hex, strlen(hex)),
 	};
 
 	if (from->status)

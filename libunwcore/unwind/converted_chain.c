@@ -6,6 +6,7 @@
  */
 #include <string.h>
 
+#include "base/strings.h"
 #include "unwind/recorded_chain.h"
 
 /* How often one frame's address may have been stored. */
@@ -23,7 +24,7 @@ static const char *symbol_at(const unwcore_names *names, size_t depth)
 
 static bool is_mangled(const char *symbol)
 {
-	return !strncmp(symbol, "_Z", 2);
+	return uwc_starts_with(symbol, "_Z");
 }
 
 /* GNU addr2line takes the ELF symbol for an innermost C++ function that has no linkage name. */

@@ -13,6 +13,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/strings.h"
 #include "replay/escape.h"
 #include "replay/profile/event_name.h"
 #include "replay/profile/firefox.h"
@@ -260,10 +261,10 @@ static bool measures_cpu_time(const struct uwc_replay_event *event)
 	const char *name =
 		uwc_parse_core_event_name(event->name, &parsed) ? parsed.event : event->name;
 
-	if (!strncmp(name, "cpu-", strlen("cpu-")))
+	if (uwc_starts_with(name, "cpu-"))
 		name += strlen("cpu-");
-	return event->counts_time || (strcspn(name, ":/") == strlen("cycles") &&
-				      !strncmp(name, "cycles", strlen("cycles")));
+	return event->counts_time ||
+	       (strcspn(name, ":/") == strlen("cycles") && uwc_starts_with(name, "cycles"));
 }
 
 static void write_identity(struct uwc_firefox_writer *writer, uint32_t number)

@@ -2,6 +2,7 @@
 /* Makes a function's record from the names of a location. */
 #include "replay/profile/functions.h"
 
+#include "base/strings.h"
 #include "names/clones.h"
 #include "names/names.h"
 
@@ -149,8 +150,7 @@ static unsigned add_unmangled(struct uwc_text *text, const struct uwc_frame_loca
 /* The body of an OpenMP region runs on other threads too, so it is a function like a lambda. */
 static void add_openmp_suffix(struct uwc_text *text, const char *suffix, const char *end)
 {
-	if (suffix < end && (!strncmp(suffix, "._omp_", strlen("._omp_")) ||
-			     !strncmp(suffix, ".omp_", strlen(".omp_"))))
+	if (suffix < end && (uwc_starts_with(suffix, "._omp_") || uwc_starts_with(suffix, ".omp_")))
 		uwc_text_add(text, suffix, (size_t)(end - suffix));
 }
 

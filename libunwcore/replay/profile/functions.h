@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "replay/location.h"
 
@@ -73,6 +74,5 @@ static inline struct uwc_profile_function uwc_read_function(const char *record)
 /* perf inject --jit turns JIT code into files. */
 static inline bool uwc_is_jit_code(const struct uwc_module_info *module)
 {
-	return module->kind == UNWCORE_MODULE_JIT ||
-	       !strncmp(module->base_name, "jitted-", strlen("jitted-"));
+	return module->kind == UNWCORE_MODULE_JIT || uwc_starts_with(module->base_name, "jitted-");
 }
