@@ -13,7 +13,10 @@
 
 #define SWITCH_BUDGET 2000
 #define MAX_FUNCTION_BYTES 8192
-/* As much of an instruction as the scanner needs. One that it finds there has the third byte. */
+/*
+ * As much of an instruction as the scanner needs. An instruction that it finds in these bytes
+ * covers the third of them, so that is where the table is asked.
+ */
 #define OPCODE_BYTES 4
 
 /* Whether an instruction gives sp a value that is no fixed distance from the one it had. */

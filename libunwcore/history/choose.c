@@ -16,7 +16,7 @@ enum {
 	/* How far below sp a leaf is sought. */
 	MAX_RETURNED_BYTES = 256,
 	CFA_STEP = 8, /* frames of every CPU with skew are a multiple of this */
-	/* Skids are long where one in that many of about the last 2048 chains says so. */
+	/* Skids count as long if one in LONG_SKID_SHARE of about the last 2048 chains says so. */
 	SKID_MEMORY_BITS = 11,
 	LONG_SKID_SHARE = 40,
 };

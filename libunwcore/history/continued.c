@@ -24,7 +24,10 @@ void uwc_thread_start_learn(struct uwc_thread_start *start, const struct unwcore
 	start->count = count;
 }
 
-/* A starter never returns, so it has the same callers for the whole life of its thread. */
+/*
+ * The C library's caller of main(), or of a thread's function, never returns. So it has the same
+ * callers for the whole life of its thread.
+ */
 static bool add_start(struct uwc_frame_array *frames, const struct uwc_thread_start *start)
 {
 	const struct unwcore_frame *last = &frames->items[frames->count - 1];

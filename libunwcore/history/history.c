@@ -23,7 +23,7 @@ enum {
 	LONG_LOOKAHEAD = 16 * UWC_MAX_QUEUED_CHAINS,
 };
 
-/* Callers' frames are read in place. Push refuses shorter frames, and pop a shorter chain. */
+/* A caller's frames and chains are used in place, with no copy, so these structs must not grow. */
 _Static_assert(sizeof(struct unwcore_frame) <= offsetof(struct unwcore_frame, weight) + 8 &&
 		       sizeof(struct unwcore_chain) <= offsetof(struct unwcore_chain, context) + 8,
 	       "history has to go on accepting the first release's frames and chains");

@@ -23,26 +23,34 @@
 #include "history/other_callers.h"
 
 enum {
-	/* Each of the first chains is surveyed, and then one in so many: fewer if few are cut. */
+	/*
+	 * All of the first chains are surveyed. After those it is one in SURVEY_STEP if many chains
+	 * are cut, one in SLOW_SURVEY_STEP if some are, and otherwise one in IDLE_SURVEY_STEP.
+	 */
 	FULL_SURVEY_CHAINS = 512,
 	SURVEY_STEP = 32,
 	SLOW_SURVEY_STEP = 64,
 	IDLE_SURVEY_STEP = 256,
-	/* An activation whose link was trusted is judged again for one chain in so many. */
+	/* One chain in REVIEW_STEP has its links judged again, even those that were trusted. */
 	REVIEW_STEP = 32,
 	PATH_BITS = 5,
-	/* Paths are few if they are at most so many, and each was seen so often on average. */
+	/* A link has few paths if they are within this limit, and each was seen often. */
 	MAX_FEW_PATHS = 16,
 	SIGHTINGS_PER_PATH = 8,
 	/*
-	 * All but small modules are read only for a link that so many chains need, and one in so
-	 * many of all; or for fewer chains, if it has few paths.
+	 * Reading a large module's code is costly, so that waits until many chains need the link,
+	 * or some do and it has few paths. "Many" is at least MANY_CHAINS, and one in
+	 * MANY_CHAINS_SHARE of all chains; "some" likewise.
 	 */
 	MANY_CHAINS = 128,
 	MANY_CHAINS_SHARE = 100,
 	SOME_CHAINS = 32,
 	SOME_CHAINS_SHARE = 1000,
-	/* To lift a doubt, so many of a path's frames need samples, one for so many borrowers. */
+	/*
+	 * A doubt is lifted if samples fall in MIN_SAMPLED_FRAMES frames of the cut chain's path,
+	 * and there is at least one such sample for every BORROWERS_PER_SAMPLE chains that borrow
+	 * the link.
+	 */
 	MIN_SAMPLED_FRAMES = 3,
 	BORROWERS_PER_SAMPLE = 16,
 	MAX_PATH_FRAMES = 32,
@@ -210,7 +218,7 @@ static bool has_few_paths(const struct uwc_link *link)
 	return paths && paths <= MAX_FEW_PATHS && link->sightings >= paths * SIGHTINGS_PER_PATH;
 }
 
-/* Whether it is time to ask the code about a link that so many chains need. */
+/* Whether it is time to ask the code about a link that `borrowers` chains need. */
 static bool is_worth_checking(const struct uwc_links *links, const struct uwc_link *link,
 			      uint32_t borrowers)
 {

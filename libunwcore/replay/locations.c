@@ -125,7 +125,7 @@ static struct uwc_frame_location *allocate_location(struct uwc_locations *locati
 	return locations->unused++;
 }
 
-/* In questions about JIT code it is time 0 that means the latest. */
+/* "The latest" is UINT64_MAX here, but 0 in the store's questions about JIT code. */
 static uint64_t jit_time(uint64_t time)
 {
 	return time == UINT64_MAX ? 0 : time;

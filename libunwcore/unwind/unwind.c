@@ -171,7 +171,7 @@ static bool may_be_continued(const struct uwc_walk *walk, const struct uwc_chain
 	       (chain->end == UNWCORE_END_TRUNCATED || chain->end == UNWCORE_END_OTHER_STACK);
 }
 
-/* A plain walk of the dump knows whether it has guessed, which spares a pass over the frames. */
+/* A chain that is only a walk of the dump knows if it has a guess, which spares a pass over it. */
 static size_t count_sure_frames(const struct uwc_walk *walk, const struct uwc_chain *chain)
 {
 	if (uwc_walk_has_stack(walk) && !walk->sample->skew && !walk->has_guessed)

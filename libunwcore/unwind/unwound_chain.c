@@ -152,7 +152,7 @@ static struct unwcore_frame frame_in_run(struct uwc_walk *walk, uint64_t entry,
 			: uwc_frame_without_lookup(walk, entry + is_return, is_return);
 
 	frame.method = run->method;
-	/* These two flags also depend on the files that are at hand now. */
+	/* These two flags also depend on the files that are available now. */
 	frame.flags = (run->flags & ~UNWCORE_FRAME_FILE_OFFSET) |
 		      (frame.flags & (UNWCORE_FRAME_FILE_OFFSET | UNWCORE_FRAME_UNVERIFIED));
 	frame.cfa = run->count == 1 ? run->last_cfa : 0;

@@ -31,14 +31,15 @@ enum uwc_address_traits {
 	UWC_ADDRESS_MODE = 1 << 0, /* the decoder state that the pointer gave */
 	UWC_ADDRESS_CALL_KNOWN = 1 << 1,
 	UWC_ADDRESS_FOLLOWS_CALL = 1 << 2,
-	/* A caller found by its rule must follow a call; or must be able to lead here. */
+	/* The caller that its rule gives must follow a call. */
 	UWC_ADDRESS_CHECK_CALL = 1 << 3,
+	/* That call must be able to lead to this function. */
 	UWC_ADDRESS_CHECK_TARGET = 1 << 4,
 	/* It is JIT code, and the frame record that its rule uses may be an ancestor's. */
 	UWC_ADDRESS_CHECK_RECORD = 1 << 5,
-	/* These two have no first rule. The function has moved sp to another stack; */
+	/* It has no first rule, since the function has moved sp to another stack. */
 	UWC_ADDRESS_SWITCHED = 1 << 6,
-	/* or a system call has just returned, perhaps in a new thread. */
+	/* It has none, since a system call has just returned, perhaps in a new thread. */
 	UWC_ADDRESS_AFTER_CLONE = 1 << 7
 };
 
