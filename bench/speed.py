@@ -133,11 +133,11 @@ class Speed:
                      rows)
 
     def print_compression(self, path: pathlib.Path) -> None:
-        """`zstd --test` decompresses, and discards the result without a system call."""
+        """`zstd --test` discards what it decompresses. Its I/O threads would add to its cost."""
         payloads, plain = self.scratch / "payloads.zst", self.scratch / "plain.data"
         progress(f"timing the parts of {path.stem}")
         compressed.split(path, payloads, plain)
-        zstd = Tool("zstd --test", ("zstd", "--quiet", "--test"))
+        zstd = Tool("zstd --test", ("zstd", "--quiet", "--test", "--no-asyncio"))
         replays = [self.tools.bare, self.tools.named]
         unpacking, *costs = measure.best(
             [zstd.on(payloads), *(tool.on(file) for tool in replays for file in (plain, path))],
