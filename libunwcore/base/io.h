@@ -20,13 +20,14 @@ static inline bool uwc_is_exhaustion(int error)
 	return error == ENOMEM || error == EMFILE || error == ENFILE;
 }
 
+#define UWC_SECOND INT64_C(1000000000) /* in nanoseconds */
+
 /* Saturates at 0 and in the year 2262. */
 static inline int64_t uwc_nanoseconds(struct timespec time)
 {
-	const int64_t second = 1000000000;
-
 	if (time.tv_sec < 0)
 		return 0;
-	return (int64_t)time.tv_sec >= INT64_MAX / second ? INT64_MAX
-							  : time.tv_sec * second + time.tv_nsec;
+	return (int64_t)time.tv_sec >= INT64_MAX / UWC_SECOND
+		       ? INT64_MAX
+		       : time.tv_sec * UWC_SECOND + time.tv_nsec;
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/interrupt.h"
+#include "base/io.h"
 #include "base/sized.h"
 #include "input/core/mappings.h"
 #include "input/core/signal_fields.h"
@@ -15,7 +16,6 @@
 #include "store/store.h"
 
 #define EVENT_NAME "core-dump"
-#define SECOND INT64_C(1000000000)
 
 struct uwc_core {
 	struct uwc_core_contents contents;
@@ -105,8 +105,8 @@ static int describe_recording(unwcore_reader *reader, const struct uwc_core_cont
 	header->metadata.recorder.command = core->notes.arguments;
 	/* The file's date is that of its samples, for the doubts about files with no build-id. */
 	provenance->recording_end = date;
-	provenance->sample_time = date ? SECOND : 0;
-	provenance->wall_clock_offset = date ? date - SECOND : 0;
+	provenance->sample_time = date ? UWC_SECOND : 0;
+	provenance->wall_clock_offset = date ? date - UWC_SECOND : 0;
 	/* If the core lacks its vdso, nothing says that ours is the same. */
 	provenance->other_kernel = true;
 	return 0;

@@ -2,13 +2,14 @@
 /* Recognises and reads the samples of --off-cpu. */
 #include "input/perfdata/off_cpu.h"
 
+#include "base/strings.h"
+
 #define EVENT_NAME "offcpu-time"
 
 bool uwc_perf_event_is_off_cpu(const struct uwc_perf_event *event)
 {
 	/* Modifiers may follow the name. */
-	return uwc_perf_event_is_bpf_output(event) &&
-	       strncmp(event->name, EVENT_NAME, strlen(EVENT_NAME)) == 0;
+	return uwc_perf_event_is_bpf_output(event) && uwc_starts_with(event->name, EVENT_NAME);
 }
 
 bool uwc_off_cpu_parse(struct uwc_cursor raw, struct uwc_off_cpu_wait *wait)

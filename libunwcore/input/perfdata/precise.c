@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/strings.h"
 
 #define FLAGS_REGISTER 9 /* in perf's numbering */
 #define FLAGS_ALWAYS_SET 2
@@ -24,7 +25,7 @@ static uint32_t take_number(const char **text, const char *separators)
 
 static bool is_vendor(const struct uwc_host *host, const char *vendor)
 {
-	return strncmp(host->cpu_id, vendor, strlen(vendor)) == 0;
+	return uwc_starts_with(host->cpu_id, vendor);
 }
 
 /* Ice Lake, Tremont and all that followed. Kaby Lake and Comet Lake have numbers among theirs. */

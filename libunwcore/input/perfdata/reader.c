@@ -11,6 +11,7 @@
 #include "base/interrupt.h"
 #include "base/io.h"
 #include "base/sized.h"
+#include "base/strings.h"
 #include "input/core/core.h"
 #include "input/perfdata/add_sample.h"
 #include "input/perfdata/features.h"
@@ -18,7 +19,6 @@
 #include "input/perfdata/sideband.h"
 #include "store/store.h"
 
-#define NANOSECONDS UINT64_C(1000000000)
 #define OFFERED_KEPT_BYTES (64 << 10)
 #define RECORDS_PER_CHECK 64
 #define KNOWN_FLAGS                                                                                \
@@ -86,7 +86,7 @@ static void note_machine(unwcore_reader *reader)
 	provenance->same_kernel = host->name[0] && host->release[0] && !provenance->other_host &&
 				  !provenance->other_kernel;
 	provenance->kernel_is_64_bit |= !!strstr(host->machine, "64");
-	provenance->measures_kernel = !strncmp(recorder->name, "perf ", strlen("perf ")) &&
+	provenance->measures_kernel = uwc_starts_with(recorder->name, "perf ") &&
 				      !recorder->is_simpleperf &&
 				      strverscmp(recorder->name, "perf 5.2") >= 0;
 	reader->tasks.context.is_pipe = !reader->recording.total_bytes;
@@ -477,7 +477,7 @@ static int64_t wall_clock_offset(const unwcore_reader *reader)
 
 	if (!recorder->end_seconds || !reader->ended)
 		return recorder->wall_clock_offset;
-	return (int64_t)(recorder->end_seconds * NANOSECONDS - reader->order.released_time);
+	return (int64_t)(recorder->end_seconds * UWC_SECOND - reader->order.released_time);
 }
 
 int unwcore_reader_get_info(const unwcore_reader *reader, struct unwcore_reader_info *info)

@@ -14,6 +14,7 @@
 #include "base/interrupt.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/strings.h"
 #include "find/pack.h"
 #include "input/core/unpack.h"
 #include "input/perfdata/spool.h"
@@ -144,7 +145,7 @@ static unsigned long count_parts(DIR *directory)
 	unsigned long count = 0;
 
 	for (const struct dirent *entry; (entry = readdir(directory));) {
-		if (strncmp(entry->d_name, "data.", strlen("data.")) != 0)
+		if (!uwc_starts_with(entry->d_name, "data."))
 			continue;
 
 		const char *number = entry->d_name + strlen("data.");

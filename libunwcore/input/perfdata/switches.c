@@ -2,10 +2,11 @@
 /* Decodes switch records, sched:sched_switch, and the starts and ends of threads. */
 #include "input/perfdata/switches.h"
 
+#include "base/io.h"
+#include "base/strings.h"
 #include "input/perfdata/off_cpu.h"
 #include "input/perfdata/reader.h"
 
-#define NANOSECONDS UINT64_C(1000000000)
 #define SCHED_SWITCH "sched:sched_switch"
 /* In prev_state. A higher bit, whose place depends on the kernel, only marks a preemption. */
 #define STATES_NOT_RUNNABLE 0xff
@@ -20,9 +21,8 @@ static bool counts_cycles(const struct uwc_perf_event *event)
 static enum uwc_event_role role_of(const struct uwc_perf_event *event)
 {
 	if (event->type == UWC_TYPE_TRACEPOINT)
-		return !strncmp(event->name, SCHED_SWITCH, strlen(SCHED_SWITCH))
-			       ? UWC_ROLE_SCHED_SWITCH
-			       : UWC_ROLE_NONE;
+		return uwc_starts_with(event->name, SCHED_SWITCH) ? UWC_ROLE_SCHED_SWITCH
+								  : UWC_ROLE_NONE;
 	if (event->type == UWC_TYPE_SOFTWARE && event->config == UWC_SOFTWARE_CONTEXT_SWITCHES)
 		return UWC_ROLE_CONTEXT_SWITCH;
 	if (uwc_perf_event_is_off_cpu(event))
@@ -188,7 +188,7 @@ static uint64_t nanoseconds_of(const struct uwc_perf_event *event, uint64_t peri
 
 	if (uwc_perf_event_counts_time(event) && period > 1)
 		return period;
-	return uwc_perf_event_flag(event, UWC_FLAG_FREQ) && frequency ? NANOSECONDS / frequency : 0;
+	return uwc_perf_event_flag(event, UWC_FLAG_FREQ) && frequency ? UWC_SECOND / frequency : 0;
 }
 
 /* A thread that is not followed, such as the idle task, still hands its CPU to one that is. */

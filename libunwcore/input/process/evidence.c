@@ -20,9 +20,8 @@
 #include "find/saved.h"
 #include "store/store.h"
 
-#define SECOND INT64_C(1000000000)
 /* perf's clock starts a little apart from CLOCK_MONOTONIC, and drifts by up to 50 in a million. */
-#define CLOCK_SLACK (SECOND / 4)
+#define CLOCK_SLACK (UWC_SECOND / 4)
 #define DRIFT_DIVISOR 20000
 
 #define DOUBT(reason)                                                                              \
@@ -43,11 +42,11 @@ int64_t uwc_sample_date(const struct uwc_provenance *provenance)
 	int64_t uptime = read_clock(CLOCK_MONOTONIC);
 	int64_t boot = read_clock(CLOCK_REALTIME) - uptime;
 
-	if (time < SECOND)
+	if (time < UWC_SECOND)
 		return 0;
 	if (provenance->wall_clock_offset)
 		return (int64_t)((time + (uint64_t)provenance->wall_clock_offset) & INT64_MAX);
-	return time > (uint64_t)uptime + 60 * SECOND ? boot : boot + (int64_t)time;
+	return time > (uint64_t)uptime + 60 * UWC_SECOND ? boot : boot + (int64_t)time;
 }
 
 static int64_t date_of(struct statx_timestamp time)

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "base/path.h"
 #include "find/jit.h"
 #include "find/saved.h"
@@ -19,9 +20,8 @@
 #include "store/jit.h"
 #include "store/store.h"
 
-#define SECOND INT64_C(1000000000)
-#define DATE_SLACK SECOND
-#define MAX_WRITING_DELAY (60 * SECOND) /* after the recording's end */
+#define DATE_SLACK UWC_SECOND
+#define MAX_WRITING_DELAY (60 * UWC_SECOND) /* after the recording's end */
 /* Candidates have to be read. Beyond these limits there is no search. */
 #define MAX_CANDIDATES 64
 #define MAX_CANDIDATE_BYTES (UINT64_C(512) << 20)

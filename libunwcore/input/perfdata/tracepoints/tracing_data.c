@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/strings.h"
+
 bool uwc_take_line(struct uwc_tracing_file *rest, char *line, size_t size)
 {
 	if (rest->size == 0)
@@ -38,7 +40,7 @@ static bool find_id(struct uwc_format_file *format)
 	char line[32];
 
 	uwc_take_line(&rest, line, sizeof(line));
-	if (!uwc_take_line(&rest, line, sizeof(line)) || strncmp(line, "ID: ", strlen("ID: ")) != 0)
+	if (!uwc_take_line(&rest, line, sizeof(line)) || !uwc_starts_with(line, "ID: "))
 		return false;
 	format->id = strtoull(line + strlen("ID: "), NULL, 10);
 	return true;
