@@ -75,6 +75,8 @@ struct uwc_reference {
 	uint16_t kind; /* enum uwc_reference_kind */
 };
 
+struct uwc_frame_effect;
+
 /* Finds instructions among bytes without decoding them all, which repairing skew depends on. */
 struct uwc_scanner {
 	/*
@@ -96,6 +98,11 @@ struct uwc_scanner {
 	/* False if no instruction among the bytes is a system call. */
 	bool (*may_have_syscall)(struct uwc_bytes code);
 	uint8_t return_byte; /* is in every ordinary return instruction */
+	/*
+	 * May be NULL. Does what `decode` and uwc_arch_frame_effect() do together, but only for common
+	 * instructions. It may accept an opcode with a prefix or an operand that the CPU refuses.
+	 */
+	bool (*quick_effect)(struct uwc_bytes code, struct uwc_frame_effect *effect);
 };
 
 /* The return address is in the link register. Real offsets are aligned, so 1 is free. */

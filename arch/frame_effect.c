@@ -58,7 +58,7 @@ void uwc_arch_frame_effect(const struct uwc_arch *arch, const struct uwc_insn *i
 					   .sp_base = arch->sp,
 					   .length = insn->length,
 					   .flow = insn->flow,
-					   .flags = insn->flags };
+					   .flags = insn->flags & UWC_EFFECT_FLAGS };
 	for (const struct uwc_op *op = insn->ops; op < insn->ops + insn->op_count; op++) {
 		if (op->kind == UWC_OP_STORE || op->kind == UWC_OP_COMPARE)
 			continue;

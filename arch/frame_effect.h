@@ -4,6 +4,8 @@
 
 #include "arch/arch.h"
 
+#define UWC_EFFECT_FLAGS (UWC_INSN_CONDITIONAL | UWC_INSN_INDIRECT | UWC_INSN_REPEATS)
+
 /* Its registers are as the next instruction finds them: after a call, the callee's first. */
 struct uwc_frame_effect {
 	/* A vaddr: where a direct branch goes, or the fixed word that an indirect one goes by. */
@@ -14,7 +16,7 @@ struct uwc_frame_effect {
 	uint8_t sp_base;
 	uint8_t length;
 	uint8_t flow;	/* enum uwc_flow */
-	uint8_t flags;	/* enum uwc_insn_flags */
+	uint8_t flags;	/* those of UWC_EFFECT_FLAGS */
 	uint8_t repair; /* enum unwcore_repair: NONE if the frame stays as it was */
 };
 

@@ -78,6 +78,9 @@ static const struct uwc_scanner scanner = {
 	.may_replace_sp = uwc_x86_64_may_replace_sp,
 	.may_have_syscall = uwc_x86_may_have_syscall,
 	.return_byte = 0xc3,
+#ifdef HAVE_ZYDIS
+	.quick_effect = uwc_x86_64_quick_effect,
+#endif
 };
 
 const struct uwc_arch uwc_arch_x86_64 = {

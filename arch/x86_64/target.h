@@ -11,6 +11,7 @@
 
 extern const struct uwc_arch uwc_arch_x86_64;
 
+bool uwc_x86_64_quick_effect(struct uwc_bytes code, struct uwc_frame_effect *effect);
 bool uwc_x86_64_signal_rule(struct uwc_bytes code, uint64_t vaddr, struct uwc_rule *rule);
 bool uwc_x86_64_signal_layout(unsigned choice, struct uwc_rule *rule);
 bool uwc_x86_64_cpython_rule(uint64_t size, uint64_t offset, struct uwc_rule *rule);

@@ -68,6 +68,8 @@ struct uwc_plt_stub {
 	uint64_t slot; /* through which it jumps */
 };
 
+/* A range that holds every stub. */
+struct uwc_range uwc_binary_plt(struct uwc_binary *binary);
 /* The stub that holds `vaddr`. */
 bool uwc_binary_plt_stub(struct uwc_binary *binary, uint64_t vaddr, struct uwc_plt_stub *stub);
 /* Every stub, by address. The array lasts as long as the binary's parts. */

@@ -223,6 +223,18 @@ static struct uwc_linkage *linkage_with_plt(struct uwc_binary *binary)
 	return linkage;
 }
 
+struct uwc_range uwc_binary_plt(struct uwc_binary *binary)
+{
+	const struct uwc_linkage *linkage = linkage_with_plt(binary);
+	struct uwc_range all = { UINT64_MAX, 0 };
+
+	for (size_t i = 0; linkage && i < linkage->plt_count; i++) {
+		all.start = UWC_MIN(all.start, linkage->plt[i].start);
+		all.end = UWC_MAX(all.end, linkage->plt[i].end);
+	}
+	return all.end ? all : (struct uwc_range){ 0, 0 };
+}
+
 static void load_stubs(struct uwc_linkage *linkage)
 {
 	if (linkage->has_stubs)

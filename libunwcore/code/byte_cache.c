@@ -12,20 +12,6 @@
 /* More is read from the file at once, and displaces no block. */
 #define MAX_CACHED_READ 2048
 
-/* The part of an aligned block that lies in one segment. */
-struct uwc_block {
-	uint64_t vaddr;
-	uint32_t serial; /* of the module; 0 if the block holds nothing */
-	uint32_t size;
-	uint32_t access; /* enum uwc_access; 0 if no segment has any of these bytes */
-	uint8_t bytes[BLOCK_BYTES];
-};
-
-struct uwc_block_slot {
-	struct uwc_block *block; /* NULL until it is first used */
-	uint32_t tag;		 /* a hash of its address, so that a miss need not read the block */
-};
-
 size_t uwc_byte_cache_blocks(size_t bytes)
 {
 	size_t count = MIN_BLOCKS;
@@ -71,7 +57,6 @@ static struct uwc_block *block_for(struct uwc_byte_cache *cache, const unwcore_m
 {
 	uint64_t number =
 		vaddr / BLOCK_BYTES + (uwc_mix(uwc_module_identity(module)->serial) >> 40);
-	uint32_t tag = (uint32_t)(uwc_mix(number) >> 32) | 1;
 
 	if (!cache->slots)
 		cache->slots = uwc_account_alloc(cache->blocks.account,
@@ -79,29 +64,19 @@ static struct uwc_block *block_for(struct uwc_byte_cache *cache, const unwcore_m
 	if (!cache->slots)
 		return NULL;
 
-	struct uwc_block_slot *slot = &cache->slots[number & (cache->block_count - 1)];
+	struct uwc_block *block = &cache->slots[number & (cache->block_count - 1)];
 
-	if (!slot->block && !(slot->block = uwc_arena_alloc(&cache->blocks, sizeof(*slot->block))))
-		return NULL;
-	if (slot->tag != tag)
-		slot->block->serial = 0;
-	slot->tag = tag;
-	return slot->block;
+	if (!block->bytes)
+		block->bytes = uwc_arena_alloc(&cache->blocks, BLOCK_BYTES);
+	return block->bytes ? block : NULL;
 }
 
-static bool holds(const struct uwc_block *block, const unwcore_module *module, uint64_t vaddr)
-{
-	return block->serial == uwc_module_identity(module)->serial &&
-	       vaddr - block->vaddr < block->size;
-}
-
-/* The block that holds `vaddr`, or NULL. */
-static const struct uwc_block *find_block(struct uwc_byte_cache *cache, unwcore_module *module,
-					  uint64_t vaddr)
+const struct uwc_block *uwc_byte_cache_find(struct uwc_byte_cache *cache, unwcore_module *module,
+					    uint64_t vaddr)
 {
 	struct uwc_block *block = module ? block_for(cache, module, vaddr) : NULL;
 
-	if (block && !holds(block, module, vaddr)) {
+	if (block && !uwc_block_holds(block, module, vaddr)) {
 		struct uwc_account *account = cache->blocks.account;
 
 		if (!uwc_has_failed(account))
@@ -111,27 +86,15 @@ static const struct uwc_block *find_block(struct uwc_byte_cache *cache, unwcore_
 			return NULL;
 		}
 	}
-	return block && block->access ? block : NULL;
+	cache->recent = block && block->access ? block : NULL;
+	return cache->recent;
 }
 
 unsigned uwc_byte_cache_access(struct uwc_byte_cache *cache, unwcore_module *module, uint64_t vaddr)
 {
-	const struct uwc_block *block = find_block(cache, module, vaddr);
+	const struct uwc_block *block = uwc_byte_cache_find(cache, module, vaddr);
 
 	return block ? block->access : 0;
-}
-
-struct uwc_bytes uwc_byte_cache_peek(struct uwc_byte_cache *cache, unwcore_module *module,
-				     uint64_t vaddr)
-{
-	const struct uwc_block *block = cache->recent;
-
-	if (!block || !module || !holds(block, module, vaddr) || !block->access)
-		cache->recent = block = find_block(cache, module, vaddr);
-	if (!block)
-		return (struct uwc_bytes){ .vaddr = vaddr };
-	return (struct uwc_bytes){ block->bytes + (vaddr - block->vaddr),
-				   block->size - (vaddr - block->vaddr), vaddr };
 }
 
 size_t uwc_byte_cache_read(struct uwc_byte_cache *cache, unwcore_module *module, uint64_t vaddr,
@@ -143,7 +106,7 @@ size_t uwc_byte_cache_read(struct uwc_byte_cache *cache, unwcore_module *module,
 		done = uwc_module_read(cache->blocks.account, module, vaddr, buffer, size);
 	vaddr += done;
 	while (done < size) {
-		const struct uwc_block *block = find_block(cache, module, vaddr);
+		const struct uwc_block *block = uwc_byte_cache_find(cache, module, vaddr);
 		size_t part;
 
 		if (!block)

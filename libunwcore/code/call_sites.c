@@ -29,8 +29,15 @@ static bool classify(struct uwc_code *code, unwcore_module *module, uint64_t ret
 			call->slot = slot;
 		return true;
 	}
+
+	const struct uwc_module_layout *layout = uwc_code_layout(code, module);
+	struct uwc_plt_stub stub;
+
 	call->target = insn->target;
-	return uwc_module_call_target(code->account, module, insn->target, &call->slot);
+	if (uwc_range_has(layout->plt, insn->target) &&
+	    uwc_module_plt_stub(code->account, module, insn->target, &stub))
+		call->slot = stub.slot;
+	return uwc_range_has(layout->text, insn->target);
 }
 
 bool uwc_code_call_at(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_call *call)

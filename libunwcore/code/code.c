@@ -38,8 +38,6 @@ void uwc_code_forget(struct uwc_code *code)
 	uwc_byte_cache_clear(&code->bytes);
 	uwc_insn_cache_clear(&code->insns);
 	uwc_memo_clear(&code->memo);
-	free(code->lines);
-	code->lines = NULL;
 }
 
 void uwc_code_settle(struct uwc_code *code)
@@ -51,8 +49,6 @@ void uwc_code_settle(struct uwc_code *code)
 	uwc_memo_settle(&code->memo, !has_failed);
 	if (has_failed) {
 		uwc_byte_cache_clear(&code->bytes);
-		free(code->lines);
-		code->lines = NULL;
 		uwc_memo_trim(&code->memo);
 	}
 	code->account->out_of_memory = false;
@@ -123,10 +119,16 @@ bool uwc_code_decode(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_
 bool uwc_code_call_before(struct uwc_code *code, const struct uwc_pc *pc, unsigned choice,
 			  struct uwc_insn *call)
 {
-	uint8_t bytes[LONGEST_CALL];
+	uint16_t state = pc->state_known ? pc->state : uwc_code_mode(code, pc);
+	uint8_t copy[LONGEST_CALL];
+	struct uwc_bytes bytes =
+		uwc_byte_cache_peek(&code->bytes, pc->module, pc->vaddr - sizeof(copy));
 
-	return pc->arch->decode_call_before(uwc_code_around(code, pc, bytes, sizeof(bytes), 0),
-					    uwc_code_mode(code, pc), choice, call);
+	if (bytes.size < sizeof(copy))
+		bytes = uwc_code_around(code, pc, copy, sizeof(copy), 0);
+	else
+		bytes.size = sizeof(copy);
+	return pc->arch->decode_call_before(bytes, state, choice, call);
 }
 
 struct uwc_pc uwc_before_far_jump(struct uwc_code *code, const struct uwc_pc *pc)

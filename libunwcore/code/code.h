@@ -39,6 +39,8 @@ static inline uint32_t uwc_pc_kind(const struct uwc_pc *pc)
 	return uwc_module_identity(pc->module)->id.kind;
 }
 
+/* uwc_module_layout(), cached so that the commonest questions about an address take no lock. */
+const struct uwc_module_layout *uwc_code_layout(struct uwc_code *code, unwcore_module *module);
 /* Copies bytes of the module's image through the worker's cache. Returns how many there were. */
 size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, void *buffer,
 		     size_t size);

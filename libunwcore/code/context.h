@@ -13,6 +13,7 @@
 
 /* What the memo is asked about an address in a module. */
 enum uwc_question {
+	UWC_ASK_LAYOUT,
 	UWC_ASK_BINDING,
 	UWC_ASK_RETURNS,
 	UWC_ASK_CALLEE_POPS,
@@ -65,7 +66,6 @@ struct uwc_code {
 	struct uwc_byte_cache bytes;
 	struct uwc_insn_cache insns;
 	struct uwc_memo memo;
-	struct uwc_cached_line *lines; /* NULL until it is used */
 	struct uwc_explorer *explorers[UWC_EXPLORER_USES];
 };
 

@@ -61,6 +61,22 @@ static const char *const never_return[] = {
 	"verrx",
 };
 
+const struct uwc_module_layout *uwc_code_layout(struct uwc_code *code, unwcore_module *module)
+{
+	static const struct uwc_module_layout none;
+	struct uwc_memo_key key = uwc_question_key(UWC_ASK_LAYOUT, module, 0);
+	const struct uwc_module_layout *known = uwc_memo_find(&code->memo, key);
+
+	if (known)
+		return known;
+
+	struct uwc_module_layout found = uwc_module_layout(code->account, module);
+	struct uwc_module_layout *kept =
+		found.arch ? uwc_memo_add(&code->memo, key, sizeof(*kept)) : NULL;
+
+	return kept ? memcpy(kept, &found, sizeof(found)) : &none;
+}
+
 static bool import_returns(const char *name)
 {
 	for (size_t i = 0; i < UWC_COUNT(never_return); i++)
@@ -247,11 +263,19 @@ uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_pc *pc)
 		pc->vaddr);
 }
 
+static bool find_stub(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_plt_stub *stub)
+{
+	uint64_t vaddr = uwc_pc_lookup_vaddr(pc);
+
+	return uwc_range_has(uwc_code_layout(code, pc->module)->plt, vaddr) &&
+	       uwc_module_plt_stub(code->account, pc->module, vaddr, stub);
+}
+
 bool uwc_code_stub(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_range *range)
 {
 	struct uwc_plt_stub stub;
 
-	if (!uwc_module_plt_stub(code->account, pc->module, uwc_pc_lookup_vaddr(pc), &stub))
+	if (!find_stub(code, pc, &stub))
 		return false;
 	*range = (struct uwc_range){ stub.start, stub.end };
 	return true;
@@ -261,9 +285,7 @@ uint64_t uwc_code_stub_slot(struct uwc_code *code, const struct uwc_pc *pc)
 {
 	struct uwc_plt_stub stub;
 
-	return uwc_module_plt_stub(code->account, pc->module, uwc_pc_lookup_vaddr(pc), &stub)
-		       ? stub.slot
-		       : 0;
+	return find_stub(code, pc, &stub) ? stub.slot : 0;
 }
 
 uint64_t uwc_code_lazy_entry(struct uwc_code *code, const struct uwc_pc *pc)

@@ -17,8 +17,8 @@
 
 #include <stdlib.h>
 
+#include "code/effects.h"
 #include "code/explorer.h"
-#include "code/straight_line.h"
 #include "code/xrefs.h"
 
 #define CERTAIN_MARKS (UWC_MARK_CALLED | UWC_MARK_WHOLE | UWC_MARK_EXPORTED)

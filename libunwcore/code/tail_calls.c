@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "code/effects.h"
 #include "code/imports.h"
 
 /* A longer function is not decoded, but searched for the bytes of far jumps. */
@@ -36,26 +37,25 @@ static void add_exit(struct exits *exits, struct exit exit)
 		exits->is_partial = true;
 }
 
-static void add_jump(struct exits *exits, const struct uwc_insn *insn)
+static void add_jump(struct exits *exits, const struct uwc_frame_effect *insn)
 {
 	bool is_indirect = insn->flags & UWC_INSN_INDIRECT;
 
 	if (insn->flow != UWC_FLOW_JUMP)
 		return;
-	if (is_indirect && !uwc_insn_slot(insn))
+	if (is_indirect && !insn->target)
 		exits->is_open = true;
 	else
-		add_exit(exits, (struct exit){ is_indirect ? uwc_insn_slot(insn) : insn->target,
-					       is_indirect });
+		add_exit(exits, (struct exit){ insn->target, is_indirect });
 }
 
 static void decode_exits(struct uwc_code *code, const struct uwc_pc *start, struct exits *exits)
 {
 	struct uwc_pc at = *start;
-	struct uwc_insn insn;
+	struct uwc_frame_effect insn;
 
 	do {
-		if (!uwc_code_decode(code, &at, &insn)) {
+		if (!uwc_code_unbound_effect(code, &at, &insn)) {
 			exits->is_partial = true;
 			return;
 		}
@@ -81,11 +81,11 @@ static bool scan_exits(struct uwc_code *code, const struct uwc_pc *start, struct
 	exits->is_partial = true;
 	for (const struct uwc_reference *jump = found; jump < found + count; jump++) {
 		struct uwc_pc source = uwc_pc_at(start, start->vaddr + jump->offset);
-		struct uwc_insn insn;
+		struct uwc_frame_effect insn;
 
 		if (jump->kind == UWC_REFERENCE_JUMP &&
 		    !uwc_range_has(exits->range, start->vaddr + (uint64_t)jump->target) &&
-		    uwc_code_decode(code, &source, &insn))
+		    uwc_code_unbound_effect(code, &source, &insn))
 			add_jump(exits, &insn);
 	}
 	free(found);

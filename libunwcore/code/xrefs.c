@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "base/bytes.h"
-#include "code/straight_line.h"
+#include "code/effects.h"
 
 #define SHORT_REACH 130
 /* Indexing takes about a millisecond for each MiB. */
@@ -13,7 +13,7 @@
 
 struct uwc_range uwc_code_index_range(struct uwc_code *code, const struct uwc_pc *pc)
 {
-	struct uwc_range text = uwc_module_text(code->account, pc->module);
+	struct uwc_range text = uwc_code_layout(code, pc->module)->text;
 
 	if (text.end - text.start <= MAX_WHOLE_BYTES)
 		return text;

@@ -236,7 +236,7 @@ enum uwc_other_callers uwc_find_other_callers(struct uwc_code *code,
 	    !uwc_code_call_at(code, &search.caller, &call))
 		return UWC_OTHER_CALLERS_UNKNOWN;
 
-	struct uwc_range text = uwc_module_text(code->account, search.caller.module);
+	struct uwc_range text = uwc_code_layout(code, search.caller.module)->text;
 	/* Whatever it calls, nothing can take the place of the thread's main function. */
 	bool is_main = is_complete && count == 2;
 
@@ -260,7 +260,7 @@ bool uwc_other_callers_are_cheap(struct uwc_code *code, unwcore_module *module)
 	if (!module)
 		return true;
 
-	struct uwc_range text = uwc_module_text(code->account, module);
+	struct uwc_range text = uwc_code_layout(code, module)->text;
 
 	return text.end - text.start <= MAX_CHEAP_BYTES;
 }

@@ -64,13 +64,15 @@ static uint64_t predict_cfa(const struct late_paths *late, struct uwc_stack_chan
 	return sp + (uint64_t)((int64_t)change.depth + rule->cfa.offset);
 }
 
-/* Most endpoints are ruled out by this one word, which spares finding their rules. */
+/* Most endpoints are ruled out by this one word, which spares unwinding from them. */
 static bool has_no_return_address(const struct late_paths *late, uint64_t cfa)
 {
 	struct uwc_walk *walk = &late->search->walk;
+	const struct uwc_rule *rule = late->inner->last.info.rule;
 	uint64_t word;
 
-	return uwc_stack_word(&walk->stack, cfa - walk->arch->call_push, &word) &&
+	return rule->ra.where == UWC_AT_CFA &&
+	       uwc_stack_word(&walk->stack, cfa + (uint64_t)(int64_t)rule->ra.offset, &word) &&
 	       uwc_match_call(walk, word, &late->inner->last) == UWC_MATCH_NONE;
 }
 
@@ -90,7 +92,7 @@ static struct uwc_candidate *propose(const struct late_paths *late, struct uwc_s
 		return NULL;
 	if (cfa && (known = uwc_candidate_support(search, late->inner, cfa, score)))
 		return known;
-	if (cfa && change.breaks_rule && has_no_return_address(late, cfa))
+	if (cfa && has_no_return_address(late, cfa))
 		return NULL;
 	step = uwc_leave_from_endpoint(&search->walk, &late->inner->last.info, &late->paths, change,
 				       state, &cfa);

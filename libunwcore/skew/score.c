@@ -27,8 +27,19 @@ int32_t uwc_fine_log(uint64_t count)
 
 uwc_score uwc_score_of_count(uint64_t count)
 {
-	return count ? (TENTHS * uwc_fine_log(count) + UWC_FINE_PER_BIT / 2) / UWC_FINE_PER_BIT
-		     : UWC_IMPOSSIBLE;
+	/* 2 ** (14 + (n + 0.5) / 10), where rounding goes over to the next tenth */
+	static const int16_t steps[TENTHS] = { 16962, 18179, 19484, 20882, 22381, 23988, 25709, 27554, 29532, 31652 };
+
+	if (!count)
+		return UWC_IMPOSSIBLE;
+
+	int zeros = __builtin_clzll(count);
+	int16_t mantissa = (int16_t)(count << zeros >> 49);
+	uwc_score score = TENTHS * (63 - zeros);
+
+	for (size_t i = 0; i < TENTHS; i++)
+		score += mantissa >= steps[i];
+	return score;
 }
 
 uwc_score uwc_score_of_probability(uint64_t probability)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Following all paths at once, one instruction at a time. Paths that meet go on as one. */
+/* Following all paths at once, from branch to branch. Paths that meet go on as one. */
 #include "skew/skid_paths.h"
 
 #include "base/array.h"
@@ -21,7 +21,8 @@ struct position {
 	uint64_t vaddr;
 	struct uwc_stack_change change;
 	uint32_t probability;
-	uint16_t visibility; /* enum visibility */
+	uint8_t visibility; /* enum visibility */
+	uint8_t endpoint; /* one more than the index of its endpoint; 0 if that must be sought */
 	uint16_t next;	     /* in the list of those with as many steps, or 0 */
 };
 
@@ -31,6 +32,7 @@ struct follower {
 	struct uwc_paths *paths;
 	unsigned steps;			  /* that the path in hand has taken */
 	uint16_t lists[UWC_MAX_SKID + 1]; /* by steps */
+	size_t work;
 	size_t count;
 	struct position positions[MAX_POSITIONS]; /* the first is unused */
 };
@@ -40,40 +42,54 @@ static bool same_change(const struct uwc_stack_change *one, const struct uwc_sta
 	return memcmp(one, other, sizeof(*one)) == 0;
 }
 
-static void add_endpoint(const struct follower *follower, const struct position *position,
-			 uint32_t chance)
+/* As for position->endpoint, which stays 0 if there is no room. */
+static uint8_t find_endpoint(const struct follower *follower, const struct position *position)
 {
-	const struct uwc_path_start *start = follower->start;
 	struct uwc_paths *paths = follower->paths;
-	uint32_t probability = uwc_probability_of_both(position->probability, chance);
 	bool is_lost = position->visibility != FOLLOWED;
 	struct uwc_endpoint *endpoint = paths->endpoints;
 
-	if (!probability || (start->has_goal && !is_lost && position->vaddr != start->goal))
-		return;
 	while (endpoint < paths->endpoints + paths->endpoint_count &&
 	       (endpoint->is_lost != is_lost || !same_change(&endpoint->change, &position->change)))
 		endpoint++;
 	if (endpoint == paths->endpoints + UWC_MAX_ENDPOINTS)
-		return;
+		return 0;
 	if (endpoint == paths->endpoints + paths->endpoint_count)
 		paths->endpoints[paths->endpoint_count++] =
 			(struct uwc_endpoint){ .vaddr = position->vaddr,
 					       .change = position->change,
 					       .steps = follower->steps,
 					       .is_lost = is_lost };
+	return endpoint - paths->endpoints + 1;
+}
+
+/* Counts the chance that the interrupt comes at a position. */
+static inline void add_to_endpoint(const struct follower *follower, struct position *position)
+{
+	const struct uwc_path_start *start = follower->start;
+	uint32_t probability =
+		uwc_probability_of_both(position->probability, start->skid->at[follower->steps]);
+
+	if (!probability ||
+	    (start->has_goal && position->visibility == FOLLOWED && position->vaddr != start->goal))
+		return;
+	if (!position->endpoint && !(position->endpoint = find_endpoint(follower, position)))
+		return;
+
+	struct uwc_endpoint *endpoint = &follower->paths->endpoints[position->endpoint - 1];
+
 	*(position->visibility == LOST ? &endpoint->later_probability : &endpoint->probability) +=
 		probability;
 }
 
-static void arrive(struct follower *follower, const struct position *position)
+static void arrive(struct follower *follower, struct position *position)
 {
 	const struct uwc_skid_distribution *skid = follower->start->skid;
 	uint16_t *list = &follower->lists[follower->steps];
 	struct position *least = NULL;
 	size_t width = 0;
 
-	add_endpoint(follower, position, skid->at[follower->steps]);
+	add_to_endpoint(follower, position);
 	if (follower->steps == skid->max)
 		return;
 	for (size_t i = *list; i; i = follower->positions[i].next, width++) {
@@ -105,8 +121,8 @@ static void take_return(struct follower *follower, struct position position, int
 	const struct uwc_made_call *call = &paths->calls[position.change.call];
 
 	if (position.change.call) {
-		position = (struct position){ call->return_vaddr, call->before,
-					      position.probability, FOLLOWED, 0 };
+		position = (struct position){ .vaddr = call->return_vaddr, .change = call->before,
+					      .probability = position.probability };
 		position.change.depth -= pops;
 		arrive(follower, &position);
 		return;
@@ -172,92 +188,81 @@ static struct position split(struct position *position, uint32_t probability)
 	return part;
 }
 
-static void step_unseen(struct follower *follower, struct position position)
+static void step_unseen(struct follower *follower, struct position *position)
 {
-	take_return(follower, split(&position, uwc_probability_of(uwc_weights->lost_returns)), 0);
-	position.visibility = LOST;
-	arrive(follower, &position);
+	take_return(follower, split(position, uwc_probability_of(uwc_weights->lost_returns)), 0);
+	if (position->visibility == FOLLOWED)
+		position->endpoint = 0;
+	position->visibility = LOST;
+	arrive(follower, position);
 }
 
-static bool read_line(const struct follower *follower, uint64_t vaddr,
-		      struct uwc_straight_line *line)
+static void change_stack(const struct follower *follower, struct position *position,
+			 const struct uwc_frame_effect *effect)
 {
 	const struct uwc_path_start *start = follower->start;
-	struct uwc_pc pc = start->pc;
 
-	pc.vaddr = vaddr;
-	pc.is_return = false;
-	if (!(start->bases & ~UWC_BIT(pc.arch->fp)) && follower->steps + 1 < start->skid->max)
-		return uwc_code_straight_line(follower->code, &pc, line);
-	*line = (struct uwc_straight_line){ .starts = 1 };
-	return uwc_code_frame_effect(follower->code, &pc, &line->last);
+	if (effect->repair || effect->overwrites & start->bases) {
+		uwc_stack_change_add(&position->change, start->pc.arch, start->bases, effect);
+		position->endpoint = 0;
+	}
 }
 
-/* Goes to the last instruction of a straight line. The interrupt can come before that. */
-static void pass(struct follower *follower, struct position *position,
-		 const struct uwc_straight_line *line)
+static void take_branch(struct follower *follower, struct position *position,
+			const struct uwc_frame_effect *effect)
 {
-	const struct uwc_path_start *start = follower->start;
-	uint32_t starts = line->starts;
-	uint64_t first = position->vaddr;
-	unsigned before = follower->steps;
-	unsigned end = UWC_MIN(before + line->count, start->skid->max);
-	uint32_t chance = 0;
-
-	for (unsigned steps = before + 1; steps <= end; steps++) {
-		starts &= starts - 1;
-		if (start->has_goal && first + __builtin_ctz(starts) != start->goal)
-			continue;
-		if (!chance) {
-			follower->steps = steps;
-			position->vaddr = first + __builtin_ctz(starts);
-		}
-		chance += start->skid->at[steps];
-	}
-	add_endpoint(follower, position, chance);
-	follower->steps = end;
-	position->vaddr = first + line->bytes;
-}
-
-static void step(struct follower *follower, struct position position)
-{
-	const struct uwc_arch *arch = follower->start->pc.arch;
-	struct uwc_straight_line line;
-
-	if (position.visibility != FOLLOWED || !read_line(follower, position.vaddr, &line)) {
-		follower->steps++;
-		step_unseen(follower, position);
-		return;
-	}
-	pass(follower, &position, &line);
-	if (follower->steps++ == follower->start->skid->max)
-		return;
-
-	const struct uwc_frame_effect *effect = &line.last;
-	uint64_t following = position.vaddr + effect->length;
+	uint64_t following = position->vaddr + effect->length;
 
 	if (effect->flags & (UWC_INSN_CONDITIONAL | UWC_INSN_REPEATS)) {
-		struct position other = split(&position, UWC_CERTAIN / 2);
+		struct position other = split(position, UWC_CERTAIN / 2);
 
 		if (!(effect->flags & UWC_INSN_REPEATS))
 			other.vaddr = following;
 		arrive(follower, &other);
 	}
 	if (effect->flow == UWC_FLOW_RETURN) {
-		take_return(follower, position, effect->sp_offset - arch->call_push);
+		take_return(follower, *position,
+			    effect->sp_offset - follower->start->pc.arch->call_push);
 		return;
 	}
 	if (effect->flow == UWC_FLOW_TRAP ||
-	    (effect->flow == UWC_FLOW_CALL && !make_call(follower, &position, following)))
+	    (effect->flow == UWC_FLOW_CALL && !make_call(follower, position, following)))
 		return;
-	uwc_stack_change_add(&position.change, arch, follower->start->bases, effect);
-	if (effect->flow != UWC_FLOW_CALL && effect->flow != UWC_FLOW_JUMP)
-		position.vaddr = following;
-	else if (effect->flags & UWC_INSN_INDIRECT)
-		position.visibility = JUST_LOST;
-	else
-		position.vaddr = effect->target;
-	arrive(follower, &position);
+	change_stack(follower, position, effect);
+	if (effect->flow != UWC_FLOW_CALL && effect->flow != UWC_FLOW_JUMP) {
+		position->vaddr = following;
+	} else if (effect->flags & UWC_INSN_INDIRECT) {
+		position->visibility = JUST_LOST;
+		position->endpoint = 0;
+	} else {
+		position->vaddr = effect->target;
+	}
+	arrive(follower, position);
+}
+
+/* Follows a position up to and through its next branch, or to the end of the skid. */
+static void advance(struct follower *follower, struct position *position)
+{
+	struct uwc_pc pc = follower->start->pc;
+	struct uwc_frame_effect effect;
+
+	pc.is_return = false;
+	while (follower->steps++ < follower->start->skid->max) {
+		pc.vaddr = position->vaddr;
+		follower->work++;
+		if (position->visibility != FOLLOWED ||
+		    !uwc_code_frame_effect(follower->code, &pc, &effect)) {
+			step_unseen(follower, position);
+			return;
+		}
+		if (effect.flow != UWC_FLOW_NEXT || effect.flags) {
+			take_branch(follower, position, &effect);
+			return;
+		}
+		change_stack(follower, position, &effect);
+		position->vaddr += effect.length;
+		add_to_endpoint(follower, position);
+	}
 }
 
 size_t uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
@@ -271,7 +276,7 @@ size_t uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *star
 	follower.code = code;
 	follower.start = start;
 	follower.paths = paths;
-	follower.steps = 0;
+	follower.steps = follower.work = 0;
 	follower.count = 1;
 	memset(follower.lists, 0, sizeof(follower.lists));
 	paths->endpoint_count = paths->return_steps = paths->return_pops = 0;
@@ -281,8 +286,8 @@ size_t uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *star
 	for (unsigned steps = 0; steps < start->skid->max; steps++) {
 		for (size_t i = follower.lists[steps]; i; i = follower.positions[i].next) {
 			follower.steps = steps;
-			step(&follower, follower.positions[i]);
+			advance(&follower, &follower.positions[i]);
 		}
 	}
-	return 2 * follower.count;
+	return follower.work;
 }

@@ -2,7 +2,7 @@
 /* Where a thread can be when the interrupt comes, given where it was some instructions earlier. */
 #pragma once
 
-#include "code/straight_line.h"
+#include "code/effects.h"
 #include "skew/skid_distribution.h"
 
 #define UWC_MAX_ENDPOINTS 48

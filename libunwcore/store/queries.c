@@ -62,16 +62,21 @@ bool uwc_module_row_at(struct uwc_account *account, unwcore_module *module,
 	return unlock(account, binary) && found;
 }
 
-bool uwc_module_call_target(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
-			    uint64_t *slot)
+struct uwc_module_layout uwc_module_layout(struct uwc_account *account, unwcore_module *module)
 {
 	struct uwc_binary *binary = uwc_module_lock(module);
-	bool is_code = binary && uwc_range_has(uwc_binary_text(binary), vaddr);
-	struct uwc_plt_stub stub;
+	struct uwc_module_layout layout = { 0 };
 
-	if (is_code && uwc_binary_plt_stub(binary, vaddr, &stub))
-		*slot = stub.slot;
-	return unlock(account, binary) && is_code;
+	if (binary && binary->file) {
+		layout.arch = binary->arch;
+		layout.text = uwc_binary_text(binary);
+		layout.plt = uwc_binary_plt(binary);
+		for (size_t i = binary->segment_count; i-- > 0;)
+			if (binary->segments[i].executable)
+				layout.segment = binary->segments[i];
+	}
+	unlock(account, binary);
+	return layout;
 }
 
 bool uwc_module_code_vaddr(struct uwc_account *account, unwcore_module *module,
@@ -179,15 +184,6 @@ size_t uwc_module_references(struct uwc_account *account, unwcore_module *module
 	size_t count = binary ? uwc_binary_references(binary, query, vaddrs, capacity) : 0;
 
 	return unlock(account, binary) ? count : 0;
-}
-
-struct uwc_range uwc_module_text(struct uwc_account *account, unwcore_module *module)
-{
-	struct uwc_binary *binary = uwc_module_lock(module);
-	struct uwc_range text = binary ? uwc_binary_text(binary) : (struct uwc_range){ 0, 0 };
-
-	unlock(account, binary);
-	return text;
 }
 
 size_t uwc_module_read(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,

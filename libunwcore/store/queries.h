@@ -46,9 +46,15 @@ struct uwc_row_query {
 bool uwc_module_row_at(struct uwc_account *account, unwcore_module *module,
 		       struct uwc_row_query *query, struct uwc_row *row);
 
-/* Whether `vaddr` is in the module's code. If it is in a PLT stub, sets *slot to its GOT slot. */
-bool uwc_module_call_target(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
-			    uint64_t *slot);
+/* Where a module's code is. Without a file, all is zero. */
+struct uwc_module_layout {
+	const struct uwc_arch *arch;
+	struct uwc_segment segment; /* the first executable one */
+	struct uwc_range text;	    /* as uwc_binary_text() */
+	struct uwc_range plt;	    /* as uwc_binary_plt() */
+};
+
+struct uwc_module_layout uwc_module_layout(struct uwc_account *account, unwcore_module *module);
 /*
  * Sets *has_code to whether the module has a file for `arch`. If so, returns whether that maps the
  * offset to a vaddr; otherwise true.
@@ -79,7 +85,6 @@ size_t uwc_module_import_slots(struct uwc_account *account, unwcore_module *modu
 size_t uwc_module_references(struct uwc_account *account, unwcore_module *module,
 			     const struct uwc_reference_query *query, uint64_t *vaddrs,
 			     size_t capacity);
-struct uwc_range uwc_module_text(struct uwc_account *account, unwcore_module *module);
 size_t uwc_module_read(struct uwc_account *account, unwcore_module *module, uint64_t vaddr,
 		       void *buffer, size_t size);
 

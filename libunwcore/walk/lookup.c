@@ -140,12 +140,18 @@ bool uwc_walk_find(struct uwc_walk *walk, uint64_t pointer, bool is_return,
 bool uwc_walk_locate(struct uwc_walk *walk, uint64_t pointer, struct uwc_pc *pc)
 {
 	const struct uwc_mapping *mapping = uwc_walk_mapping(walk, pointer, true);
-	uint64_t call_vaddr;
-	bool has_code;
 
-	if (!mapping ||
-	    !uwc_module_code_vaddr(&walk->worker->account, mapping->module, walk->arch,
-				   pointer + mapping->to_offset - 1, &has_code, &call_vaddr))
+	if (!mapping)
+		return false;
+
+	const struct uwc_module_layout *layout = uwc_code_layout(walk->code, mapping->module);
+	uint64_t call_off = pointer + mapping->to_offset - 1;
+	uint64_t call_vaddr = call_off - layout->segment.file_off + layout->segment.vaddr;
+	bool has_code = layout->arch == walk->arch &&
+			call_off - layout->segment.file_off < layout->segment.file_size;
+
+	if (!has_code && !uwc_module_code_vaddr(&walk->worker->account, mapping->module, walk->arch,
+						call_off, &has_code, &call_vaddr))
 		return false;
 	*pc = has_code ? make_pc(walk->arch, mapping->module, call_vaddr + 1, 0, true)
 		       : make_pc(walk->arch, NULL, pointer, 0, true);

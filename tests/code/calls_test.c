@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The call check, the callers and the roots of hand-made code; and any bytes as code. */
 #include "base/array.h"
-#include "code/straight_line.h"
+#include "code/effects.h"
 #include "tests/support/image.h"
 
 static struct image sample;
@@ -112,19 +112,10 @@ static void bytes_that_look_like_a_call_are_told_from_one(void)
 	CHECK(!uwc_code_ends_call(code, &apparent));
 }
 
-static void a_stretch_ends_with_what_changes_the_frame(void)
+static void instructions_start_where_decoding_comes_to(void)
 {
-	struct uwc_pc place = at(0x201, false);
-	struct uwc_straight_line stretch;
+	struct uwc_pc place = at(0x200, false);
 
-	/* The second answer is from the cache. */
-	for (int i = 0; i < 2; i++) {
-		REQUIRE(uwc_code_straight_line(code, &place, &stretch));
-		CHECK_EQ(stretch.count, 1);
-		CHECK_EQ(stretch.bytes, 2);
-		CHECK_EQ(stretch.starts, 5);
-		CHECK_EQ(stretch.last.sp_offset, 8);
-	}
 	for (place.vaddr = 0x200; place.vaddr < 0x205; place.vaddr++)
 		CHECK_EQ(uwc_code_starts_insn(code, &place), place.vaddr != 0x202);
 }
@@ -309,7 +300,7 @@ int main(void)
 	RUN(a_direct_check_looks_into_no_function);
 	RUN_WITH_ZYDIS(the_calls_of_a_function_are_listed);
 	RUN_WITH_ZYDIS(bytes_that_look_like_a_call_are_told_from_one);
-	RUN_WITH_ZYDIS(a_stretch_ends_with_what_changes_the_frame);
+	RUN_WITH_ZYDIS(instructions_start_where_decoding_comes_to);
 	RUN_WITH_ZYDIS(callers_include_those_of_tail_callers);
 	RUN_WITH_ZYDIS(a_function_that_never_returns_is_read_from_its_start);
 	RUN_WITH_ZYDIS(a_callee_that_drops_arguments_is_read_by_its_record);

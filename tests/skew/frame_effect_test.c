@@ -71,10 +71,58 @@ static void a_branch_names_its_target_or_its_slot(void)
 	CHECK_EQ(effect_of(CODE("\xff\x50\x10")).target, 0);
 }
 
+static bool same_effect(const struct uwc_frame_effect *one, const struct uwc_frame_effect *other)
+{
+	return one->target == other->target && one->overwrites == other->overwrites &&
+	       one->sp_offset == other->sp_offset && one->sp_base == other->sp_base &&
+	       one->length == other->length && one->flow == other->flow &&
+	       one->flags == other->flags && one->repair == other->repair;
+}
+
+static void the_quick_effect_is_that_of_the_decoder(void)
+{
+	static const uint8_t prefixes[] = { 0x66, 0x64, 0xf2, 0xf3 };
+	const struct uwc_arch *arch = uwc_arch_by_id(UNWCORE_ARCH_X86_64);
+	unsigned known = 0, refused = 0, differences = 0;
+	uint64_t seed = 1;
+
+	for (unsigned round = 0; round < 200000 && differences < 10; round++) {
+		uint64_t words[2] = { check_random(&seed), check_random(&seed) };
+		uint64_t choice = check_random(&seed);
+		struct uwc_bytes code = { (uint8_t *)words, UWC_MAX_INSN_BYTES, 0x1000 };
+		uint8_t *at = (uint8_t *)words;
+		struct uwc_frame_effect quick, full;
+		struct uwc_insn insn;
+
+		if (choice % 3 == 0)
+			*at++ = prefixes[choice >> 8 & 3];
+		if (choice & 1 << 10)
+			*at++ = 0x40 | (choice >> 12 & 15);
+		if (choice & 1 << 11)
+			*at = 0x0f;
+		if (!arch->scanner->quick_effect(code, &quick))
+			continue;
+		known++;
+		if (!arch->decode(code, 0, &insn)) {
+			refused++;
+			continue;
+		}
+		uwc_arch_frame_effect(arch, &insn, &full);
+		if (!same_effect(&quick, &full)) {
+			printf("# %016" PRIx64 " differs\n", __builtin_bswap64(words[0]));
+			differences++;
+		}
+	}
+	CHECK(known > 80000);
+	CHECK(refused < known / 8);
+	CHECK_EQ(differences, 0);
+}
+
 int main(void)
 {
 	RUN_WITH_ZYDIS(sp_moves_as_the_manual_says);
 	RUN_WITH_ZYDIS(a_computed_sp_is_unknown);
 	RUN_WITH_ZYDIS(a_branch_names_its_target_or_its_slot);
+	RUN_WITH_ZYDIS(the_quick_effect_is_that_of_the_decoder);
 	return check_done();
 }
