@@ -17,8 +17,6 @@
 
 #define BEST_CHAIN_FRAMES 2
 #define MAX_TAIL_CALLS 4
-/* Up to this skid, a caller has not got far from its call. */
-#define SHORT_SKID 16
 #define MAX_CALLEES 48
 /* Of one function. */
 #define MAX_SITES 32
@@ -124,7 +122,7 @@ static void try_before(struct uwc_skew_search *search, struct uwc_returned_frame
 		       const struct uwc_search_origin *pc, enum uwc_site_source source)
 {
 	const struct uwc_call *calls;
-	size_t count = (from->skid.max <= SHORT_SKID ? uwc_code_calls_near : uwc_code_calls_in)(
+	size_t count = (from->skid.max <= UWC_SHORT_SKID ? uwc_code_calls_near : uwc_code_calls_in)(
 		search->walk.code, &pc->pc, &calls);
 
 	try_calls(search, from, pc, calls, count, source);

@@ -8,15 +8,10 @@
  *     cfa - 8 | after `call leaf`  |    | after `call other` |
  *     sp      | the leaf's frame   |    | other's frame      |
  */
-#include "code/call_sites.h"
 #include "skew/repair.h"
 
 /* The dump is taken up to this many instructions after the sampled one. */
 #define DUMP_SKID 12
-/*
- * Few functions are so short that more than this many return in that time, and another is called.
- */
-#define INTACT_CALLERS 2
 
 static uwc_site_visitor visit_site;
 
@@ -174,42 +169,6 @@ enum uwc_step uwc_leave_leaf_after(struct uwc_skew_search *search, struct uwc_fr
 	return uwc_leave_from_endpoint(&search->walk, leaf, NULL, change, state, cfa);
 }
 
-/* Whether the call before a return address is the only one near it that goes to its target. */
-static bool is_only_call(struct uwc_code *code, const struct uwc_pc *site)
-{
-	const struct uwc_call *calls;
-	size_t count = uwc_code_calls_near(code, site, &calls);
-	size_t at = uwc_count_up_to(calls, count, sizeof(*calls), site->vaddr);
-
-	for (size_t i = 0; at && i < count; i++)
-		if (i != at - 1 && calls[i].target == calls[at - 1].target &&
-		    calls[i].slot == calls[at - 1].slot)
-			return false;
-	return at;
-}
-
-/*
- * If each of the first return addresses follows a call of the function below it, none has been
- * overwritten, short of a second call of the same function. That spares following any path.
- */
-static bool is_intact(struct uwc_skew_search *search, const struct uwc_inner_frames *leaf,
-		      const struct uwc_frame_state *caller)
-{
-	struct uwc_candidate *candidate =
-		search->candidate_count || !pc_of(search, caller)
-			? NULL
-			: uwc_candidate_add(search, leaf, leaf->frames[0].cfa, caller, 0);
-	struct uwc_live_frame *frame = candidate ? candidate->caller : NULL;
-	bool is_intact = frame && candidate->match == UWC_MATCH_DIRECT;
-
-	for (unsigned i = 1; is_intact && i < INTACT_CALLERS; i++, frame = frame->caller)
-		is_intact = uwc_live_caller(search, frame) &&
-			    (frame->match == UWC_MATCH_DIRECT || frame->match == UWC_MATCH_POINTER);
-	is_intact = is_intact && is_only_call(search->walk.code, &candidate->caller->at.info.pc);
-	search->candidate_count -= candidate && !is_intact;
-	return is_intact;
-}
-
 void uwc_search_after(struct uwc_skew_search *search, uwc_score prior)
 {
 	struct uwc_inner_frames leaf = search->leaf;
@@ -221,10 +180,10 @@ void uwc_search_after(struct uwc_skew_search *search, uwc_score prior)
 	if (step != UWC_STEP_OK && step != UWC_STEP_BEYOND)
 		return;
 	leaf.score = prior;
-	if (step == UWC_STEP_OK && !search->dump_ip && is_intact(search, &leaf, &caller))
-		return;
 	uwc_skid_clear(&skid);
 	uwc_skid_spread(&skid, 1, DUMP_SKID, UWC_CERTAIN);
+	if (step == UWC_STEP_OK && !search->dump_ip && uwc_try_intact(search, &leaf, &caller, &skid))
+		return;
 	uwc_follow_from(search, &leaf, &skid, 0, &paths);
 	uwc_try_known_return(search, try_frame(search, &leaf, &skid, &paths,
 					       step == UWC_STEP_OK ? &caller : NULL));

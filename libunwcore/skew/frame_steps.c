@@ -61,18 +61,26 @@ uint64_t uwc_rule_bases(const struct uwc_arch *arch, const struct uwc_rule *rule
 	return bases | UWC_BIT(arch->fp);
 }
 
+struct uwc_path_start uwc_path_start_of(const struct uwc_skew_search *search,
+					const struct uwc_inner_frames *inner,
+					const struct uwc_skid_distribution *skid)
+{
+	const struct uwc_address_info *info = &inner->last.info;
+
+	return (struct uwc_path_start){ .pc = info->pc,
+					.skid = skid,
+					.bases = uwc_rule_bases(search->walk.arch, info->rule),
+					.has_goal = search->dump_ip,
+					.goal = search->dump_ip - uwc_runtime_addr(info, 0) };
+}
+
 void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_inner_frames *inner,
 		     const struct uwc_skid_distribution *skid, int32_t pops,
 		     struct uwc_paths *paths)
 {
-	const struct uwc_address_info *info = &inner->last.info;
-	struct uwc_path_start start = { .pc = info->pc,
-					.skid = skid,
-					.depth = -pops,
-					.bases = uwc_rule_bases(search->walk.arch, info->rule),
-					.has_goal = search->dump_ip,
-					.goal = search->dump_ip - uwc_runtime_addr(info, 0) };
+	struct uwc_path_start start = uwc_path_start_of(search, inner, skid);
 
+	start.depth = -pops;
 	search->work += uwc_paths_follow(search->walk.code, &start, paths);
 }
 

@@ -141,6 +141,10 @@ enum uwc_step uwc_leave_frame(struct uwc_walk *walk, const struct uwc_address_in
 			      struct uwc_frame_state *state, uint64_t *cfa);
 /* The registers, other than sp, whose change breaks a rule. It may be NULL. */
 uint64_t uwc_rule_bases(const struct uwc_arch *arch, const struct uwc_rule *rule);
+/* At the last inner frame. */
+struct uwc_path_start uwc_path_start_of(const struct uwc_skew_search *search,
+					const struct uwc_inner_frames *inner,
+					const struct uwc_skid_distribution *skid);
 /* Follows the paths from the last inner frame. `pops` is the bytes that a return to it dropped. */
 void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_inner_frames *inner,
 		     const struct uwc_skid_distribution *skid, int32_t pops,
@@ -240,6 +244,15 @@ void uwc_search_after(struct uwc_skew_search *search, uwc_score prior);
 /* uwc_leave_frame() for the leaf, in that case. After a return, the caller's pc is 0. */
 enum uwc_step uwc_leave_leaf_after(struct uwc_skew_search *search, struct uwc_frame_state *state,
 				   uint64_t *cfa);
+
+/* intact_chain.c */
+
+/*
+ * If there is no candidate yet, and the leaf's caller is one that no short skid is likely to have
+ * falsified, makes that the only one.
+ */
+bool uwc_try_intact(struct uwc_skew_search *search, const struct uwc_inner_frames *leaf,
+		    const struct uwc_frame_state *caller, const struct uwc_skid_distribution *skid);
 
 /* write_chain.c */
 

@@ -94,6 +94,19 @@ static bool try_one_late(struct uwc_skew_search *search)
 	return false;
 }
 
+/* Whether the skid is short, and has left the leaf's frame where one instruction would have. */
+static bool try_unmoved(struct uwc_skew_search *search, const struct uwc_skid_distribution *skid)
+{
+	struct uwc_inner_frames leaf = search->leaf;
+	struct uwc_frame_state caller;
+
+	leaf.score = 0;
+	return skid->max <= UWC_SHORT_SKID &&
+	       uwc_leave_leaf_after(search, &caller, &leaf.frames[0].cfa) == UWC_STEP_OK &&
+	       !uwc_dump_shows_recursion(search, leaf.frames[0].cfa) &&
+	       uwc_try_intact(search, &leaf, &caller, skid);
+}
+
 static bool is_worth_an_attempt(struct uwc_skew_search *search, uwc_score prior)
 {
 	uwc_search_call_sites(search);
@@ -151,7 +164,7 @@ static uwc_score find_best(struct uwc_skew_search *search)
 	} else {
 		choose_distribution(sample, is_mostly_one_late, &skid);
 		use_skid_ip(search, sample->skid_ip);
-		if (!is_mostly_one_late || !try_one_late(search))
+		if (!(is_mostly_one_late ? try_one_late(search) : try_unmoved(search, &skid)))
 			uwc_search_late(search, &skid, 0);
 	}
 	if (skid.max < UWC_MAX_SKID && is_worth_an_attempt(search, uwc_weights->longer_skid)) {

@@ -5,6 +5,8 @@
 #include "skew/score.h"
 
 #define UWC_MAX_SKID 64
+/* Up to this skid, a thread has not got far from the sampled instruction. */
+#define UWC_SHORT_SKID 16
 
 /*
  * at[n] is the probability that the interrupt comes after exactly n more instructions. The sum is

@@ -247,7 +247,8 @@ static void advance(struct follower *follower, struct position *position)
 	struct uwc_frame_effect effect;
 
 	pc.is_return = false;
-	while (follower->steps++ < follower->start->skid->max) {
+	while (follower->steps++ < follower->start->skid->max &&
+!(follower->start->stops_at_first && follower->paths->endpoint_count)) {
 		pc.vaddr = position->vaddr;
 		follower->work++;
 		if (position->visibility != FOLLOWED ||

@@ -64,6 +64,7 @@ struct uwc_path_start {
 	uint64_t bases; /* the registers, other than sp, whose change breaks the start's rule */
 	bool has_goal;	/* then only `goal` is an endpoint, unless a path is lost */
 	uint64_t goal;	/* a vaddr */
+	bool stops_at_first; /* only the first endpoint is wanted */
 };
 
 /*

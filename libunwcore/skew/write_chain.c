@@ -2,7 +2,6 @@
 /* Writing the best candidate as the chain, with its doubts marked and its rivals after it. */
 #include "skew/repair.h"
 
-#define LONG_SKID 16 /* instructions */
 #define MAX_WRITTEN_CANDIDATES 24
 #define MAX_COMPARED_FRAMES 12
 /* A rival must join the chain within this many frames. */
@@ -192,7 +191,7 @@ bool uwc_write_best(struct uwc_skew_search *search, struct uwc_walk *walk, uwc_s
 	struct unwcore_frame inner[UWC_MAX_INNER_FRAMES];
 
 	write_inner_frames(search, best, inner);
-	if (best->inner.steps > LONG_SKID)
+	if (best->inner.steps > UWC_SHORT_SKID)
 		inner[0].flags |= UNWCORE_FRAME_LONG_SKID;
 	if (walk->explain)
 		uwc_explain_repair(search, walk, chain->count, inner[0].cfa);
