@@ -17,9 +17,11 @@ struct uwc_code *uwc_code_new(struct uwc_account *account, size_t bytes)
 		return NULL;
 	code->account = code->bytes.blocks.account = account;
 	code->memo.map.account = code->memo.arena.account = account;
+	code->paths.map.account = code->paths.arena.account = account;
 	code->bytes.block_count = uwc_byte_cache_blocks(bytes / 4);
 	code->insns.capacity = UWC_MIN(bytes / 5, MAX_DECODED_BYTES);
 	code->memo.limit = bytes / 2;
+	code->paths.limit = bytes / 8;
 	return code;
 }
 
@@ -38,12 +40,14 @@ void uwc_code_forget(struct uwc_code *code)
 	uwc_byte_cache_clear(&code->bytes);
 	uwc_insn_cache_clear(&code->insns);
 	uwc_memo_clear(&code->memo);
+	uwc_memo_clear(&code->paths);
 }
 
 void uwc_code_settle(struct uwc_code *code)
 {
 	bool has_failed = uwc_has_failed(code->account);
 
+	uwc_memo_settle(&code->paths, !has_failed);
 	if (!has_failed && !code->memo.unsettled)
 		return;
 	uwc_memo_settle(&code->memo, !has_failed);

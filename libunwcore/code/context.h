@@ -29,6 +29,7 @@ enum uwc_question {
 	UWC_ASK_CALLS,
 	UWC_ASK_ANALYSED_CALLS,
 	UWC_ASK_NEAR_CALLS,
+	UWC_ASK_ENDS_CALL,
 	UWC_ASK_EXITS,
 	UWC_ASK_ENTRIES,
 	UWC_ASK_CALLERS,
@@ -66,6 +67,7 @@ struct uwc_code {
 	struct uwc_byte_cache bytes;
 	struct uwc_insn_cache insns;
 	struct uwc_memo memo;
+	struct uwc_memo paths; /* of skids; apart, since they are many and soon found again */
 	struct uwc_explorer *explorers[UWC_EXPLORER_USES];
 };
 

@@ -67,7 +67,18 @@ bool uwc_code_starts_insn(struct uwc_code *code, const struct uwc_pc *pc)
 
 bool uwc_code_ends_call(struct uwc_code *code, const struct uwc_pc *pc)
 {
+	struct uwc_memo_key key = uwc_question_key(UWC_ASK_ENDS_CALL, pc->module, pc->vaddr);
+	const bool *known = uwc_memo_find(&code->memo, key);
 	struct uwc_frame_effect effect = { 0 };
 
-	return find_insn_before(code, pc, &effect) == pc->vaddr && effect.flow == UWC_FLOW_CALL;
+	if (known)
+		return *known;
+
+	bool ends_call =
+		find_insn_before(code, pc, &effect) == pc->vaddr && effect.flow == UWC_FLOW_CALL;
+	bool *kept = uwc_memo_add(&code->memo, key, sizeof(*kept));
+
+	if (kept)
+		*kept = ends_call;
+	return ends_call;
 }

@@ -81,7 +81,7 @@ void uwc_follow_from(struct uwc_skew_search *search, const struct uwc_inner_fram
 	struct uwc_path_start start = uwc_path_start_of(search, inner, skid);
 
 	start.depth = -pops;
-	search->work += uwc_paths_follow(search->walk.code, &start, paths);
+	search->work += uwc_paths_find(search->walk.code, &start, paths);
 }
 
 enum uwc_step uwc_leave_from_endpoint(struct uwc_walk *walk, const struct uwc_address_info *start,

@@ -79,6 +79,24 @@ static bool find_in_chain(struct uwc_skew_search *search, uint64_t addr,
 	return false;
 }
 
+/* The first slot of the dump from `first` to `last` that holds one of so many values; or 0. */
+static uint64_t find_word(const struct uwc_stack *stack, uint64_t first, uint64_t last,
+			  uint64_t lowest, uint64_t values)
+{
+	size_t size = stack->word_size;
+
+	if (stack->size < size || last < first)
+		return 0;
+
+	uint64_t end = UWC_MIN(last - stack->start, stack->size - size);
+
+	for (uint64_t at = first - stack->start; at <= end; at += size)
+		if ((size == 8 ? uwc_le64(stack->bytes + at) : uwc_le32(stack->bytes + at)) - lowest <
+		    values)
+			return stack->start + at;
+	return 0;
+}
+
 bool uwc_find_return_address(struct uwc_skew_search *search, uint64_t addr, uint64_t only_slot,
 			     struct uwc_return_address *found)
 {
@@ -87,15 +105,16 @@ bool uwc_find_return_address(struct uwc_skew_search *search, uint64_t addr, uint
 
 	if (search->regs_ip)
 		return find_in_chain(search, addr, found);
-	for (uint64_t slot = UWC_MAX(found->sp, only_slot ? only_slot : stack->start);
-	     slot <= last && uwc_stack_word(stack, slot, &found->addr); slot += stack->word_size) {
-		if (found->addr == addr) {
-			found->sp = slot + search->walk.arch->call_push;
-			found->pc.is_return = true;
-			return true;
-		}
-	}
-	return false;
+
+	uint64_t slot = find_word(stack, UWC_MAX(found->sp, only_slot ? only_slot : stack->start),
+				  last, addr, 1);
+
+	if (!slot)
+		return false;
+	found->addr = addr;
+	found->sp = slot + search->walk.arch->call_push;
+	found->pc.is_return = true;
+	return true;
 }
 
 void uwc_state_after_return(struct uwc_skew_search *search, const struct uwc_return_address *found,
@@ -142,15 +161,14 @@ bool uwc_dump_shows_recursion(struct uwc_skew_search *search, uint64_t cfa)
 {
 	const struct uwc_address_info *leaf = &search->leaf.last.info;
 	const struct uwc_stack *stack = &search->walk.stack;
+	uint64_t slot = cfa - search->walk.arch->call_push;
+	uint64_t last = slot + (uint64_t)(RECURSION_WORDS - 1) * stack->word_size;
+	uint64_t function = uwc_runtime_addr(leaf, leaf->function);
 	uint64_t word;
 
-	for (unsigned i = 0;
-	     i < RECURSION_WORDS &&
-	     uwc_stack_word(stack,
-			    cfa - search->walk.arch->call_push + (uint64_t)i * stack->word_size,
-			    &word);
-	     i++)
-		if (word - uwc_runtime_addr(leaf, leaf->function) < RECURSION_BYTES &&
+	for (; (slot = find_word(stack, slot, last, function, RECURSION_BYTES));
+	     slot += stack->word_size)
+		if (uwc_dump_word(stack, slot, &word) &&
 		    uwc_is_in_function(&search->walk, word, true, leaf))
 			return true;
 	return false;

@@ -47,6 +47,8 @@ uint64_t uwc_unrepaired_cfa(const struct uwc_skew_search *search)
 	struct uwc_regs caller;
 	uint64_t cfa = 0;
 
+	if (rule && rule->cfa.where == UWC_IS_REG && rule->cfa.base == search->walk.arch->sp)
+		return search->sampled.value[rule->cfa.base] + (uint64_t)(int64_t)rule->cfa.offset;
 	if (rule)
 		uwc_rule_apply(rule, search->walk.arch, &search->walk.stack, &search->sampled,
 			       &caller, &cfa);

@@ -73,3 +73,6 @@ struct uwc_path_start {
  */
 size_t uwc_paths_follow(struct uwc_code *code, const struct uwc_path_start *start,
 			struct uwc_paths *paths);
+/* The same, through the worker's cache. It returns the same count whether or not that has them. */
+size_t uwc_paths_find(struct uwc_code *code, const struct uwc_path_start *start,
+		      struct uwc_paths *paths);
