@@ -99,8 +99,9 @@ struct uwc_scanner {
 	bool (*may_have_syscall)(struct uwc_bytes code);
 	uint8_t return_byte; /* is in every ordinary return instruction */
 	/*
-	 * May be NULL. Does what `decode` and uwc_arch_frame_effect() do together, but only for common
-	 * instructions. It may accept an opcode with a prefix or an operand that the CPU refuses.
+	 * May be NULL. Does what `decode` and uwc_arch_frame_effect() do together, but only for
+	 * common instructions. It may accept an opcode with a prefix or an operand that the CPU
+	 * refuses.
 	 */
 	bool (*quick_effect)(struct uwc_bytes code, struct uwc_frame_effect *effect);
 };

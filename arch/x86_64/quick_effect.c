@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What the commonest instructions do to their frame, read straight from their bytes. Repairing skew
- * asks this of some hundred instructions for each sample, and decoding them takes ten times as long.
+ * asks this of dozens of instructions for each sample, and decoding them takes three times the
+ * work.
  */
 #include "arch/frame_effect.h"
 #include "arch/x86/x86.h"
@@ -78,13 +79,15 @@ static const struct form forms[128] = {
 	['s'] = { PLAIN, IN_RM, .immediate = 1, .has_modrm = true },
 	['S'] = { PLAIN, IN_RM, .immediate = 1, .has_modrm = true, .writes_byte = true },
 	['w'] = { PLAIN, IN_RM, .immediate = 4, .has_modrm = true, .unknown = ALL_BUT(1 << 0) },
-	['W'] = { PLAIN, IN_RM, .immediate = 1, .has_modrm = true, .writes_byte = true, .unknown = ALL_BUT(1 << 0) },
+	['W'] = { PLAIN, IN_RM, .immediate = 1, .has_modrm = true, .writes_byte = true,
+		  .unknown = ALL_BUT(1 << 0) },
 	['o'] = { PLAIN, IN_OPCODE, .immediate = 4 },
 	['O'] = { PLAIN, IN_OPCODE, .immediate = 1, .writes_byte = true },
 	/* From add to cmp, with an immediate. */
 	['g'] = { ARITHMETIC, IN_RM, .immediate = 4, .has_modrm = true, .only_reads = 1 << 7 },
 	['h'] = { ARITHMETIC, IN_RM, .immediate = 1, .has_modrm = true, .only_reads = 1 << 7 },
-	['G'] = { PLAIN, IN_RM, .immediate = 1, .has_modrm = true, .writes_byte = true, .only_reads = 1 << 7 },
+	['G'] = { PLAIN, IN_RM, .immediate = 1, .has_modrm = true, .writes_byte = true,
+		  .only_reads = 1 << 7 },
 	['p'] = { .kind = PUSH },
 	['P'] = { .kind = POP, .destination = IN_OPCODE },
 	['j'] = { CONDITIONAL_JUMP, .immediate = 1 },

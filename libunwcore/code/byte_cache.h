@@ -19,7 +19,7 @@ struct uwc_byte_cache {
 	struct uwc_block *slots;
 	struct uwc_arena blocks;
 	const struct uwc_block *recent; /* NULL, or one that has bytes */
-	size_t block_count; /* a power of two */
+	size_t block_count;		/* a power of two */
 };
 
 /* How many blocks fit into `bytes`. */

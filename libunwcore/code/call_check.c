@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Whether the call before a return address can have made a frame. */
 #include "base/array.h"
+#include "base/strings.h"
 #include "code/imports.h"
 #include "code/infer.h"
 #include "code/reachable.h"
@@ -167,7 +168,7 @@ bool uwc_is_jit_injected(const struct uwc_pc *pc)
 {
 	const char *name = strrchr(uwc_module_identity(pc->module)->id.path, '/');
 
-	return name && strncmp(name, "/jitted-", strlen("/jitted-")) == 0;
+	return name && uwc_starts_with(name, "/jitted-");
 }
 
 static bool is_in_plt_header(struct uwc_code *code, const struct uwc_pc *pc)

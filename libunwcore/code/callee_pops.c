@@ -15,8 +15,9 @@
 
 #define SEARCH_BUDGET 600
 #define MAX_BRANCHES 48
-/* Code is judged in spans of this size. One call in so many may be out of line in aligned code. */
+/* Whether code keeps the stack aligned at calls is judged for spans of this size. */
 #define SPAN_BYTES 4096
+/* A span counts as aligned if at most one in this many of its calls is not. */
 #define CALLS_PER_STRAY 10
 
 /* In place of a number of bytes. */

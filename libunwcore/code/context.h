@@ -49,7 +49,7 @@ static inline struct uwc_memo_key uwc_question_key(enum uwc_question question,
 	return (struct uwc_memo_key){ vaddr, uwc_module_identity(module)->serial, question };
 }
 
-/* What to give as `vaddr` for a question that is about a second module too. */
+/* Folds a second module into the `vaddr` of a key, for a question about two modules. */
 static inline uint64_t uwc_memo_key_with(uint64_t vaddr, const unwcore_module *other)
 {
 	return vaddr ^ (uint64_t)uwc_module_identity(other)->serial << 40;
@@ -172,7 +172,7 @@ struct uwc_pc uwc_before_far_jump(struct uwc_code *code, const struct uwc_pc *pc
 struct uwc_bounds {
 	struct uwc_range range;
 	bool exact;	/* the range is one function or one part of it; else it may hold many */
-	uint64_t first; /* a pointer to the range's first instruction if that starts one, or 0 */
+	uint64_t first; /* range.start with its mode bits, if a function starts there; or 0 */
 };
 
 struct uwc_bounds uwc_code_bounds(struct uwc_code *code, const struct uwc_pc *pc);

@@ -9,7 +9,7 @@
 #define LEAD_IN_BYTES 32
 
 bool uwc_code_unbound_effect(struct uwc_code *code, const struct uwc_pc *pc,
-			  struct uwc_frame_effect *effect)
+			     struct uwc_frame_effect *effect)
 {
 	const struct uwc_scanner *scanner = pc->arch->scanner;
 	struct uwc_insn insn;

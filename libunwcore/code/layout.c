@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/strings.h"
 #include "code/context.h"
 
 #define MODE_EVIDENCE_BYTES 128
@@ -83,7 +84,7 @@ static bool import_returns(const char *name)
 		if (!strcmp(name, never_return[i]))
 			return false;
 	/* The helpers in namespace std that throw or report a failed assertion. */
-	return strncmp(name, "_ZSt", 4) != 0 ||
+	return !uwc_starts_with(name, "_ZSt") ||
 	       !(strstr(name, "__throw_") || strstr(name, "assert_fail") ||
 		 strstr(name, "rethrow_"));
 }

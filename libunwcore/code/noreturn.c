@@ -30,7 +30,8 @@ bool uwc_explorer_at_function_start(struct uwc_explorer *explorer)
 	for (unsigned padding = 0; padding < MAX_PADDING_INSNS; padding++) {
 		if (!uwc_code_decode(explorer->program.code, &next, &insn))
 			return true;
-		/* The call has just spoilt the link register, so there is no point in saving it. */
+		/* The call has just overwritten the link register, so there is no point in saving
+		 * it. */
 		if (arch->link != UWC_NO_REG &&
 		    uwc_insn_pushes_any(arch, &insn, UWC_BIT(arch->link)))
 			return true;

@@ -77,6 +77,8 @@ static bool scan_exits(struct uwc_code *code, const struct uwc_pc *start, struct
 
 	struct uwc_bytes bytes = uwc_code_around(code, start, (uint8_t *)(found + size), 0, size);
 	size_t count = start->arch->scanner->find_references(bytes, found);
+	/* Bytes that only look like a jump mostly lead out of this. */
+	struct uwc_range text = uwc_code_layout(code, start->module)->text;
 
 	exits->is_partial = true;
 	for (const struct uwc_reference *jump = found; jump < found + count; jump++) {
@@ -85,7 +87,8 @@ static bool scan_exits(struct uwc_code *code, const struct uwc_pc *start, struct
 
 		if (jump->kind == UWC_REFERENCE_JUMP &&
 		    !uwc_range_has(exits->range, start->vaddr + (uint64_t)jump->target) &&
-		    uwc_code_unbound_effect(code, &source, &insn))
+		    uwc_code_unbound_effect(code, &source, &insn) &&
+		    (insn.flags & UWC_INSN_INDIRECT || uwc_range_has(text, insn.target)))
 			add_jump(exits, &insn);
 	}
 	free(found);

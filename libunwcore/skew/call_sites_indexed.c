@@ -4,12 +4,12 @@
  * callers that the dump does not name, such as those that were themselves called through a pointer.
  */
 #include "code/call_sites.h"
-#include "skew/call_sites.h"
+#include "skew/site_sources.h"
 
 /* The work of asking the index, in instructions followed. */
 #define INDEX_WORK 200
 #define MAX_INDEX_RANGES 4
-/* In each of them, so many calls are found, and so many of those are visited. */
+/* For each range: the most calls to take from the index, and the most of those to visit. */
 #define MAX_INDEXED_CALLERS 256
 #define MAX_SITES 32
 
@@ -76,7 +76,7 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_returned_fra
 		struct uwc_frame_effect call;
 
 		pc.vaddr = take_nearest(known_code, module->bias, vaddrs, count - i);
-		/* That its function has a frame of the right size says less where many have. */
+		/* The more calls are tried, the likelier it is that one fits the dump by chance. */
 		if (uwc_code_frame_effect(search->walk.code, &pc, &call))
 			uwc_try_call_site(search, from, module->bias + pc.vaddr + call.length,
 					  uwc_weights->site_direct +

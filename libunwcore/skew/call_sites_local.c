@@ -9,7 +9,7 @@
  *     sp - 8  |     (gone)     |
  */
 #include "code/call_sites.h"
-#include "skew/call_sites.h"
+#include "skew/site_sources.h"
 
 /* The work of reading a list of calls, in instructions followed. */
 #define LIST_WORK 8

@@ -188,7 +188,8 @@ static void weigh(struct uwc_skew_search *search, struct uwc_candidate *candidat
 	candidate->score =
 		inner->score + (frame ? uwc_match_score(match) : uwc_weights->beyond_dump);
 	/*
-	 * Earlier calls leave whole chains behind, so further matches cannot save a hopeless start.
+	 * Further matches must not lift so low a score: they may be a chain that earlier calls
+	 * left.
 	 */
 	if (candidate->score < uwc_weights->least_score) {
 		candidate->score = UWC_IMPOSSIBLE;
@@ -284,8 +285,8 @@ static uwc_score weigh_evidence(struct uwc_skew_search *search)
 			continue;
 		weigh(search, &alone, 0, false);
 		/*
-		 * An untried candidate would explain most of the same words, so only the weakest
-		 * counts.
+		 * An untried candidate would explain most of the same return slots, so only the
+		 * lowest of their scores counts as evidence against it.
 		 */
 		alone.score -=
 			alone.inner.slots_score +

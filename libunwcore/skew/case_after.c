@@ -182,7 +182,8 @@ void uwc_search_after(struct uwc_skew_search *search, uwc_score prior)
 	leaf.score = prior;
 	uwc_skid_clear(&skid);
 	uwc_skid_spread(&skid, 1, DUMP_SKID, UWC_CERTAIN);
-	if (step == UWC_STEP_OK && !search->dump_ip && uwc_try_intact(search, &leaf, &caller, &skid))
+	if (step == UWC_STEP_OK && !search->dump_ip &&
+	    uwc_try_intact(search, &leaf, &caller, &skid))
 		return;
 	uwc_follow_from(search, &leaf, &skid, 0, &paths);
 	uwc_try_known_return(search, try_frame(search, &leaf, &skid, &paths,

@@ -42,14 +42,18 @@ static void keep(struct uwc_memo *memo, struct uwc_memo_key key, const struct uw
 {
 	uwc_memo_trim(memo);
 
-	struct kept_paths *kept = uwc_memo_add(memo, key,
-					       sizeof(*kept) + endpoint_bytes(paths) +
-						       call_bytes(paths) + after_return_bytes(paths));
+	struct kept_paths *kept =
+		uwc_memo_add(memo, key,
+			     sizeof(*kept) + endpoint_bytes(paths) + call_bytes(paths) +
+				     after_return_bytes(paths));
 
 	if (!kept)
 		return;
-	*kept = (struct kept_paths){ work, paths->return_pops, paths->return_steps,
-				     paths->after_return.max, paths->endpoint_count,
+	*kept = (struct kept_paths){ work,
+				     paths->return_pops,
+				     paths->return_steps,
+				     paths->after_return.max,
+				     paths->endpoint_count,
 				     paths->call_count };
 
 	char *at = mempcpy(kept + 1, paths->endpoints, endpoint_bytes(paths));

@@ -35,9 +35,7 @@ struct uwc_inner_frames {
 	size_t count;
 	struct unwcore_frame frames[UWC_MAX_INNER_FRAMES];
 	uwc_score score; /* of the priors and of the words explained so far */
-	/*
-	 * Of the words in their own return slots: their part of `score`, and the least convincing.
-	 */
+	/* The scores of the words in these frames' return slots: their sum, and the lowest. */
 	uwc_score slots_score, weakest_slot_score;
 	unsigned steps; /* the fewest instructions that lead to the last frame */
 	struct uwc_callee last;

@@ -91,7 +91,8 @@ static uint64_t find_word(const struct uwc_stack *stack, uint64_t first, uint64_
 	uint64_t end = UWC_MIN(last - stack->start, stack->size - size);
 
 	for (uint64_t at = first - stack->start; at <= end; at += size)
-		if ((size == 8 ? uwc_le64(stack->bytes + at) : uwc_le32(stack->bytes + at)) - lowest <
+		if ((size == 8 ? uwc_le64(stack->bytes + at) : uwc_le32(stack->bytes + at)) -
+			    lowest <
 		    values)
 			return stack->start + at;
 	return 0;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Frames that may have returned since the sample, and the order in which callers are sought. */
-#include "skew/call_sites.h"
+#include "skew/site_sources.h"
 
 /* The work of visiting a call site, in instructions followed. */
 #define SITE_WORK 10

@@ -28,7 +28,8 @@ int32_t uwc_fine_log(uint64_t count)
 uwc_score uwc_score_of_count(uint64_t count)
 {
 	/* 2 ** (14 + (n + 0.5) / 10), where rounding goes over to the next tenth */
-	static const int16_t steps[TENTHS] = { 16962, 18179, 19484, 20882, 22381, 23988, 25709, 27554, 29532, 31652 };
+	static const int16_t steps[TENTHS] = { 16962, 18179, 19484, 20882, 22381,
+					       23988, 25709, 27554, 29532, 31652 };
 
 	if (!count)
 		return UWC_IMPOSSIBLE;

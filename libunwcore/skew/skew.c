@@ -264,7 +264,7 @@ bool uwc_skew_repair(struct uwc_walk *walk, struct uwc_frame_state *state, struc
 	struct uwc_skew_search *search = uwc_skew_search_begin(walk, &state->regs);
 
 	if (!search) {
-		unwind_unrepaired(walk, state, chain, "the instruction is not at hand");
+		unwind_unrepaired(walk, state, chain, "the instruction is not available");
 		return false;
 	}
 	if (needs_no_search(search)) {

@@ -32,8 +32,8 @@
 #define EVEN 0
 
 /*
- * The first of each holds until probes say otherwise. No maximum is below 12, since one that is too
- * short costs right chains, and one that is too long only time.
+ * The estimate starts as the first element of each array. No maximum is below 12, since one that is
+ * too short costs right chains, and one that is too long only time.
  */
 static const uint8_t percents[] = { 95, 100, 98, 90, 80, 65, 50, 30, EVEN };
 static const uint8_t max_skids[] = { 12, 16, 24, 32, 40, 48 };

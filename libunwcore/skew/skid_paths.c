@@ -22,8 +22,8 @@ struct position {
 	struct uwc_stack_change change;
 	uint32_t probability;
 	uint8_t visibility; /* enum visibility */
-	uint8_t endpoint; /* one more than the index of its endpoint; 0 if that must be sought */
-	uint16_t next;	     /* in the list of those with as many steps, or 0 */
+	uint8_t endpoint;   /* one more than the index of its endpoint; 0 if that must be sought */
+	uint16_t next;	    /* in the list of those with as many steps, or 0 */
 };
 
 struct follower {
@@ -121,7 +121,8 @@ static void take_return(struct follower *follower, struct position position, int
 	const struct uwc_made_call *call = &paths->calls[position.change.call];
 
 	if (position.change.call) {
-		position = (struct position){ .vaddr = call->return_vaddr, .change = call->before,
+		position = (struct position){ .vaddr = call->return_vaddr,
+					      .change = call->before,
 					      .probability = position.probability };
 		position.change.depth -= pops;
 		arrive(follower, &position);
@@ -248,7 +249,7 @@ static void advance(struct follower *follower, struct position *position)
 
 	pc.is_return = false;
 	while (follower->steps++ < follower->start->skid->max &&
-!(follower->start->stops_at_first && follower->paths->endpoint_count)) {
+	       !(follower->start->stops_at_first && follower->paths->endpoint_count)) {
 		pc.vaddr = position->vaddr;
 		follower->work++;
 		if (position->visibility != FOLLOWED ||

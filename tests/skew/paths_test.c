@@ -128,6 +128,48 @@ static void paths_through_any_bytes_are_at_most_certain(void)
 	}
 }
 
+static bool same_paths(const struct uwc_paths *one, const struct uwc_paths *other)
+{
+	bool same = one->endpoint_count == other->endpoint_count &&
+		    one->call_count == other->call_count &&
+		    one->return_steps == other->return_steps &&
+		    one->return_pops == other->return_pops &&
+		    one->after_return.max == other->after_return.max;
+
+	for (size_t i = 0; same && i < one->endpoint_count; i++)
+		same = !memcmp(&one->endpoints[i], &other->endpoints[i],
+			       offsetof(struct uwc_endpoint, is_lost) + sizeof(bool));
+	for (size_t i = 1; same && i < one->call_count; i++)
+		same = !memcmp(&one->calls[i], &other->calls[i],
+			       offsetof(struct uwc_made_call, probability) + sizeof(uint32_t));
+	for (size_t i = 0; same && i <= one->after_return.max; i++)
+		same = one->after_return.at[i] == other->after_return.at[i];
+	return same;
+}
+
+/* Each start recurs, with others between that differ from it in one field. */
+static void remembered_paths_are_those_that_would_be_followed(void)
+{
+	static const uint64_t vaddrs[] = { 0x100, 0x200, 0x300, 0x400 };
+	struct uwc_skid_distribution skid;
+	struct uwc_paths found;
+	uint64_t seed = 1;
+
+	for (unsigned round = 0; round < 500; round++) {
+		uint64_t choice = check_random(&seed);
+		struct uwc_path_start start = { .pc = uwc_pc_at(&image.base, vaddrs[choice & 3]),
+						.skid = &skid,
+						.depth = choice & 4 ? -8 : 0,
+						.bases = choice & 8 ? UWC_BIT(image.base.arch->fp)
+								    : 0 };
+
+		uwc_skid_init(&skid, choice & 16 ? 50 : 10, choice & 32 ? 8 : 12);
+		CHECK_EQ(uwc_paths_find(code, &start, &found),
+			 uwc_paths_follow(code, &start, &paths));
+		CHECK(same_paths(&found, &paths));
+	}
+}
+
 int main(void)
 {
 	open_pieces(&image, pieces, UWC_COUNT(pieces));
@@ -139,6 +181,7 @@ int main(void)
 	RUN_WITH_ZYDIS(a_jump_through_a_register_loses_the_path);
 	RUN_WITH_ZYDIS(with_a_goal_only_that_is_an_endpoint);
 	RUN_WITH_ZYDIS(a_changed_frame_pointer_breaks_the_rule);
+	RUN_WITH_ZYDIS(remembered_paths_are_those_that_would_be_followed);
 	RUN_WITH_ZYDIS(paths_through_any_bytes_are_at_most_certain);
 	uwc_code_free(code);
 	unwcore_store_free(image.store);
