@@ -58,6 +58,8 @@ struct form {
 #define ALL_BUT(bits) (0xff ^ (bits))
 
 static const struct form forms[128] = {
+	/* Between a register and ModRM's operand. A capital mostly stands for the form with a byte.
+	 */
 	['m'] = { PLAIN, IN_RM, .has_modrm = true },
 	['M'] = { PLAIN, IN_RM, .has_modrm = true, .writes_byte = true },
 	['r'] = { PLAIN, IN_REG, .has_modrm = true },
@@ -88,6 +90,7 @@ static const struct form forms[128] = {
 	['h'] = { ARITHMETIC, IN_RM, .immediate = 1, .has_modrm = true, .only_reads = 1 << 7 },
 	['G'] = { PLAIN, IN_RM, .immediate = 1, .has_modrm = true, .writes_byte = true,
 		  .only_reads = 1 << 7 },
+	/* The stack, and branches. */
 	['p'] = { .kind = PUSH },
 	['P'] = { .kind = POP, .destination = IN_OPCODE },
 	['j'] = { CONDITIONAL_JUMP, .immediate = 1 },

@@ -17,7 +17,7 @@
 #define MAX_BRANCHES 48
 /* Whether code keeps the stack aligned at calls is judged for spans of this size. */
 #define SPAN_BYTES 4096
-/* A span counts as aligned if at most one in this many of its calls is not. */
+/* A span counts as aligned if fewer than one in this many of its calls is not. */
 #define CALLS_PER_STRAY 10
 
 /* In place of a number of bytes. */
