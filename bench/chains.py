@@ -45,21 +45,20 @@ def replay(unwcore: str, recording: pathlib.Path) -> Iterator[Chain]:
                     place(last.get("module") or "", int(last["ip"], 16)))
 
 
-def script_frames(command: list[str], seconds: float, samples: int) -> list[tuple[int, int]]:
-    """The counts of all frames and of inline ones, for the first samples that are printed in time.
+def script_frames(command: list[str], seconds: float, samples: int) -> list[int]:
+    """The number of frames, inline ones included, in the first samples that are printed in time.
 
     perf prints -1 where it cannot go on, which is no frame.
     """
     counts = []
-    frames = inlined = 0
+    frames = 0
     with subprocess.Popen(["timeout", str(seconds), *command], stdout=subprocess.PIPE,
                           stderr=subprocess.DEVNULL) as child:
         for line in child.stdout or ():
             frames += line.startswith(b"\t") and not line.startswith(b"\tffffffffffffffff")
-            inlined += line.endswith(b"(inlined)\n")
             if line == b"\n":
-                counts.append((frames, inlined))
-                frames = inlined = 0
+                counts.append(frames)
+                frames = 0
             if len(counts) == samples:
                 break
         child.terminate()

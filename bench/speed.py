@@ -127,10 +127,8 @@ class Speed:
             ours = chains.script_frames(*self.tools.script.on(path), COUNTED_SAMPLES)
             for perf, row in zip(self.perfs, rows):
                 theirs = chains.script_frames(perf.on(path)[0], COUNTING_SECONDS, COUNTED_SAMPLES)
-                totals = zip(map(sum, zip(*theirs)), map(sum, zip(*ours[:len(theirs)])))
-                row.append(", ".join(report.percent(*pair, digits=0) for pair in totals) or "-")
-        report.table("% of unwcore's frames in the first samples: all, inline", list(recordings),
-                     rows)
+                row.append(report.percent(sum(theirs), sum(ours[:len(theirs)]), digits=0))
+        report.table("% of unwcore's frames, in the first samples", list(recordings), rows)
 
     def print_compression(self, path: pathlib.Path) -> None:
         """`zstd --test` discards what it decompresses. Its I/O threads would add to its cost."""
