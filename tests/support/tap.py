@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """tap.py FILE [PATTERN]...: run the unittest cases of FILE and print TAP."""
+import gc
 import importlib
 import pathlib
 import sys
@@ -33,6 +34,9 @@ class TapResult(unittest.TestResult):
 
 
 def main():
+    # Tests parse millions of frames into objects without cycles. At its usual rate, the collector
+    # takes up to a third of their time.
+    gc.set_threshold(1_000_000)
     path = pathlib.Path(sys.argv[1]).resolve()
     sys.path.insert(0, str(path.parent))
     loader = unittest.TestLoader()
