@@ -2,7 +2,6 @@
 """Reads the summary as a user does, and makes the recordings that the advice is about."""
 import collections
 import functools
-import json
 import re
 import unittest
 
@@ -13,10 +12,6 @@ VERSION, CMDLINE, SIMPLEPERF_INFO = 5, 11, 129
 CODE, SP = 0x7f0000000000, 0x7ffffff00000
 X86_BP = 6
 Cause = collections.namedtuple("Cause", "chains reason why advice command")
-
-
-def stats(*arguments):
-    return json.loads(harness.unwcore("stats", "--json", *arguments).stdout)
 
 
 def summary(*arguments, **options):

@@ -6,7 +6,7 @@ import shutil
 
 import advised
 import harness
-from advised import causes, record, stacks, stats, summary
+from advised import causes, record, stacks, summary
 
 DEMO = harness.SOURCE / "testdata/samples.bin"
 
@@ -71,7 +71,7 @@ class Commands(advised.Case):
 
     def test_stats_has_every_cause(self):
         found = self.check(harness.unwcore("stats", "--skew", "late", DEMO).stdout)
-        listed = stats("--skew", "late", DEMO)["causes"]
+        listed = harness.stats("--skew", "late", DEMO)["causes"]
         self.assertEqual([(cause.reason, cause.chains) for cause in found],
                          [(cause["reason"], cause["chains"]) for cause in listed])
         for cause, entry in zip(found, listed):

@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Advice on build-ids, on missing files and on code without tables."""
-import platform
 import re
 import shutil
-import unittest
 
 import advised
 import builder
@@ -97,7 +95,7 @@ class MissingFiles(advised.Case):
     def test_a_recorded_build(self):
         recording, root = self.moved_away()
         cache, empty = harness.scratch(), harness.scratch()
-        spinning.place(self.kept, spinning.by_id(cache, spinning.build_id(self.kept)))
+        spinning.place(self.kept, spinning.by_id(cache, harness.build_id(self.kept)))
         cause = self.commonest(recording, env={"HOME": str(empty)})
         self.assertIn("--sysroot, --buildid-dir", cause.advice)
         self.assertIn(";main;below;leaf ", harness.unwcore("replay", "--format", "folded",
@@ -147,7 +145,7 @@ class MissingFiles(advised.Case):
     def test_the_vdso_of_another_machine(self):
         program = stacks("-Wl,-z,noseparate-code")
         entry = advised.CODE + int.from_bytes(program.read_bytes()[24:28], "little") % 4096
-        build_id, cache = spinning.build_id(program), harness.scratch()
+        build_id, cache = harness.build_id(program), harness.scratch()
         recording = advised.made_by("perf record")
         path = builder.save(recording.file([
             recording.mmap(1, advised.CODE, 4096, "[vdso]", build_id=bytes.fromhex(build_id)),
@@ -158,7 +156,7 @@ class MissingFiles(advised.Case):
         self.assertIn("100.0% complete", summary(*options_in(cause.advice), cache, path))
 
 
-@unittest.skipUnless(platform.machine() == "x86_64", "the program is x86_64 assembly")
+@harness.only_on_x86_64
 class NoTables(advised.Case):
     @harness.only_with("zydis")
     def test_code_that_cannot_be_analysed(self):

@@ -1,18 +1,15 @@
 # SPDX-License-Identifier: MIT
 """Advice on the recorder's options is given when it helps, and only then."""
-import platform
 import re
 import subprocess
-import unittest
 
 import advised
 import builder
 import harness
 import truth
-from advised import causes, ends_in_leaf, options_in, record, stacks, stats, summary
+from advised import causes, ends_in_leaf, options_in, record, stacks, summary
 
 DEMO = harness.SOURCE / "testdata/samples.bin"
-x86_only = unittest.skipUnless(platform.machine() == "x86_64", "the host is not x86_64")
 
 
 def address_of(function, program):
@@ -43,7 +40,7 @@ class Chains(advised.Case):
             recording.sample(1, builder.KERNEL_TEXT, misc=builder.KERNEL)]))
         self.assert_no_advice(self.commonest(path), "no-stack", "kernel threads")
 
-    @x86_only
+    @harness.only_on_x86_64
     def test_frame_pointers_that_are_not_kept(self):
         program = stacks("-fomit-frame-pointer")
         found = causes(summary(record(program, "small", call_graph="fp")))
@@ -51,7 +48,7 @@ class Chains(advised.Case):
                          {"record with --call-graph dwarf"})
         self.assert_helps(found[0].advice + " --user-callchains", program, "small")
 
-    @x86_only
+    @harness.only_on_x86_64
     def test_a_gap(self):
         """Only the innermost two of the functions keep no frame pointer."""
         program = harness.compile_program(harness.scratch() / "gap", "-O1",
@@ -61,7 +58,7 @@ class Chains(advised.Case):
         gaps = sum(any(frame.get("after_gap") for frame in sample["frames"])
                    for sample in harness.replay(recording))
         self.assertGreater(gaps, 10)
-        self.assertEqual(stats(recording)["gaps"], gaps)
+        self.assertEqual(harness.stats(recording)["gaps"], gaps)
         text = summary(recording)
         self.assertIn(f", {gaps} with a gap", text.splitlines()[0])
         (cause,) = [cause for cause in causes(text) if cause.reason == "gap"]
@@ -73,7 +70,7 @@ class Chains(advised.Case):
         harness.unwcore("replay", "--no-stitch", "-o", rewritten, record(stacks(), "large"))
         self.assert_no_advice(self.commonest(rewritten), "recorded", "no dump to unwind")
 
-    @x86_only
+    @harness.only_on_x86_64
     def test_registers_that_were_left_out(self):
         for stack, reason in ("large", "no-register"), ("small", "scan"):
             cause = self.commonest(record(stacks(), stack, call_graph="dwarf,32768",
@@ -82,7 +79,7 @@ class Chains(advised.Case):
             self.assertEqual(ends_in_leaf(record(stacks(), stack, call_graph="dwarf,32768"),
                                           "--strict"), {"complete"})
 
-    @x86_only
+    @harness.only_on_x86_64
     def test_user_regs_is_not_named_unless_it_was_given(self):
         program = stacks("-fno-omit-frame-pointer", "-no-pie", "-Wl,-z,noseparate-code")
         body = address_of("below", program) + 16
@@ -97,7 +94,7 @@ class Chains(advised.Case):
             cause = self.commonest(path)
             self.assertEqual((cause.reason, cause.advice), ("no-register", advice), command)
 
-    @x86_only
+    @harness.only_on_x86_64
     def test_each_kind_of_recorded_chain(self):
         program = stacks("-fno-omit-frame-pointer", "-no-pie", "-Wl,-z,noseparate-code")
         leaf = address_of("leaf", program)
@@ -126,7 +123,8 @@ class Chains(advised.Case):
                 shell.kill()
         self.assertEqual(self.commonest(without).advice,
                          "record without --synth" * advised.has_command(without))
-        self.assertEqual((stats(without)["complete"], stats(usual)["complete"] > 0), (0, True))
+        self.assertEqual(harness.stats(without)["complete"], 0)
+        self.assertGreater(harness.stats(usual)["complete"], 0)
 
     def test_unmapped_code_is_put_down_only_to_options_that_were_given(self):
         for options, words in ("", "exec"), ("--overwrite", "--overwrite"), (
@@ -152,17 +150,18 @@ class Skew(advised.Case):
             (advice,) = {cause.advice for cause in causes(summary("--skew", case, DEMO))
                          if cause.reason != "inferred"}
             self.assertIn("leave out --skew", advice)
-            self.assertGreater(stats(DEMO)["complete"], stats("--skew", case, DEMO)["complete"])
+            self.assertGreater(harness.stats(DEMO)["complete"],
+                               harness.stats("--skew", case, DEMO)["complete"])
 
-    @x86_only
+    @harness.only_on_x86_64
     def test_an_event_that_is_not_precise(self):
         run = truth.step(truth.build("plain.c", "-O2", "-Wl,-z,now"), 10, cases=["none", "ibs40"],
                          steps=6000, period=3)
         precise, plain = run.recording("ibs40"), run.recording("none")
         self.assertEqual({cause.reason for cause in causes(summary(precise))
                           if "not precise" in cause.advice}, {"inferred", "skew"})
-        self.assertLess(stats(precise)["unwound"], stats(precise)["samples"])
-        self.assertEqual(stats(plain)["unwound"], stats(plain)["samples"])
+        self.assertLess(harness.stats(precise)["unwound"], harness.stats(precise)["samples"])
+        self.assertEqual(harness.stats(plain)["unwound"], harness.stats(plain)["samples"])
 
 
 class Losses(advised.Case):
@@ -174,7 +173,7 @@ class Losses(advised.Case):
                            "-o", path, stacks(), "unattended", status=None)
         if done.returncode:
             harness.perf_failed(done.stderr)
-        got = stats(path)
+        got = harness.stats(path)
         return max(got["lost_records"], got["lost_samples"]), path
 
     def test_a_larger_buffer_or_a_lower_rate(self):
@@ -191,7 +190,8 @@ class Losses(advised.Case):
         path = builder.save(recording.file([
             recording.sample(1), recording.side(13, recording.words(37), 3, misc=1 << 15)]))
         self.assertNotIn("lost", summary(path))
-        self.assertEqual((stats(path)["lost_samples"], stats(path)["filtered_samples"]), (0, 37))
+        counts = harness.stats(path)
+        self.assertEqual((counts["lost_samples"], counts["filtered_samples"]), (0, 37))
 
     def test_a_tracepoint_has_no_rate(self):
         recording = advised.made_by("perf record -e sched:sched_switch", builder.Event(kind=2))

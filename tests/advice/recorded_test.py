@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: MIT
 """What is said of chains that came without a dump."""
-import platform
-import unittest
 
 import advised
 import builder as b
@@ -17,7 +15,7 @@ int main(void) { descend(200); }
 """
 
 
-@unittest.skipUnless(platform.machine() == "x86_64", "the host is not x86_64")
+@harness.only_on_x86_64
 class Real(advised.Case):
     @harness.only_with("zydis")
     def test_chains_that_reach_main_draw_no_advice(self):

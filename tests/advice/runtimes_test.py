@@ -3,7 +3,7 @@
 import advised
 import builder
 import harness
-from advised import causes, options_in, record, stats, summary
+from advised import causes, options_in, record, summary
 
 JAVA = """
 public class Work {
@@ -50,7 +50,7 @@ class RealRuntimes(advised.Case):
                           flags=["-F", "500"], call_graph="dwarf,32768", **more)
 
         def short_in_jit(recording):
-            got = stats(recording)
+            got = harness.stats(recording)
             return sum(sum(module["ends"].values()) for module in got["modules"]
                        if module["path"].endswith(".map")) / got["samples"]
 
@@ -65,7 +65,7 @@ class RealRuntimes(advised.Case):
         for flags in [], ["-XX:+PreserveFramePointer"]:
             walked = record("java", "-XX:-UsePerfData", *flags, "Work", cwd=folder, call_graph="fp")
             self.assertEqual(
-                {cause["advice"].partition("; ")[2] for cause in stats(walked)["causes"]
+                {cause["advice"].partition("; ")[2] for cause in harness.stats(walked)["causes"]
                  if "left out unmarked" in cause["advice"]},
                 set() if flags and advised.has_command(walked)
                 else {"run java with -XX:+PreserveFramePointer, if it was not"})

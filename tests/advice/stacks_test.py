@@ -5,7 +5,7 @@ import re
 import advised
 import builder
 import harness
-from advised import causes, ends_in_leaf, record, stacks, stats, summary
+from advised import causes, ends_in_leaf, record, stacks, summary
 
 
 def size_in(advice):
@@ -20,7 +20,7 @@ class Headline(advised.Case):
         guessed = sum(bool(methods & {"scan", "inferred", "stitched"}) for methods in complete)
         unwound = len(complete) - guessed
         self.assertGreater(guessed, 0)
-        got = stats(recording)
+        got = harness.stats(recording)
         self.assertEqual((got["complete"], got["unwound"], got["guessed"]),
                          (len(complete), unwound, guessed))
         self.assertIn(f" {100 * unwound / len(samples):.1f}% complete by unwinding, "
@@ -52,7 +52,7 @@ class ShortDumps(advised.Case):
 
     def test_the_environment_above_the_root_is_not_counted(self):
         recording = record(stacks(), "small", "large", env={"BALLAST": "x" * 60000})
-        self.assertLess(stats("--no-stitch", recording)["enough_dump_size"], 24000)
+        self.assertLess(harness.stats("--no-stitch", recording)["enough_dump_size"], 24000)
         advice = self.commonest("--no-stitch", recording).advice
         self.assertEqual(ends_in_leaf(record(stacks(), "large", call_graph=size_in(advice)),
                                       "--strict"), {"complete"})
@@ -76,7 +76,7 @@ class ShortDumps(advised.Case):
         recording = record(stacks(), "small", "fiber")
         cause = self.commonest(recording)
         self.assertIn("unknown size", cause.why)
-        self.assertEqual(stats(recording)["beyond_any_dump"], 0)
+        self.assertEqual(harness.stats(recording)["beyond_any_dump"], 0)
         again = record(stacks(), "fiber", call_graph=size_in(cause.advice), flags=["-F", "500"])
         self.assertNotIn("truncated", ends_in_leaf(again, "--strict") or ["truncated"])
 

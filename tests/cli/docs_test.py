@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
 """The manual, the man page and the completion keep up with the command."""
-import json
 import re
 import unittest
 
@@ -57,7 +56,7 @@ class Docs(unittest.TestCase):
         self.assert_documented({key for sample in harness.replay(scene.DEMO, "--lines")
                                 for part in (sample, *sample["frames"]) for key in part},
                                "formats.md")
-        for key in json.loads(unwcore("stats", "--json", scene.DEMO).stdout):
+        for key in harness.stats(scene.DEMO):
             self.assertIn(f"`{key}`", manual("commands.md"))
 
     def test_version_lists_the_optional_parts(self):

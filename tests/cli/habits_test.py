@@ -10,7 +10,6 @@ import signal
 import stat
 import subprocess
 import threading
-import time
 import unittest
 
 import harness
@@ -26,13 +25,6 @@ def start(*arguments, **options):
     return subprocess.Popen([harness.UNWCORE, "replay", *arguments], **{**streams, **options},
                             env={**os.environ, "HOME": str(harness.HOME)},
                             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 class Errors(unittest.TestCase):
@@ -227,7 +219,7 @@ class Streams(unittest.TestCase):
         with start("-o", folder / "out", "-") as process:
             process.stdin.write(self.first_part)
             process.stdin.flush()
-            wait_for(lambda: any(file.stat().st_size for file in folder.iterdir()))
+            harness.wait_for(lambda: any(file.stat().st_size for file in folder.iterdir()))
             process.terminate()
             self.assertEqual(process.wait(), -signal.SIGTERM)
         self.assertEqual(list(folder.iterdir()), [])

@@ -2,7 +2,6 @@
 """--focus, --ignore, --hide and --fold-interpreter."""
 import collections
 import json
-import platform
 import random
 import re
 import sys
@@ -20,11 +19,6 @@ import functions_test  # noqa: E402
 def stacks(made, *options):
     """The folded stacks, without the thread's name."""
     return {";".join(stack[1:]) for stack in scene.read_folded(made.output("folded", *options))}
-
-
-def need_x86():
-    if platform.machine() != "x86_64":
-        raise unittest.SkipTest("the programs are for x86_64")
 
 
 class Patterns(unittest.TestCase):
@@ -70,7 +64,7 @@ class Patterns(unittest.TestCase):
         self.assertEqual(made.run("-q", "--focus", "other").stderr, "")
 
     def test_modules_overloads_and_clones(self):
-        need_x86()
+        harness.need_x86_64()
         made = functions_test.FileScene(["_Z1gi", "_Z1gd", "work.cold"])
         self.assertEqual(stacks(made, "--focus", "work"), {"_start;work"})
         self.assertEqual(len(stacks(made, "--focus", "_Z1gi")), 1)
@@ -116,7 +110,7 @@ class Filters(unittest.TestCase):
         self.assertEqual(made.run("--hide", "*").stderr, made.run().stderr)
 
     def test_hiding_makes_no_two_calls_one(self):
-        need_x86()
+        harness.need_x86_64()
         made = functions_test.FileScene(["f g f.part.0", "h f f.part.0", "f g g.part.0 f"])
         for name, totals in functions_test.totals_by_format(
                 lambda name: made.output(name, "--hide", "g")).items():
@@ -124,7 +118,7 @@ class Filters(unittest.TestCase):
 
     def test_inlined_functions_guesses_and_gaps(self):
         """Unhidden: main, ancestor, [guess] owner, [guess] inlined, [gap], spin."""
-        need_x86()
+        harness.need_x86_64()
         folder = harness.scratch()
         program = harness.compile_program(folder / "gap", "-O1", "-g", "-fno-omit-frame-pointer",
                                           harness.SOURCE / "tests/cli/gap.c")
@@ -157,7 +151,7 @@ class InterpreterScene(Scene):
 
 class Interpreters(unittest.TestCase):
     def test_cpython(self):
-        need_x86()
+        harness.need_x86_64()
         loop = "_PyEval_EvalFrameDefault"
         cases = {
             f"Py_RunMain py::a {loop} PyObject_Vectorcall list_sort py::b {loop}": "py::a;py::b",

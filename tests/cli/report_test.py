@@ -268,7 +268,7 @@ class Source(unittest.TestCase):
         leaves = collections.Counter(
             frame["line"] for sample in harness.replay(scene.DEMO, "--lines")
             for frame in sample["frames"][:1] if frame["symbol"] == "write_number")
-        total = json.loads(unwcore("stats", "--json", scene.DEMO).stdout)["samples"]
+        total = harness.stats(scene.DEMO)["samples"]
         self.assertTrue(leaves)
         for line, count in leaves.items():
             self.assertRegex(listing.decode(),

@@ -15,10 +15,6 @@ WORKLOAD = harness.SOURCE / "tests" / "cli" / "workload.c"
 BIG_FRAME = 20000
 
 
-def stats(recording, *arguments):
-    return json.loads(unwcore("stats", "--json", *arguments, recording).stdout)
-
-
 def count(values):
     return dict(collections.Counter(values))
 
@@ -31,7 +27,7 @@ class Summary(unittest.TestCase):
                          {"no-binary"})
         self.assertRegex(done.stderr, r"0\.0% complete\n.*\(100\.0%\) no-binary: .*--sysroot")
         self.assertEqual(len([line for line in done.stderr.splitlines() if "/demo" in line]), 1)
-        (module,) = stats(alone)["modules"]
+        (module,) = harness.stats(alone)["modules"]
         self.assertEqual((module["path"], list(module["ends"])), ("/demo", ["no-binary"]))
         self.assertTrue(module["problem"])
 
@@ -80,13 +76,13 @@ class Summary(unittest.TestCase):
         lossy = Scene([Sample(["main"])], more=lambda recording: [
             recording.side(2, recording.words(1, 37), 3, 10)])
         self.assertRegex(lossy.run().stderr, r"perf lost 37 records")
-        self.assertEqual(stats(lossy.path)["lost_records"], 37)
+        self.assertEqual(harness.stats(lossy.path)["lost_records"], 37)
 
 
 class Stats(unittest.TestCase):
     def test_it_counts_what_replay_writes(self):
         for arguments in ([], ["--skew", "none"], ["--strict"]):
-            samples, got = harness.replay(scene.DEMO, "--no-inline", *arguments), stats(
+            samples, got = harness.replay(scene.DEMO, "--no-inline", *arguments), harness.stats(
                 scene.DEMO, *arguments)
             methods = [[frame["method"] for frame in sample["frames"]] for sample in samples]
             self.assertEqual(got["samples"], len(samples))
@@ -103,7 +99,7 @@ class Stats(unittest.TestCase):
 
     @harness.only_with("zydis")
     def test_text_and_the_summary_have_the_same_numbers(self):
-        got, text = stats(scene.DEMO), unwcore("stats", scene.DEMO).stdout
+        got, text = harness.stats(scene.DEMO), unwcore("stats", scene.DEMO).stdout
         self.assertGreater(got["repaired"], 0)
         for name, number in [*got["repairs"].items(), *got["ends"].items(), *got["skew"].items()]:
             self.assertRegex(text, rf"\n +{name} +{number} ")
@@ -111,7 +107,7 @@ class Stats(unittest.TestCase):
                          rf"{got['samples']} samples, .* {got['repaired']} repaired")
 
     def test_text_names_no_dump_size_where_nothing_was_cut(self):
-        self.assertEqual(stats(scene.DEMO)["enough_dump_size"], 0)
+        self.assertEqual(harness.stats(scene.DEMO)["enough_dump_size"], 0)
         self.assertNotIn("is enough", unwcore("stats", scene.DEMO).stdout)
 
 
@@ -132,7 +128,7 @@ class Explain(unittest.TestCase):
                 self.assertRegex(text, rf"\n +{topic} ")
 
     def test_a_sample_that_is_not_there(self):
-        total = stats(scene.DEMO)["samples"]
+        total = harness.stats(scene.DEMO)["samples"]
         self.assertRegex(unwcore("explain", "--sample", total, scene.DEMO, status=1).stderr,
                          rf"\Aunwcore: .*has {total}\b.*\n\Z")
 
@@ -160,7 +156,7 @@ class ShortDumps(unittest.TestCase):
         self.assertRegex(errors, r"%\) truncated: ")
         size = int(re.search(r"--call-graph dwarf,(\d+)", errors)[1])
         self.assertGreater(size, BIG_FRAME)
-        self.assertEqual(stats(self.recording, "--no-stitch")["enough_dump_size"], size)
+        self.assertEqual(harness.stats(self.recording, "--no-stitch")["enough_dump_size"], size)
         self.assertRegex(unwcore("stats", "--no-stitch", self.recording).stdout,
                          rf"is enough +{size}\n")
         again = harness.record(self.folder / "long.data", self.program, call_graph=f"dwarf,{size}")

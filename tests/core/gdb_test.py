@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
 """Every thread of a core has the physical frames that gdb finds in it."""
-import platform
 import unittest
 
 import cores
@@ -49,7 +48,7 @@ class GdbTest(unittest.TestCase):
         self.assertEqual(names.index("crasher"), names.count("overflow"))
 
 
-@unittest.skipUnless(platform.machine() == "x86_64", "not an x86_64 machine")
+@harness.only_on_x86_64
 class ResumedFrameTest(unittest.TestCase):
     """The frames are known from the source, since gdb loses them."""
 

@@ -16,7 +16,6 @@ import subprocess
 import sys
 import tarfile
 import threading
-import time
 import unittest
 import zipfile
 
@@ -108,14 +107,7 @@ class Service:
         return self.ask("/profile?format=folded", upload)
 
     def await_counter(self, name, value):
-        wait_for(lambda: self.ask("/counters").body[name] == value)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + WAIT_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+        harness.wait_for(lambda: self.ask("/counters").body[name] == value)
 
 
 def tar(files, links={}):
@@ -279,7 +271,7 @@ class Uploads(unittest.TestCase):
     def test_an_upload_leaves_nothing_behind(self):
         binary = Binary()
         SERVICE.fold(tar({"perf.data": binary.recording(), "app": binary.data}))
-        wait_for(lambda: not list(SERVICE.spool.glob("*/upload-*")))
+        harness.wait_for(lambda: not list(SERVICE.spool.glob("*/upload-*")))
         self.assertNotIn("upload", builder.column(SERVICE.ask("/modules").body["scopes"], "scope"))
 
 
@@ -360,7 +352,7 @@ class Stalls(unittest.TestCase):
             self.assertIn(reply.status, (408, 504))
             return reply.body.get("pending") == [{"build_id": slow.id.hex(), "role": "binary"}]
 
-        wait_for(times_out_in_the_wait)
+        harness.wait_for(times_out_in_the_wait)
         slow.may_arrive.set()
         self.assertEqual(SERVICE.fold(slow.recording()).body, FOLDED)
         self.assertEqual(SERVICE.servers.requests[slow.url], 1)

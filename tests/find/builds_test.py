@@ -10,7 +10,7 @@ import builder
 import harness
 import loading
 from loading import OTHER_BUILD, program, record, replay
-from spinning import build_id, place, under
+from spinning import place, under
 
 CLOCK_SLACK = 0.3  # seconds by which a file has to be newer than the samples
 
@@ -114,7 +114,7 @@ class LiveProcess(loading.Case):
                 rec.features[builder.HOSTNAME] = rec.string(host)
                 data = builder.save(rec.file([
                     rec.mmap(1, at, 4096, str(self.path), live.pid, offset,
-                             build_id=bytes.fromhex(build_id(binary))),
+                             build_id=bytes.fromhex(harness.build_id(binary))),
                     rec.sample(2, at + entry - offset, live.pid)]))
                 return harness.symbols(harness.replay(data)[0])[0]
             self.assertEqual(leaf(), "_start")
@@ -124,7 +124,7 @@ class LiveProcess(loading.Case):
 
     def test_an_id_that_perf_took_from_the_hosts_file_is_overruled(self):
         with self.contained(program()) as live:
-            true, hosts = (bytes.fromhex(build_id(path)) for path in (program(), self.path))
+            true, hosts = (bytes.fromhex(harness.build_id(path)) for path in (program(), self.path))
             for flag in "--buildid-all", "--buildid-mmap":
                 data = loading.attach(live, flag)
                 data.write_bytes(data.read_bytes().replace(true, hosts))

@@ -46,7 +46,7 @@ class Changes(unittest.TestCase):
                               stack=rec.words(BASE + n * FUNCTION_BYTES + RETURN_OFFSET, 0, 0, 0))
                    for n in numbers]
         mapping = rec.mmap(1, BASE, TEXT, str(library), offset=TEXT,
-                           build_id=bytes.fromhex(spinning.build_id(library)))
+                           build_id=bytes.fromhex(harness.build_id(library)))
         with subprocess.Popen([harness.UNWCORE, "replay", "-j1", "--no-stitch", "--format=jsonl",
                                *arguments, "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               stderr=subprocess.PIPE, bufsize=0,

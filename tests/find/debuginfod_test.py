@@ -28,7 +28,7 @@ class Fetching(spinning.Case):
 
     def serve(self, folder, add_cleanup):
         return {**self.env, "DEBUGINFOD_URLS": debuginfod_server.serve(
-            folder, spinning.build_id(self.recorded.kept), add_cleanup,
+            folder, harness.build_id(self.recorded.kept), add_cleanup,
             ("executable", "debuginfo"))}
 
     def requests(self):

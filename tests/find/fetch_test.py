@@ -5,7 +5,7 @@ import threading
 
 import harness
 from fetching import (CANCELLED, DEBUG, IO, JOB, NO_WAIT, NOT_FOUND, PENDING, SIZE,
-                      STORE_RETRACT_MISSES, TIMEOUT, Case, elf, id_of, path_of, stall, wait_until,
+                      STORE_RETRACT_MISSES, TIMEOUT, Case, elf, id_of, path_of, stall,
                       with_short_timeout)
 
 
@@ -40,7 +40,7 @@ class SideBySide(Case):
         for build, reply, result in (1, elf(1), SIZE), (2, 404, NOT_FOUND), (3, 500, IO):
             self.server.replies[path_of(build)], release = held(reply)
             slots = [driver.start(build, job=job) for job in ((), JOB, (), JOB)]
-            wait_until(lambda: driver.counters().waits == 4 * build)
+            harness.wait_for(lambda: driver.counters().waits == 4 * build)
             release.set()
             self.assertEqual([driver.join(slot) for slot in slots], [result] * 4)
             self.assertEqual(self.server.requests[path_of(build)], 1)
@@ -52,7 +52,7 @@ class SideBySide(Case):
         first = driver.start(1, job=JOB)
         self.server.wait_for(path_of(1))
         leaving, staying = driver.start(1, job=JOB), driver.start(1)
-        wait_until(lambda: driver.counters().waits == 3)
+        harness.wait_for(lambda: driver.counters().waits == 3)
         self.assertEqual([driver.cancel(leaving), driver.fetch(1, job=NO_WAIT),
                           driver.fetch(1, job=(0, 10))], [CANCELLED, PENDING, TIMEOUT])
         self.offer(1)
@@ -76,7 +76,7 @@ class Interrupting(Case):
                 slot = driver.start(1, job=JOB)
                 self.server.wait_for(path_of(1), count)
                 if reply is stall_midway and setup == self.by_options:
-                    wait_until(self.downloads)
+                    harness.wait_for(self.downloads)
                 self.assertEqual(driver.cancel(slot), CANCELLED)
             self.assertEqual(driver.fetch(1, job=(0, 20)), TIMEOUT)
             self.assertEqual((self.downloads(), self.client_entries(), driver.warnings()),
@@ -116,7 +116,7 @@ class Misses(Case):
             driver = setup(expiry_ms=20)
             self.assertEqual(driver.fetch(build), NOT_FOUND)
             self.offer(build)
-            wait_until(lambda: driver.fetch(build) == SIZE)
+            harness.wait_for(lambda: driver.fetch(build) == SIZE)
 
     def test_a_retry_outlasts_a_fetch_that_began_before_it(self):
         self.server.replies[path_of(1)], release = held(404)
@@ -198,7 +198,7 @@ class DeadOrSlow(Case):
         self.assertEqual([driver.fetch(1), driver.fetch(2)], [IO, IO])
         self.server.default = 404
         self.offer(3)
-        wait_until(lambda: driver.fetch(3) == SIZE)
+        harness.wait_for(lambda: driver.fetch(3) == SIZE)
 
     def test_the_caches_are_read_while_the_server_is_down(self):
         self.offer(1)

@@ -6,7 +6,6 @@ import itertools
 import os
 import struct
 import subprocess
-import time
 import unittest
 
 import debuginfod_server
@@ -40,14 +39,6 @@ def elf(build, size=SIZE):
     header = b"\x7fELF\2\1\1".ljust(16, b"\0") + struct.pack(
         "<HHIQQQIHHHHHH", 3, 62, 1, 0, 0, table, 0, 64, 0, 0, 64, 2, 0)
     return (header + note).ljust(table, b"\0") + sections
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + debuginfod_server.WAIT_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise AssertionError("waited in vain")
-        time.sleep(0.002)
 
 
 def with_short_timeout(test):

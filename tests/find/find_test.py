@@ -16,7 +16,7 @@ class Moved(spinning.Case):
     @classmethod
     def setUpClass(cls):
         cls.recorded = spinning.Recorded()
-        cls.id_ = spinning.build_id(cls.recorded.kept)
+        cls.id_ = harness.build_id(cls.recorded.kept)
         cls.other = spinning.build(harness.scratch() / "other", "-DPAD=400")
 
     def setUp(self):
@@ -29,7 +29,7 @@ class Moved(spinning.Case):
 
     def test_another_build_is_refused_with_both_ids(self):
         place(self.other, self.path)
-        self.assert_refused(self.recorded.replay(), self.id_, spinning.build_id(self.other))
+        self.assert_refused(self.recorded.replay(), self.id_, harness.build_id(self.other))
 
     def test_every_layout_by_build_id(self):
         layouts = [
@@ -264,7 +264,7 @@ class SplitByBuildId(Split):
     test_debug_links = test_the_debug_file_of_another_build_is_refused = None
 
     def tree(self, suffix):
-        return by_id(self.root, spinning.build_id(self.stripped), suffix)
+        return by_id(self.root, harness.build_id(self.stripped), suffix)
 
     def test_a_debug_file_by_id(self):
         for suffix in (".debug", "/debug"):

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import os
-import platform
 import subprocess
 import unittest
 
@@ -23,8 +22,7 @@ def folder():
 @functools.cache
 def program(*flags):
     """It is shared, so copy it before changing it."""
-    if platform.machine() != "x86_64":
-        raise unittest.SkipTest("loader.c is for x86_64")
+    harness.need_x86_64()
     return harness.compile_program(folder() / "loader", "-O1", "-g", "-D_GNU_SOURCE",
                                    "-Wl,--build-id", *flags, HERE / "loader.c", HERE / "outer.c",
                                    "-ldl")

@@ -2,7 +2,6 @@
 """Assembly, fibers and JIT code under the real perf. The true chains are plain from odd.c."""
 import functools
 import json
-import platform
 import struct
 import unittest
 
@@ -16,8 +15,7 @@ JIT_BYTES = 11
 
 @functools.cache
 def recording():
-    if platform.machine() != "x86_64":
-        raise unittest.SkipTest("odd.c is for x86_64")
+    harness.need_x86_64()
     folder = harness.scratch()
     program = harness.compile_program(folder / "odd", "-O2", "-g", SOURCE)
     return harness.record(folder / "perf.data", program, "bare", "framed", "mislabelled",

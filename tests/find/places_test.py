@@ -78,7 +78,7 @@ class Archives(loading.Case):
                 result = replay(self.record(**options))
                 frame = self.assert_whole(result)[0]["frames"][0]
                 self.assertEqual((frame["module"], frame["build_id"]),
-                                 (f"{self.archive}!/{self.ENTRY}", spinning.build_id(library())))
+                                 (f"{self.archive}!/{self.ENTRY}", harness.build_id(library())))
                 self.assert_whole(result, "other")
                 self.assertNotIn(str(self.archive), result[1])
 
@@ -96,7 +96,7 @@ class Archives(loading.Case):
         root, rec, base = loading.folder(), builder.Recording(), 0x7f0000000000
         start, = pack(root / "base.apk", {self.ENTRY: library()})
         entry, = struct.unpack_from("<Q", library().read_bytes(), 24)
-        right, wrong = (bytes.fromhex(spinning.build_id(library(*flags)))
+        right, wrong = (bytes.fromhex(harness.build_id(library(*flags)))
                         for flags in ((), (loading.OTHER_BUILD,)))
 
         def leaf(path, offset, build_id, *arguments):

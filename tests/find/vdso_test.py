@@ -27,7 +27,7 @@ def cache(tree, name, version):
     source.write_text(SOURCE.format(name=name, version=version))
     image = harness.compile_program(source.with_name("vdso"), "-shared", "-nostdlib",
                                     "-Wl,--build-id,-z,separate-code", source)
-    spinning.place(image, tree / "[vdso]" / spinning.build_id(image) / "vdso")
+    spinning.place(image, tree / "[vdso]" / harness.build_id(image) / "vdso")
 
 
 def leaf(release, *arguments):
@@ -38,7 +38,7 @@ def leaf(release, *arguments):
     return harness.symbols(harness.replay(data, *arguments)[0])[0]
 
 
-@unittest.skipUnless(platform.machine() == "x86_64", "the images are for x86_64")
+@harness.only_on_x86_64
 class CachedVdso(unittest.TestCase):
     def test_the_only_image_in_a_sysroot_is_used(self):
         root = harness.scratch()

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Entries that perf inject --convert-callchain repeats or leaves out. The recordings are built."""
 import functools
-import platform
 import re
 import unittest
 
@@ -60,7 +59,7 @@ def recording(names, copies=None, without=()):
                             rec.sample(1, leaf, chain=[b.IN_USER, *chain])]))
 
 
-@unittest.skipUnless(platform.machine() == "x86_64", "the host is not x86_64")
+@harness.only_on_x86_64
 class Converted(unittest.TestCase):
     def replay(self, *arguments, **options):
         """The chain's names, and those after a gap."""

@@ -160,7 +160,7 @@ cases:  .long w4 - first, w8 - first, other - first
     def test_a_debug_file_alone_has_the_nearest_label(self):
         binary = library(".type typed, @function; bare: nop; ret; typed: nop; inner: ret\n",
                          "-Wl,--build-id")
-        identity, at, root = naming.build_id(binary), starts(binary), harness.scratch()
+        identity, at, root = harness.build_id(binary), starts(binary), harness.scratch()
         debug = root / ".build-id" / identity[:2] / f"{identity[2:]}.debug"
         debug.parent.mkdir(parents=True)
         stripped(binary, "--only-keep-debug").rename(debug)
@@ -169,7 +169,7 @@ cases:  .long w4 - first, w8 - first, other - first
 
     def test_a_module_with_no_path_goes_by_its_build_id(self):
         binary = library(".cfi_startproc; hidden: ret; .cfi_endproc\n", "-Wl,--build-id")
-        identity, start = naming.build_id(binary), starts(binary)["hidden"]
+        identity, start = harness.build_id(binary), starts(binary)["hidden"]
         root = harness.scratch()
         found = root / ".build-id" / identity[:2] / identity[2:]
         found.parent.mkdir(parents=True)

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """In outputs that add up, one function has one name, and one name means one function."""
 import collections
-import platform
 import random
 import re
 import sys
@@ -32,8 +31,7 @@ mov %rsp, %rbp; .cfi_def_cfa_register %rbp
 
 
 def setUpModule():
-    if platform.machine() != "x86_64":
-        raise unittest.SkipTest("the programs are for x86_64")
+    harness.need_x86_64()
 
 
 def link(path, symbols, *flags):

@@ -142,7 +142,7 @@ class StoredCache(unittest.TestCase):
         leaf, in_middle, in_main = 0x127c, 0x1125, 0x11ba
         words = [*[0] * 2, base + in_middle, *[0] * 4, base + in_main]
         made = builder.Recording(builder.Event(builder.DWARF))
-        build_id = bytes.fromhex(naming.build_id(write(FILES[fixture])))
+        build_id = bytes.fromhex(harness.build_id(write(FILES[fixture])))
         recording = builder.save(made.file([
             made.mmap(1, base, 0x2000, "/gone", build_id=build_id),
             made.sample(2, base + leaf, regs={builder.X86_SP: 1 << 40, builder.X86_IP: base + leaf},

@@ -147,7 +147,7 @@ class CacheAlone(unittest.TestCase):
                  (["main.spin", "runtime.goexit"], "complete")]
         made = builder.Recording(builder.Event(builder.DWARF))
         records = [made.mmap(1, 0x400000, 1 << 24, "/gone",
-                             build_id=bytes.fromhex(naming.build_id(program)))]
+                             build_id=bytes.fromhex(harness.build_id(program)))]
         for (leaf, *callers), _ in cases:
             ip = ranges[leaf].start
             words = [ranges[name].start + 1 for name in [*callers, *["main.spin"] * 8]]

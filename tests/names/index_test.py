@@ -97,7 +97,7 @@ class FilesGone(Case):
               step=1):
         """Every byte has the same names from the files as from the index, with the files or not."""
         vaddrs, offsets = (addresses[::step] for addresses in code_of(binary))
-        identity = ("-x", "-b", naming.build_id(binary))
+        identity = ("-x", "-b", harness.build_id(binary))
         gone = harness.scratch() / binary.name
         self.add(add or binary)
         for addresses, more in [*((vaddrs, ("-n", each)) for each in flags),
@@ -163,7 +163,7 @@ class FilesGone(Case):
         self.assert_same_text(ask("-C", self.dir).stdout, partial)
         first.with_suffix(".away").rename(first)
         self.assert_same_text(ask("-C", self.dir).stdout, whole)
-        build_id = naming.build_id(program)
+        build_id = harness.build_id(program)
         program.unlink()
         for flags, count in (INLINE, 1), (0, 0):
             said = naming.drive(program, [1, 2], "-C", self.dir, "-b", build_id, "-n", flags).stderr
@@ -239,7 +239,7 @@ class WithFiles(Case):
         cls.stripped = copied(cls.full, "--strip-all")
         cls.symbols = copied(cls.full, "--strip-debug")
         cls.debug = copied(cls.full, "--only-keep-debug", to=harness.scratch() / "program.debug")
-        cls.identity = ("-b", naming.build_id(cls.full))
+        cls.identity = ("-b", harness.build_id(cls.full))
         cls.hidden = naming.functions(cls.full)["hidden"].start
         cls.gone = harness.scratch() / "program"
         cls.everything = naming.drive(cls.full, code_of(cls.full)[0], *ALL).stdout
@@ -351,7 +351,7 @@ class Upkeep(Case):
         row, = (line.split("\t") for line in self.cache("list").stdout.splitlines()
                 if line.endswith(".names"))
         self.assertEqual((row[0], row[1], row[3], row[5]),
-                         (naming.build_id(build()), "names", str(size), "ok"))
+                         (harness.build_id(build()), "names", str(size), "ok"))
         self.assertGreaterEqual(int(row[2]), len(set(naming.functions(build()).values())))
         os.utime(index, (1000, 1000))
         os.utime(rules, (2000, 2000))

@@ -120,7 +120,7 @@ def module_code(target=TARGETS[0], order=".text .text.unlikely .exit.text .noins
 
 @functools.cache
 def id_of(image):
-    return bytes.fromhex(naming.build_id(image))
+    return bytes.fromhex(harness.build_id(image))
 
 
 def replay(path, image, addresses, *options, folder=None, env=None):

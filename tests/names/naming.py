@@ -3,7 +3,6 @@
 import collections
 import functools
 import json
-import re
 
 import harness
 
@@ -50,10 +49,6 @@ def functions(binary, *options):
 def code_addresses(binary, step=1):
     return sorted({address for start, size in functions(binary).values()
                    for address in range(start, start + size, step)})
-
-
-def build_id(binary):
-    return re.search(r"Build ID: (\w+)", harness.run("readelf", "-n", binary).stdout)[1]
 
 
 def by_llvm(binary, addresses):

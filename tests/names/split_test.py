@@ -67,7 +67,7 @@ def replay(binary, addresses, *options, path=None, **keywords):
     recording = harness.scratch() / "perf.data"
     recording.write_bytes(made.file(
         [made.mmap(1, 1 << 20, 1 << 20, str(path or binary),
-                   build_id=bytes.fromhex(naming.build_id(binary)))]
+                   build_id=bytes.fromhex(harness.build_id(binary)))]
         + [made.sample(2, (1 << 20) + address) for address in addresses]))
     return harness.unwcore("replay", "--format", "folded", *options, recording, **keywords)
 
@@ -158,7 +158,7 @@ class Search(unittest.TestCase):
 
     def test_a_package_beside_the_debug_file(self):
         binary, folder = moved(), harness.scratch()
-        build_id = naming.build_id(binary)
+        build_id = harness.build_id(binary)
         debug = folder / f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
         debug.parent.mkdir(parents=True)
         pack(binary)
@@ -188,7 +188,7 @@ class Search(unittest.TestCase):
         self.assertNotIn(";inner", done.stdout)
         self.assertIn(f"{binary.parent}/objects/plain.dwo", done.stderr)
         banned = ask(binary, addresses, "-n", INLINE, "-S", NO_HOST_FILES, "-d", root, "-b",
-                     naming.build_id(binary))
+                     harness.build_id(binary))
         self.assertEqual({name.symbol for names in banned for name in names}, {"hidden"})
         shutil.copytree(binary.parent, root / binary.parent.relative_to("/"))
         self.assertIn(";inner", replay(binary, addresses, "--sysroot", root,

@@ -113,7 +113,7 @@ class Symbols(unittest.TestCase):
             start = functions(binary)["hidden"].start
             offset = next(start - int(vaddr, 16) + int(offset, 16) for offset, vaddr in re.findall(
                 r"LOAD +(\w+) (\w+) .* R E", harness.run("readelf", "-lW", binary).stdout))
-            identity = naming.build_id(binary)
+            identity = harness.build_id(binary)
             for tool in filter(shutil.which, ["objcopy", "llvm-objcopy"]):
                 with self.subTest(flags=flags, tool=tool):
                     root = harness.scratch()

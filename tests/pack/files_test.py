@@ -6,7 +6,6 @@ import shutil
 import struct
 import subprocess
 import time
-import unittest
 import zipfile
 
 import builder
@@ -17,14 +16,13 @@ from packing import CODE, PID, in_jit_code, in_library, library
 
 INLINED = ["inner", "outer"]
 SECRET = b"-----BEGIN A PRIVATE KEY-----\n"
-ON_X86_64 = unittest.skipUnless(platform.machine() == "x86_64", "the libraries are for x86_64")
 
 
 def id_of(file):
-    return bytes.fromhex(spinning.build_id(file))
+    return bytes.fromhex(harness.build_id(file))
 
 
-@ON_X86_64
+@harness.only_on_x86_64
 class Binaries(packing.Case):
     def sample(self, *flags, has_id=True):
         self.file = library(self.origin / "lib/a.so", "outer", *flags)

@@ -8,7 +8,6 @@ import functools
 import json
 import os
 import pathlib
-import platform
 import time
 import unittest
 
@@ -18,7 +17,6 @@ from recorder import HERE, record, spins, workload
 HARDWARE, SOFTWARE, CACHE, RAW = 0, 1, 3, 4
 CYCLES, CPU_CLOCK, CONTEXT_SWITCHES, DUMMY = 0, 0, 3, 9
 CALLCHAIN, REGS_USER, STACK_USER, REGS_INTR = 1 << 5, 1 << 12, 1 << 13, 1 << 18
-on_x86 = unittest.skipUnless(platform.machine() == "x86_64", "this is no x86_64 machine")
 
 
 @functools.cache
@@ -62,7 +60,7 @@ class TheBestEvent(Case):
         self.assertEqual(attr["sample_type"] & (CALLCHAIN | REGS_USER | STACK_USER | REGS_INTR),
                          CALLCHAIN | REGS_USER | STACK_USER)
 
-    @on_x86
+    @harness.only_on_x86_64
     @harness.only_with("zydis")
     def test_a_precise_event_asks_for_the_skid_ip_and_the_least_skew(self):
         for level in (3, 2):

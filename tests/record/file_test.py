@@ -5,7 +5,7 @@ import unittest
 import harness
 import real
 import spinning
-from recorder import DEPTH, WAIT_SECONDS, record, spins, started, wait_for, workload
+from recorder import DEPTH, WAIT_SECONDS, record, spins, started, workload
 
 
 class Finished(unittest.TestCase):
@@ -19,7 +19,7 @@ class Finished(unittest.TestCase):
         harness.need("perf")
         program = spinning.place(workload(), harness.scratch() / "gone")
         data, _ = record(program, "spin", 30)
-        identifier = spinning.build_id(program)
+        identifier = harness.build_id(program)
         program.unlink()
         self.assertIn(f"{identifier} {program}\n",
                       harness.run("perf", "buildid-list", "-f", "-i", data).stdout)
@@ -52,7 +52,7 @@ class Growing(unittest.TestCase):
         with started(harness.UNWCORE, "record", "-o", data, workload(), "huge", 30,
                      "sync") as recorder:
             recorder.stdout.readline()
-            wait_for(lambda: spins(harness.replay(data, status=None)))
+            harness.wait_for(lambda: spins(harness.replay(data, status=None)))
             self.assertEqual({sample["end"] for sample in spins(harness.replay(data, status=None))},
                              {"truncated"})
 
@@ -61,7 +61,7 @@ class Growing(unittest.TestCase):
         with started(harness.UNWCORE, "record", "-e", "alignment-faults", "-o", data, workload(),
                      *["thread", 0] * 2000, "sync") as recorder:
             recorder.stdout.readline()
-            wait_for(lambda: data.stat().st_size > 100000)
+            harness.wait_for(lambda: data.stat().st_size > 100000)
             recorder.communicate(timeout=WAIT_SECONDS)
         harness.need("perf")
         tasks = harness.run("perf", "script", "--show-task-events", "-i", data).stdout

@@ -12,7 +12,7 @@ import tty
 import unittest
 
 import harness
-from recorder import WAIT_SECONDS, need_perf_events, record, spins, started, wait_for, workload
+from recorder import WAIT_SECONDS, need_perf_events, record, spins, started, workload
 
 
 def recording(*command, **options):
@@ -155,7 +155,7 @@ class Signals(unittest.TestCase):
         data, run = recording(workload(), "spin", 40, "sync", "sync")
         with run as recorder:
             recorder.stdout.readline()
-            wait_for(lambda: len(spins(harness.replay(data, status=None))) > 10)
+            harness.wait_for(lambda: len(spins(harness.replay(data, status=None))) > 10)
             recorder.kill()
             recorder.wait()
             print(file=recorder.stdin, flush=True)
@@ -221,4 +221,4 @@ class Terminal(unittest.TestCase):
         """The program spins only after the first status line was due."""
         with self.on_terminal(workload(), "sleep", 900, "forever",
                               prepare=lambda terminal: termios.tcflow(terminal, termios.TCOOFF)):
-            wait_for(lambda: spins(harness.replay(self.data, status=None)))
+            harness.wait_for(lambda: spins(harness.replay(self.data, status=None)))

@@ -6,7 +6,6 @@ import os
 import pathlib
 import signal
 import subprocess
-import time
 import unittest
 
 import harness
@@ -53,14 +52,6 @@ def started(*command, env=None, **options):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + WAIT_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise AssertionError("it never happened")
-        time.sleep(0.02)
 
 
 def spins(samples):

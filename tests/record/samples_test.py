@@ -12,7 +12,7 @@ import signal
 import unittest
 
 import harness
-from recorder import DEPTH, WAIT_SECONDS, record, spins, started, wait_for, workload
+from recorder import DEPTH, WAIT_SECONDS, record, spins, started, workload
 
 NOBODY = 65534
 
@@ -125,7 +125,7 @@ class Waiting(unittest.TestCase):
     def test_a_process_that_sleeps_through_the_whole_recording(self):
         with started(workload(), "sync") as target:
             pid = target.stdout.readline().strip()
-            wait_for(lambda: ") S " in pathlib.Path(f"/proc/{pid}/stat").read_text())
+            harness.wait_for(lambda: ") S " in pathlib.Path(f"/proc/{pid}/stat").read_text())
             output, _ = record("--wall", "-p", pid, "sleep", 0.1, name="a.folded")
             data, _ = record("--wall", "-p", pid, "sleep", 0.1)
         replayed = harness.unwcore("replay", "--weight", "wall", "--format", "folded", data)
@@ -161,7 +161,7 @@ class RunningProcess(unittest.TestCase):
         with started(workload(), "idler", "sync", "spin", 30, "thread", 30, "child", 30) as target:
             data, recording = self.attach(target.stdout.readline().strip())
             with recording as recorder:
-                wait_for(data.exists)
+                harness.wait_for(data.exists)
                 target.stdin.close()
                 self.assertEqual(recorder.wait(WAIT_SECONDS), 0, recorder.stderr.read())
         samples = harness.replay(data)
@@ -174,7 +174,7 @@ class RunningProcess(unittest.TestCase):
             child = int(shell.stdout.readline())
             data, recording = self.attach(shell.pid)
             with recording as recorder:
-                wait_for(data.exists)
+                harness.wait_for(data.exists)
                 shell.stdin.close()
                 self.assertEqual(recorder.wait(WAIT_SECONDS), 0)
         self.assertEqual({sample["pid"] for sample in spins(harness.replay(data))}, {child})
@@ -198,7 +198,7 @@ class RunningProcess(unittest.TestCase):
         with started("sh", "-c", f"read x; {workload()} forever; true") as shell, \
                 started(harness.UNWCORE, "record", "-o", fifo, "-p", shell.pid) as recorder:
             # Its first threads start after it has attached.
-            wait_for(lambda: len(os.listdir(f"/proc/{recorder.pid}/task")) > 1)
+            harness.wait_for(lambda: len(os.listdir(f"/proc/{recorder.pid}/task")) > 1)
             print(file=shell.stdin, flush=True)
             shell.stdout.readline()
             with fifo.open() as output:
@@ -208,7 +208,7 @@ class RunningProcess(unittest.TestCase):
         with started(workload(), "sync", "spin", 30, "sync") as target:
             data, recording = self.attach(target.stdout.readline().strip())
             with recording as recorder:
-                wait_for(data.exists)
+                harness.wait_for(data.exists)
                 print(file=target.stdin, flush=True)
                 target.stdout.readline()
                 recorder.send_signal(signal.SIGINT)

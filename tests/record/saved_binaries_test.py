@@ -21,7 +21,7 @@ def build(*flags):
 
 
 def entry(cache, program, name="elf"):
-    return spinning.by_id(cache, spinning.build_id(program)) / name
+    return spinning.by_id(cache, harness.build_id(program)) / name
 
 
 class Case(spinning.Case):
@@ -113,7 +113,7 @@ class Binaries(Case):
             self.skipTest("this kernel has no vdso")
         recording = saving.Recording(self.program)
         image, = recording.cache.glob("[[]vdso]/*/vdso")
-        self.assertEqual(image.parent.name, spinning.build_id(image))
+        self.assertEqual(image.parent.name, harness.build_id(image))
         self.assertIn(bytes.fromhex(image.parent.name), recording.output.read_bytes())
 
     def test_a_cache_that_fails_gets_one_warning_and_the_recording_goes_on(self):

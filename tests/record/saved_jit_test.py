@@ -64,10 +64,10 @@ class OnTheHost(unittest.TestCase):
         with recorder.started(harness.UNWCORE, "record", "--buildid-dir", cache, "-o", output,
                               compiler(), "map", "mine", "stay") as process:
             original = self.map_of(process.stdout.readline())
-            recorder.wait_for(is_saved)
+            harness.wait_for(is_saved)
             with original.open("a") as grown:
                 grown.write("1000 10 more\n")
-            recorder.wait_for(lambda: is_saved() and "mine" in leaves())
+            harness.wait_for(lambda: is_saved() and "mine" in leaves())
         original.unlink()
         self.assertIn("mine", leaves())
 
@@ -80,7 +80,7 @@ class OnTheHost(unittest.TestCase):
             original.write_text("1000 10 early\n")
             with recorder.started(harness.UNWCORE, "record", "--buildid-dir", cache, "-o", output,
                                   "-p", target.pid) as process:
-                recorder.wait_for(lambda: list(cache.rglob("*.map")) and "perf-" in harness.unwcore(
+                harness.wait_for(lambda: list(cache.rglob("*.map")) and "perf-" in harness.unwcore(
                     "replay", "--buildid-dir", cache, output, status=None).stdout)
                 process.terminate()
                 process.communicate()

@@ -60,8 +60,8 @@ class CompilerRecording(Recording):
                               cwd=self.folder) as process:
             for line in process.stdout:
                 self.pids.append(int(line))
-                recorder.wait_for(lambda: max(self.count_saved() - earlier,
-                                              self.count_written()) >= len(self.pids))
+                harness.wait_for(lambda: max(self.count_saved() - earlier,
+                                             self.count_written()) >= len(self.pids))
                 print(file=process.stdin, flush=True)
             self.messages = process.communicate()[1]
             assert process.returncode == 0, self.messages

@@ -2,7 +2,6 @@
 """Chains of frame pointers through code that keeps none. The stepped runs' chains are made from
 their dumps as the kernel would make them."""
 import functools
-import platform
 import unittest
 
 import builder as b
@@ -14,8 +13,7 @@ FRAME_POINTERS = "-fno-omit-frame-pointer", "-Wl,-z,now"
 
 
 def program():
-    if platform.machine() != "x86_64":
-        raise unittest.SkipTest("the program is for x86_64")
+    harness.need_x86_64()
     return truth.build(harness.SOURCE / "tests/rewrite/gaps.c", "-O1", *FRAME_POINTERS)
 
 

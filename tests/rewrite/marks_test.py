@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Rewritten recordings that show their guesses and gaps, and the stored forms."""
 import functools
-import platform
 import re
 import unittest
 
@@ -81,8 +80,7 @@ def recording():
 
 class RealRecordings(unittest.TestCase):
     def setUp(self):
-        if platform.machine() != "x86_64":
-            self.skipTest("the program is for x86_64")
+        harness.need_x86_64()
 
     @harness.only_with("zydis")
     def test_a_replay_gives_the_marks_back(self):

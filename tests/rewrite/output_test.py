@@ -5,7 +5,6 @@ import resource
 import signal
 import stat
 import subprocess
-import time
 import unittest
 
 import builder as b
@@ -14,7 +13,6 @@ from builder import Recording
 
 REC = Recording()
 SAMPLES = [REC.sample(time) for time in range(1, 9)]
-PATIENCE = 120
 
 
 def mode_of(path):
@@ -114,9 +112,7 @@ class Signals(unittest.TestCase):
             with self.subTest(name), subprocess.Popen(
                     [harness.UNWCORE, "replay", "-o", folder / "out", "-"], stdin=subprocess.PIPE,
                     preexec_fn=prepare) as process:
-                deadline = time.monotonic() + PATIENCE
-                while not any(folder.iterdir()) and time.monotonic() < deadline:
-                    time.sleep(0.005)
+                harness.wait_for(lambda: any(folder.iterdir()))
                 process.send_signal(number)
-                self.assertEqual(process.wait(PATIENCE), -number)
+                self.assertEqual(process.wait(harness.WAIT_SECONDS), -number)
                 self.assertEqual(list(folder.iterdir()), [])

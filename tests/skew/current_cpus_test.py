@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """APX code and 57-bit addresses, in hand-built samples."""
 import functools
-import platform
 import unittest
 
 import builder
@@ -17,8 +16,7 @@ STATES = [(0, False), (1, False), (3, False), (4, False), (7, False), (7, True),
 
 @functools.cache
 def program(*flags):
-    if platform.machine() != "x86_64":
-        raise unittest.SkipTest("the program is x86_64 assembly")
+    harness.need_x86_64()
     return linked.Program("tests/skew/apx.S", *flags)
 
 

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The skid that is measured from a recording, against the one that the stepper has simulated."""
 import functools
-import json
-import platform
 import unittest
 
 import harness
@@ -10,13 +8,12 @@ import truth
 
 
 def measured(recording, *arguments):
-    stats = json.loads(harness.unwcore("stats", "--json", *arguments, recording).stdout)
+    stats = harness.stats(*arguments, recording)
     return stats["events"][0].get("measured_skid")
 
 
 def setUpModule():
-    if platform.machine() != "x86_64":
-        raise unittest.SkipTest("only x86_64 is repaired")
+    harness.need_x86_64()
 
 
 @functools.cache

@@ -3,8 +3,6 @@
 import collections
 import functools
 import itertools
-import json
-import platform
 import re
 import shutil
 import unittest
@@ -16,14 +14,9 @@ CASES = ("none", "after", "branch", "late12", "skid12", "ibs40")
 LIKELY = {"scan", "inferred", "stitched"}
 
 
-def stats(recording, *arguments):
-    return json.loads(harness.unwcore("stats", "--json", *arguments, recording).stdout)
-
-
 @functools.cache
 def kinds():
-    if platform.machine() != "x86_64":
-        raise unittest.SkipTest("the program is x86_64 assembly")
+    harness.need_x86_64()
     program = truth.build(harness.SOURCE / "tests/skew/kinds.S", "-Wl,-z,now")
     return truth.step(program, cases=[*CASES, "after1", "late1", "intr1"], period=1, steps=700)
 
@@ -57,12 +50,12 @@ class EveryKindOfInstruction(unittest.TestCase):
                 truth.expect(kinds().score(case), right=99, silent=0.5)
 
     def test_each_kind_is_counted(self):
-        repairs = stats(kinds().recording("after1"))["repairs"]
+        repairs = harness.stats(kinds().recording("after1"))["repairs"]
         for kind in "none", "call", "return", "push", "pop", "adjust", "base":
             self.assertGreater(repairs.get(kind, 0), 0, kind)
 
     def test_only_a_return_leaves_an_inferred_frame(self):
-        counts = stats(kinds().recording("after1"))
+        counts = harness.stats(kinds().recording("after1"))
         self.assertEqual(counts["inferred"], counts["repairs"]["return"])
 
     def test_a_branch_record_makes_a_return_certain(self):
@@ -72,7 +65,7 @@ class EveryKindOfInstruction(unittest.TestCase):
     def test_skid_is_the_number_of_instructions(self):
         true = collections.Counter(int(sample.note.split("skid12=")[1].split()[0])
                                    for sample in kinds().truth.samples)
-        found = stats(kinds().recording("skid12"))["skid"]
+        found = harness.stats(kinds().recording("skid12"))["skid"]
         agreeing = sum(min(count, found.get(str(skid), 0)) for skid, count in true.items())
         self.assertGreater(agreeing, 0.8 * sum(true.values()))
 

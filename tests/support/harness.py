@@ -5,15 +5,19 @@ import functools
 import json
 import os
 import pathlib
+import platform
 import re
 import shutil
 import subprocess
 import tempfile
+import time
 import unittest
 
-SOURCE = pathlib.Path(os.environ.get("TOP_SRCDIR", pathlib.Path(__file__).parents[2]))
+SOURCE = pathlib.Path(os.environ.get("TOP_SRCDIR", pathlib.Path(__file__).parents[2])).resolve()
 BUILD = pathlib.Path(os.environ.get("TOP_BUILDDIR", SOURCE / "build"))
 UNWCORE = BUILD / "unwcore"
+# How long to wait for what should take a moment, since the machine may be very busy.
+WAIT_SECONDS = 120
 # What perf says when the kernel denies an event or its buffer, or has no perf_event_open at all.
 PERF_DENIAL = re.compile(r"Access to performance monitoring|No permission to enable"
                          r"|Permission error mapping pages"
@@ -56,6 +60,10 @@ def replay(recording, *arguments, **options):
     return [json.loads(line) for line in done.stdout.split("\n") if line]
 
 
+def stats(*arguments):
+    return json.loads(unwcore("stats", "--json", *arguments).stdout)
+
+
 def symbols(sample):
     """The names of a sample's user frames, leaf first, without inlined ones."""
     return [frame.get("symbol") for frame in sample["frames"]
@@ -83,6 +91,27 @@ def need(*programs):
     for program in programs:
         if not shutil.which(program):
             raise unittest.SkipTest(f"{program} is not installed")
+
+
+def need_x86_64():
+    if platform.machine() != "x86_64":
+        raise unittest.SkipTest("the host is not x86_64")
+
+
+only_on_x86_64 = unittest.skipUnless(platform.machine() == "x86_64", "the host is not x86_64")
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + WAIT_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError(f"it did not happen in {WAIT_SECONDS} seconds")
+        time.sleep(0.01)
+
+
+def build_id(path):
+    need("readelf")
+    return re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1]
 
 
 def compile_program(output, *arguments, compiler="gcc"):
@@ -117,7 +146,7 @@ def record(output, *command, flags=(), call_graph="dwarf", event="cpu-clock:u", 
 
 def shared(*parts):
     """A path among other people's test files, which lie beside the checkout if anywhere."""
-    path = SOURCE.resolve().parent.joinpath("shared", *parts)
+    path = SOURCE.parent.joinpath("shared", *parts)
     if not path.exists():
         raise unittest.SkipTest(f"../shared/{'/'.join(parts)} is not available")
     return path

@@ -3,7 +3,6 @@
 import json
 import os
 import pathlib
-import re
 import shutil
 import unittest
 
@@ -17,11 +16,6 @@ DEBUG_FRAME_ONLY = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 def build(path, *flags):
     path.parent.mkdir(parents=True, exist_ok=True)
     return harness.compile_program(path, "-O2", "-g", "-Wl,--build-id", *flags, HERE / "spin.c")
-
-
-def build_id(path):
-    harness.need("readelf")
-    return re.search(r"Build ID: (\w+)", harness.run("readelf", "-n", path).stdout)[1]
 
 
 def place(source, target):

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Compiled rules against readelf's reading of the same CFI, in a shuffled order, and libdw's."""
 import pathlib
-import platform
 import random
 import re
 import struct
@@ -52,8 +51,7 @@ class Rules(unittest.TestCase):
         self.compare(path, least=10000)
 
     def build(self, *flags):
-        if platform.machine() != "x86_64":
-            self.skipTest("needs an x86_64 compiler")
+        harness.need_x86_64()
         folder = harness.scratch()
         # Once discarded, this function's FDE starts at 0 and covers the real ones.
         (folder / "p.c").write_text("""

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
 """Real crashes on alternate and switched stacks, against the chains that the program noted."""
-import platform
 import unittest
 
 import harness
@@ -45,13 +44,13 @@ class Crashes(unittest.TestCase):
                  if true not in (ip, UNKNOWN_CALL_SITE)]
         self.assertEqual((wrong[:3], len(found), end), ([], count, "complete"))
 
-    @unittest.skipUnless(platform.machine() == "x86_64", "not an x86_64 machine")
+    @harness.only_on_x86_64
     def test_x86_64(self):
         self.check("gcc", "-O2")
         self.check("clang", "-O0")
 
     @harness.only_with("zydis")
-    @unittest.skipUnless(platform.machine() == "x86_64", "not an x86_64 machine")
+    @harness.only_on_x86_64
     def test_x86_64_without_tables(self):
         self.check("gcc", "-O2", "-fno-asynchronous-unwind-tables")
 
