@@ -9,7 +9,8 @@
 #include <string.h>
 
 static int check_cases;
-static bool check_failed;
+static bool check_failed; /* the current case has */
+static bool check_any_failed;
 
 #define RUN(test) check_run(test, #test)
 #define SKIP(test, reason) printf("ok %d - %s # SKIP %s\n", ++check_cases, #test, reason)
@@ -60,6 +61,7 @@ static inline void check_run(void (*test)(void), const char *name)
 {
 	check_failed = false;
 	test();
+	check_any_failed |= check_failed;
 	printf("%s %d - %s\n", check_failed ? "not ok" : "ok", ++check_cases, name);
 	fflush(stdout);
 }
@@ -67,7 +69,7 @@ static inline void check_run(void (*test)(void), const char *name)
 static inline int check_done(void)
 {
 	printf("1..%d\n", check_cases);
-	return EXIT_SUCCESS;
+	return check_any_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 /* splitmix64, for seeded property tests. */
