@@ -2,6 +2,9 @@
 /* Switches to a mapped stack and back. Only the pages that are touched cost memory. */
 #include "names/schemes/stack.h"
 
+/* Only libiberty's demanglers need it, and musl has no makecontext() of its own. */
+#ifdef HAVE_LIBIBERTY
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/mman.h>
@@ -86,3 +89,5 @@ void uwc_call_with_stack(uint64_t need, void (*work)(void *context), void *conte
 		call_on(stack, size, &(struct call){ .work = work, .context = context });
 	munmap(stack, size);
 }
+
+#endif
