@@ -39,11 +39,7 @@ func main() { deep(12) }
 
 class RealRuntimes(advised.Case):
     def test_java(self):
-        harness.need("java", "javac")
-        folder = harness.scratch()
-        (folder / "Work.java").write_text(JAVA)
-        harness.run("javac", "-J-XX:-UsePerfData", "-J-XX:TieredStopAtLevel=1", "Work.java",
-                    cwd=folder)
+        folder = harness.compile_java(JAVA)
 
         def run(*options, **more):
             return record("java", "-XX:-UsePerfData", *options, "Work", cwd=folder,

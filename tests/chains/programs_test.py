@@ -77,9 +77,7 @@ class Go(unittest.TestCase):
 class Java(unittest.TestCase):
     def chains_in_fib(self, *options):
         """With the first compiler, which leaves fp as the interpreted main has set it."""
-        harness.need("java", "javac")
-        folder = harness.scratch()
-        harness.run("javac", "-J-XX:-UsePerfData", "-d", folder, HERE / "Work.java")
+        folder = harness.compile_java((HERE / "Work.java").read_text())
         samples = harness.replay(record(
             "java", "-XX:-UsePerfData", "-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions",
             "-XX:+DumpPerfMapAtExit", *options, "-cp", folder, "Work", call_graph="dwarf,16384"))

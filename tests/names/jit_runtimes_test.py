@@ -70,11 +70,7 @@ class Runtimes(unittest.TestCase):
         self.assertEqual(numbers, sorted(numbers))
 
     def test_java_names_its_code_at_exit(self):
-        harness.need("java", "javac")
-        folder = harness.scratch()
-        (folder / "Work.java").write_text(JAVA)
-        harness.run("javac", "-J-XX:-UsePerfData", "-J-XX:TieredStopAtLevel=1", "Work.java",
-                    cwd=folder)
+        folder = harness.compile_java(JAVA)
         samples = record_and_replay(
             "java", "-XX:-UsePerfData", "-XX:+PreserveFramePointer",
             "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "Work", cwd=folder)

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What the Python tests share: paths, scratch folders, and running unwcore, compilers and perf."""
-import atexit
+"""What the Python tests share: paths, skips, and running unwcore, compilers and perf."""
 import functools
 import json
 import os
@@ -9,9 +8,11 @@ import platform
 import re
 import shutil
 import subprocess
-import tempfile
 import time
 import unittest
+
+import reuse
+from scratch import PREFIX, scratch
 
 SOURCE = pathlib.Path(os.environ.get("TOP_SRCDIR", pathlib.Path(__file__).parents[2])).resolve()
 BUILD = pathlib.Path(os.environ.get("TOP_BUILDDIR", SOURCE / "build"))
@@ -23,15 +24,6 @@ PERF_DENIAL = re.compile(r"Access to performance monitoring|No permission to ena
                          r"|Permission error mapping pages"
                          r"|perf_event_open.*(Function not implemented|Operation not permitted"
                          r"|Permission denied)")
-
-
-def scratch():
-    """A new folder that lasts until the test program ends."""
-    path = pathlib.Path(tempfile.mkdtemp(prefix="unwcore-test-"))
-    atexit.register(shutil.rmtree, path, ignore_errors=True)
-    return path
-
-
 HOME = scratch()
 
 
@@ -114,10 +106,33 @@ def build_id(path):
     return re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1]
 
 
+def is_repeatable(arguments):
+    """Whether a compiler given these reads only the source tree, and always writes one file."""
+    return not any(word in str(argument) for argument in arguments
+                   for word in (PREFIX, str(BUILD), "split-dwarf", "--build-id=uuid"))
+
+
 def compile_program(output, *arguments, compiler="gcc"):
     need(compiler)
-    run(compiler, "-o", output, *arguments)
+    if not is_repeatable(arguments):
+        run(compiler, "-o", output, *arguments)
+        return output
+    made = reuse.folder([compiler, "-o", *arguments],
+                        lambda folder: run(compiler, "-o", folder / "output", *arguments))
+    # Like a linker, this gives the output a new inode.
+    pathlib.Path(output).unlink(missing_ok=True)
+    shutil.copy(made / "output", output)
     return output
+
+
+def compile_java(source):
+    """A new folder with the classes of this text, whose public class is Work."""
+    def fill(folder):
+        (folder / "Work.java").write_text(source)
+        run("javac", "-J-XX:-UsePerfData", "-J-XX:TieredStopAtLevel=1", "Work.java", cwd=folder)
+
+    need("java", "javac")
+    return reuse.copy(["javac", source], fill)
 
 
 def perf_failed(messages):
@@ -135,9 +150,13 @@ def record(output, *command, flags=(), call_graph="dwarf", event="cpu-clock:u", 
     """
     need("perf")
     chains = ["--call-graph", call_graph] if call_graph else []
+    perf = ["perf"]
     if chains and re.search(r"[:/][A-Za-z]?u$", event):
         chains.append("--user-callchains")
-    done = run("perf", "record", "--no-bpf-event", "-e", event, "-F", "2000", *chains, *flags,
+        # Root's perf spends most of a short run in /proc/kallsyms, unless it lacks this capability.
+        if os.geteuid() == 0 and "-e" not in flags:
+            perf = ["setpriv", "--bounding-set=-syslog", "perf"]
+    done = run(*perf, "record", "--no-bpf-event", "-e", event, "-F", "2000", *chains, *flags,
                "-o", output, "--", *command, status=None, **options)
     if done.returncode:
         perf_failed(done.stderr)

@@ -1,35 +1,28 @@
 # SPDX-License-Identifier: MIT
-"""Lets the runs of the suite for two builds compile and step each program only once.
+"""Lets all test files, and the suites of two builds, compile and step each program only once.
 
-Ground truth does not depend on the build under test, and takes a quarter of the suite's time. CI
-names a new folder in UNWCORE_TEST_REUSE. Without that, each run makes its own.
+Programs and their ground truth do not depend on the build under test. CI names a new folder for
+them in UNWCORE_TEST_REUSE. Without that, each request is met afresh.
 """
-import collections
 import fcntl
 import hashlib
 import os
 import pathlib
 import shutil
-import sys
 
-import harness
+from scratch import scratch
 
 ROOT = os.environ.get("UNWCORE_TEST_REUSE")
-requests = collections.Counter()
 
 
 def folder(key, fill):
-    """A folder that `fill(folder)` has filled, and which the caller must not change.
-
-    It is reused only by the same request of the same test file: asking twice fills two.
-    """
+    """A folder that `fill(folder)` has filled for this key, which the caller only reads."""
     if not ROOT:
-        path = harness.scratch()
+        path = scratch()
         fill(path)
         return path
-    name = repr([os.path.realpath(sys.argv[1]), *map(str, key)])
-    requests[name] += 1
-    path = pathlib.Path(ROOT, hashlib.sha256(f"{name}{requests[name]}".encode()).hexdigest()[:20])
+    name = repr([*map(str, key)])
+    path = pathlib.Path(ROOT, hashlib.sha256(name.encode()).hexdigest()[:20])
     with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.with_suffix(".done").exists():
@@ -45,4 +38,4 @@ def copy(key, fill):
     path = folder(key, fill)
     if not ROOT:
         return path
-    return shutil.copytree(path, harness.scratch(), symlinks=True, dirs_exist_ok=True)
+    return shutil.copytree(path, scratch(), symlinks=True, dirs_exist_ok=True)

@@ -39,7 +39,7 @@ def build(source, *flags, compiler="gcc"):
     """Compile `source`: a path, or a name in testdata/programs. Skips if the toolchain cannot."""
     harness.need(compiler)
     source = PROGRAMS / source
-    return reuse.folder([compiler, source.resolve(), *flags],
+    return reuse.folder([compiler, source, *flags],
                         lambda folder: compile_in(folder, source, flags, compiler)) / source.stem
 
 
