@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/clock.h"
 #include "replay/profile/call_tree.h"
 #include "replay/profile/event_name.h"
 
-#define NANOSECONDS UINT64_C(1000000000)
 #define MICROSECOND 1000
 
 static bool take_number(const char **text, uint64_t *value)

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/clock.h"
 #include "cli/formats/format.h"
 #include "cli/shell_word.h"
 #include "replay/profile/call_tree.h"

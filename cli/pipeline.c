@@ -16,6 +16,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "cli/clock.h"
 #include "cli/frames/frame_filter.h"
 #include "cli/open.h"
 #include "cli/progress.h"

@@ -11,10 +11,9 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "cli/clock.h"
 
 #define FIRST_DELAY_NANOSECONDS 500000000
 #define REDRAW_NANOSECONDS 100000000
@@ -28,14 +27,6 @@ static int64_t next_drawing; /* 0 while disabled */
 static atomic_bool is_shown;
 static int64_t next_status; /* 0 while disabled */
 static atomic_bool is_status_shown;
-
-int64_t monotonic_nanoseconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return uwc_nanoseconds(now);
-}
 
 void progress_enable(void)
 {
@@ -101,7 +92,7 @@ static void draw_status(const char *text)
 
 void progress_show_recording(uint64_t samples, int64_t nanoseconds)
 {
-	int64_t seconds = nanoseconds / 1000000000;
+	int64_t seconds = nanoseconds / NANOSECONDS;
 	char text[2 * STATUS_WIDTH];
 
 	if (!next_status || monotonic_nanoseconds() < next_status)

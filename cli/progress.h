@@ -4,8 +4,6 @@
 
 #include <stdint.h>
 
-int64_t monotonic_nanoseconds(void);
-
 /* Without this call, or if standard error is no terminal, the next two do nothing. */
 void progress_enable(void);
 /* One caller at a time. `bytes_total` is 0 if it is not known. */

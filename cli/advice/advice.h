@@ -10,9 +10,6 @@
 #include "cli/advice/short_dumps.h"
 #include "cli/options.h"
 
-/* The default of the sysctl kernel.perf_event_max_stack. */
-#define DEFAULT_MAX_STACK 127
-
 /* What is wrong with a chain. */
 enum flaw {
 	FLAW_END, /* it is short */

@@ -3,10 +3,8 @@
 #pragma once
 
 #include "cli/advice/tally.h"
+#include "cli/perf_limits.h"
 #include "replay/sample.h"
-
-/* perf's limit, which keeps a record within 64 KiB. */
-#define MAX_DUMP_BYTES 65528
 
 enum short_dump {
 	SHORT_DUMP_FITS,	 /* a larger size would hold the stack */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cli/clock.h"
 #include "cli/commands/commands.h"
 #include "cli/run.h"
 

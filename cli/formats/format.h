@@ -8,8 +8,6 @@
 #include "replay/location.h"
 #include "replay/sample.h"
 
-#define NANOSECONDS 1000000000
-
 struct command_run;
 
 /* Every function may be NULL. With neither describe() nor a profile, no symbol is looked up. */

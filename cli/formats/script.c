@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The script format: what `perf script` prints by default. */
+#include "cli/clock.h"
 #include "cli/formats/format.h"
 #include "replay/profile/event_name.h"
 

@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-#include "cli/progress.h"
+#include "cli/clock.h"
 
 /* The fixed part of a PERF_RECORD_LOST. */
 struct lost_record {

@@ -13,11 +13,11 @@
 #include <unistd.h>
 
 #include "arch/arch.h"
+#include "cli/perf_limits.h"
 #include "input/perfdata/constants.h"
 
 /* What is assumed of an event that is sampled each time, as a switch or a tracepoint is. */
 #define BUSY_RATE 20000
-#define USUAL_CHAIN_LIMIT 127
 #define LONGEST_CHAIN 512
 /* Of a sample, apart from its chain and its dump: fixed fields, contexts and registers. */
 #define MAX_OTHER_WORDS 96
@@ -138,12 +138,12 @@ static struct perf_event_attr sampling_attr(const struct machine *machine, struc
 	if (spec->type == PERF_TYPE_TRACEPOINT)
 		attr.sample_type |= PERF_SAMPLE_RAW;
 	attr.sample_max_stack = (uint16_t)UWC_MIN(
-		kernel_setting("perf_event_max_stack", USUAL_CHAIN_LIMIT), LONGEST_CHAIN);
+		kernel_setting("perf_event_max_stack", DEFAULT_MAX_STACK), LONGEST_CHAIN);
 	if (!machine->arch)
 		return attr;
 	attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	attr.sample_regs_user = register_mask(machine->arch, false);
-	attr.sample_stack_user = LARGEST_DUMP;
+	attr.sample_stack_user = MAX_DUMP_BYTES;
 	if (attempt.precise_ip && machine->arch->has_precise_skew)
 		ask_for_least_skew(machine->arch, &attr);
 	return attr;

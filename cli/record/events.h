@@ -6,8 +6,6 @@
 #include "cli/record/event_spec.h"
 
 #define DEFAULT_FREQUENCY 999
-/* A record's size has 16 bits. The kernel shortens the dump by what the other fields take. */
-#define LARGEST_DUMP 65528
 
 /* Each has a ring on each CPU, so that a flood of one kind of record loses none of the others. */
 enum event_role {

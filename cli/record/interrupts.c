@@ -7,8 +7,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/errors.h"
-#include "cli/progress.h"
 
 #define GRACE_NANOSECONDS INT64_C(2000000000)
 

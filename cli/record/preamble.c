@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "cli/progress.h"
+#include "cli/clock.h"
 #include "cli/record/tracepoint.h"
 #include "input/perfdata/constants.h"
 #include "unwcore.h"
@@ -115,17 +115,16 @@ static void add_machine(struct uwc_text *out)
 	end_record(out, start);
 }
 
-/* Gives that moment by both clocks. */
+/* Gives the moment `date` by the wall clock and by the monotonic one. */
 static void add_clocks(struct uwc_text *out, int64_t date)
 {
 	size_t start = begin_feature(out, UWC_FEATURE_CLOCK_DATA);
-	struct timespec wall_time;
+	int64_t elapsed = read_clock(CLOCK_REALTIME) - date;
 
-	clock_gettime(CLOCK_REALTIME, &wall_time);
 	add_u32(out, UWC_CLOCK_DATA_VERSION);
 	add_u32(out, CLOCK_MONOTONIC);
 	add_u64(out, (uint64_t)date);
-	add_u64(out, (uint64_t)(monotonic_nanoseconds() - (uwc_nanoseconds(wall_time) - date)));
+	add_u64(out, (uint64_t)(monotonic_nanoseconds() - elapsed));
 	end_record(out, start);
 }
 

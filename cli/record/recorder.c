@@ -11,6 +11,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/progress.h"
 #include "cli/record/collector.h"
 #include "cli/record/existing.h"

@@ -12,6 +12,7 @@
 
 #include "base/capped_folder.h"
 #include "base/io.h"
+#include "cli/clock.h"
 #include "find/saved.h"
 #include "find/search.h"
 
@@ -23,11 +24,8 @@
 
 void cache_init(struct saver_cache *cache, const char *dir)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
 	snprintf(cache->dir, sizeof(cache->dir), "%s", dir ? dir : "");
-	cache->start_date = uwc_nanoseconds(now);
+	cache->start_date = read_clock(CLOCK_REALTIME);
 	cache->error = 0;
 	cache->recording_folder = -1;
 }

@@ -10,14 +10,14 @@
 #include "base/io.h"
 #include "base/map.h"
 #include "base/path.h"
+#include "cli/clock.h"
 #include "cli/record/saver/descriptors.h"
 #include "find/jit.h"
 #include "find/saved.h"
 #include "find/search.h"
 
-#define SECOND INT64_C(1000000000)
 /* The dates of files and the start times of processes are only as fine as the kernel's tick. */
-#define DATE_SLACK (SECOND / 50)
+#define DATE_SLACK (NANOSECONDS / 50)
 #define START_TIME_FIELD 22 /* of /proc/PID/stat */
 
 enum jit_file_kind {
@@ -54,14 +54,6 @@ struct jit_saver {
 	UWC_ARRAY(struct jit_process *) watched;
 };
 
-static int64_t read_clock(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return uwc_nanoseconds(now);
-}
-
 struct jit_saver *jits_new(struct saver_cache *cache)
 {
 	struct jit_saver *jits = allocate(1, sizeof(*jits));
@@ -88,7 +80,7 @@ static int64_t start_date_of(int32_t pid)
 	for (unsigned i = 2; field && i < START_TIME_FIELD; i++)
 		field = strchr(field + 1, ' ');
 	return field ? read_clock(CLOCK_REALTIME) - read_clock(CLOCK_BOOTTIME) +
-			       strtoll(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK))
+			       strtoll(field, NULL, 10) * (NANOSECONDS / sysconf(_SC_CLK_TCK))
 		     : 0;
 }
 
