@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/path.h"
 
 /* Where the process is in each hierarchy that can limit memory, or NULL. */
 struct groups {
@@ -19,8 +20,7 @@ static FILE *open_in(const char *folder, const char *name)
 {
 	char path[PATH_MAX];
 
-	return snprintf(path, sizeof(path), "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re")
-									      : NULL;
+	return uwc_join_path(path, folder, name) ? fopen(path, "re") : NULL;
 }
 
 /* The number on the line that starts with `key`. Without one, as for "max", there is no limit. */

@@ -4,6 +4,7 @@
 
 #include <strings.h>
 
+#include "base/strings.h"
 #include "cli/errors.h"
 
 static const struct {
@@ -27,9 +28,7 @@ static const char *const foreign_endings[] = {
 
 bool ending_is_gzip(const char *path)
 {
-	const char *dot = path ? strrchr(path, '.') : NULL;
-
-	return dot && !strcmp(dot, ".gz");
+	return path && uwc_ends_with(path, ".gz");
 }
 
 /* The part of the path from its last dot, up to any ".gz". It is empty if there is none. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/strings.h"
 #include "cli/clock.h"
 #include "replay/profile/call_tree.h"
 #include "replay/profile/event_name.h"
@@ -40,7 +41,7 @@ static uint64_t take_unit(const char **text)
 	} units[] = { { "s", NANOSECONDS }, { "ms", 1000000 }, { "us", MICROSECOND }, { "ns", 1 } };
 
 	for (size_t i = 0; i < UWC_COUNT(units); i++) {
-		if (!strncmp(*text, units[i].name, strlen(units[i].name))) {
+		if (uwc_starts_with(*text, units[i].name)) {
 			*text += strlen(units[i].name);
 			return units[i].nanoseconds;
 		}

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Turns options and the environment into a store and a reader. */
 #include "cli/open.h"
-#include "input/perfdata/switches.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,12 +11,14 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/strings.h"
 #include "cli/record/recorder.h"
 #include "cli/resources.h"
 #include "cli/signals.h"
 #include "cli/warnings.h"
 #include "cli/watch.h"
 #include "find/pack.h"
+#include "input/perfdata/switches.h"
 #include "store/module.h"
 
 /* Enough for the library to see that its own limit is passed. */
@@ -34,6 +35,11 @@ static bool is_stdin(const char *recording)
 const char *recording_name(const char *recording)
 {
 	return is_stdin(recording) ? "standard input" : recording;
+}
+
+int stat_recording(const char *recording, struct stat *status)
+{
+	return is_stdin(recording) ? fstat(STDIN_FILENO, status) : stat(recording, status);
 }
 
 bool is_pack(const char *recording)
@@ -207,7 +213,7 @@ static void report_problem(void (*report)(const char *, ...), const char *record
 
 	if (!problem || !*problem)
 		problem = unwcore_strerror(error);
-	if (!strncmp(problem, name, strlen(name)) && problem[strlen(name)] == ':')
+	if (uwc_starts_with(problem, name) && problem[strlen(name)] == ':')
 		report("%s", problem);
 	else
 		report("%s: %s", name, problem);

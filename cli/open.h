@@ -2,6 +2,8 @@
 /* Opens a store and a recording as the options ask. Failures end the program. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "cli/options.h"
 #include "unwcore.h"
 
@@ -32,6 +34,8 @@ unwcore_reader *open_reader(const struct options *options, unwcore_store *store,
  * stopped, and does not return from any other error.
  */
 enum status reader_status(const unwcore_reader *reader, const char *recording, int result);
+/* As stat(), but "-" is standard input. Safe in a signal handler. */
+int stat_recording(const char *recording, struct stat *status);
 /* How messages name a recording. */
 const char *recording_name(const char *recording);
 /* As must(), for work on samples that the reader has checked: damage shows that they changed. */

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/open.h"
 #include "cli/progress.h"
 #include "replay/profile/gzip.h"
 
@@ -159,11 +160,6 @@ void output_open(struct output_file *output, const char *path)
 	output->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
 	if (output->fd < 0)
 		output_fail(output, errno);
-}
-
-static int stat_recording(const char *recording, struct stat *status)
-{
-	return strcmp(recording, "-") ? stat(recording, status) : fstat(STDIN_FILENO, status);
 }
 
 void output_protect(const char *path, const char *recording)

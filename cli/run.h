@@ -27,5 +27,11 @@ struct command_run {
 	struct filter_hints hints;
 };
 
+/* Whether the weights of the event with this index are nanoseconds. */
+static inline bool run_counts_time(const struct command_run *run, size_t event)
+{
+	return run->events.all.items[event]->counts_time && run->options->weight != WEIGHT_SAMPLES;
+}
+
 /* Takes the recordings that the options name, one after the other, through the format. */
 enum status run_recordings(struct command_run *run);

@@ -6,6 +6,8 @@
 #include <sys/ioctl.h>
 #include <wchar.h>
 
+#include "base/strings.h"
+
 #define ELLIPSIS "\u2026"
 
 struct terminal_size terminal_size(int fd)
@@ -59,7 +61,7 @@ static size_t operator_length(const char *at)
 	if (strncmp(at, "operator", word) != 0)
 		return 0;
 	for (size_t i = 0; i < UWC_COUNT(symbols); i++)
-		if (!strncmp(at + word, symbols[i], strlen(symbols[i])))
+		if (uwc_starts_with(at + word, symbols[i]))
 			return word + strlen(symbols[i]);
 	return 0;
 }

@@ -15,8 +15,7 @@ static struct uwc_text prefix; /* made beforehand, since a signal handler cannot
 
 static bool look(struct stat *status)
 {
-	return path && !(strcmp(path, "-") ? stat(path, status) : fstat(STDIN_FILENO, status)) &&
-	       S_ISREG(status->st_mode);
+	return path && !stat_recording(path, status) && S_ISREG(status->st_mode);
 }
 
 void watch_begin(const char *recording)

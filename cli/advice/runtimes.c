@@ -53,11 +53,11 @@ enum runtime runtime_of_module(const struct uwc_frame_location *location)
 	return runtime_of_name(info->base_name);
 }
 
-static bool matches_any(const char *name, const char *const *patterns)
+bool matches_any(const char *name, const char *const *patterns)
 {
-	while (*patterns && fnmatch(*patterns, name, 0))
+	while (name && *patterns && fnmatch(*patterns, name, 0))
 		patterns++;
-	return *patterns;
+	return name && *patterns;
 }
 
 /* A shared C library is often stripped, and a static one is known only by its symbols. */
@@ -77,8 +77,8 @@ bool is_start_up_code(const struct uwc_frame_location *starter)
 		return true;
 	must(unwcore_symbolize(&frame, 1, sizeof(frame), NULL, &names));
 
-	bool is_known = !unwcore_names_get(names, 0, 0, &name) && name.symbol &&
-			matches_any(name.symbol, functions);
+	bool is_known =
+		!unwcore_names_get(names, 0, 0, &name) && matches_any(name.symbol, functions);
 
 	unwcore_names_free(names);
 	return is_known;

@@ -14,6 +14,8 @@ enum runtime {
 	RUNTIME_GO
 };
 
+/* `patterns` are those of fnmatch(), and end with NULL. A `name` of NULL matches none. */
+bool matches_any(const char *name, const char *const *patterns);
 /* Whether a frame with UNWCORE_FRAME_STARTER is the C library's. It may read symbols. */
 bool is_start_up_code(const struct uwc_frame_location *starter);
 /* By the name of a thread, or the base name of a file. */

@@ -113,8 +113,7 @@ static struct event_diff compare(const struct command_run *run,
 		diff->is_single_build,
 		uwc_frame_of_node(&run->profile, frames, node)->name->bytes,
 		node,
-		.counts_time = run->events.all.items[event]->counts_time &&
-			       run->options->weight != WEIGHT_SAMPLES,
+		.counts_time = run_counts_time(run, event),
 		.unit = sides_unit(&diff->sides, event),
 		.has_unlike_chains = has_unlike_chains(&diff->sides, event),
 	};

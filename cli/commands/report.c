@@ -130,8 +130,7 @@ static void end(struct command_run *run)
 
 		struct report_section section = {
 			uwc_frame_of_node(profile, &frames, query.event_node)->name->bytes,
-			.counts_time = run->events.all.items[i]->counts_time &&
-				       run->options->weight != WEIGHT_SAMPLES,
+			.counts_time = run_counts_time(run, i),
 			.times = &run->summary.times,
 		};
 

@@ -2,6 +2,7 @@
 #include "cli/diff/spelling.h"
 
 #include "base/path.h"
+#include "base/strings.h"
 #include "names/clones.h"
 
 #define DIGITS "0123456789"
@@ -19,11 +20,6 @@ static const char *const dotnet_tiers[] = {
 /* A number after one of these counts lambdas and the like, or is a line or a column. */
 static const char *const counters[] = { "#", "$", "$_", ".", ":", ".func", ".gowrap", "'lambda" };
 
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
-}
-
 static bool ends_with(const char *text, size_t size, const char *end)
 {
 	return size >= strlen(end) && !memcmp(text + size - strlen(end), end, strlen(end));
@@ -32,7 +28,7 @@ static bool ends_with(const char *text, size_t size, const char *end)
 void add_without_tier(struct uwc_text *text, const char *name)
 {
 	for (size_t i = 0; i < UWC_COUNT(v8_prefixes); i++) {
-		if (starts_with(name, v8_prefixes[i])) {
+		if (uwc_starts_with(name, v8_prefixes[i])) {
 			name += strlen(v8_prefixes[i]);
 			name += strspn(name, "*~^+'");
 			uwc_text_string(text, v8_prefixes[0]);
@@ -54,8 +50,8 @@ static size_t without_parameters(const char *name, size_t size)
 	const char *close = memrchr(name, ')', size);
 	size_t depth = 0;
 
-	if (!close || (close + 1 < name + size && !starts_with(close, ") const") &&
-		       !starts_with(close, ") &")))
+	if (!close || (close + 1 < name + size && !uwc_starts_with(close, ") const") &&
+		       !uwc_starts_with(close, ") &")))
 		return size;
 	for (size_t i = (size_t)(close - name); i > 0; i--) {
 		depth += name[i] == ')';
@@ -98,12 +94,12 @@ static size_t changeable_length(const char *name, size_t at)
 	    strspn(rest + 1, HEX_DIGITS) == RUST_HASH_DIGITS)
 		return 1 + RUST_HASH_DIGITS;
 	/* The version in a Rust crate's name, as in "core[3f1a09c2b7d4e865]::fmt". */
-	if (*rest == '[' && starts_with(rest + 1 + strspn(rest + 1, HEX_DIGITS), "]::"))
+	if (*rest == '[' && uwc_starts_with(rest + 1 + strspn(rest + 1, HEX_DIGITS), "]::"))
 		return strspn(rest + 1, HEX_DIGITS) + 2;
 	if (*rest < '0' || *rest > '9')
 		return 0;
 	/* The JVM names the class of a lambda by its address. */
-	if (starts_with(rest, "0x") && at && strchr("/.", rest[-1]))
+	if (uwc_starts_with(rest, "0x") && at && strchr("/.", rest[-1]))
 		return 2 + strspn(rest + 2, HEX_DIGITS);
 	for (size_t i = 0; i < UWC_COUNT(counters); i++)
 		if (ends_with(name, at, counters[i]))
@@ -144,13 +140,13 @@ bool is_unnamed(const struct uwc_profile_frame *frame)
 	const char *name = frame->name->bytes, *offset = strrchr(name, '+');
 	const char *module = uwc_base_name(frame->module->bytes);
 
-	if (starts_with(name, UWC_GUESS_PREFIX))
+	if (uwc_starts_with(name, UWC_GUESS_PREFIX))
 		name += strlen(UWC_GUESS_PREFIX);
-	if (offset && starts_with(offset, "+0x") && !offset[3 + strspn(offset + 3, HEX_DIGITS)])
+	if (offset && uwc_starts_with(offset, "+0x") && !offset[3 + strspn(offset + 3, HEX_DIGITS)])
 		return true;
 	/* The kernel's name has its brackets already. */
 	if (frame->kind == UWC_LABEL_KERNEL && !strcmp(name, module))
 		return true;
-	return *name == '[' && *module && starts_with(name + 1, module) &&
+	return *name == '[' && *module && uwc_starts_with(name + 1, module) &&
 	       !strcmp(name + 1 + strlen(module), "]");
 }

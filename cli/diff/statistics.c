@@ -35,7 +35,8 @@ static struct proportion proportion_of(const struct sample_set *set, double unit
 	return (struct proportion){ weight * weight / squares, after / weight, heavy / weight };
 }
 
-double effective_samples(const struct sample_set *set, double unit)
+/* The number of equal samples that would be as noisy as the set. */
+static double effective_samples(const struct sample_set *set, double unit)
 {
 	return proportion_of(set, unit).count;
 }

@@ -32,8 +32,6 @@ struct set_change {
  * of their typical periods.
  */
 
-/* The number of equal samples that would be as noisy as the set. */
-double effective_samples(const struct sample_set *set, double unit);
 /* Grows with how well a change of the set against the reference can be measured. */
 double information(const struct sample_set *set, const struct sample_set *reference, double unit);
 double z_score(const struct sample_set *set, const struct sample_set *reference, double unit);

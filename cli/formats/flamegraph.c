@@ -70,8 +70,7 @@ static bool counts_time(const struct command_run *run, uint32_t event_node)
 {
 	for (size_t i = 0; i < run->profile.event_nodes.count; i++)
 		if (run->profile.event_nodes.items[i] == event_node)
-			return run->events.all.items[i]->counts_time &&
-			       run->options->weight != WEIGHT_SAMPLES;
+			return run_counts_time(run, i);
 	return false;
 }
 

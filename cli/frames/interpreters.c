@@ -2,8 +2,6 @@
 /* The module decides a frame's role. Names matter only where one module has code of two roles. */
 #include "cli/frames/interpreters.h"
 
-#include <fnmatch.h>
-
 #include "cli/advice/runtimes.h"
 #include "replay/profile/functions.h"
 
@@ -23,24 +21,17 @@ static const char *const cpython_calls[] = {
 	"cfunction_call",  "py_trampoline_evaluator", NULL
 };
 
-static bool is_one_of(const char *symbol, const char *const *patterns)
-{
-	while (symbol && *patterns && fnmatch(*patterns, symbol, 0))
-		patterns++;
-	return symbol && *patterns;
-}
-
 enum frame_role role_of_frame(const struct uwc_module_info *module, const char *symbol)
 {
-	if (is_one_of(symbol, unnamed_functions))
+	if (matches_any(symbol, unnamed_functions))
 		return ROLE_RUNTIME;
 	if (uwc_is_jit_code(module))
-		return is_one_of(symbol, stubs) ? ROLE_DISPATCH : ROLE_INTERPRETED;
+		return matches_any(symbol, stubs) ? ROLE_DISPATCH : ROLE_INTERPRETED;
 
 	enum runtime runtime = runtime_of_name(module->base_name);
 
-	if (is_one_of(symbol, dispatchers) ||
-	    (runtime == RUNTIME_CPYTHON && is_one_of(symbol, cpython_calls)))
+	if (matches_any(symbol, dispatchers) ||
+	    (runtime == RUNTIME_CPYTHON && matches_any(symbol, cpython_calls)))
 		return ROLE_DISPATCH;
 	return runtime == RUNTIME_NONE ? ROLE_NATIVE : ROLE_RUNTIME;
 }

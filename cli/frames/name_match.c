@@ -10,12 +10,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/array.h"
+#include "base/strings.h"
 #include "names/clones.h"
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
 
 /* Returns the bracket that closes those in which `at` lies, or the end of the text. */
 static const char *closing_bracket(const char *at)
@@ -42,7 +39,7 @@ static bool is_in_operator(const char *name, const char *at)
 	const size_t size = strlen("operator");
 
 	at -= at > name && at[-1] == '<';
-	return (size_t)(at - name) >= size && starts_with(at - size, "operator");
+	return (size_t)(at - name) >= size && uwc_starts_with(at - size, "operator");
 }
 
 /* Returns the place after a part of the name that people leave out, or `at` if none is there. */
@@ -53,8 +50,8 @@ static const char *after_optional_part(const char *name, const char *at)
 	if (at > name && (*at == '<' || *at == '[' || *at == '(') && !is_in_operator(name, at) &&
 	    !strchr(":.", at[-1]))
 		return after_brackets(at);
-	for (size_t i = 0; i < sizeof(namespaces) / sizeof(namespaces[0]); i++)
-		if (starts_with(at, namespaces[i]))
+	for (size_t i = 0; i < UWC_COUNT(namespaces); i++)
+		if (uwc_starts_with(at, namespaces[i]))
 			return at + strlen(namespaces[i]);
 	return at;
 }
@@ -93,7 +90,8 @@ static bool matches_at(const char *name, const char *at, const char *wanted, boo
 			at++;
 		} else if (*at == ',' && *wanted == '>') {
 			at = closing_bracket(at);
-		} else if (starts_with(at, "basic_string<char,") && starts_with(wanted, "string")) {
+		} else if (uwc_starts_with(at, "basic_string<char,") &&
+			   uwc_starts_with(wanted, "string")) {
 			at += strlen("basic_");
 		} else if (next != at) {
 			at = next;

@@ -11,6 +11,7 @@
 
 #include "base/io.h"
 #include "base/path.h"
+#include "base/strings.h"
 #include "cli/open.h"
 #include "cli/pack/folder.h"
 #include "find/pack.h"
@@ -66,8 +67,7 @@ static void copy_path(struct packer *packer, const char *path, const char *name)
 /* "data", or "data.N". */
 static int is_part(const struct dirent *entry)
 {
-	const char *name = entry->d_name;
-	const char *rest = strncmp(name, "data", strlen("data")) ? NULL : name + strlen("data");
+	const char *rest = uwc_after_prefix(entry->d_name, "data");
 
 	return rest &&
 	       (!*rest || (*rest == '.' && rest[1] && !rest[1 + strspn(rest + 1, "0123456789")]));

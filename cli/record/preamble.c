@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/strings.h"
 #include "cli/clock.h"
 #include "cli/record/tracepoint.h"
 #include "input/perfdata/constants.h"
@@ -87,7 +88,7 @@ static void add_cpu_id(struct uwc_text *out)
 	       *line != '\n') {
 		const char *value = strstr(line, ": ");
 
-		if (value && !strncmp(line, keys[found], strlen(keys[found])))
+		if (value && uwc_starts_with(line, keys[found]))
 			uwc_text_printf(&id, "%s%.*s", found++ ? "," : "",
 					(int)strcspn(value + 2, "\n"), value + 2);
 	}

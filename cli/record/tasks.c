@@ -10,6 +10,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/strings.h"
+
 #define ATTACH_ATTEMPTS 5
 
 static void close_events(struct recorded_tasks *tasks, size_t first)
@@ -147,7 +149,7 @@ pid_t process_of_thread(pid_t tid)
 	FILE *status = fopen(path, "re");
 
 	while (status && fgets(line, sizeof(line), status))
-		if (!strncmp(line, "Tgid:", strlen("Tgid:")))
+		if (uwc_starts_with(line, "Tgid:"))
 			pid = (pid_t)strtol(line + strlen("Tgid:"), NULL, 10);
 	if (status)
 		fclose(status);

@@ -2,6 +2,7 @@
 /* Which frames the pattern of --callers, --callees or --source stands for. */
 #include <stdlib.h>
 
+#include "base/strings.h"
 #include "cli/report/report.h"
 #include "cli/terminal.h"
 #include "replay/escape.h"
@@ -60,7 +61,7 @@ static enum name_fit fit_of_function(const struct frame_pattern *pattern, const 
 		uwc_text_frame_name(name, record.name);
 		function.name = must_string(name);
 		function.mangled = record.flags & UWC_FUNCTION_MANGLED ? record.identity : NULL;
-	} else if (!strncmp(shown_name, UWC_GUESS_PREFIX, strlen(UWC_GUESS_PREFIX))) {
+	} else if (uwc_starts_with(shown_name, UWC_GUESS_PREFIX)) {
 		function.name += strlen(UWC_GUESS_PREFIX);
 	}
 	if (pattern_is_one_name(pattern) &&

@@ -13,8 +13,9 @@
 #include "base/capped_folder.h"
 #include "base/io.h"
 #include "cli/clock.h"
+#include "elf/build_id.h"
+#include "find/paths.h"
 #include "find/saved.h"
-#include "find/search.h"
 
 #define MAX_KEPT_RECORDINGS 1000
 #define MAX_KEPT_BYTES (UINT64_C(4) << 30)

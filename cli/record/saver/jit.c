@@ -5,16 +5,18 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "base/map.h"
 #include "base/path.h"
+#include "base/strings.h"
 #include "cli/clock.h"
 #include "cli/record/saver/descriptors.h"
 #include "find/jit.h"
+#include "find/paths.h"
 #include "find/saved.h"
-#include "find/search.h"
 
 /* The dates of files and the start times of processes are only as fine as the kernel's tick. */
 #define DATE_SLACK (NANOSECONDS / 50)
@@ -191,11 +193,10 @@ static void hold_original(struct jit_process *process, enum jit_file_kind kind)
 /* The PID of .../jit-PID.dump, 0 if that name has no number, or -1 for any other file. */
 static int32_t pid_in_dump_name(const char *path)
 {
-	const char *name = uwc_base_name(path);
+	const char *name = uwc_after_prefix(uwc_base_name(path), "jit-");
 
-	if (strncmp(name, "jit-", strlen("jit-")) != 0)
+	if (!name)
 		return -1;
-	name += strlen("jit-");
 	return strcmp(name + strspn(name, "0123456789-"), ".dump") == 0
 		       ? (int32_t)UWC_MIN(strtoul(name, NULL, 10), INT32_MAX)
 		       : -1;

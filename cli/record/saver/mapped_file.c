@@ -8,13 +8,15 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "cli/errors.h"
 #include "cli/record/saver/roots.h"
-#include "find/search.h"
+#include "find/find.h"
+#include "find/paths.h"
 
 #define MAX_VDSO_BYTES (1 << 20)
 

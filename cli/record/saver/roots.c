@@ -4,11 +4,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/errors.h"
 #include "cli/record/saver/descriptors.h"
-#include "find/search.h"
+#include "find/paths.h"
 
 struct rooted_process {
 	int32_t pid;

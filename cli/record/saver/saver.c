@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/interrupt.h"
+#include "base/strings.h"
 #include "cli/open.h"
 #include "cli/record/saver/binaries.h"
 #include "cli/record/saver/jit.h"
@@ -106,11 +107,6 @@ int64_t saver_start_date(const struct saver *saver)
 	return saver->cache.start_date;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /*
  * The records of different CPUs come in any order. So a process may have gone before its fork
  * tells which root it had. The build-id or the inode shows whether a file is the right one.
@@ -131,10 +127,10 @@ static bool try_other_roots(struct saver *saver, struct mapped_file *mapping)
 void saver_note_mapping(struct saver *saver, struct mapped_file *mapping)
 {
 	const char *path = mapping->path;
-	bool is_anonymous =
-		starts_with(path, "//") || starts_with(path, "[anon") || starts_with(path, "[heap");
+	bool is_anonymous = uwc_starts_with(path, "//") || uwc_starts_with(path, "[anon") ||
+			    uwc_starts_with(path, "[heap");
 
-	if (starts_with(path, "[vdso"))
+	if (uwc_starts_with(path, "[vdso"))
 		binaries_note_vdso(saver->binaries, mapping);
 	if (*path != '/' && !is_anonymous)
 		return;
