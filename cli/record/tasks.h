@@ -3,12 +3,7 @@
 #pragma once
 
 #include "cli/record/rings.h"
-
-struct recorded_thread {
-	pid_t pid, tid;
-};
-
-typedef UWC_ARRAY(struct recorded_thread) thread_list;
+#include "cli/record/threads.h"
 
 /* One that takes dumps is followed by its stand-in, which has short ones. */
 struct task_event {
@@ -22,11 +17,6 @@ struct recorded_tasks {
 	UWC_ARRAY(struct task_event) events;
 	size_t ended_events; /* so many of the first have no task left */
 };
-
-/* Returns `tid` itself if there is no such thread. */
-pid_t process_of_thread(pid_t tid);
-/* Those of these running processes and of their descendants. A process's threads are together. */
-thread_list list_threads(const int_list *roots);
 
 /* For a child that has yet to exec. Its events start when it does. */
 void tasks_follow_program(struct recorded_tasks *tasks, pid_t pid,
