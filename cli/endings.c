@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The endings that unwcore knows: those of its formats, and those that it cannot live up to. */
+/* The endings of unwcore's own formats, and those of formats that it does not write. */
 #include "cli/endings.h"
 
 #include <strings.h>

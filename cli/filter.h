@@ -57,7 +57,7 @@ bool filter_add_times(time_list *list, const char *argument);
 struct number_range filter_times_of(const struct time_range *range, uint64_t start_time);
 bool filter_has_relative_time(const struct filter *filter);
 
-/* But for the patterns. */
+/* The patterns for frames are not looked at. */
 bool filter_is_empty(const struct filter *filter);
 bool filter_takes_thread(const struct filter *filter, const struct unwcore_record *record);
 bool filter_takes_event(const struct filter *filter, const char *name);

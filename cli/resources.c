@@ -39,8 +39,7 @@ struct memory_plan plan_memory(struct memory_limits limits)
 		.store_bytes = UWC_MAX(UWC_MIN(usual, limit / 3), 1),
 		.worker_bytes = UWC_MAX(UWC_MIN(WORKER_BYTES, limit / 6), LEAST_WORKER_BYTES),
 		.most_threads = (unsigned)UWC_MAX(UWC_MIN(threads, UINT16_MAX), 1),
-		/* A cgroup can take back the pages of a mapped file, but they fill address space.
-		 */
+		/* A mapped file fills address space, but a cgroup can reclaim its pages. */
 		.maps_recording = limits.address_space >= AMPLE_BYTES,
 		/* The store's budget leaves out mapped DWARF. */
 		.maps_dwarf = limits.address_space == UINT64_MAX,

@@ -111,8 +111,7 @@ static unsigned short_options(const char *letters, char **rest)
 	return options;
 }
 
-/* perf's own options lie between "record" and the profiled command, whose options are not perf's.
- */
+/* Only the options between "record" and the profiled command are perf's own. */
 static unsigned options_of(const char *command)
 {
 	char *words = strdup(command), *rest = words;

@@ -176,7 +176,7 @@ static double read_percent(const char *value)
 	return number;
 }
 
-/* As in endings.h. */
+/* Returns "json", "flamegraph" or "text". */
 static const char *choose_format(const struct options *options)
 {
 	const char *promised = options->json ? "json" : format_of_ending(options->output);

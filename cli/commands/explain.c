@@ -143,7 +143,7 @@ static void write_history(struct uwc_text *text, const struct uwc_replay_sample 
 		same++;
 	if (same < sample->frame_count)
 		uwc_text_printf(text, "\nOther samples %s:\n",
-				same < unwound->frame_count ? "make this reading likelier"
+				same < unwound->frame_count ? "make another chain likelier"
 							    : "continue the chain");
 	for (; same < sample->frame_count; same++)
 		write_frame(text, sample, same);

@@ -46,7 +46,7 @@ static void begin_recording(struct command_run *run, unwcore_reader *reader)
 	uwc_text_free(&path);
 }
 
-/* Its presence has every frame named. */
+/* A replay names frames only for a format that describes them, and naming opens debug files. */
 static void describe_nothing(void *context, const struct uwc_frame_location *location,
 			     const struct unwcore_name *names, size_t count, struct uwc_text *text)
 {
@@ -124,7 +124,7 @@ static void end(struct command_run *run)
 	packing->options.quiet = was_quiet;
 }
 
-/* It asks for the most that any format does. */
+/* It asks for lines and fields, so that it opens every file that any other format would. */
 static const struct format pack_format = {
 	.has_lines = true,
 	.has_fields = true,

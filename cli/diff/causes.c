@@ -25,8 +25,7 @@
 #define CAREFUL_STEPS 64
 /* Runs of the same work differ by about this fraction. */
 #define RUN_VARIATION 0.04
-/* Less than this fraction of the samples is too little to stand for the unchanged code by itself.
- */
+/* The least fraction of the samples that can stand for the unchanged code by itself. */
 #define LEAST_REFERENCE 0.1
 
 struct cause_candidate {

@@ -15,8 +15,7 @@ static struct set_change change_of(const struct event_diff *comparison, const st
 	struct sample_set reference =
 		test->cause ? comparison->unchanged : without(comparison->unchanged, &test->rest);
 
-	/* A function that is nearly all of the unchanged code has nothing else to be measured by.
-	 */
+	/* A function that is nearly all of the unchanged code is measured against all of it. */
 	if (sample_count(&reference) <= sample_count(&comparison->unchanged) / 100)
 		reference = comparison->unchanged;
 	else if (!test->cause && sample_count(set) == sample_count(&test->rest))

@@ -37,8 +37,7 @@ double information(const struct sample_set *set, const struct sample_set *refere
 double z_score(const struct sample_set *set, const struct sample_set *reference, double unit);
 struct set_change measure_change(const struct sample_set *set, const struct sample_set *reference,
 				 double unit);
-/* The same against a whole that includes the set, which therefore changes little if it is most of
- * it. */
+/* The same against a whole that includes the set. A set that is most of it changes little. */
 struct set_change measure_part(const struct sample_set *set, const struct sample_set *whole,
 			       double unit);
 /* The chance that noise gives a z of at least this. */

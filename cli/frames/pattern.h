@@ -26,8 +26,7 @@ struct frame_pattern {
 	_Atomic bool has_matched;
 };
 
-/* One function of a frame. A pattern of a module needs only `module`, and the others only the rest.
- */
+/* One function of a frame. Patterns of modules read only `module`, and the others the rest. */
 struct spelt_function {
 	const char *name;    /* as in a folded line */
 	const char *mangled; /* or NULL */

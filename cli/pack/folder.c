@@ -140,7 +140,7 @@ static size_t read_block(struct pack_source source, uint64_t offset, char *block
 	return (size_t)size;
 }
 
-/* The reader has the last word. This only keeps an endless stream of other bytes off the disk. */
+/* Keeps an endless stream of other bytes off the disk. The reader checks the format properly. */
 static bool may_start_recording(const char *block, size_t size)
 {
 	static const char *const starts[] = { "PERFILE2",	  "2ELIFREP", ELFMAG,

@@ -19,7 +19,7 @@
 #define MAX_BASE_NAME 48
 #define MAX_NAME (MAX_BASE_NAME + 32)
 
-/* Which file a finding lends, and in what state. It is hashed, so it has no padding. */
+/* Identifies the file of a finding, and its version. It is hashed, so it has no padding. */
 struct original {
 	uint64_t device;
 	struct uwc_file_stamp stamp;

@@ -29,11 +29,10 @@ int backlog_open(struct backlog *backlog)
 
 	if (pipe2(ends, O_CLOEXEC) || fcntl(ends[1], F_SETFL, O_NONBLOCK))
 		fail("cannot make a pipe: %s", strerror(errno));
-	/* If this is refused, the pipe only takes more turns. */
+	/* If this is refused, emptying the backlog merely takes more writes. */
 	fcntl(ends[1], F_SETPIPE_SZ, PIPE_BYTES);
 	*backlog = (struct backlog){ .fd = ends[1] };
-	/* Growing a buffer would take longer than the rings can wait. Untouched pages cost nothing.
-	 */
+	/* Growing a buffer takes longer than the rings can wait. Untouched pages cost nothing. */
 	must_allocate(uwc_text_room(&backlog->newer, OTHER_RECORDS_UP_TO + MIB) &&
 		      uwc_text_room(&backlog->sending, OTHER_RECORDS_UP_TO + MIB));
 	return ends[0];

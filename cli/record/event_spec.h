@@ -14,6 +14,5 @@ struct event_spec {
 	int precise_ip;		       /* or -1, for the best that opens */
 };
 
-/* Takes NAME, rHEX, PMU/TERMS/ or a tracepoint, each with any modifiers. Exits if it is none of
- * these. */
+/* Takes NAME, rHEX, PMU/TERMS/ or a tracepoint, with any modifiers. Exits on anything else. */
 struct event_spec parse_event(const char *text);

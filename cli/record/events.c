@@ -118,8 +118,7 @@ static void ask_for_least_skew(const struct uwc_arch *arch, struct perf_event_at
 	attr->sample_stack_user -= (attr->sample_max_stack + MAX_OTHER_WORDS) * UWC_WORD;
 }
 
-/* Unlike perf, this leaves exclude_callchain_user clear, and so gets the kernel's user chain too.
- */
+/* Unlike perf, this leaves exclude_callchain_user clear, to get the kernel's user chain too. */
 static struct perf_event_attr sampling_attr(const struct machine *machine, struct attempt attempt)
 {
 	const struct event_spec *spec = attempt.spec;

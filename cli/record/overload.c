@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Goes over to short dumps when a ring is nearly full, and tries whole ones ever more rarely. */
+/* Switches to short dumps when a ring is nearly full, and retries whole ones with a back-off. */
 #include "cli/record/overload.h"
 
 #define SHORTEST_NANOSECONDS INT64_C(250000000)

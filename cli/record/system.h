@@ -16,6 +16,5 @@ long kernel_setting(const char *name, long absent);
 /* The first line of a file in /proc or /sys, without its newline. False if there is none. */
 PRINTF_LIKE(3) bool read_first_line(char *line, size_t size, const char *path_format, ...);
 int_list online_cpus(void);
-/* Ends the program after perf_event_open has refused even the plainest event, and names the cause.
- */
+/* For when perf_event_open refuses even the plainest event: names the cause, and exits. */
 _Noreturn void fail_for_want_of_perf_events(int error);

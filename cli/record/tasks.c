@@ -155,7 +155,7 @@ void tasks_enable(const struct recorded_tasks *tasks, bool enables)
 		      0);
 }
 
-/* The one is disabled first, so that nothing is counted twice and one counter is enough. */
+/* The active event is disabled first, so nothing is counted twice and one counter is enough. */
 void tasks_choose_dumps(const struct recorded_tasks *tasks, enum event_role role, bool are_short)
 {
 	for (size_t i = 0; i < tasks->events.count; i++) {
