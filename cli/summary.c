@@ -329,7 +329,7 @@ void summary_print(const struct command_run *run)
 	time_totals_say(&run->summary.times, run->summary.causes.is_by_unwcore, &text);
 	summary_say_causes(run, MAX_CAUSES, &text);
 	say_modules(&run->summary, &text);
-	jit_notes_say(&run->summary.jit_notes, &text);
+	jit_notes_say(&run->summary.jit_notes, run->options->is_live, &text);
 	warnings_take(&text);
 	say_losses(&run->summary, &text);
 	say_events(run, &text);

@@ -151,6 +151,11 @@ static bool has_stack(const struct uwc_replay_sample *sample)
 	return sample->dump_bytes || sample->event->is_core_dump;
 }
 
+static struct tally tally_of(const struct causes *causes, const struct uwc_replay_sample *sample)
+{
+	return (struct tally){ 1, causes->recording, sample->number, sample->is_stored };
+}
+
 /* `count` frames come before the flaw. */
 static void add_flaw(struct causes *causes, const struct uwc_replay_sample *sample, enum flaw flaw,
 		     size_t count, struct recorded_shape shape)
@@ -207,7 +212,7 @@ static void add_flaw(struct causes *causes, const struct uwc_replay_sample *samp
 		must_allocate(UWC_ARRAY_ADD(NULL, causes->groups, group) &&
 			      uwc_map_add(&causes->groups_by_key, key, group));
 	}
-	tally_add(&group->tally, (struct tally){ 1, causes->recording, sample->number });
+	tally_add(&group->tally, tally_of(causes, sample));
 	if (flaw == FLAW_END && is_jit(place)) {
 		facts_of(causes, place)->short_chains++;
 		for (size_t i = 0; i < count; i++)
@@ -218,7 +223,7 @@ static void add_flaw(struct causes *causes, const struct uwc_replay_sample *samp
 void causes_add(struct causes *causes, const struct uwc_replay_sample *sample,
 		struct chain_marks marks)
 {
-	struct tally one = { 1, causes->recording, sample->number };
+	struct tally one = tally_of(causes, sample);
 	size_t count = sample->frame_count;
 	enum runtime runtime = RUNTIME_NONE;
 	struct recorded_shape shape = { 0 };

@@ -45,11 +45,11 @@ static char *lasting_name(const char *recording)
 	return is_descriptor ? realpath(path, NULL) : strdup(path);
 }
 
-/* NULL for a live recording that is not written to a perf.data. */
+/* Only the perf format takes --keep-dumps, so a live recording with dumps is its output. */
 static const char *recording_of(const struct options *options, struct tally example)
 {
 	if (options->is_live)
-		return options->format && !strcmp(options->format, "perf") ? options->output : NULL;
+		return options->output;
 	return options->operand_count ? options->operands[example.recording]
 				      : options_recording(options);
 }
@@ -57,13 +57,14 @@ static const char *recording_of(const struct options *options, struct tally exam
 void write_explain_command(const struct options *options, struct tally example,
 			   struct uwc_text *text)
 {
-	const char *recording = recording_of(options, example);
+	bool lacks_dump = options->is_live ? !options->keep_dumps : example.is_stored;
+	const char *recording = lacks_dump ? NULL : recording_of(options, example);
 	char *name = recording ? lasting_name(recording) : NULL;
 
 	if (!name) {
-		uwc_text_printf(text,
-				"such as sample %" PRIu64 ", which can be explained only from a %s",
-				example.sample, options->is_live ? "perf.data" : "file");
+		uwc_text_printf(
+			text, "such as sample %" PRIu64 ", which can be explained only from %s",
+			example.sample, lacks_dump ? "a recording that has its dump" : "a file");
 		return;
 	}
 	write_shell_word(text, program_invocation_name);

@@ -6,6 +6,6 @@
 #include "cli/advice/tally.h"
 #include "cli/options.h"
 
-/* The command gives the same chain as this run. A pipe is gone, so its sample is only named. */
+/* It gives the same chain as this run. A sample whose dump or pipe is gone is only named. */
 void write_explain_command(const struct options *options, struct tally example,
 			   struct uwc_text *text);

@@ -228,7 +228,7 @@ static size_t say_group(const struct jit_note *notes, size_t most, struct uwc_te
 	return count;
 }
 
-void jit_notes_say(const struct jit_notes *notes, struct uwc_text *text)
+void jit_notes_say(const struct jit_notes *notes, bool is_live, struct uwc_text *text)
 {
 	size_t count = notes->all.count;
 
@@ -236,7 +236,8 @@ void jit_notes_say(const struct jit_notes *notes, struct uwc_text *text)
 		qsort(notes->all.items, count, sizeof(struct jit_note), compare_notes);
 	for (size_t i = 0; i < count;)
 		i += say_group(notes->all.items + i, count - i, text);
-	if (notes->has_missing_file)
+	/* A live recording is of this machine, and the recorder looks into containers itself. */
+	if (notes->has_missing_file && !is_live)
 		uwc_text_string(text,
 				"  a JIT's file from another machine or a container goes beside "
 				"the recording, under the name that was sought\n");

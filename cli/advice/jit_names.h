@@ -15,5 +15,5 @@ struct jit_notes {
 void jit_notes_add_recording(struct jit_notes *notes, const struct uwc_locations *locations,
 			     struct causes *causes);
 /* Appends indented lines. Call it before warnings_take(), which then leaves out what is said. */
-void jit_notes_say(const struct jit_notes *notes, struct uwc_text *text);
+void jit_notes_say(const struct jit_notes *notes, bool is_live, struct uwc_text *text);
 void jit_notes_free(struct jit_notes *notes);

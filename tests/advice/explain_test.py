@@ -69,6 +69,12 @@ class Commands(advised.Case):
             piped = os.fsdecode(summary(name, input=DEMO.read_bytes(), text=False))
             self.assertRegex(causes(piped)[0].command, r"\Asuch as sample 0, .* only from a file")
 
+    def test_a_chain_that_was_stored_without_its_dump_gets_no_command(self):
+        stored = harness.scratch() / "stored.data"
+        harness.unwcore("replay", "--keep-methods", "--strict", "-o", stored, DEMO)
+        self.assertRegex(causes(summary("--sysroot", DEMO.parent, stored))[0].command,
+                         r"\Asuch as sample \d+, .* only from a recording that has its dump")
+
     def test_stats_has_every_cause(self):
         found = self.check(harness.unwcore("stats", "--skew", "late", DEMO).stdout)
         listed = harness.stats("--skew", "late", DEMO)["causes"]

@@ -42,6 +42,13 @@ class OnTheHost(unittest.TestCase):
         self.assertIn(None, leaves)
         self.assertNotIn("stranger", leaves)
 
+    def test_the_summary_advises_nothing_that_needs_a_kept_recording(self):
+        java = shutil.copy(compiler(), harness.scratch() / "java")
+        messages = saving.Recording(java, "none", "none", name="out.jsonl", input="\n").done.stderr
+        self.assertIn("so JIT code has no names", messages)
+        self.assertNotIn("beside the recording", messages)
+        self.assertNotIn("explain --sample", messages)
+
     def test_a_fifo_in_place_of_the_map_is_not_opened(self):
         recording = saving.CompilerRecording(
             "sh", "-c", 'mkfifo /tmp/perf-$$.map; exec "$0" none none', compiler())
