@@ -197,7 +197,7 @@ static uint64_t written_register(const struct encoding *insn)
 				    [IN_OPCODE] = (insn->opcode & 7) | high,
 				    [ACCUMULATOR] = 0 };
 	/* Without a REX prefix, 4 to 7 are the second bytes of the first four registers. */
-	unsigned number = numbers[form->destination] & (form->writes_byte & !insn->rex ? 3 : 15);
+	unsigned number = numbers[form->destination] & (form->writes_byte && !insn->rex ? 3 : 15);
 	bool writes = (form->destination != NOWHERE) & !(form->only_reads >> middle & 1) &
 		      ((form->destination != IN_RM) | (insn->modrm >= 0xc0));
 
