@@ -142,6 +142,14 @@ def perf_failed(messages):
     raise AssertionError(f"perf failed:\n{messages}")
 
 
+@functools.cache
+def without_kernel_symbols():
+    """A prefix that keeps root's perf from reading /proc/kallsyms, which is half of a short run."""
+    prefix = ["setpriv", "--bounding-set=-syslog"]
+    works = shutil.which(prefix[0]) and not run(*prefix, "true", status=None).returncode
+    return prefix if works else []
+
+
 def record(output, *command, flags=(), call_graph="dwarf", event="cpu-clock:u", **options):
     """Record a command with the real perf. Skips only if perf is missing or not permitted.
 
@@ -150,14 +158,12 @@ def record(output, *command, flags=(), call_graph="dwarf", event="cpu-clock:u", 
     """
     need("perf")
     chains = ["--call-graph", call_graph] if call_graph else []
-    perf = ["perf"]
+    prefix = []
     if chains and re.search(r"[:/][A-Za-z]?u$", event):
         chains.append("--user-callchains")
-        # Root's perf spends most of a short run in /proc/kallsyms, unless it lacks this capability.
-        if os.geteuid() == 0 and "-e" not in flags:
-            perf = ["setpriv", "--bounding-set=-syslog", "perf"]
-    done = run(*perf, "record", "--no-bpf-event", "-e", event, "-F", "2000", *chains, *flags,
-               "-o", output, "--", *command, status=None, **options)
+        prefix = [] if "-e" in flags else without_kernel_symbols()
+    done = run(*prefix, "perf", "record", "--no-bpf-event", "-e", event, "-F", "2000", *chains,
+               *flags, "-o", output, "--", *command, status=None, **options)
     if done.returncode:
         perf_failed(done.stderr)
     return output
