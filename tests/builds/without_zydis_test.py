@@ -3,14 +3,11 @@
 
 In a build that has Zydis, `./dev portable` runs this on its musl build, which has not.
 """
-import sys
 import unittest
 
 import harness
+import layout
 import truth
-
-sys.path.insert(0, str(harness.SOURCE / "tests" / "rewrite"))
-import layout  # noqa: E402
 
 if harness.is_built_with("zydis"):
     harness.UNWCORE = harness.BUILD / "musl" / "unwcore"

@@ -1,14 +1,11 @@
 # SPDX-License-Identifier: MIT
 """The public replay and profile, against known chains and against the command."""
 import random
-import sys
 import unittest
 
 import harness
+import scene
 import truth
-
-sys.path.insert(0, str(harness.SOURCE / "tests" / "cli"))
-import scene  # noqa: E402
 
 PROGRAMS = harness.BUILD / "tests" / "embed"
 # The values of the header's flags.

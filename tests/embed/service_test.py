@@ -22,9 +22,7 @@ import zipfile
 import builder
 import debuginfod_server
 import harness
-
-sys.path.insert(0, str(harness.SOURCE / "tests" / "cli"))
-import scene  # noqa: E402
+import scene
 
 FRAMES = (harness.SOURCE / "tests/walk/frames.elf").read_bytes()
 # leaf, called by saver, called by _start; see frames.S.

@@ -7,6 +7,7 @@ import re
 import shutil
 import unittest
 
+import builder
 import harness
 import naming
 from naming import INLINE, LINES, MANGLED, ask, code_addresses, functions
@@ -245,7 +246,7 @@ class Names(unittest.TestCase):
 
 class Resources(unittest.TestCase):
     def charged_and_used(self, binary, addresses):
-        if naming.is_sanitized():
+        if builder.SANITIZED:
             self.skipTest("a sanitizer has its own heap")
         return map(int, naming.drive(binary, addresses, "-m", "-s", 64, *EVERYTHING).stderr.split())
 
@@ -274,7 +275,7 @@ class Resources(unittest.TestCase):
             self.assertGreater(done.stderr.count(": -1\n"), 20)
 
     def test_libdw_may_run_out_of_memory(self):
-        if naming.is_sanitized():
+        if builder.SANITIZED:
             self.skipTest("a sanitizer needs its address space")
         addresses = code_addresses(naming.DRIVER, step=997)[:100]
         done = naming.drive(naming.DRIVER, addresses, "-r", *EVERYTHING)
@@ -283,7 +284,7 @@ class Resources(unittest.TestCase):
         self.assertEqual(done.stdout, naming.drive(naming.DRIVER, addresses, *EVERYTHING).stdout)
 
     def test_memory_may_run_out_on_the_way_to_a_far_unit(self):
-        if naming.is_sanitized():
+        if builder.SANITIZED:
             self.skipTest("a sanitizer needs its address space")
         binary = harness.compile_program(harness.scratch() / "far", "-shared", "-nostdlib",
                                          naming.PROGRAMS / "far_unit.S")

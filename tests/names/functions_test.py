@@ -3,18 +3,15 @@
 import collections
 import random
 import re
-import sys
 import unittest
 
 import builder
+import consumers
+import firefox
 import harness
 import naming
-
-sys.path.append(str(harness.SOURCE / "tests/cli"))
-import consumers  # noqa: E402
-import firefox  # noqa: E402
-import scene  # noqa: E402
-from scene import Sample  # noqa: E402
+import scene
+from scene import Sample
 
 # Its callee returns to offset 0x10, as a scene expects.
 FUNCTION = """

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """What the naming tests share: asking the library, and asking binutils and LLVM for the truth."""
 import collections
-import functools
 import json
 
 import harness
@@ -58,8 +57,3 @@ def by_llvm(binary, addresses):
                        input="".join(f"{address:#x}\n" for address in addresses))
     return [[(frame["FunctionName"], frame["FileName"], frame["Line"])
              for frame in json.loads(line)["Symbol"]] for line in done.stdout.splitlines()]
-
-
-@functools.cache
-def is_sanitized():
-    return b"__asan_init" in DRIVER.read_bytes() or b"__tsan_init" in DRIVER.read_bytes()
