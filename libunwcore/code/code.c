@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/bytes.h"
+#include "base/cpu.h"
 #include "code/explorer.h"
 
 #define LONGEST_CALL 8
@@ -62,6 +63,15 @@ size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vad
 		     size_t size)
 {
 	return uwc_byte_cache_read(&code->bytes, module, vaddr, buffer, size);
+}
+
+void uwc_code_prefetch(struct uwc_code *code, const struct uwc_pc *pc)
+{
+	struct uwc_bytes bytes = uwc_byte_cache_peek(&code->bytes, pc->module, pc->vaddr);
+
+	__builtin_prefetch(bytes.data);
+	if (bytes.size > UWC_CACHE_LINE)
+		__builtin_prefetch(bytes.data + UWC_CACHE_LINE);
 }
 
 bool uwc_code_number(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, size_t width,

@@ -44,6 +44,8 @@ const struct uwc_module_layout *uwc_code_layout(struct uwc_code *code, unwcore_m
 /* Copies bytes of the module's image through the worker's cache. Returns how many there were. */
 size_t uwc_code_read(struct uwc_code *code, unwcore_module *module, uint64_t vaddr, void *buffer,
 		     size_t size);
+/* Starts to load the first instructions at a pc into the CPU's cache. */
+void uwc_code_prefetch(struct uwc_code *code, const struct uwc_pc *pc);
 bool uwc_code_decode(struct uwc_code *code, const struct uwc_pc *pc, struct uwc_insn *insn);
 /* The decoder state at a pc, or the likeliest one if it is not known. */
 uint16_t uwc_code_mode(struct uwc_code *code, const struct uwc_pc *pc);

@@ -79,22 +79,17 @@ static bool find_in_chain(struct uwc_skew_search *search, uint64_t addr,
 	return false;
 }
 
-/* The first slot of the dump from `first` to `last` that holds one of so many values; or 0. */
+/* The first slot from `first` to `last` that holds one of so many values from `lowest`; or 0. */
 static uint64_t find_word(const struct uwc_stack *stack, uint64_t first, uint64_t last,
 			  uint64_t lowest, uint64_t values)
 {
-	size_t size = stack->word_size;
+	const struct uwc_stack copy = *stack; /* which the compiler can keep in registers */
+	uint64_t word;
 
-	if (stack->size < size || last < first)
-		return 0;
-
-	uint64_t end = UWC_MIN(last - stack->start, stack->size - size);
-
-	for (uint64_t at = first - stack->start; at <= end; at += size)
-		if ((size == 8 ? uwc_le64(stack->bytes + at) : uwc_le32(stack->bytes + at)) -
-			    lowest <
-		    values)
-			return stack->start + at;
+	for (uint64_t slot = first; slot <= last && uwc_stack_word(&copy, slot, &word);
+	     slot += copy.word_size)
+		if (word - lowest < values)
+			return slot;
 	return 0;
 }
 
@@ -169,7 +164,7 @@ bool uwc_dump_shows_recursion(struct uwc_skew_search *search, uint64_t cfa)
 
 	for (; (slot = find_word(stack, slot, last, function, RECURSION_BYTES));
 	     slot += stack->word_size)
-		if (uwc_dump_word(stack, slot, &word) &&
+		if (uwc_stack_word(stack, slot, &word) &&
 		    uwc_is_in_function(&search->walk, word, true, leaf))
 			return true;
 	return false;

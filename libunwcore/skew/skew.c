@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "base/cpu.h"
 #include "skew/repair.h"
 #include "skew/unrepaired.h"
 #include "walk/worker.h"
@@ -11,6 +12,7 @@
 /* The most instructions in a usual skid and in a long one. */
 #define USUAL_MAX_SKID 12
 #define LONG_MAX_SKID 40
+#define PREFETCHED_DUMP_BYTES 320
 
 static void clear_candidates(struct uwc_skew_search *search)
 {
@@ -282,4 +284,22 @@ bool uwc_skew_repair(struct uwc_walk *walk, struct uwc_frame_state *state, struc
 	if (search->best->reaches_skid_ip)
 		result->skid = search->best->inner.steps;
 	return uwc_write_best(search, walk, doubt, state, chain, result);
+}
+
+void uwc_skew_prefetch(struct uwc_walk *walk)
+{
+	const struct unwcore_sample *sample = walk->sample;
+	struct uwc_pc pc;
+
+	if (!walk->arch || !walk->arch->has_precise_skew || sample->flags & UNWCORE_SAMPLE_KERNEL ||
+	    !uwc_walk_locate(walk, sample->ip, &pc))
+		return;
+	for (size_t at = 0; at < UWC_MIN(sample->stack_size, PREFETCHED_DUMP_BYTES);
+	     at += UWC_CACHE_LINE)
+		__builtin_prefetch((const char *)sample->stack + at);
+	__builtin_prefetch(uwc_addresses_home_of_key(
+		&walk->worker->cache,
+		uwc_address_key(walk->arch, sample->ip + walk->recent->to_offset, false),
+		walk->recent->serial));
+	uwc_code_prefetch(walk->code, &pc);
 }

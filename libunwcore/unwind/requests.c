@@ -5,6 +5,7 @@
 #include "base/cpu.h"
 #include "base/interrupt.h"
 #include "base/sized.h"
+#include "skew/skew.h"
 #include "unwind/unwind.h"
 #include "walk/explain.h"
 
@@ -112,9 +113,12 @@ static bool unwind_interleaved(unwcore_worker *worker, struct unwcore_request *c
 	uwc_worker_refresh(worker);
 	for (size_t i = 0; i < count; i++) {
 		requests[i]->status = accept(&states[i], worker, requests[i]);
+		if (!requests[i]->status && states[i].unwinding.walk.sample->skew)
+			uwc_skew_prefetch(&states[i].unwinding.walk);
+	}
+	for (size_t i = 0; i < count; i++)
 		if (!requests[i]->status && uwc_unwinding_begin(&states[i].unwinding))
 			walks[walk_count++] = &states[i].unwinding.fast;
-	}
 	uwc_fast_interleave(walks, walk_count);
 	for (size_t i = 0; i < count; i++)
 		if (!requests[i]->status && !uwc_unwinding_end(&states[i].unwinding))
