@@ -55,6 +55,9 @@ void uwc_try_call_site(struct uwc_skew_search *search, struct uwc_returned_frame
 	if (from->tried_count == UWC_MAX_TRIED_SITES || score == UWC_IMPOSSIBLE ||
 	    search->work > UWC_MAX_WORK || !uwc_callee_find(&search->walk, addr, true, &site.last))
 		return;
+	/* Without a rule the frame could only be scanned, which is slow and confirms no guess. */
+	if (method == UNWCORE_METHOD_INFERRED && !site.last.info.rule)
+		return;
 	from->tried[from->tried_count++] = addr;
 	search->work += SITE_WORK;
 	site.frames[site.count++] = uwc_info_frame(&site.last.info, method);
