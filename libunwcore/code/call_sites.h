@@ -63,12 +63,19 @@ bool uwc_code_reaches_by_jumps(struct uwc_code *code, const struct uwc_pc *calle
 size_t uwc_code_tail_calls(struct uwc_code *code, const struct uwc_pc *start, uint64_t *targets,
 			   size_t capacity);
 
-/* The part of a module that is worth indexing for calls near a pc: all of a small one. */
-struct uwc_range uwc_code_index_range(struct uwc_code *code, const struct uwc_pc *pc);
+/* How much of a module to index for the calls near a pc. */
+enum uwc_index_extent {
+	UWC_INDEX_NEARBY,
+	UWC_INDEX_WHOLE_IF_SMALL
+};
+
+struct uwc_range uwc_code_index_range(struct uwc_code *code, const struct uwc_pc *pc,
+				      enum uwc_index_extent extent);
 /*
  * The calls within uwc_code_index_range() of `near` that lead to the function or stub that holds
  * `callee`: directly, through the PLT or the GOT, by IFUNCs and by jumps. Fills at most `capacity`
  * with their vaddrs, and returns how many it filled.
  */
 size_t uwc_code_callers(struct uwc_code *code, const struct uwc_pc *near,
-			const struct uwc_pc *callee, uint64_t *vaddrs, size_t capacity);
+			enum uwc_index_extent extent, const struct uwc_pc *callee, uint64_t *vaddrs,
+			size_t capacity);

@@ -15,6 +15,7 @@
 struct entry_points {
 	struct uwc_code *code;
 	struct uwc_pc in; /* any pc of that module */
+	enum uwc_index_extent extent;
 	size_t count;
 	size_t searched; /* for the jumps to them */
 	struct uwc_range ranges[MAX_ENTRIES];
@@ -48,9 +49,10 @@ static void add_jumpers(struct entry_points *entries)
 		uint64_t jumps[MAX_JUMPS];
 		size_t count = uwc_code_short_jumps(entries->code, &start, jumps, MAX_JUMPS);
 
-		count += uwc_code_references(entries->code, &start, UWC_REFERENCE_JUMP,
-					     uwc_code_index_range(entries->code, &start),
-					     jumps + count, MAX_JUMPS - count);
+		count += uwc_code_references(
+			entries->code, &start, UWC_REFERENCE_JUMP,
+			uwc_code_index_range(entries->code, &start, entries->extent), jumps + count,
+			MAX_JUMPS - count);
 		for (size_t j = 0; j < count; j++) {
 			struct uwc_pc source = uwc_pc_at(&start, jumps[j]);
 			struct uwc_range jumper;
@@ -142,8 +144,8 @@ static void add_ifunc_slots(struct entry_points *importer, const struct entry_po
 	struct uwc_pc function = uwc_pc_at(&own->in, start);
 	uint64_t users[MAX_RESOLVERS];
 	size_t count = uwc_code_references(own->code, &function, UWC_REFERENCE_ADDRESS,
-					   uwc_code_index_range(own->code, &function), users,
-					   MAX_RESOLVERS);
+					   uwc_code_index_range(own->code, &function, own->extent),
+					   users, MAX_RESOLVERS);
 
 	for (size_t i = 0; i < count; i++) {
 		struct uwc_pc user = uwc_pc_at(&function, users[i]);
@@ -169,17 +171,17 @@ static void add_imports(struct entry_points *importer, const struct entry_points
 
 /* A list of their starts. NULL if the callee's bounds are not known, or out of memory. */
 static const uint64_t *entries_of(struct uwc_code *code, unwcore_module *in,
-				  const struct uwc_pc *callee)
+				  enum uwc_index_extent extent, const struct uwc_pc *callee)
 {
-	uint64_t key = uwc_memo_key_with(uwc_pc_lookup_vaddr(callee), in);
+	uint64_t key = uwc_memo_key_with(uwc_pc_lookup_vaddr(callee) << 1 | extent, in);
 	const uint64_t *known =
 		uwc_memo_find(&code->memo, uwc_question_key(UWC_ASK_ENTRIES, callee->module, key));
 
 	if (known)
 		return known;
 
-	struct entry_points own = { .code = code, .in = *callee, .count = 1 };
-	struct entry_points foreign = { .code = code, .in = *callee };
+	struct entry_points own = { .code = code, .in = *callee, .extent = extent, .count = 1 };
+	struct entry_points foreign = { .code = code, .in = *callee, .extent = extent };
 	struct entry_points *entries = in == callee->module ? &own : &foreign;
 	uint64_t starts[MAX_ENTRIES];
 
@@ -200,9 +202,9 @@ static const uint64_t *entries_of(struct uwc_code *code, unwcore_module *in,
 
 /* The calls to one entry from within a range, as a list. */
 static const uint64_t *calls_to(struct uwc_code *code, const struct uwc_pc *entry,
-				struct uwc_range within)
+				struct uwc_range within, enum uwc_index_extent extent)
 {
-	uint64_t key = entry->vaddr ^ within.end << 32;
+	uint64_t key = entry->vaddr ^ (within.end << 1 | extent) << 32;
 	const uint64_t *known =
 		uwc_memo_find(&code->memo, uwc_question_key(UWC_ASK_CALLERS, entry->module, key));
 	uint64_t vaddrs[MAX_CALLERS];
@@ -216,20 +218,21 @@ static const uint64_t *calls_to(struct uwc_code *code, const struct uwc_pc *entr
 }
 
 size_t uwc_code_callers(struct uwc_code *code, const struct uwc_pc *near,
-			const struct uwc_pc *callee, uint64_t *vaddrs, size_t capacity)
+			enum uwc_index_extent extent, const struct uwc_pc *callee, uint64_t *vaddrs,
+			size_t capacity)
 {
 	if (!callee->arch->scanner || !callee->module || !near->module)
 		return 0;
 	uwc_memo_trim(&code->memo);
 
-	const uint64_t *entries = entries_of(code, near->module, callee);
-	struct uwc_range within = uwc_code_index_range(code, near);
+	const uint64_t *entries = entries_of(code, near->module, extent, callee);
+	struct uwc_range within = uwc_code_index_range(code, near, extent);
 	size_t count = 0;
 
 	for (size_t i = 1; entries && i <= entries[0]; i++) {
 		struct uwc_pc entry = uwc_pc_at(near, entries[i]);
 
-		count += uwc_memo_copy_list(calls_to(code, &entry, within), vaddrs + count,
+		count += uwc_memo_copy_list(calls_to(code, &entry, within, extent), vaddrs + count,
 					    capacity - count);
 	}
 	return count;

@@ -84,7 +84,8 @@ static void find_runs(struct partition *partition)
 static struct uwc_range range_of_references(const struct partition *partition,
 					    const struct uwc_pc *target)
 {
-	struct uwc_range all = uwc_code_index_range(partition->code, target);
+	struct uwc_range all =
+		uwc_code_index_range(partition->code, target, UWC_INDEX_WHOLE_IF_SMALL);
 	struct uwc_range traced = partition->flow->range;
 	uint64_t worth = ALWAYS_INDEXED_BYTES + INDEXED_PER_TRACED * (traced.end - traced.start);
 

@@ -11,11 +11,12 @@
 #define MAX_WHOLE_BYTES (4 << 20)
 #define INDEX_MARGIN_BYTES (64 << 10)
 
-struct uwc_range uwc_code_index_range(struct uwc_code *code, const struct uwc_pc *pc)
+struct uwc_range uwc_code_index_range(struct uwc_code *code, const struct uwc_pc *pc,
+				      enum uwc_index_extent extent)
 {
 	struct uwc_range text = uwc_code_layout(code, pc->module)->text;
 
-	if (text.end - text.start <= MAX_WHOLE_BYTES)
+	if (extent == UWC_INDEX_WHOLE_IF_SMALL && text.end - text.start <= MAX_WHOLE_BYTES)
 		return text;
 
 	uint64_t chunk = pc->vaddr - (pc->vaddr - text.start) % UWC_REFERENCE_CHUNK_BYTES;

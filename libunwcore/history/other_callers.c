@@ -132,7 +132,8 @@ static size_t find_calls(const struct search *search, const struct uwc_pc *start
 {
 	if (search->is_whole_module &&
 	    uwc_code_executable(search->code, start->module, start->vaddr))
-		return uwc_code_callers(search->code, &search->caller, start, vaddrs, capacity);
+		return uwc_code_callers(search->code, &search->caller, UWC_INDEX_WHOLE_IF_SMALL,
+					start, vaddrs, capacity);
 	return uwc_code_references(search->code, start, UWC_REFERENCE_CALL, search->range, vaddrs,
 				   capacity);
 }
@@ -240,7 +241,7 @@ enum uwc_other_callers uwc_find_other_callers(struct uwc_code *code,
 	/* Whatever it calls, nothing can take the place of the thread's main function. */
 	bool is_main = is_complete && count == 2;
 
-	search.range = uwc_code_index_range(code, &search.caller);
+	search.range = uwc_code_index_range(code, &search.caller, UWC_INDEX_WHOLE_IF_SMALL);
 	search.is_whole_module = search.range.start <= text.start && search.range.end >= text.end;
 	search.is_unsure = !is_main && (!call.target || call.slot || !search.is_whole_module);
 	if (!search.is_whole_module || callee.module != search.caller.module) {

@@ -64,7 +64,7 @@ static void try_index_of(struct uwc_skew_search *search, struct uwc_returned_fra
 {
 	const struct uwc_callee *callee = &from->inner.last;
 	uint64_t vaddrs[MAX_INDEXED_CALLERS];
-	size_t count = uwc_code_callers(search->walk.code, &module->pc,
+	size_t count = uwc_code_callers(search->walk.code, &module->pc, search->index_extent,
 					callee->start.vaddr ? &callee->start : &callee->info.pc,
 					vaddrs, MAX_INDEXED_CALLERS);
 
@@ -114,7 +114,8 @@ void uwc_try_sites_in_index(struct uwc_skew_search *search, struct uwc_returned_
 			known++;
 		if (known < count)
 			continue;
-		searched[count] = uwc_code_index_range(search->walk.code, &near->pc);
+		searched[count] =
+			uwc_code_index_range(search->walk.code, &near->pc, search->index_extent);
 		searched[count].start += near->bias;
 		searched[count++].end += near->bias;
 		try_index_of(search, from, &known_code, near);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "code/call_sites.h"
 #include "skew/call_match.h"
 #include "skew/skid_paths.h"
 #include "skew/weights.h"
@@ -107,6 +108,7 @@ struct uwc_skew_search {
 	uint64_t dump_ip, regs_ip;
 	size_t work; /* in instructions followed, or what takes as long */
 	unsigned attempts;
+	enum uwc_index_extent index_extent;
 
 	struct uwc_candidate *best; /* NULL if there is none */
 	uwc_score

@@ -157,6 +157,8 @@ static uwc_score find_best(struct uwc_skew_search *search)
 	bool is_mostly_one_late = sample->max_skid && one_late >= uwc_weights->mostly_one_late;
 	struct uwc_skid_distribution skid;
 
+	/* In the case `after`, a whole module's index finds no more callers, and costs up to 9%. */
+	search->index_extent = is_after ? UWC_INDEX_NEARBY : UWC_INDEX_WHOLE_IF_SMALL;
 	if (is_after) {
 		uwc_skid_init(&skid, 0, USUAL_MAX_SKID);
 		search->dump_ip = sample->skid_ip;

@@ -125,7 +125,8 @@ static void callers_include_those_of_tail_callers(void)
 	struct uwc_pc leaf = at(0x203, false);
 	uint64_t sites[8];
 
-	REQUIRE(uwc_code_callers(code, &leaf, &leaf, sites, UWC_COUNT(sites)) == 3);
+	REQUIRE(uwc_code_callers(code, &leaf, UWC_INDEX_WHOLE_IF_SMALL, &leaf, sites,
+				 UWC_COUNT(sites)) == 3);
 	CHECK_EQ(sites[0], 0x101);
 	CHECK_EQ(sites[1], 0x601);
 	CHECK_EQ(sites[2], 0x106);
@@ -191,7 +192,8 @@ static uint64_t answers(struct uwc_code *asked, const struct image *image, uint6
 		      reading.trust;
 	if (uwc_code_best_rule(asked, &place, &reading))
 		sum = uwc_mix(sum) + uwc_hash(&reading.rule, uwc_rule_size(&reading.rule));
-	sum = uwc_mix(sum) + uwc_code_callers(asked, &place, &place, sites, UWC_COUNT(sites));
+	sum = uwc_mix(sum) + uwc_code_callers(asked, &place, UWC_INDEX_WHOLE_IF_SMALL, &place,
+					      sites, UWC_COUNT(sites));
 	place.is_return = place.state_known = true;
 	return uwc_mix(sum) + uwc_code_check_call(asked, &place, &callee);
 }
