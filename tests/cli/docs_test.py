@@ -32,18 +32,14 @@ class Docs(unittest.TestCase):
         self.assertTrue(words)
         for word in words:
             self.assertTrue(re.search(rf"`(unwcore )?{word}[` ]", manual(page)), word)
-
-    def assert_in_the_man_page_too(self, words, page):
-        self.assert_documented(words, page)
-        for word in words:
             self.assertTrue(re.search(rf"^\.[BS].*[ \"]{word}([ \"]|$)", MAN_PAGE, re.M), word)
 
     def test_commands_formats_and_options(self):
         self.assertLessEqual({"replay", "stats", "explain", "verify", "cache"}, set(COMMANDS))
-        self.assert_in_the_man_page_too(COMMANDS, "commands.md")
-        self.assert_in_the_man_page_too(scene.FORMATS, "formats.md")
+        self.assert_documented(COMMANDS, "commands.md")
+        self.assert_documented(scene.FORMATS, "formats.md")
         for command in COMMANDS:
-            self.assert_in_the_man_page_too(options_of(command), "commands.md")
+            self.assert_documented(options_of(command), "commands.md")
             self.assertIn(f"Examples:\n  unwcore {command}", unwcore("help", command).stdout)
 
     def test_methods_end_reasons_and_repairs(self):
