@@ -266,7 +266,9 @@ static bool is_in_body_of_v8_function(const struct uwc_step_context *step, uint6
 	const struct uwc_stack *stack = &step->walk->stack;
 	uint64_t context, function, argument_count;
 
-	return step->walk->arch->call_push && step->info->function && !is_near_start(step->info) &&
+	/* In HotSpot and .NET, spilled numbers could look the same, and sp has already decided. */
+	return step->walk->arch->call_push && !step->walk->space->jit_runtimes &&
+	       step->info->function && !is_near_start(step->info) &&
 	       uwc_stack_word(stack, fp - stack->word_size, &context) &&
 	       uwc_stack_word(stack, fp - 2 * (uint64_t)stack->word_size, &function) &&
 	       uwc_stack_word(stack, fp - 3 * (uint64_t)stack->word_size, &argument_count) &&

@@ -149,6 +149,11 @@ class HotSpot(unittest.TestCase):
         self.assertEqual(stack.chain(INNER, "--strict"), [INNER, OUTER, *ROOT])
         self.assertEqual(stack.push(INNER + 8).chain(INNER), [INNER, INNER + 8, OUTER, *ROOT])
 
+    def test_spilled_numbers_are_not_taken_for_a_frame_of_v8(self):
+        stack = Stack(self.jvm).enter("in_main_indirect").align(0).enter(OUTER)
+        stack.push(1000003, 2000003, 2, 0, INNER + 8)
+        self.assertEqual(stack.chain(INNER, perf_map=PERF_MAP), [INNER, INNER + 8, OUTER, *ROOT])
+
     def test_the_interpreter_calls_with_any_alignment(self):
         for stub_words in 12, 13:
             stack = self.interpreter(True, stub_words=stub_words).push(INTERPRETER)
