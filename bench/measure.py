@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pathlib
+import random
 import shutil
 import signal
 import subprocess
@@ -99,15 +100,19 @@ def best(commands: list[tuple[list[str], float]], repeats: int, lean: bool = Fal
     """For each command and its timeout, the shortest times and the largest peak of several runs.
 
     The commands take `repeats` turns, so that a slow spell of the machine falls on all of them. A
-    quick one runs three times in each: after a pause, a virtual machine first has to get its free
+    run's cost also depends on what ran before it, so all turns but the first are shuffled. A quick
+    command runs three times in each: after a pause, a virtual machine first has to get its free
     memory back from the host. `lean` does without GNU time.
     """
     runs: list[list[Cost]] = [[] for _ in commands]
+    turn = list(zip(commands, runs))
+    shuffler = random.Random(1)
     for _ in range(repeats):
-        for (command, timeout), costs in zip(commands, runs):
+        for (command, timeout), costs in turn:
             if not costs or (not costs[-1].stopped and costs[-1].wall < SLOW_SECONDS):
                 costs.append(once(command, timeout, lean))
             if costs[-1].wall < QUICK_SECONDS and not costs[-1].stopped:
                 costs += [once(command, timeout, lean) for _ in range(2)]
+        shuffler.shuffle(turn)
     return [Cost(min(cost.cpu for cost in costs), min(cost.wall for cost in costs),
                  max(cost.mib for cost in costs), costs[0].stopped) for costs in runs]
