@@ -24,9 +24,15 @@ void uwc_thread_start_learn(struct uwc_thread_start *start, const struct unwcore
 	start->count = count;
 }
 
+static bool is_same_function(const struct unwcore_frame *a, const struct unwcore_frame *b)
+{
+	return a->module == b->module &&
+	       (a->ip == b->ip || (a->function && a->function == b->function));
+}
+
 /*
  * The C library's caller of main(), or of a thread's function, never returns. So it has the same
- * callers for the whole life of its thread.
+ * callers for the whole life of its thread, also once it has gone on to call exit().
  */
 static bool add_start(struct uwc_frame_array *frames, const struct uwc_thread_start *start)
 {
@@ -35,8 +41,7 @@ static bool add_start(struct uwc_frame_array *frames, const struct uwc_thread_st
 
 	if (!start || !(last->flags & UNWCORE_FRAME_STARTER))
 		return false;
-	while (at < start->count &&
-	       (start->frames[at].ip != last->ip || start->frames[at].module != last->module))
+	while (at < start->count && !is_same_function(&start->frames[at], last))
 		at++;
 	if (at == start->count)
 		return false;

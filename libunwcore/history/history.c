@@ -194,7 +194,7 @@ static void learn(unwcore_history *history, const struct unwcore_chain *chain)
 	previous->time = history->pushed;
 	changed = chain->frame_count - count_repeated(previous, chain);
 	if (chain->end == UNWCORE_END_COMPLETE &&
-	    (!previous->start.count || changed == chain->frame_count))
+	    (!previous->start.count || changed + UWC_MAX_START_FRAMES > chain->frame_count))
 		uwc_thread_start_learn(&previous->start, chain);
 	uwc_stitcher_queue(&history->stitcher, chain, changed, history->pushed);
 	if (history->counts.slots)

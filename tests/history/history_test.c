@@ -178,6 +178,20 @@ static void a_starter_gets_the_root_of_its_thread(void)
 	CHECK_EQ(popped.frames[5].method, UNWCORE_METHOD_STITCHED);
 }
 
+/* Here b calls main() from one site and exit() from another, and a runs constructors in i. */
+static void samples_before_and_after_main_leave_the_starter_its_root(void)
+{
+	struct stack stack = continued("sabcxyz", 6, "bcxy");
+
+	stack.frames[stack.count - 1].flags = UNWCORE_FRAME_STARTER;
+	start();
+	through(1, stack_of("sAij", 0));
+	through(1, stack_of("sabcd", 0));
+	CHECK_STR(through(1, stack), "sabcxyz");
+	through(1, stack_of("saBe", 0));
+	CHECK_STR(through(1, stack), "sabcxyz");
+}
+
 static void a_method_of_a_later_release_is_no_guess(void)
 {
 	struct stack whole = stack_of("abcd", 0);
@@ -484,6 +498,7 @@ int main(void)
 	RUN(stitching_fills_a_gap_in_the_kernels_frames);
 	RUN(the_kernels_frames_overrule_stitching);
 	RUN(a_starter_gets_the_root_of_its_thread);
+	RUN(samples_before_and_after_main_leave_the_starter_its_root);
 	RUN(a_method_of_a_later_release_is_no_guess);
 	RUN(a_pop_that_is_refused_loses_no_chain);
 	RUN(a_cut_chain_waits_for_the_callers_seen_after);
