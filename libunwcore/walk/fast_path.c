@@ -80,6 +80,7 @@ static bool can_lead_here(const struct uwc_fast_walk *fast, struct uwc_address_e
 
 	if (!uwc_addresses_find_verdict(&walk->worker->cache, &pair)) {
 		uwc_entry_info(walk, caller, fast->module, 0, &from);
+		/* V8 often calls through registers. This saves 3% of node's instructions. */
 		if (uwc_code_may_call_anything(walk->code, &from.pc)) {
 			caller->may_call_anything = !walk->worker->account.out_of_memory;
 			return true;

@@ -79,7 +79,10 @@ static bool is_aligned_as_at_entry(const struct uwc_step_context *step)
 	return (uwc_callee_sp(step) + arch->call_push) % arch->stack_align == 0;
 }
 
-/* HotSpot and .NET align sp for each call of compiled code, so sp shows whether it has a frame. */
+/*
+ * Whether sp shows that the leaf has made its frame. HotSpot and .NET align sp for each call of
+ * compiled code. Only HotSpot's interpreter calls with any alignment, so its calls are left out.
+ */
 static bool has_aligned_frame(const struct uwc_step_context *step)
 {
 	uint64_t fp;
